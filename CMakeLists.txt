@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.25)
+
+if(NOT DEFINED CMAKE_CXX_COMPILER AND NOT DEFINED ENV{CXX})
+  set(CMAKE_C_COMPILER clang-22)
+  set(CMAKE_CXX_COMPILER clang++-22)
+endif()
+project(Pliant VERSION 0.1.0 LANGUAGES C CXX)
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+add_subdirectory(shape_analysis)
+add_subdirectory(ir)
+add_subdirectory(fusion)
+add_subdirectory(proto)
+add_subdirectory(ral)
+add_subdirectory(runtime)
+add_subdirectory(compiler)
+add_subdirectory(tools)
+add_subdirectory(examples)
+
+option(PLIANT_BUILD_TESTS "Build the tests and benchmarks" ON)
+if(PLIANT_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(bench)
+endif()

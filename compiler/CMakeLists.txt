@@ -1,0 +1,5 @@
+add_subdirectory(reference)
+add_subdirectory(onnx)
+add_subdirectory(transforms)
+add_subdirectory(codegen)
+add_subdirectory(plan)

@@ -1,0 +1,12 @@
+find_package(GTest REQUIRED)
+pliant_precompiled_header(base_test ${PROJECT_SOURCE_DIR}/cmake/pch/base_test.h)
+pliant_precompiled_header(mlir_test ${PROJECT_SOURCE_DIR}/cmake/pch/mlir_test.h)
+
+add_subdirectory(shape_analysis)
+add_subdirectory(ir)
+add_subdirectory(fusion)
+add_subdirectory(proto)
+add_subdirectory(ral)
+add_subdirectory(runtime)
+add_subdirectory(compiler)
+add_subdirectory(tools)
