@@ -1,0 +1,75 @@
+#include "proto/atomic_write.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstdint>
+#include <filesystem>
+#include <system_error>
+
+#include "absl/strings/str_cat.h"
+
+namespace pliant::proto {
+namespace {
+
+// These return 0, or the errno of the call that failed.
+
+int WriteAll(int fd, absl::Span<const absl::string_view> pieces) {
+  for (absl::string_view piece : pieces) {
+    while (!piece.empty()) {
+      const ssize_t written = write(fd, piece.data(), piece.size());
+      if (written < 0 && errno != EINTR) return errno;
+      if (written > 0) piece.remove_prefix(written);
+    }
+  }
+  return 0;
+}
+
+int WriteInPlace(const std::string& path, absl::Span<const absl::string_view> pieces) {
+  const int fd = open(path.c_str(), O_WRONLY | O_CLOEXEC);
+  if (fd < 0) return errno;
+  const int error = WriteAll(fd, pieces);
+  close(fd);
+  return error;
+}
+
+int Replace(const std::filesystem::path& path, absl::Span<const absl::string_view> pieces) {
+  // mkstemp would ignore the umask, and a name made from `path` could be too long.
+  static std::atomic<uint64_t> serial = 0;
+  std::filesystem::path temporary;
+  int fd = -1;
+  do {
+    temporary = path.parent_path() / absl::StrCat(".pliant-", getpid(), "-", serial++, ".tmp");
+    fd = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  } while (fd < 0 && errno == EEXIST);
+  if (fd < 0) return errno;
+
+  int error = WriteAll(fd, pieces);
+  if (error == 0 && fsync(fd) != 0) error = errno;
+  if (close(fd) != 0 && error == 0) error = errno;
+  if (error == 0 && rename(temporary.c_str(), path.c_str()) != 0) error = errno;
+  if (error != 0) unlink(temporary.c_str());
+  return error;
+}
+
+int Write(const std::string& path, absl::Span<const absl::string_view> pieces) {
+  struct stat existing = {};
+  if (stat(path.c_str(), &existing) != 0) return Replace(path, pieces);
+  if (!S_ISREG(existing.st_mode)) return WriteInPlace(path, pieces);
+  std::error_code error;
+  const std::filesystem::path target = std::filesystem::canonical(path, error);
+  return error ? error.value() : Replace(target, pieces);
+}
+
+}  // namespace
+
+absl::Status WriteAtomically(const std::string& path, absl::Span<const absl::string_view> pieces) {
+  const int error = Write(path, pieces);
+  if (error == 0) return absl::OkStatus();
+  return absl::ErrnoToStatus(error, absl::StrCat("cannot write '", path, "'"));
+}
+
+}  // namespace pliant::proto

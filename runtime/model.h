@@ -1,0 +1,106 @@
+// Loading and running a compiled model. docs/runtime.md is the manual.
+#ifndef PLIANT_RUNTIME_MODEL_H_
+#define PLIANT_RUNTIME_MODEL_H_
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "runtime/tensor.h"
+
+namespace pliant {
+
+// For tests: gives every buffer a mapping of its own, filled with 0xFF and flush against an
+// inaccessible page after or before it, so that a kernel that strays stops the process.
+enum class GuardPages { kOff, kAfter, kBefore };
+
+struct LoadOptions {
+  // Threads for one call, the caller included. 0 is as many as the process's affinity and quota
+  // allow.
+  int threads = 0;
+  bool copy_file = false;  // Do not map the file, so that it may be overwritten in place.
+  bool verify_weights = true;
+  GuardPages guard_pages = GuardPages::kOff;
+};
+
+struct DimSpec {
+  std::optional<int64_t> size;  // Set if the dim is constant.
+  std::string text;             // The number, an input dim's name, or an expression over those
+};
+
+struct TensorSpec {
+  std::string name;
+  DType dtype = DType::kUnspecified;
+  std::vector<DimSpec> dims;
+  bool has_default = false;  // An input that a call may leave out
+};
+
+struct Signature {
+  std::vector<TensorSpec> inputs;
+  std::vector<TensorSpec> outputs;
+};
+
+struct NamedInput {
+  absl::string_view name;
+  TensorView tensor;
+};
+
+// One execution of one kernel. The text lives as long as the model.
+struct KernelProfile {
+  absl::string_view name;
+  absl::string_view kind;
+  absl::string_view version;
+  double seconds = 0;
+  int64_t flops = 0;
+  int64_t bytes = 0;  // Read and written
+};
+
+struct RunOptions {
+  // For tests: each kernel ignores its preferences and runs number k mod n of the n versions whose
+  // guards hold.
+  std::optional<uint32_t> force_version;
+  // If set, is called on the calling thread after each kernel.
+  std::function<void(const KernelProfile&)> profile;
+};
+
+// Immutable: any number of threads may run one model at once, and an error affects one call only.
+class Model {
+ public:
+  // A .pliant file holds machine code, and is trusted like a shared library.
+  static absl::StatusOr<std::unique_ptr<Model>> Load(const std::string& path,
+                                                     const LoadOptions& options = {});
+  // Copies `bytes`.
+  static absl::StatusOr<std::unique_ptr<Model>> LoadFromBytes(absl::string_view bytes,
+                                                              const LoadOptions& options = {});
+  ~Model();
+
+  const Signature& signature() const;
+  int threads() const;
+  // The level of the code that was loaded, such as "x86-64-v4".
+  const std::string& code_level() const;
+
+  // Returns the outputs in the signature's order.
+  absl::StatusOr<std::vector<Tensor>> Run(absl::Span<const NamedInput> inputs,
+                                          const RunOptions& options = {}) const;
+
+  // Takes one view for each input of the signature, where TensorView{} asks for the default.
+  // Replaces `outputs` once the call has succeeded, so `inputs` may point into them.
+  absl::Status RunByPosition(absl::Span<const TensorView> inputs, std::vector<Tensor>& outputs,
+                             const RunOptions& options = {}) const;
+
+ private:
+  struct State;
+  explicit Model(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace pliant
+
+#endif  // PLIANT_RUNTIME_MODEL_H_
