@@ -1,0 +1,18 @@
+# ONNX's schema, under a private package so that it cannot clash with a host program's ONNX.
+find_file(PLIANT_ONNX_PROTO onnx/onnx.proto REQUIRED)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PLIANT_ONNX_PROTO})
+set(generated ${PROJECT_BINARY_DIR}/generated)
+set(schema ${generated}/compiler/onnx/onnx)
+file(READ ${PLIANT_ONNX_PROTO} text)
+string(REPLACE "package onnx;" "package pliant.onnx_schema;" text "${text}")
+file(CONFIGURE OUTPUT ${schema}.proto CONTENT "${text}" @ONLY)
+add_custom_command(
+  OUTPUT ${schema}.pb.h ${schema}.pb.cc
+  COMMAND protobuf::protoc --proto_path=${generated} --cpp_out=lite:${generated} ${schema}.proto
+  DEPENDS ${schema}.proto)
+set_source_files_properties(${schema}.pb.cc PROPERTIES COMPILE_OPTIONS -w)
+
+pliant_library(pliant_onnx_schema
+  SOURCES tensor_data.cc ${schema}.pb.h ${schema}.pb.cc
+  DEPS absl::statusor absl::strings protobuf::libprotobuf-lite
+  PCH base)

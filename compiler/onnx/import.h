@@ -1,0 +1,41 @@
+// Turns an ONNX model into the `pl` dialect.
+#ifndef PLIANT_COMPILER_ONNX_IMPORT_H_
+#define PLIANT_COMPILER_ONNX_IMPORT_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/compile.h"
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/OwningOpRef.h"
+
+namespace pliant::onnx_schema {
+class ModelProto;
+}  // namespace pliant::onnx_schema
+
+namespace pliant::onnx {
+
+// The fields mean what they do in CompileOptions.
+struct ImportOptions {
+  std::vector<DimRange> dims;
+  bool ignore_dim_names = false;
+  bool freeze_initializers = false;
+};
+
+// Gives a module with one pl.model, and loads the dialect if need be. The model is not trusted:
+// whatever is damaged, malformed or unsupported is an error that names it.
+//
+// External data is mapped, so its files must not be overwritten in place while `context` lives.
+absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Import(mlir::MLIRContext& context,
+                                                         const std::string& path,
+                                                         const ImportOptions& options = {});
+
+// For a model in memory, which cannot have external data.
+absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Import(mlir::MLIRContext& context,
+                                                         onnx_schema::ModelProto model,
+                                                         const ImportOptions& options = {});
+
+}  // namespace pliant::onnx
+
+#endif  // PLIANT_COMPILER_ONNX_IMPORT_H_

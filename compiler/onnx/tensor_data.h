@@ -1,0 +1,34 @@
+// Decodes ONNX's TensorProto. This header needs no MLIR.
+#ifndef PLIANT_COMPILER_ONNX_TENSOR_DATA_H_
+#define PLIANT_COMPILER_ONNX_TENSOR_DATA_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/onnx/onnx.pb.h"
+
+namespace pliant::onnx {
+
+inline constexpr int kMaxRank = 32;
+
+struct TensorData {
+  int dtype = 0;  // Numbered as in ONNX
+  std::vector<int64_t> dims;
+  std::string bytes;  // Little-endian and row-major. A bool takes one byte.
+};
+
+// The bytes in one element. An error names a type that Pliant lacks, such as string or float8.
+absl::StatusOr<int64_t> ElementSize(int64_t dtype);
+
+// How many bytes the tensor's type and dims call for.
+absl::StatusOr<int64_t> ExpectedByteSize(const onnx_schema::TensorProto& tensor);
+
+// Reads `raw_data`, which it takes over without a copy, or the typed field. External data is an
+// error. Messages continue a sentence that begins with the tensor's name: "has 3 bytes, but ...".
+absl::StatusOr<TensorData> DecodeTensor(onnx_schema::TensorProto tensor);
+
+}  // namespace pliant::onnx
+
+#endif  // PLIANT_COMPILER_ONNX_TENSOR_DATA_H_
