@@ -1,0 +1,162 @@
+// The primitives whose results depend on many elements each.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "compiler/reference/primitives.h"
+
+namespace pliant::reference {
+namespace {
+
+using ir::DType;
+using ir::MapKind;
+using ir::ReduceKind;
+
+// A reduction in progress, as a double or a 64-bit integer.
+class Accumulator {
+ public:
+  Accumulator(ReduceKind kind, DType dtype)
+      : is_float_(ir::IsFloat(dtype)), is_signed_(ir::IsSignedInteger(dtype)) {
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    const int64_t greatest = ~uint64_t{0} >> (64 - 8 * ir::ByteSize(dtype) + (is_signed_ ? 1 : 0));
+    switch (kind) {
+      case ReduceKind::kSum:
+        Start(MapKind::kAdd, 0, 0);
+        break;
+      case ReduceKind::kProduct:
+        Start(MapKind::kMul, 1, 1);
+        break;
+      case ReduceKind::kMin:
+        Start(MapKind::kMin, kInfinity, greatest);
+        break;
+      case ReduceKind::kMax:
+        Start(MapKind::kMax, -kInfinity, is_signed_ ? ~greatest : 0);
+        break;
+    }
+  }
+
+  void Add(const Array& array, int64_t position) {
+    if (is_float_) {
+      float_ = ApplyToFloats(kind_, float_, array.FloatAt(position));
+    } else {
+      integer_ = ApplyToIntegers(kind_, is_signed_, integer_, array.IntegerAt(position));
+    }
+  }
+
+  void Write(Array& array, int64_t position) const {
+    is_float_ ? array.SetFloat(position, float_) : array.SetInteger(position, integer_);
+  }
+
+ private:
+  void Start(MapKind kind, double float_identity, int64_t integer_identity) {
+    kind_ = kind;
+    float_ = float_identity;
+    integer_ = integer_identity;
+  }
+
+  MapKind kind_ = MapKind::kAdd;
+  bool is_float_;
+  bool is_signed_;
+  double float_ = 0;
+  int64_t integer_ = 0;
+};
+
+bool SortsBefore(const Array& keys, int64_t a, int64_t b) {
+  if (!ir::IsFloat(keys.dtype())) {
+    return ApplyToIntegers(MapKind::kLt, ir::IsSignedInteger(keys.dtype()), keys.IntegerAt(a),
+                           keys.IntegerAt(b)) != 0;
+  }
+  const double x = keys.FloatAt(a);
+  const double y = keys.FloatAt(b);
+  return x < y || (std::isnan(y) && !std::isnan(x));
+}
+
+}  // namespace
+
+Array Reduce(ReduceKind kind, const Array& input, llvm::ArrayRef<int64_t> axes) {
+  Ints dims = input.dims();
+  for (int64_t axis : axes) dims[axis] = 1;
+  Ints strides = StridesOf(dims);
+  for (int64_t axis : axes) strides[axis] = 0;
+
+  Array result(input.dtype(), dims);
+  std::vector<Accumulator> totals(result.size(), Accumulator(kind, input.dtype()));
+  Ints index(dims.size(), 0);
+  for (int64_t i = 0, count = input.size(); i < count; ++i, Advance(index, input.dims())) {
+    totals[std::inner_product(index.begin(), index.end(), strides.begin(), int64_t{0})].Add(input,
+                                                                                            i);
+  }
+  for (size_t i = 0; i < totals.size(); ++i) totals[i].Write(result, i);
+  return result;
+}
+
+Array Scan(ReduceKind kind, const Array& input, int64_t axis) {
+  Array result(input.dtype(), input.dims());
+  const Lines lines(input.dims(), axis);
+  for (int64_t line = 0; line < lines.count(); ++line) {
+    Accumulator total(kind, input.dtype());
+    for (int64_t step = 0; step < lines.length; ++step) {
+      total.Add(input, lines.Position(line, step));
+      total.Write(result, lines.Position(line, step));
+    }
+  }
+  return result;
+}
+
+absl::StatusOr<Array> Matmul(const Array& lhs, const Array& rhs) {
+  const llvm::ArrayRef<int64_t> left = lhs.dims();
+  const llvm::ArrayRef<int64_t> right = rhs.dims();
+  const int64_t rows = left[left.size() - 2];
+  const int64_t depth = left.back();
+  const int64_t columns = right.back();
+  if (left.drop_back(2) != right.drop_back(2) || right[right.size() - 2] != depth) return Misfit();
+  Ints dims = left;
+  dims.back() = columns;
+  Array result(DType::kF32, dims);
+  if (result.size() == 0) return result;
+
+  std::vector<double> matrix(depth * columns);
+  for (int64_t row = 0, count = CountOf(left.drop_back()); row < count; ++row) {
+    if (row % rows == 0) {
+      for (size_t i = 0; i < matrix.size(); ++i) {
+        matrix[i] = rhs.FloatAt(row / rows * matrix.size() + i);
+      }
+    }
+    std::vector<double> sums(columns, 0.0);
+    for (int64_t k = 0; k < depth; ++k) {
+      const double factor = lhs.FloatAt(row * depth + k);
+      for (int64_t j = 0; j < columns; ++j) sums[j] += factor * matrix[k * columns + j];
+    }
+    for (int64_t j = 0; j < columns; ++j) result.SetFloat(row * columns + j, sums[j]);
+  }
+  return result;
+}
+
+Array ArgSort(const Array& input, int64_t axis, bool descending) {
+  Array result(DType::kI64, input.dims());
+  const Lines lines(input.dims(), axis);
+  for (int64_t line = 0; line < lines.count(); ++line) {
+    Ints order(lines.length);
+    std::iota(order.begin(), order.end(), 0);
+    const auto before = [&](int64_t a, int64_t b) {
+      if (descending) std::swap(a, b);
+      return SortsBefore(input, lines.Position(line, a), lines.Position(line, b));
+    };
+    llvm::sort(order, [&](int64_t a, int64_t b) { return a < b ? !before(b, a) : before(a, b); });
+    for (int64_t step = 0; step < lines.length; ++step) {
+      result.SetInteger(lines.Position(line, step), order[step]);
+    }
+  }
+  return result;
+}
+
+Array TruePositions(const Array& input) {
+  Array result(DType::kI64, {input.size() - static_cast<int64_t>(input.bytes().count('\0'))});
+  for (int64_t i = 0, found = 0; found < result.size(); ++i) {
+    if (input.IntegerAt(i) != 0) result.SetInteger(found++, i);
+  }
+  return result;
+}
+
+}  // namespace pliant::reference
