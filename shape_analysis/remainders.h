@@ -1,0 +1,20 @@
+// Moves between the two spellings of a remainder, x % d and x - d*(x // d).
+#ifndef PLIANT_SHAPE_ANALYSIS_REMAINDERS_H_
+#define PLIANT_SHAPE_ANALYSIS_REMAINDERS_H_
+
+#include "shape_analysis/polynomial.h"
+
+namespace pliant::shape {
+
+struct Scope;
+
+// Turns d*(x // d) + x % d into x.
+Polynomial MergeRemainders(Scope& scope, Polynomial p);
+
+// Turns x - d*(x // d) into x % d, whose bounds are plain. The result has the value of `p`, but
+// its atoms need not be canonical.
+Polynomial ExposeRemainders(Scope& scope, Polynomial p);
+
+}  // namespace pliant::shape
+
+#endif  // PLIANT_SHAPE_ANALYSIS_REMAINDERS_H_

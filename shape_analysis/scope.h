@@ -1,0 +1,61 @@
+// The facts that rules may use, with the answers computed from them. Private to this library.
+#ifndef PLIANT_SHAPE_ANALYSIS_SCOPE_H_
+#define PLIANT_SHAPE_ANALYSIS_SCOPE_H_
+
+#include <tuple>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "shape_analysis/divisibility.h"
+#include "shape_analysis/expr.h"
+#include "shape_analysis/intervals.h"
+#include "shape_analysis/polynomial.h"
+
+namespace pliant::shape {
+
+// pattern == replacement, applied from left to right.
+struct Rewrite {
+  Term pattern;
+  Polynomial replacement;
+};
+
+// `value` is a multiple of `modulus`.
+struct Multiple {
+  Polynomial value;
+  int64_t modulus = 1;
+};
+
+// The plain constructors and ConstraintGraph::Simplify run the same rules, the first in a scope
+// with no facts. Facts do not change once a question has been asked.
+struct Scope {
+  explicit Scope(ExprContext& owner);
+  ~Scope();
+
+  ExprContext& context;
+  bool has_facts = false;
+  absl::flat_hash_map<Expr, Expr> replacements;  // Of symbols
+  std::vector<Rewrite> rewrites;
+  absl::flat_hash_map<Expr, Interval> atom_ranges;
+  std::vector<Polynomial> inequalities;  // Each is at least 0.
+  std::vector<Multiple> multiples;
+  absl::flat_hash_map<Expr, bool> truths;
+  std::vector<Expr> disjunctions;
+
+  absl::flat_hash_map<Expr, Interval> intervals;
+  absl::flat_hash_map<Expr, Congruence> congruences;
+  absl::flat_hash_map<Expr, Expr> simplified;
+  int simplify_rounds = 0;
+
+  // The result of `rule`, which runs only the first time that the operation is asked for.
+  Expr Memoize(ExprKind kind, Expr a, Expr b, absl::FunctionRef<Expr()> rule);
+
+ private:
+  absl::flat_hash_map<std::tuple<ExprKind, Expr, Expr>, Expr> built_;
+};
+
+// The scope without facts.
+Scope& PlainScope(ExprContext& context);
+
+}  // namespace pliant::shape
+
+#endif  // PLIANT_SHAPE_ANALYSIS_SCOPE_H_
