@@ -3,6 +3,7 @@
 #define PLIANT_CMAKE_PCH_MLIR_H_
 
 #include "cmake/pch/base.h"
+#include "ir/ops.h"
 #include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/ADT/TypeSwitch.h"

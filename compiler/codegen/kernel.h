@@ -1,0 +1,56 @@
+// What a target's code generator gives the planner.
+#ifndef PLIANT_COMPILER_CODEGEN_KERNEL_H_
+#define PLIANT_COMPILER_CODEGEN_KERNEL_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "ir/ops.h"
+#include "proto/model.pb.h"
+#include "shape_analysis/constraint_graph.h"
+
+namespace pliant::codegen {
+
+// The columns in a panel of a packed weight, on every CPU.
+inline constexpr int64_t kPanelWidth = 64;
+
+// The fields of these two mean what they do in proto/model.proto.
+struct Launch {
+  uint32_t function = 0;
+  std::vector<shape::Expr> scalars;
+  shape::Expr work;
+  shape::Expr item_cost;
+  shape::Expr scratch_bytes;
+};
+
+struct Version {
+  std::string name;
+  shape::Expr guard;
+  shape::Expr preference;
+  shape::Expr workspace_bytes;
+  std::vector<Launch> launches;
+};
+
+// The ops of `fusion` that can meet bad data: gathers, and integer divisions and remainders.
+// Fault site N belongs to the op at N - 1.
+std::vector<mlir::Operation*> FaultSites(ir::FusionOp fusion);
+
+// Turns the fusions of one model into one piece of code for one target.
+class Generator {
+ public:
+  virtual ~Generator() = default;
+
+  // The kernel's versions, the last one unconditional. Its buffers are the fusion's operands,
+  // then its results. `facts` holds wherever it runs, and outlives the generator's last use.
+  virtual std::vector<Version> Generate(ir::FusionOp fusion,
+                                        const shape::ConstraintGraph& facts) = 0;
+
+  // Compiles all that was generated. Call it once, last.
+  virtual absl::StatusOr<proto::Code> Finish() = 0;
+};
+
+}  // namespace pliant::codegen
+
+#endif  // PLIANT_COMPILER_CODEGEN_KERNEL_H_

@@ -1,0 +1,47 @@
+// Compiles an ONNX model. This header needs no MLIR.
+#ifndef PLIANT_COMPILER_COMPILE_H_
+#define PLIANT_COMPILER_COMPILE_H_
+
+#include <cstdint>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "proto/file.h"
+
+namespace pliant {
+
+enum class FusionLevel { kNone, kElementwise, kCompute, kStitch };
+
+// Promises that the input dim `name` stays within [min, max]. Each call checks it.
+struct DimRange {
+  std::string name;
+  int64_t min = 0;
+  int64_t max = 0;
+};
+
+struct CompileOptions {
+  // Such as "x86-64-v3". Empty means the best level that this machine runs.
+  std::vector<std::string> cpu_levels;
+  std::vector<DimRange> dims;
+  FusionLevel fusion = FusionLevel::kStitch;
+  // Without this, each kernel has only its general version.
+  bool versions = true;
+  // Treats each dynamic input dim as unrelated to the others, whatever its name.
+  bool ignore_dim_names = false;
+  // Treats an initializer as a constant even if it is also listed as an input.
+  bool freeze_initializers = false;
+  // If not empty, the folder that gets the IR after each stage.
+  std::string dump_ir;
+  // If not null, is told why neighbouring kernels were not fused.
+  std::ostream* explain = nullptr;
+};
+
+// Thread-safe. A model that is damaged or unsupported is an error that says why.
+absl::StatusOr<proto::Artifact> Compile(const std::string& onnx_path,
+                                        const CompileOptions& options = {});
+
+}  // namespace pliant
+
+#endif  // PLIANT_COMPILER_COMPILE_H_

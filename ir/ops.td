@@ -1,0 +1,221 @@
+// The `pl` dialect's ops: the whole vocabulary that a model decomposes into.
+//
+// Nothing broadcasts implicitly. An op's location names the ONNX node that it came from. What an
+// op needs of its dims is either provable or tested by a `pl.check` before it.
+
+include "ir/dialect.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+class Pliant_Op<string mnemonic, list<Trait> traits = []> : Op<Pliant_Dialect, mnemonic, traits>;
+
+// A primitive: no side effects, one result.
+class Primitive<string mnemonic, string format> : Pliant_Op<mnemonic, [Pure]> {
+  let results = (outs Tensor:$result);
+  let assemblyFormat = format # " attr-dict `:` functional-type(operands, $result)";
+  let hasVerifier = 1;
+}
+
+class Source<string mnemonic, string format> : Primitive<mnemonic, format> {
+  let assemblyFormat = format # " attr-dict `:` qualified(type($result))";
+}
+
+//===- Sources ----------------------------------------------------------------------------------===//
+
+def ConstantOp : Source<"constant", "(`packed` $packed^)? $data"> {
+  let summary = "`packed` asks for the panel layout in the compiled model; `data` stays row-major";
+  let arguments = (ins DataAttr:$data, UnitAttr:$packed);
+  let builders = [OpBuilder<(ins "DataAttr":$data, "llvm::ArrayRef<int64_t>":$dims)>];
+}
+
+def DimOp : Source<"dim", "$value"> {
+  let summary = "An expression's value, as an i64 of rank 0";
+  let arguments = (ins ExprAttr:$value);
+  let builders = [OpBuilder<(ins "shape::Expr":$value)>];
+}
+
+def IotaOp : Source<"iota", "$axis"> {
+  let summary = "Each i64 element is its own position along `axis`";
+  let arguments = (ins I64Attr:$axis);
+}
+
+//===- Element-wise -----------------------------------------------------------------------------===//
+
+def MapOp : Primitive<"map", "$kind (`exact` $exact^)? operands"> {
+  let summary = "A function of operands with identical dims";
+  let description = [{
+    `exact` forbids FMA, reciprocals and fast approximations, because a later rounding or
+    comparison would turn an ulp into a different answer.
+  }];
+  let arguments = (ins MapKind:$kind, Variadic<Tensor>:$inputs, UnitAttr:$exact);
+  // For every kind but `cast`.
+  let builders = [OpBuilder<(ins "MapKind":$kind, "mlir::ValueRange":$inputs)>];
+}
+
+//===- Index ops --------------------------------------------------------------------------------===//
+
+def BroadcastOp : Primitive<"broadcast", "operands"> {
+  let summary = "Keeps the rank. At run time each input dim is the result's, or 1.";
+  let arguments = (ins Tensor:$input);
+}
+
+def ReshapeOp : Primitive<"reshape", "operands"> {
+  let summary = "Keeps the row-major order. Also renames dims that are equal but not identical.";
+  let arguments = (ins Tensor:$input);
+}
+
+def TransposeOp : Primitive<"transpose", "$permutation operands"> {
+  let summary = "Result axis i is input axis permutation[i]";
+  let arguments = (ins Tensor:$input, DenseI64ArrayAttr:$permutation);
+  let builders = [OpBuilder<(ins "mlir::Value":$input, "llvm::ArrayRef<int64_t>":$permutation)>];
+}
+
+def SliceOp : Primitive<"slice", "`from` $starts `by` $steps operands"> {
+  let summary = "result[i] = input[starts + i * steps], which is always in bounds";
+  let arguments = (ins Tensor:$input, ExprsAttr:$starts, ExprsAttr:$steps);
+}
+
+def PadOp : Primitive<"pad", "`low` $low operands"> {
+  let summary = "result[i] = input[i - low] where that exists, else `fill`, which has rank 0";
+  let arguments = (ins Tensor:$input, Tensor:$fill, ExprsAttr:$low);
+}
+
+def ConcatOp : Primitive<"concat", "$axis operands"> {
+  let summary = "The operands' other dims are identical to the result's";
+  let arguments = (ins Variadic<Tensor>:$inputs, I64Attr:$axis);
+}
+
+def GatherOp : Primitive<"gather", "$sources operands"> {
+  let summary = "Reads `input` at positions that come from data";
+  let description = [{
+    Each of `indices` is an i32 or i64 tensor with the result's dims. For result position p, the
+    position on input axis a is p[sources[a]], which is in bounds; or, where sources[a] is -1, the
+    next of `indices` at p. A negative index counts from the end, and one that is still out of
+    bounds fails the call.
+  }];
+  let arguments = (ins Tensor:$input, Variadic<Tensor>:$indices, DenseI64ArrayAttr:$sources);
+}
+
+//===- Ops that combine elements ----------------------------------------------------------------===//
+
+def ReduceOp : Primitive<"reduce", "$kind $axes operands"> {
+  let summary = "The axes, in increasing order, stay as dims of 1. Not for bool, f16 or bf16.";
+  let arguments = (ins ReduceKind:$kind, Tensor:$input, DenseI64ArrayAttr:$axes);
+  let builders = [
+    OpBuilder<(ins "ReduceKind":$kind, "mlir::Value":$input, "llvm::ArrayRef<int64_t>":$axes)>];
+}
+
+def ScanOp : Primitive<"scan", "$kind $axis operands"> {
+  let summary = "The running reduction, each element included. Not for bool, f16 or bf16.";
+  let arguments = (ins ReduceKind:$kind, Tensor:$input, I64Attr:$axis);
+}
+
+def MatmulOp : Primitive<"matmul", "(`packed` $packed^)? operands"> {
+  let summary = "f32 [batch..., M, K] x [batch..., K, N]. If `packed`, rhs is a packed constant.";
+  let arguments = (ins Tensor:$lhs, Tensor:$rhs, UnitAttr:$packed);
+  let builders = [OpBuilder<(ins "mlir::Value":$lhs, "mlir::Value":$rhs)>];
+}
+
+def ArgSortOp : Primitive<"arg_sort", "$axis (`descending` $descending^)? operands"> {
+  let summary = "The i64 positions that sort `input` stably along `axis`, NaN being greatest";
+  let arguments = (ins Tensor:$input, I64Attr:$axis, UnitAttr:$descending);
+}
+
+def TruePositionsOp : Primitive<"true_positions", "operands"> {
+  let summary = "The flat i64 position of each true element; the result's one dim is their count";
+  let arguments = (ins Tensor:$input);
+}
+
+//===- Shapes and control flow ------------------------------------------------------------------===//
+//
+// `bind`, `if` and `loop` define symbols, and each ends a segment of its block. A segment's checks
+// all run before its other ops, so their facts hold from the segment's start to the block's end.
+
+def CheckOp : Pliant_Op<"check"> {
+  let summary = "Fails the call unless `condition` holds";
+  let description = [{
+    `message` continues a sentence that begins with the op's origin; {0}, {1}, ... stand for
+    `values`. It never contains a name from the model.
+  }];
+  let arguments = (ins ExprAttr:$condition, StrAttr:$message, ExprsAttr:$values);
+  let assemblyFormat = "$condition `else` $message $values attr-dict";
+}
+
+def BindOp : Pliant_Op<"bind"> {
+  let summary = "Sets symbols to the i64 elements of `input`, which for dims are never negative";
+  let arguments = (ins Tensor:$input, ExprsAttr:$symbols);
+  let assemblyFormat = "$symbols `=` $input attr-dict `:` qualified(type($input))";
+  let hasVerifier = 1;
+}
+
+def IfOp : Pliant_Op<"if", [SingleBlock]> {
+  let summary = "A result dim that is one of `symbols` takes the size that the branch yields";
+  let arguments = (ins ExprAttr:$condition, ExprsAttr:$symbols);
+  let results = (outs Variadic<Tensor>:$results);
+  let regions = (region SizedRegion<1>:$thenRegion, SizedRegion<1>:$elseRegion);
+  let assemblyFormat = [{
+    $condition `binds` $symbols attr-dict `:` `(` type($results) `)` $thenRegion `else` $elseRegion
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def LoopOp : Pliant_Op<"loop", [SingleBlock]> {
+  let summary = "Runs its body while `iteration` < `tripCount` and the latest condition holds";
+  let description = [{
+    The body's arguments carry values from `inits`, then from `pl.continue`. A dim of theirs that
+    is one of `symbols` takes the size of the carried value. The first results are the final
+    carried values, with the arguments' types. Each further operand of `pl.continue` has dims that
+    are known before the loop, and is stacked into a result whose first dim is `iteration`: a dim
+    symbol that counts from 0 in the body, and is the number of iterations after it.
+  }];
+  let arguments = (ins Variadic<Tensor>:$inits, ExprAttr:$iteration, ExprAttr:$tripCount,
+                       ExprAttr:$condition, ExprsAttr:$symbols);
+  let results = (outs Variadic<Tensor>:$results);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let assemblyFormat = [{
+    $iteration `below` $tripCount `while` $condition `binds` $symbols `(` $inits `)` attr-dict `:`
+    functional-type($inits, $results) $bodyRegion
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def ContinueOp : Pliant_Op<"continue", [Terminator, HasParent<"LoopOp">]> {
+  let arguments = (ins ExprAttr:$condition, Variadic<Tensor>:$values);
+  let assemblyFormat = "$condition ($values^ `:` type($values))? attr-dict";
+}
+
+def YieldOp : Pliant_Op<"yield", [Pure, Terminator]> {
+  let arguments = (ins Variadic<Tensor>:$values);
+  let assemblyFormat = "($values^ `:` type($values))? attr-dict";
+}
+
+def ModelOp : Pliant_Op<"model", [IsolatedFromAbove, SingleBlock]> {
+  let summary = "A whole model: its arguments are the inputs, and it yields the outputs";
+  let description = [{
+    `inputTypes` is the contract with the caller: each dim is a constant or a dim symbol. The
+    arguments' types say the same, but may have been simplified by the model's checks. `defaults`,
+    if present, has for each input either `unit` or a pair of a #pl.data and its static type.
+  }];
+  let arguments = (ins StrArrayAttr:$inputNames, TypeArrayAttr:$inputTypes,
+                       StrArrayAttr:$outputNames, OptionalAttr<ArrayAttr>:$defaults);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let hasCustomAssemblyFormat = 1;
+  let hasRegionVerifier = 1;
+}
+
+//===- Fusion -----------------------------------------------------------------------------------===//
+
+def FusionOp : Pliant_Op<"fusion", [Pure, IsolatedFromAbove, SingleBlock]> {
+  let summary = "Primitives that share one kernel. Only operands and results are in memory.";
+  let arguments = (ins FusionKind:$kind, Variadic<Tensor>:$inputs);
+  let results = (outs Variadic<Tensor>:$results);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let assemblyFormat = [{
+    $kind `(` $inputs `)` attr-dict `:` functional-type($inputs, $results) $bodyRegion
+  }];
+  let hasRegionVerifier = 1;
+}
+
+def StageOp : Primitive<"stage", "operands"> {
+  let summary = "In a stitched kernel: its input, computed once for each tile and kept in scratch";
+  let arguments = (ins Tensor:$input);
+}

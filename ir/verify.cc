@@ -1,0 +1,272 @@
+// The ops' verifiers. They see no facts, so a derived dim passes unless it is plainly wrong.
+#include "ir/data.h"
+#include "ir/ops.h"
+
+namespace pliant::ir {
+namespace {
+
+using mlir::LogicalResult;
+using shape::Expr;
+
+LogicalResult Expect(mlir::Operation* op, bool holds, llvm::StringRef what) {
+  return holds ? mlir::success() : op->emitOpError("expects ") << what;
+}
+
+bool MayEqual(Expr a, Expr b) { return !shape::Equal(a, b).Is(0); }
+
+bool IsAxis(int64_t axis, mlir::Value value) { return axis >= 0 && axis < TypeOf(value).rank(); }
+
+bool SameDTypeAndRank(mlir::Value a, mlir::Value b) {
+  return DTypeOf(a) == DTypeOf(b) && TypeOf(a).rank() == TypeOf(b).rank();
+}
+
+bool IsAccumulable(DType dtype) {
+  return IsInteger(dtype) || dtype == DType::kF32 || dtype == DType::kF64;
+}
+
+bool AreSymbols(llvm::ArrayRef<Expr> exprs) {
+  return llvm::all_of(exprs, [](Expr expr) { return expr.kind() == shape::ExprKind::kSymbol; });
+}
+
+size_t Arity(MapKind kind) {
+  if (kind == MapKind::kSelect) return 3;
+  return kind <= MapKind::kAbs || kind == MapKind::kNot ? 1 : 2;
+}
+
+bool Accepts(MapKind kind, DType dtype) {
+  if (kind == MapKind::kCast || kind == MapKind::kEq || kind == MapKind::kSelect) return true;
+  if (kind <= MapKind::kRound || kind == MapKind::kPow) return IsFloat(dtype);
+  if (kind == MapKind::kMod) return IsInteger(dtype);
+  if (kind >= MapKind::kNot && kind <= MapKind::kXor) return !IsFloat(dtype);
+  if (kind == MapKind::kShl || kind == MapKind::kShr) return IsUnsignedInteger(dtype);
+  return dtype != DType::kBool;
+}
+
+// Whether each of `values` can become the value of the same position in `targets`.
+bool Flow(mlir::ValueRange values, mlir::ValueRange targets) {
+  return values.size() == targets.size() && llvm::all_of_zip(values, targets, SameDTypeAndRank);
+}
+
+template <typename Terminator>
+Terminator TerminatorOf(mlir::Region& region) {
+  return region.front().empty() ? Terminator() : mlir::dyn_cast<Terminator>(region.front().back());
+}
+
+}  // namespace
+
+LogicalResult ConstantOp::verify() {
+  return Expect(*this,
+                getType().getDtype() == getData().getDtype() && getType().staticDims() &&
+                    getType().elementCount().Is(ElementCount(getData())) &&
+                    (!getPacked() || (getType().rank() == 2 && DTypeOf(*this) == DType::kF32)),
+                "a static type that matches its data, and an f32 matrix if packed");
+}
+
+LogicalResult DimOp::verify() {
+  return Expect(*this, getType().rank() == 0 && DTypeOf(*this) == DType::kI64, "an i64 of rank 0");
+}
+
+LogicalResult IotaOp::verify() {
+  return Expect(*this, IsAxis(getAxis(), *this) && DTypeOf(*this) == DType::kI64,
+                "an i64 result that has its axis");
+}
+
+LogicalResult MapOp::verify() {
+  const MapKind kind = getKind();
+  if (getInputs().size() != Arity(kind)) return emitOpError("has the wrong number of operands");
+  const DType dtype = DTypeOf(getInputs().back());
+  if (!Accepts(kind, dtype)) return emitOpError("does not take ") << stringifyDType(dtype);
+  for (auto [i, input] : llvm::enumerate(getInputs())) {
+    const DType wanted = kind == MapKind::kSelect && i == 0 ? DType::kBool : dtype;
+    if (input.getType() != getType().withDtype(wanted)) {
+      return emitOpError("expects operand ") << i << " to be " << getType().withDtype(wanted);
+    }
+  }
+  const bool compares = kind >= MapKind::kEq && kind <= MapKind::kLe;
+  return Expect(*this,
+                kind == MapKind::kCast || DTypeOf(*this) == (compares ? DType::kBool : dtype),
+                "another result dtype");
+}
+
+LogicalResult BroadcastOp::verify() {
+  const auto fits = [](Expr from, Expr to) {
+    return !from.constant() || !to.constant() || from.Is(1) || from == to;
+  };
+  return Expect(*this,
+                SameDTypeAndRank(getInput(), *this) &&
+                    llvm::all_of_zip(DimsOf(getInput()), DimsOf(*this), fits),
+                "the same dtype and rank, and input dims that are the result's or 1");
+}
+
+LogicalResult ReshapeOp::verify() {
+  const Expr from = TypeOf(getInput()).elementCount();
+  const Expr to = getType().elementCount();
+  return Expect(
+      *this,
+      DTypeOf(getInput()) == DTypeOf(*this) && (!from.constant() || !to.constant() || from == to),
+      "the same dtype and number of elements");
+}
+
+LogicalResult TransposeOp::verify() {
+  const llvm::ArrayRef<int64_t> axes = getPermutation();
+  const auto all = llvm::to_vector(llvm::seq(getType().rank()));
+  if (!SameDTypeAndRank(getInput(), *this) ||
+      !std::is_permutation(axes.begin(), axes.end(), all.begin(), all.end())) {
+    return emitOpError("expects a permutation of its input's axes");
+  }
+  const auto moved = [&](int64_t axis, Expr dim) { return DimsOf(getInput())[axis] == dim; };
+  return Expect(*this, llvm::all_of_zip(axes, DimsOf(*this), moved), "the permuted dims");
+}
+
+LogicalResult SliceOp::verify() {
+  return Expect(*this,
+                SameDTypeAndRank(getInput(), *this) && getStarts().size() == getType().rank() &&
+                    getSteps().size() == getType().rank(),
+                "the same dtype and rank, and a start and a step for each axis");
+}
+
+LogicalResult PadOp::verify() {
+  return Expect(*this,
+                SameDTypeAndRank(getInput(), *this) && getLow().size() == getType().rank() &&
+                    getFill().getType() == getType().withDims({}),
+                "the same dtype and rank, a low pad for each axis, and a fill of rank 0");
+}
+
+LogicalResult ConcatOp::verify() {
+  if (getInputs().empty() || !IsAxis(getAxis(), *this)) {
+    return emitOpError("expects operands and one of their axes");
+  }
+  shape::Dims sizes;
+  for (mlir::Value input : getInputs()) {
+    if (!SameDTypeAndRank(input, *this)) return emitOpError("expects one dtype and rank");
+    shape::Dims dims = DimsOf(input);
+    sizes.push_back(std::exchange(dims[getAxis()], getType().dim(getAxis())));
+    if (getType().withDims(dims) != getType()) return emitOpError("expects identical other dims");
+  }
+  const Expr sum = ExprsOf(getContext()).Sum(sizes);
+  const Expr dim = getType().dim(getAxis());
+  return Expect(*this, !sum.constant() || !dim.constant() || sum == dim, "the sum of the sizes");
+}
+
+LogicalResult GatherOp::verify() {
+  const auto is_index = [&](mlir::Value index) {
+    return DimsOf(index) == DimsOf(*this) &&
+           (DTypeOf(index) == DType::kI32 || DTypeOf(index) == DType::kI64);
+  };
+  const auto is_source = [&](int64_t axis) { return axis == -1 || IsAxis(axis, *this); };
+  return Expect(*this,
+                DTypeOf(getInput()) == DTypeOf(*this) &&
+                    getSources().size() == TypeOf(getInput()).rank() &&
+                    llvm::count(getSources(), -1) == getIndices().size() &&
+                    llvm::all_of(getSources(), is_source) && llvm::all_of(getIndices(), is_index),
+                "a source for each input axis, and indices with the result's dims for each -1");
+}
+
+LogicalResult ReduceOp::verify() {
+  shape::Dims dims = DimsOf(getInput());
+  int64_t previous = -1;
+  for (int64_t axis : getAxes()) {
+    if (axis <= previous || !IsAxis(axis, getInput())) return emitOpError("has bad axes");
+    dims[previous = axis] = ExprsOf(getContext()).Constant(1);
+  }
+  return Expect(*this,
+                IsAccumulable(DTypeOf(*this)) && getType() == TypeOf(getInput()).withDims(dims),
+                "an integer, f32 or f64 result with 1 on the reduced axes");
+}
+
+LogicalResult ScanOp::verify() {
+  return Expect(*this,
+                IsAccumulable(DTypeOf(*this)) && IsAxis(getAxis(), *this) &&
+                    getType() == getInput().getType(),
+                "an integer, f32 or f64 input of the result's type, and one of its axes");
+}
+
+LogicalResult MatmulOp::verify() {
+  const llvm::ArrayRef<Expr> lhs = DimsOf(getLhs());
+  const llvm::ArrayRef<Expr> rhs = DimsOf(getRhs());
+  const llvm::ArrayRef<Expr> result = DimsOf(*this);
+  return Expect(*this,
+                DTypeOf(*this) == DType::kF32 && result.size() >= 2 &&
+                    SameDTypeAndRank(getLhs(), *this) && SameDTypeAndRank(getRhs(), *this) &&
+                    lhs.drop_back() == result.drop_back() &&
+                    rhs.drop_back(2) == result.drop_back(2) && rhs.back() == result.back() &&
+                    lhs.back() == rhs[rhs.size() - 2] && (!getPacked() || rhs.size() == 2),
+                "f32 [batch..., M, K] x [batch..., K, N] -> [batch..., M, N]");
+}
+
+LogicalResult ArgSortOp::verify() {
+  return Expect(*this,
+                IsAxis(getAxis(), *this) && getType() == TypeOf(getInput()).withDtype(DType::kI64),
+                "an i64 result with the input's dims, and one of its axes");
+}
+
+LogicalResult TruePositionsOp::verify() {
+  return Expect(
+      *this,
+      DTypeOf(getInput()) == DType::kBool && DTypeOf(*this) == DType::kI64 && getType().rank() == 1,
+      "a bool input and an i64 result of rank 1");
+}
+
+LogicalResult StageOp::verify() {
+  return Expect(*this,
+                getType() == getInput().getType() && mlir::isa<FusionOp>((*this)->getParentOp()),
+                "its input's type, and to be in a fusion");
+}
+
+LogicalResult BindOp::verify() {
+  const Expr count = ExprsOf(getContext()).Constant(getSymbols().size());
+  return Expect(*this,
+                DTypeOf(getInput()) == DType::kI64 && AreSymbols(getSymbols()) &&
+                    MayEqual(TypeOf(getInput()).elementCount(), count),
+                "one i64 element for each symbol");
+}
+
+LogicalResult IfOp::verifyRegions() {
+  const auto yields_results = [&](mlir::Region* branch) {
+    auto yield = TerminatorOf<YieldOp>(*branch);
+    return yield && branch->getNumArguments() == 0 && Flow(yield.getValues(), getResults());
+  };
+  return Expect(*this, AreSymbols(getSymbols()) && llvm::all_of(getRegions(), yields_results),
+                "each branch to yield its results' dtypes and ranks");
+}
+
+LogicalResult LoopOp::verifyRegions() {
+  auto next = TerminatorOf<ContinueOp>(getBodyRegion());
+  const mlir::ValueRange carried = getBodyRegion().getArguments();
+  const size_t count = carried.size();
+  if (!next || next.getValues().size() != getNumResults() || getNumResults() < count ||
+      !AreSymbols(getSymbols()) || !AreSymbols(getIteration())) {
+    return emitOpError("expects symbols, and a pl.continue with a value for each result");
+  }
+  const auto stacks = [&](mlir::Value value, mlir::Value result) {
+    return DTypeOf(value) == DTypeOf(result) && TypeOf(result).rank() == TypeOf(value).rank() + 1;
+  };
+  return Expect(*this,
+                Flow(getInits(), carried) && Flow(next.getValues().take_front(count), carried) &&
+                    Flow(carried, getResults().take_front(count)) &&
+                    llvm::all_of_zip(next.getValues().drop_front(count),
+                                     getResults().drop_front(count), stacks),
+                "carried and stacked values to keep their dtypes and ranks");
+}
+
+LogicalResult ModelOp::verifyRegions() {
+  auto yield = TerminatorOf<YieldOp>(getBodyRegion());
+  const size_t inputs = getBody()->getNumArguments();
+  return Expect(*this,
+                yield && yield.getValues().size() == getOutputNames().size() &&
+                    getInputNames().size() == inputs && getInputTypes().size() == inputs &&
+                    (!getDefaults() || getDefaults()->size() == inputs) &&
+                    llvm::all_of(getBody()->getArgumentTypes(), llvm::IsaPred<TensorType>),
+                "a name and a tensor type for each input, and a name for each output");
+}
+
+LogicalResult FusionOp::verifyRegions() {
+  auto yield = TerminatorOf<YieldOp>(getBodyRegion());
+  return Expect(*this,
+                yield && getNumResults() > 0 &&
+                    llvm::equal(yield.getValues().getTypes(), getResultTypes()) &&
+                    llvm::equal(getBody()->getArgumentTypes(), getInputs().getTypes()),
+                "a body that takes its operands and yields its results");
+}
+
+}  // namespace pliant::ir
