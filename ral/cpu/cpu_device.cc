@@ -1,0 +1,194 @@
+#include "ral/cpu/cpu_device.h"
+
+#include <algorithm>
+#include <cstring>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "ral/cpu/host.h"
+#include "ral/cpu/library.h"
+#include "ral/cpu/linker.h"
+#include "ral/cpu/thread_pool.h"
+
+namespace pliant::ral::cpu {
+namespace {
+
+// A launch of fewer cycles than two such ranges would gain less from threads than they cost.
+constexpr int64_t kCyclesPerRange = 5000;
+
+class BorrowedBuffer final : public Buffer {
+ public:
+  BorrowedBuffer(const void* data, size_t size)
+      : data_(static_cast<std::byte*>(const_cast<void*>(data))), size_(size) {}
+
+  std::byte* address() const override { return data_; }
+  size_t size() const override { return size_; }
+
+ private:
+  std::byte* data_;
+  size_t size_;
+};
+
+// One thread's scratch.
+class Scratch {
+ public:
+  void* address() const { return address_; }
+
+  absl::Status Reserve(int64_t bytes, Guard guard) {
+    if (bytes <= capacity_ && guard == Guard::kNone) return absl::OkStatus();
+    // Doubling keeps a run of ever longer inputs from allocating at each call.
+    const int64_t capacity = guard == Guard::kNone ? std::max(bytes, 2 * capacity_) : bytes;
+    absl::StatusOr<std::unique_ptr<Buffer>> buffer = AllocateHostMemory(capacity, guard);
+    if (!buffer.ok()) buffer = AllocateHostMemory(bytes, guard);
+    if (!buffer.ok()) return buffer.status();
+    buffer_ = *std::move(buffer);
+    address_ = buffer_->address();
+    capacity_ = static_cast<int64_t>(buffer_->size());
+    return absl::OkStatus();
+  }
+
+ private:
+  std::unique_ptr<Buffer> buffer_;
+  void* address_ = nullptr;
+  int64_t capacity_ = -1;
+};
+
+// The threads that a device's streams share. The pool's lock also covers the scratch.
+struct Workers {
+  explicit Workers(int threads) : pool(threads), scratch(pool.size() - 1) {}
+
+  ThreadPool pool;
+  std::vector<Scratch> scratch;
+};
+
+// One launch, as its threads see it. What they read comes first, and fits one cache line.
+struct alignas(64) Execution {
+  PliantKernel kernel = nullptr;
+  void* const* buffers = nullptr;
+  const int64_t* scalars = nullptr;
+  void* caller_scratch = nullptr;
+  const Scratch* worker_scratch = nullptr;
+
+  std::mutex fault_mutex;
+  std::optional<int64_t> fault_begin;
+  PliantFault fault = {};
+};
+
+void RunRange(void* context, int thread, int64_t begin, int64_t end) {
+  Execution& execution = *static_cast<Execution*>(context);
+  void* scratch =
+      thread == 0 ? execution.caller_scratch : execution.worker_scratch[thread - 1].address();
+  PliantFault fault = {};
+  if (execution.kernel(execution.buffers, execution.scalars, begin, end, scratch, &fault) == 0) {
+    return;
+  }
+  const std::scoped_lock lock(execution.fault_mutex);
+  if (!execution.fault_begin || begin < *execution.fault_begin) {
+    execution.fault_begin = begin;
+    execution.fault = fault;
+  }
+}
+
+class CpuStream final : public Stream {
+ public:
+  CpuStream(Workers& workers, Guard guard) : workers_(workers), guard_(guard) {}
+
+  absl::Status LaunchKernel(Function function, const Launch& launch) override {
+    return Run(reinterpret_cast<PliantKernel>(function.handle), launch);
+  }
+
+  absl::Status CallLibrary(LibraryFunction function, const Launch& launch) override {
+    const absl::StatusOr<PliantKernel> kernel = FindLibraryKernel(function, launch);
+    return kernel.ok() ? Run(*kernel, launch) : kernel.status();
+  }
+
+  absl::Status Copy(CopyKind /*kind*/, void* to, const void* from, size_t bytes) override {
+    if (!fault_ && bytes > 0) std::memmove(to, from, bytes);
+    return absl::OkStatus();
+  }
+
+  absl::Status Fill(void* to, uint8_t value, size_t bytes) override {
+    if (!fault_ && bytes > 0) std::memset(to, value, bytes);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::optional<Fault>> Synchronize() override {
+    return std::exchange(fault_, std::nullopt);
+  }
+
+ private:
+  absl::Status Run(PliantKernel kernel, const Launch& launch) {
+    if (launch.work < 0 || launch.scratch_bytes < 0) {
+      return absl::InvalidArgumentError("a launch has a negative amount of work or scratch");
+    }
+    if (fault_ || launch.work == 0) return absl::OkStatus();
+    if (absl::Status status = scratch_.Reserve(launch.scratch_bytes, guard_); !status.ok()) {
+      return status;
+    }
+    Execution execution = {kernel, launch.buffers.data(), launch.scalars.data(), scratch_.address(),
+                           workers_.scratch.data()};
+    if (!TryInParallel(execution, launch)) RunRange(&execution, 0, 0, launch.work);
+    if (execution.fault_begin) fault_ = Fault{launch.tag, execution.fault};
+    return absl::OkStatus();
+  }
+
+  // Declines if the launch is small, the pool is busy or the workers cannot have their scratch.
+  bool TryInParallel(Execution& execution, const Launch& launch) {
+    if (workers_.scratch.empty()) return false;
+    const int64_t grain = (kCyclesPerRange - 1) / std::max<int64_t>(launch.item_cost, 1) + 1;
+    if (launch.work < 2 * grain) return false;
+    const std::unique_lock lock(workers_.pool, std::try_to_lock);
+    if (!lock) return false;
+    for (Scratch& scratch : workers_.scratch) {
+      if (!scratch.Reserve(launch.scratch_bytes, guard_).ok()) return false;
+    }
+    workers_.pool.Run(launch.work, grain, RunRange, &execution);
+    return true;
+  }
+
+  Workers& workers_;
+  Guard guard_;
+  Scratch scratch_;
+  std::optional<Fault> fault_;
+};
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(const DeviceOptions& options)
+      : workers_(options.threads), guard_(options.guard) {}
+
+  absl::StatusOr<std::unique_ptr<Buffer>> Allocate(size_t bytes) override {
+    return AllocateHostMemory(bytes, guard_);
+  }
+
+  absl::StatusOr<std::unique_ptr<Buffer>> Import(const void* data, size_t bytes) override {
+    if (guard_ == Guard::kNone && bytes > 0) return std::make_unique<BorrowedBuffer>(data, bytes);
+    absl::StatusOr<std::unique_ptr<Buffer>> copy = Allocate(bytes);
+    if (copy.ok() && bytes > 0) std::memcpy((*copy)->address(), data, bytes);
+    return copy;
+  }
+
+  absl::StatusOr<std::unique_ptr<Module>> Load(const Code& code) override {
+    if (absl::Status status = CheckHostSupports(code.architecture, code.features); !status.ok()) {
+      return status;
+    }
+    return Link(code.object, code.functions);
+  }
+
+  absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override {
+    return std::make_unique<CpuStream>(workers_, guard_);
+  }
+
+ private:
+  Workers workers_;
+  Guard guard_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> CreateDevice(const DeviceOptions& options) {
+  return std::make_unique<CpuDevice>(options);
+}
+
+}  // namespace pliant::ral::cpu

@@ -1,0 +1,98 @@
+#include "ral/cpu/host.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <fstream>
+#include <limits>
+#include <vector>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "llvm/ADT/StringMap.h"
+#include "llvm/TargetParser/Host.h"
+
+namespace pliant::ral::cpu {
+namespace {
+
+int AffinityCpuCount() {
+  std::array<cpu_set_t, 8> mask = {};  // One cpu_set_t holds only 1024 CPUs.
+  if (sched_getaffinity(0, sizeof(mask), mask.data()) != 0) return 1;
+  return std::max(1, CPU_COUNT_S(sizeof(mask), mask.data()));
+}
+
+// The quota of one cgroup. "max", -1 and a missing file all mean that there is none.
+std::optional<int> ReadQuota(const std::string& folder, bool version2) {
+  int64_t quota = 0;
+  int64_t period = 0;
+  if (version2) {
+    std::ifstream(folder + "/cpu.max") >> quota >> period;
+  } else {
+    std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
+  }
+  if (quota <= 0 || period <= 0) return std::nullopt;
+  return std::min<int64_t>((quota - 1) / period + 1, std::numeric_limits<int>::max());
+}
+
+}  // namespace
+
+absl::string_view HostArchitecture() {
+#if defined(__x86_64__)
+  return "x86_64";
+#elif defined(__aarch64__)
+  return "aarch64";
+#else
+#error "Pliant runs on x86-64 and AArch64"
+#endif
+}
+
+absl::Status CheckHostSupports(absl::string_view architecture,
+                               absl::Span<const std::string> features) {
+  if (architecture != HostArchitecture()) {
+    return absl::FailedPreconditionError(absl::StrCat("the code is for the ", architecture,
+                                                      " architecture, but this CPU is ",
+                                                      HostArchitecture()));
+  }
+  static const auto* const kPresent = new llvm::StringMap<bool>(llvm::sys::getHostCPUFeatures());
+  std::vector<absl::string_view> missing;
+  for (const std::string& feature : features) {
+    if (!kPresent->lookup(feature)) missing.emplace_back(feature);
+  }
+  if (missing.empty()) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the code needs instructions that this CPU lacks: ", absl::StrJoin(missing, ", ")));
+}
+
+std::optional<int> CgroupCpuLimit(const std::string& root) {
+  std::optional<int> limit;
+  std::ifstream groups(root + "/proc/self/cgroup");
+  std::string id;
+  std::string controllers;
+  std::string path;
+  while (std::getline(groups, id, ':') && std::getline(groups, controllers, ':') &&
+         std::getline(groups, path)) {
+    const bool version2 = controllers.empty();
+    if (!version2 && !absl::StrContains(absl::StrCat(",", controllers, ","), ",cpu,")) continue;
+    // A container often sees its own cgroup at the mount point, and not at `path`.
+    while (true) {
+      const std::optional<int> quota =
+          ReadQuota(absl::StrCat(root, "/sys/fs/cgroup/", controllers, path), version2);
+      if (quota) limit = std::min(*quota, limit.value_or(*quota));
+      const size_t slash = path.rfind('/');
+      if (slash == std::string::npos) break;
+      path.resize(slash);
+    }
+  }
+  return limit;
+}
+
+int ThreadCount(int requested) {
+  const int cpus = AffinityCpuCount();
+  return std::min(cpus, requested > 0 ? requested : CgroupCpuLimit().value_or(cpus));
+}
+
+}  // namespace pliant::ral::cpu

@@ -1,0 +1,32 @@
+// What the machine that this process runs on can do.
+#ifndef PLIANT_RAL_CPU_HOST_H_
+#define PLIANT_RAL_CPU_HOST_H_
+
+#include <optional>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+
+namespace pliant::ral::cpu {
+
+// "x86_64" or "aarch64".
+absl::string_view HostArchitecture();
+
+// Fails, naming what is missing, unless this CPU is of `architecture` and has all `features`, which
+// are in LLVM's spelling.
+absl::Status CheckHostSupports(absl::string_view architecture,
+                               absl::Span<const std::string> features);
+
+// The tightest CPU quota of this process's cgroups (v1 or v2) and their ancestors, rounded up to
+// whole CPUs. /proc and /sys are looked for under `root`.
+std::optional<int> CgroupCpuLimit(const std::string& root = "");
+
+// The number of threads to use for a request. 0 asks for what the affinity and the quota allow. No
+// request gets more than the CPUs in the affinity mask: further threads could only take turns.
+int ThreadCount(int requested);
+
+}  // namespace pliant::ral::cpu
+
+#endif  // PLIANT_RAL_CPU_HOST_H_

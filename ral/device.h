@@ -1,0 +1,116 @@
+// The runtime abstraction layer: all that the runtime asks of a back end.
+//
+// It deals in bytes, addresses and functions. tests/ral/conformance_test.cc holds every back end
+// to what is written here.
+#ifndef PLIANT_RAL_DEVICE_H_
+#define PLIANT_RAL_DEVICE_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "ral/kernel_abi.h"
+
+namespace pliant::ral {
+
+// Device memory. It may be destroyed once the work that uses it has been submitted.
+class Buffer {
+ public:
+  virtual ~Buffer() = default;
+
+  // Never null, even for no bytes. Adding an offset gives the address of a part.
+  virtual std::byte* address() const = 0;
+  virtual size_t size() const = 0;
+};
+
+// A kernel in a Module, valid as long as that is.
+struct Function {
+  void* handle = nullptr;
+};
+
+// Loaded code.
+class Module {
+ public:
+  virtual ~Module() = default;
+
+  // `index` is a position in Code::functions.
+  virtual Function function(size_t index) const = 0;
+};
+
+struct Code {
+  absl::string_view architecture;
+  absl::Span<const std::string> features;  // What the device must have
+  absl::string_view object;
+  absl::Span<const std::string> functions;
+};
+
+// What every back end provides without generated code.
+enum class LibraryFunction {
+  // Buffers: keys, int64 positions. Scalars: the keys' ONNX type, length, inner, descending. An
+  // item
+  // is a line of an [outer, length, inner] array. Stable, with NaN greatest. Needs 8 * length bytes
+  // of scratch.
+  kArgSort,
+  // Buffers: bools, int64 positions. Scalars: how many of each. The one item writes the position of
+  // each true value.
+  kTruePositions,
+};
+
+// The arguments of a PliantKernel. The spans need only last until the stream has taken them.
+struct Launch {
+  absl::Span<void* const> buffers;
+  absl::Span<const int64_t> scalars;
+  int64_t work = 0;           // The number of items
+  int64_t item_cost = 0;      // Roughly the cycles of one item. It never changes a result.
+  int64_t scratch_bytes = 0;  // For each thread
+  const void* tag = nullptr;  // Comes back in a Fault.
+};
+
+struct Fault {
+  const void* tag = nullptr;
+  PliantFault details = {};  // From the lowest range of items that met bad data
+};
+
+enum class CopyKind { kHostToDevice, kDeviceToHost, kDeviceToDevice };
+
+// Does work in the order of submission, by the time that Synchronize returns. Host memory that work
+// uses must last until then. For one thread at a time; streams may run concurrently.
+//
+// An error status means that the work was not submitted. After a kernel has faulted, the work up to
+// the next Synchronize is skipped, since it would be given meaningless data.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+
+  virtual absl::Status LaunchKernel(Function function, const Launch& launch) = 0;
+  virtual absl::Status CallLibrary(LibraryFunction function, const Launch& launch) = 0;
+  // The two ranges are the same or disjoint.
+  virtual absl::Status Copy(CopyKind kind, void* to, const void* from, size_t bytes) = 0;
+  virtual absl::Status Fill(void* to, uint8_t value, size_t bytes) = 0;
+
+  // Waits for all work, and returns the fault, if there was one. The stream is then as good as new.
+  virtual absl::StatusOr<std::optional<Fault>> Synchronize() = 0;
+};
+
+// Thread-safe. Must outlive all that it creates.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  // Uninitialised, and aligned to PLIANT_BUFFER_ALIGNMENT.
+  virtual absl::StatusOr<std::unique_ptr<Buffer>> Allocate(size_t bytes) = 0;
+  // Makes host bytes readable by kernels, in place if the device can. They must outlive the buffer.
+  virtual absl::StatusOr<std::unique_ptr<Buffer>> Import(const void* data, size_t bytes) = 0;
+  // Refuses code that needs what the device lacks, by name and before linking it.
+  virtual absl::StatusOr<std::unique_ptr<Module>> Load(const Code& code) = 0;
+  virtual absl::StatusOr<std::unique_ptr<Stream>> CreateStream() = 0;
+};
+
+}  // namespace pliant::ral
+
+#endif  // PLIANT_RAL_DEVICE_H_
