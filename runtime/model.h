@@ -22,7 +22,7 @@ enum class GuardPages { kOff, kAfter, kBefore };
 
 struct LoadOptions {
   // Threads for one call, the caller included. 0 is as many as the process's affinity and quota
-  // allow.
+  // allow. No more are used than there are CPUs in the affinity mask.
   int threads = 0;
   bool copy_file = false;  // Do not map the file, so that it may be overwritten in place.
   bool verify_weights = true;
@@ -81,6 +81,7 @@ class Model {
   ~Model();
 
   const Signature& signature() const;
+  // How many a call may use, which can be fewer than LoadOptions asked for.
   int threads() const;
   // The level of the code that was loaded, such as "x86-64-v4".
   const std::string& code_level() const;

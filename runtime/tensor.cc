@@ -114,9 +114,9 @@ absl::StatusOr<Tensor> Tensor::CopyOf(const TensorView& view) {
 }
 
 absl::Status Tensor::Reinterpret(DType dtype, absl::Span<const int64_t> dims) {
-  if (TensorBytes(dtype, dims) != static_cast<int64_t>(bytes_)) {
-    return WrongSize(dtype, dims, bytes_);
-  }
+  const std::optional<int64_t> bytes = TensorBytes(dtype, dims);
+  if (!bytes || *bytes > static_cast<int64_t>(bytes_)) return WrongSize(dtype, dims, bytes_);
+  bytes_ = *bytes;
   dtype_ = dtype;
   dims_.assign(dims.begin(), dims.end());
   return absl::OkStatus();

@@ -89,7 +89,7 @@ class Tensor {
   // Valid until this tensor is moved or destroyed.
   TensorView view() const { return {dtype_, dims_, data_, bytes_}; }
 
-  // Gives the same bytes another type and shape, which must cover them exactly.
+  // Gives the first bytes another type and shape, and drops the rest. Fails if there are too few.
   absl::Status Reinterpret(DType dtype, absl::Span<const int64_t> dims);
 
  private:

@@ -1,0 +1,39 @@
+#include "runtime/block_pool.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "shape_analysis/status.h"
+
+namespace pliant::runtime {
+
+absl::Status BlockPool::Replace(Block& block, size_t bytes) {
+  // Growing by half keeps a run of ever longer inputs from allocating at each call.
+  const size_t generous = block == nullptr || exact_ ? 0 : block->size() + block->size() / 2;
+  block.reset();
+  absl::StatusOr<Block> grown = device_.Allocate(std::max(bytes, generous));
+  if (!grown.ok() && generous > bytes) grown = device_.Allocate(bytes);
+  if (!grown.ok()) return grown.status();
+  block = *std::move(grown);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Block> BlockPool::Take(size_t bytes) {
+  Block block;
+  if (!free_.empty()) {
+    const auto best =
+        std::ranges::lower_bound(free_.begin(), free_.end() - 1, bytes, {}, &ral::Buffer::size);
+    block = std::move(*best);
+    free_.erase(best);
+  }
+  PLIANT_RETURN_IF_ERROR(Reserve(block, bytes));
+  return block;
+}
+
+void BlockPool::GiveBack(Block block) {
+  if (block == nullptr || exact_) return;
+  const auto place = std::ranges::lower_bound(free_, block->size(), {}, &ral::Buffer::size);
+  free_.insert(place, std::move(block));
+}
+
+}  // namespace pliant::runtime

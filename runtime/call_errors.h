@@ -1,0 +1,32 @@
+// The wording of errors that come from a plan's own checks and sizes.
+#ifndef PLIANT_RUNTIME_CALL_ERRORS_H_
+#define PLIANT_RUNTIME_CALL_ERRORS_H_
+
+#include "absl/status/status.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
+#include "ral/kernel_abi.h"
+#include "runtime/plan.h"
+
+namespace pliant::runtime {
+
+// In each of these, `values` are those of the plan's expressions.
+
+absl::Status CheckFailed(const Plan& plan, absl::Span<const Value> values, const Check& check);
+
+// `size`, which `subject` needs, is undefined or negative.
+absl::Status BadSize(const Plan& plan, absl::Span<const Value> values, ExprId size,
+                     absl::string_view subject);
+
+// Adds the inputs' dims, and what to do, to a failure to allocate.
+absl::Status OutOfMemory(const Plan& plan, absl::Span<const Value> values,
+                         const absl::Status& cause);
+
+absl::Status KernelFaulted(const Kernel& kernel, const PliantFault& fault);
+
+// The plan breaks the rules of model.proto, which no input can be blamed for.
+absl::Status MalformedPlan(absl::string_view flaw);
+
+}  // namespace pliant::runtime
+
+#endif  // PLIANT_RUNTIME_CALL_ERRORS_H_

@@ -1,0 +1,197 @@
+#include "runtime/call_memory.h"
+
+#include <cstring>
+#include <string>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "runtime/call_errors.h"
+#include "runtime/input_binding.h"
+#include "shape_analysis/status.h"
+
+namespace pliant::runtime {
+
+CallMemory::CallMemory(const Executable& executable, ral::Stream& stream)
+    : executable_(executable),
+      plan_(executable.plan),
+      stream_(stream),
+      pool_(*executable.device, executable.guarded),
+      places_(plan_.buffers.size()),
+      outputs_(plan_.outputs.size()) {
+  for (BufferId id = 0; id < places_.size(); ++id) {
+    const PlannedBuffer& buffer = plan_.buffers[id];
+    if (buffer.kind == BufferKind::kWeight) {
+      const ral::Buffer& weight = *executable.weights[buffer.index];
+      places_[id] = {weight.address(), static_cast<int64_t>(weight.size())};
+    } else if (buffer.kind == BufferKind::kPool || executable.guarded) {
+      owning_buffers_.push_back(id);
+    }
+    if (buffer.kind == BufferKind::kArena) arena_buffers_.push_back(id);
+  }
+  End();
+}
+
+absl::Status CallMemory::Begin(absl::Span<const TensorView> inputs, const ShapeState& shapes) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    PLIANT_RETURN_IF_ERROR(PlaceInput(plan_.inputs[i], inputs[i]));
+  }
+  return LayOutArena(shapes);
+}
+
+absl::Status CallMemory::PlaceInput(const Input& input, const TensorView& view) {
+  Place& place = places_[input.buffer];
+  if (IsOmitted(view)) {
+    const ral::Buffer& weight = *executable_.weights[*input.default_weight];
+    place.address = weight.address();
+    place.bytes = static_cast<int64_t>(weight.size());
+    return absl::OkStatus();
+  }
+  place.bytes = static_cast<int64_t>(view.bytes);
+  if (executable_.guarded) {
+    PLIANT_ASSIGN_OR_RETURN(place.block, executable_.device->Import(view.data, view.bytes));
+    place.address = place.block->address();
+  } else {
+    // No step may write to an input.
+    place.address = view.bytes == 0 ? executable_.empty->address()
+                                    : static_cast<std::byte*>(const_cast<void*>(view.data));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CallMemory::LayOutArena(const ShapeState& shapes) {
+  if (arena_buffers_.empty()) return absl::OkStatus();
+  if (!shapes.IsSize(plan_.arena_bytes)) {
+    return shapes.NotASize(plan_.arena_bytes, "the memory for intermediate tensors");
+  }
+  const int64_t total = *shapes[plan_.arena_bytes];
+  if (!executable_.guarded) PLIANT_RETURN_IF_ERROR(pool_.Reserve(arena_, total));
+  for (const BufferId id : arena_buffers_) {
+    const int64_t offset = shapes[plan_.buffers[id].offset].value_or(-1);
+    const int64_t bytes = shapes[plan_.buffers[id].bytes].value_or(-1);
+    Place& place = places_[id];
+    if (offset < 0 || bytes < 0 || bytes > total - offset) {
+      place.address = nullptr;
+    } else if (executable_.guarded) {
+      PLIANT_RETURN_IF_ERROR(TakeBlock(place, bytes));
+    } else {
+      place.address = arena_->address() + offset;
+      place.bytes = bytes;
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CallMemory::FinishOutput(size_t index, const ShapeState& shapes) {
+  const Output& output = plan_.outputs[index];
+  const TensorSpec& spec = plan_.signature.outputs[index];
+  const auto subject = [&] { return absl::StrCat("output '", spec.name, "'"); };
+  output_dims_.clear();
+  for (const ExprId dim : output.dims) {
+    if (!shapes.IsSize(dim)) return shapes.NotASize(dim, subject());
+    output_dims_.push_back(*shapes[dim]);
+  }
+  const Place& place = places_[output.buffer];
+  Tensor& tensor = outputs_[index];
+  if (place.address == nullptr || !tensor.Reinterpret(spec.dtype, output_dims_).ok()) {
+    return MalformedPlan(
+        absl::StrCat(subject(), " has no memory for its shape, ", DimsToString(output_dims_)));
+  }
+  if (executable_.guarded) std::memcpy(tensor.data(), place.address, tensor.bytes());
+  return absl::OkStatus();
+}
+
+absl::Status CallMemory::TakeOutputs(const ShapeState& shapes, std::vector<Tensor>& outputs) {
+  for (size_t i = 0; i < outputs_.size(); ++i) PLIANT_RETURN_IF_ERROR(FinishOutput(i, shapes));
+  outputs.resize(outputs_.size());
+  for (size_t i = 0; i < outputs_.size(); ++i) outputs[i] = std::move(outputs_[i]);
+  return absl::OkStatus();
+}
+
+void CallMemory::End() {
+  for (const BufferId id : owning_buffers_) Release(id);
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    outputs_[i] = Tensor();
+    places_[plan_.outputs[i].buffer].address = nullptr;
+  }
+}
+
+absl::Status CallMemory::RequireBytes(BufferId id, int64_t bytes, const ShapeState& shapes) const {
+  const Place& place = places_[id];
+  if (place.address != nullptr && place.bytes >= bytes) return absl::OkStatus();
+  if (place.address != nullptr) {
+    return MalformedPlan(
+        absl::StrCat("a step uses ", bytes, " bytes of buffer ", id, ", which has ", place.bytes));
+  }
+  const PlannedBuffer& buffer = plan_.buffers[id];
+  if (buffer.kind != BufferKind::kArena) {
+    return MalformedPlan(absl::StrCat("buffer ", id, " is used before it is allocated"));
+  }
+  for (const ExprId size : {buffer.bytes, buffer.offset}) {
+    if (!shapes.IsSize(size)) return shapes.NotASize(size, "an intermediate tensor");
+  }
+  return MalformedPlan(absl::StrCat("buffer ", id, " lies outside the arena"));
+}
+
+absl::StatusOr<void*> CallMemory::Workspace(int64_t bytes) {
+  if (bytes == 0) return executable_.empty->address();
+  PLIANT_RETURN_IF_ERROR(pool_.Reserve(workspace_, bytes));
+  return workspace_->address();
+}
+
+absl::Status CallMemory::TakeBlock(Place& place, int64_t bytes) {
+  PLIANT_ASSIGN_OR_RETURN(place.block, pool_.Take(bytes));
+  place.address = place.block->address();
+  place.bytes = bytes;
+  return absl::OkStatus();
+}
+
+absl::Status CallMemory::Allocate(BufferId id, int64_t bytes) {
+  Release(id);
+  Place& place = places_[id];
+  const PlannedBuffer& buffer = plan_.buffers[id];
+  if (buffer.kind == BufferKind::kPool) return TakeBlock(place, bytes);
+
+  absl::StatusOr<Tensor> tensor = Tensor::Allocate(DType::kUInt8, {bytes});
+  if (!tensor.ok()) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("out of memory: cannot allocate ", bytes, " bytes for output '",
+                     plan_.signature.outputs[buffer.index].name, "'"));
+  }
+  outputs_[buffer.index] = *std::move(tensor);
+  if (executable_.guarded) return TakeBlock(place, bytes);
+  place.address = static_cast<std::byte*>(outputs_[buffer.index].data());
+  place.bytes = bytes;
+  return absl::OkStatus();
+}
+
+void CallMemory::Release(BufferId id) {
+  Place& place = places_[id];
+  if (place.block != nullptr) pool_.GiveBack(std::move(place.block));
+  place = {executable_.empty->address()};
+}
+
+absl::Status CallMemory::Append(BufferId from, BufferId to, int64_t bytes) {
+  if (bytes == 0) return absl::OkStatus();
+  Place& place = places_[to];
+  const int64_t kept = place.bytes;
+  const int64_t total = kept + bytes;
+  if (place.block == nullptr || static_cast<int64_t>(place.block->size()) < total) {
+    // Doubling makes a loop's appends take linear time.
+    Place grown;
+    PLIANT_RETURN_IF_ERROR(TakeBlock(grown, executable_.guarded ? total : total + kept));
+    PLIANT_RETURN_IF_ERROR(
+        stream_.Copy(ral::CopyKind::kDeviceToDevice, grown.address, place.address, kept));
+    Release(to);
+    place = std::move(grown);
+  }
+  place.bytes = total;
+  return stream_.Copy(ral::CopyKind::kDeviceToDevice, place.address + kept, address(from), bytes);
+}
+
+void CallMemory::Move(BufferId from, BufferId to) {
+  if (from == to) return;
+  Release(to);
+  std::swap(places_[from], places_[to]);
+}
+
+}  // namespace pliant::runtime

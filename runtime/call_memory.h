@@ -1,0 +1,73 @@
+// Where each of a plan's buffers is during one call.
+#ifndef PLIANT_RUNTIME_CALL_MEMORY_H_
+#define PLIANT_RUNTIME_CALL_MEMORY_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
+#include "ral/device.h"
+#include "runtime/block_pool.h"
+#include "runtime/executable.h"
+#include "runtime/shape_state.h"
+#include "runtime/tensor.h"
+
+namespace pliant::runtime {
+
+// Keeps its arena, workspace and pool for the next call. Kernels use the caller's inputs and the
+// output tensors in place, except with guard pages. Sizes must not be negative.
+class CallMemory {
+ public:
+  CallMemory(const Executable& executable, ral::Stream& stream);
+
+  // Places the inputs, which have been checked, and lays out the arena.
+  absl::Status Begin(absl::Span<const TensorView> inputs, const ShapeState& shapes);
+  // Gives the outputs their shapes, and hands them over. The stream must be idle.
+  absl::Status TakeOutputs(const ShapeState& shapes, std::vector<Tensor>& outputs);
+  // Ends a call, whether or not it succeeded.
+  void End();
+
+  // Null for an output that is not allocated yet, and for a buffer in the arena whose size makes no
+  // sense, as it need not in a branch that is not taken.
+  std::byte* address(BufferId id) const { return places_[id].address; }
+  // Fails unless the buffer has an address and at least so many bytes.
+  absl::Status RequireBytes(BufferId id, int64_t bytes, const ShapeState& shapes) const;
+
+  absl::StatusOr<void*> Workspace(int64_t bytes);
+
+  // The steps of the same names.
+  absl::Status Allocate(BufferId id, int64_t bytes);
+  void Release(BufferId id);
+  absl::Status Append(BufferId from, BufferId to, int64_t bytes);
+  void Move(BufferId from, BufferId to);
+
+ private:
+  struct Place {
+    std::byte* address = nullptr;
+    int64_t bytes = 0;
+    Block block;  // Set if the buffer has an allocation to itself
+  };
+
+  absl::Status PlaceInput(const Input& input, const TensorView& view);
+  absl::Status LayOutArena(const ShapeState& shapes);
+  absl::Status FinishOutput(size_t index, const ShapeState& shapes);
+  absl::Status TakeBlock(Place& place, int64_t bytes);
+
+  const Executable& executable_;
+  const Plan& plan_;
+  ral::Stream& stream_;
+  BlockPool pool_;
+  Block arena_;
+  Block workspace_;
+  std::vector<Place> places_;  // Parallel to the plan's buffers
+  std::vector<BufferId> arena_buffers_;
+  std::vector<BufferId> owning_buffers_;  // Those that may come to have a block
+  std::vector<Tensor> outputs_;
+  std::vector<int64_t> output_dims_;
+};
+
+}  // namespace pliant::runtime
+
+#endif  // PLIANT_RUNTIME_CALL_MEMORY_H_

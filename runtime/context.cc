@@ -1,0 +1,179 @@
+#include "runtime/context.h"
+
+#include <chrono>
+#include <limits>
+#include <utility>
+#include <variant>
+
+#include "runtime/call_errors.h"
+#include "runtime/input_binding.h"
+#include "shape_analysis/status.h"
+
+namespace pliant::runtime {
+
+Context::Context(const Executable& executable, std::unique_ptr<ral::Stream> stream)
+    : executable_(executable),
+      stream_(std::move(stream)),
+      shapes_(executable.plan),
+      memory_(executable, *stream_) {}
+
+absl::Status Context::Run(absl::Span<const NamedInput> inputs, std::vector<Tensor>& outputs,
+                          const RunOptions& options) {
+  PLIANT_RETURN_IF_ERROR(OrderInputs(executable_.plan.signature, inputs, ordered_inputs_));
+  return Run(ordered_inputs_, outputs, options);
+}
+
+absl::Status Context::Run(absl::Span<const TensorView> inputs, std::vector<Tensor>& outputs,
+                          const RunOptions& options) {
+  const Plan& plan = executable_.plan;
+  options_ = &options;
+  shapes_.Reset();
+  PLIANT_RETURN_IF_ERROR(BindInputs(plan, inputs, shapes_));
+  PLIANT_RETURN_IF_ERROR(shapes_.Run(plan.prologue));
+
+  absl::Status submitted = memory_.Begin(inputs, shapes_);
+  if (submitted.ok()) submitted = RunSteps(plan.steps);
+  // A fault came earlier in the plan than any other error, so it is the one to report.
+  absl::Status status = Synchronize();
+  status.Update(std::move(submitted));
+  if (status.ok()) status = memory_.TakeOutputs(shapes_, outputs);
+  memory_.End();
+  if (status.ok() || !absl::IsResourceExhausted(status)) return status;
+  return OutOfMemory(plan, shapes_.values(), status);
+}
+
+absl::Status Context::Synchronize() {
+  PLIANT_ASSIGN_OR_RETURN(const std::optional<ral::Fault> fault, stream_->Synchronize());
+  if (!fault) return absl::OkStatus();
+  return KernelFaulted(*static_cast<const Kernel*>(fault->tag), fault->details);
+}
+
+absl::Status Context::ReadScalars(const std::vector<ExprId>& ids, absl::string_view subject) {
+  scalars_.clear();
+  for (const ExprId id : ids) {
+    if (!shapes_[id]) return shapes_.NotASize(id, subject);
+    scalars_.push_back(*shapes_[id]);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Context::RunSteps(const std::vector<Step>& steps) {
+  for (const Step& step : steps) {
+    PLIANT_RETURN_IF_ERROR(
+        std::visit([this](const auto& action) { return RunStep(action); }, step.action));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Context::RunStep(const Evaluate& step) { return shapes_.Run(step); }
+
+absl::Status Context::RunStep(const Kernel& kernel) {
+  const Version& version = shapes_.PickVersion(kernel, options_->force_version);
+  if (!options_->profile) return RunVersion(kernel, version);
+
+  PLIANT_RETURN_IF_ERROR(Synchronize());
+  const auto start = std::chrono::steady_clock::now();
+  PLIANT_RETURN_IF_ERROR(RunVersion(kernel, version));
+  PLIANT_RETURN_IF_ERROR(Synchronize());
+  const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+  options_->profile({kernel.name, kernel.kind, version.name, elapsed.count(),
+                     shapes_[kernel.flops].value_or(0), shapes_[kernel.bytes].value_or(0)});
+  return absl::OkStatus();
+}
+
+absl::Status Context::RunVersion(const Kernel& kernel, const Version& version) {
+  buffers_.clear();
+  for (const BufferId id : kernel.buffers) {
+    if (memory_.address(id) == nullptr) return memory_.RequireBytes(id, 0, shapes_);
+    buffers_.push_back(memory_.address(id));
+  }
+  if (!shapes_.IsSize(version.workspace_bytes)) {
+    return shapes_.NotASize(version.workspace_bytes, kernel.subject);
+  }
+  PLIANT_ASSIGN_OR_RETURN(void* workspace, memory_.Workspace(*shapes_[version.workspace_bytes]));
+  buffers_.push_back(workspace);
+  for (const Launch& launch : version.launches) PLIANT_RETURN_IF_ERROR(RunLaunch(kernel, launch));
+  return absl::OkStatus();
+}
+
+absl::Status Context::RunLaunch(const Kernel& kernel, const Launch& launch) {
+  // An empty launch reads nothing else, since its other sizes may well divide by zero.
+  if (shapes_[launch.work] == 0) return absl::OkStatus();
+  for (const ExprId size : {launch.work, launch.scratch_bytes}) {
+    if (!shapes_.IsSize(size)) return shapes_.NotASize(size, kernel.subject);
+  }
+  PLIANT_RETURN_IF_ERROR(ReadScalars(launch.scalars, kernel.subject));
+  const ral::Launch arguments = {
+      .buffers = buffers_,
+      .scalars = scalars_,
+      .work = *shapes_[launch.work],
+      .item_cost = shapes_[launch.item_cost].value_or(std::numeric_limits<int64_t>::max()),
+      .scratch_bytes = *shapes_[launch.scratch_bytes],
+      .tag = &kernel};
+  if (launch.library) return stream_->CallLibrary(*launch.library, arguments);
+  return stream_->LaunchKernel(executable_.module->function(launch.function), arguments);
+}
+
+absl::Status Context::RunStep(const Allocate& step) {
+  if (!shapes_.IsSize(step.bytes)) return shapes_.NotASize(step.bytes, "a tensor");
+  return memory_.Allocate(step.buffer, *shapes_[step.bytes]);
+}
+
+absl::Status Context::RunStep(const Release& step) {
+  memory_.Release(step.buffer);
+  return absl::OkStatus();
+}
+
+absl::Status Context::RunStep(const Copy& step) {
+  if (!shapes_.IsSize(step.bytes)) return shapes_.NotASize(step.bytes, "a tensor");
+  const int64_t bytes = *shapes_[step.bytes];
+  PLIANT_RETURN_IF_ERROR(memory_.RequireBytes(step.from, bytes, shapes_));
+  PLIANT_RETURN_IF_ERROR(memory_.RequireBytes(step.to, bytes, shapes_));
+  return stream_->Copy(ral::CopyKind::kDeviceToDevice, memory_.address(step.to),
+                       memory_.address(step.from), bytes);
+}
+
+absl::Status Context::RunStep(const Append& step) {
+  if (!shapes_.IsSize(step.bytes)) return shapes_.NotASize(step.bytes, "a tensor");
+  PLIANT_RETURN_IF_ERROR(memory_.RequireBytes(step.from, *shapes_[step.bytes], shapes_));
+  return memory_.Append(step.from, step.to, *shapes_[step.bytes]);
+}
+
+absl::Status Context::RunStep(const Move& step) {
+  memory_.Move(step.from, step.to);
+  return absl::OkStatus();
+}
+
+absl::Status Context::RunStep(const Bind& step) {
+  const auto bytes = static_cast<int64_t>(step.symbols.size() * sizeof(int64_t));
+  PLIANT_RETURN_IF_ERROR(memory_.RequireBytes(step.buffer, bytes, shapes_));
+  scalars_.resize(step.symbols.size());
+  PLIANT_RETURN_IF_ERROR(stream_->Copy(ral::CopyKind::kDeviceToHost, scalars_.data(),
+                                       memory_.address(step.buffer), bytes));
+  PLIANT_RETURN_IF_ERROR(Synchronize());
+  for (size_t i = 0; i < scalars_.size(); ++i) shapes_.Set(step.symbols[i], scalars_[i]);
+  return absl::OkStatus();
+}
+
+absl::Status Context::RunStep(const Assign& step) {
+  PLIANT_RETURN_IF_ERROR(ReadScalars(step.values, "a branch or loop"));
+  for (size_t i = 0; i < scalars_.size(); ++i) shapes_.Set(step.symbols[i], scalars_[i]);
+  return absl::OkStatus();
+}
+
+absl::Status Context::RunStep(const Branch& step) {
+  if (!shapes_[step.condition]) return shapes_.NotASize(step.condition, "a branch's condition");
+  return RunSteps(shapes_.Holds(step.condition) ? step.then_steps : step.else_steps);
+}
+
+absl::Status Context::RunStep(const Loop& step) {
+  if (!shapes_[step.condition]) return shapes_.NotASize(step.condition, "a loop's condition");
+  while (shapes_.Holds(step.condition)) {
+    PLIANT_RETURN_IF_ERROR(RunSteps(step.steps));
+    // A long loop should not outlast a fault.
+    PLIANT_RETURN_IF_ERROR(Synchronize());
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace pliant::runtime

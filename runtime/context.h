@@ -1,0 +1,65 @@
+// Executes a plan's steps.
+#ifndef PLIANT_RUNTIME_CONTEXT_H_
+#define PLIANT_RUNTIME_CONTEXT_H_
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/types/span.h"
+#include "ral/device.h"
+#include "runtime/call_memory.h"
+#include "runtime/executable.h"
+#include "runtime/model.h"
+#include "runtime/shape_state.h"
+
+namespace pliant::runtime {
+
+// All the mutable state of a call. It serves one call at a time, and keeps its memory for the next.
+class Context {
+ public:
+  Context(const Executable& executable, std::unique_ptr<ral::Stream> stream);
+
+  // As Model's Run and RunByPosition.
+  absl::Status Run(absl::Span<const NamedInput> inputs, std::vector<Tensor>& outputs,
+                   const RunOptions& options);
+  absl::Status Run(absl::Span<const TensorView> inputs, std::vector<Tensor>& outputs,
+                   const RunOptions& options);
+
+ private:
+  absl::Status RunSteps(const std::vector<Step>& steps);
+  absl::Status RunStep(const Evaluate& step);
+  absl::Status RunStep(const Kernel& kernel);
+  absl::Status RunStep(const Allocate& step);
+  absl::Status RunStep(const Release& step);
+  absl::Status RunStep(const Copy& step);
+  absl::Status RunStep(const Append& step);
+  absl::Status RunStep(const Move& step);
+  absl::Status RunStep(const Bind& step);
+  absl::Status RunStep(const Assign& step);
+  absl::Status RunStep(const Branch& step);
+  absl::Status RunStep(const Loop& step);
+
+  absl::Status RunVersion(const Kernel& kernel, const Version& version);
+  absl::Status RunLaunch(const Kernel& kernel, const Launch& launch);
+  // Sets `scalars_`. Fails if a value is undefined.
+  absl::Status ReadScalars(const std::vector<ExprId>& ids, absl::string_view subject);
+  // Waits for the stream, and turns a kernel's fault into an error.
+  absl::Status Synchronize();
+
+  const Executable& executable_;
+  std::unique_ptr<ral::Stream> stream_;
+  ShapeState shapes_;
+  CallMemory memory_;
+  const RunOptions* options_ = nullptr;  // Of the call in progress
+
+  // Kept only so that a call need not allocate them.
+  std::vector<TensorView> ordered_inputs_;
+  std::vector<void*> buffers_;
+  std::vector<int64_t> scalars_;
+};
+
+}  // namespace pliant::runtime
+
+#endif  // PLIANT_RUNTIME_CONTEXT_H_

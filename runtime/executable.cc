@@ -1,0 +1,53 @@
+#include "runtime/executable.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "proto/file.h"
+#include "ral/cpu/cpu_device.h"
+#include "ral/cpu/host.h"
+#include "runtime/plan_loader.h"
+#include "shape_analysis/status.h"
+
+namespace pliant::runtime {
+namespace {
+
+ral::cpu::Guard ToGuard(GuardPages pages) {
+  if (pages == GuardPages::kOff) return ral::cpu::Guard::kNone;
+  return pages == GuardPages::kAfter ? ral::cpu::Guard::kAfter : ral::cpu::Guard::kBefore;
+}
+
+absl::StatusOr<std::unique_ptr<ral::Module>> LoadCode(ral::Device& device,
+                                                      const proto::Code& code) {
+  const std::vector<std::string> features(code.features().begin(), code.features().end());
+  const std::vector<std::string> functions(code.functions().begin(), code.functions().end());
+  return device.Load({code.architecture(), features, code.object(), functions});
+}
+
+}  // namespace
+
+absl::StatusOr<Executable> LoadExecutable(proto::VerifiedFile file, const LoadOptions& options) {
+  if (options.threads < 0) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "cannot use ", options.threads, " threads; ask for 1 or more, or 0 for the default"));
+  }
+  Executable executable;
+  PLIANT_ASSIGN_OR_RETURN(const int code, ChooseCode(file.program()));
+  PLIANT_ASSIGN_OR_RETURN(executable.plan, LoadPlan(file, code));
+  executable.code_level = file.program().code(code).level();
+  executable.threads = ral::cpu::ThreadCount(options.threads);
+  executable.guarded = options.guard_pages != GuardPages::kOff;
+
+  executable.device = ral::cpu::CreateDevice({executable.threads, ToGuard(options.guard_pages)});
+  ral::Device& device = *executable.device;
+  PLIANT_ASSIGN_OR_RETURN(executable.module, LoadCode(device, file.program().code(code)));
+  PLIANT_ASSIGN_OR_RETURN(executable.empty, device.Allocate(0));
+  for (const Weight& weight : executable.plan.weights) {
+    PLIANT_ASSIGN_OR_RETURN(executable.weights.emplace_back(),
+                            device.Import(file.weights().data() + weight.offset, weight.bytes));
+  }
+  executable.image = std::move(file).TakeImage();
+  return executable;
+}
+
+}  // namespace pliant::runtime

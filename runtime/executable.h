@@ -1,0 +1,39 @@
+// A plan with its code and weights on a device: all that concurrent calls share.
+#ifndef PLIANT_RUNTIME_EXECUTABLE_H_
+#define PLIANT_RUNTIME_EXECUTABLE_H_
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "proto/file_image.h"
+#include "ral/device.h"
+#include "runtime/model.h"
+#include "runtime/plan.h"
+
+namespace pliant::proto {
+class VerifiedFile;
+}  // namespace pliant::proto
+
+namespace pliant::runtime {
+
+struct Executable {
+  Plan plan;
+  std::string code_level;
+  int threads = 1;
+  bool guarded = false;  // Whether every buffer needs an allocation of its own
+
+  proto::FileImage image;
+  std::unique_ptr<ral::Device> device;
+  std::unique_ptr<ral::Module> module;
+  std::vector<std::unique_ptr<ral::Buffer>> weights;  // Parallel to the plan's
+  std::unique_ptr<ral::Buffer> empty;                 // Gives buffers of no bytes an address.
+};
+
+// Validates the plan, and then links the first code that this machine can run.
+absl::StatusOr<Executable> LoadExecutable(proto::VerifiedFile file, const LoadOptions& options);
+
+}  // namespace pliant::runtime
+
+#endif  // PLIANT_RUNTIME_EXECUTABLE_H_

@@ -1,0 +1,148 @@
+#include "runtime/input_binding.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "shape_analysis/status.h"
+
+namespace pliant::runtime {
+namespace {
+
+// Such as "[batch, 3]".
+std::string DeclaredDims(const TensorSpec& spec) {
+  const auto append = [](std::string* out, const DimSpec& dim) { *out += dim.text; };
+  return absl::StrCat("[", absl::StrJoin(spec.dims, ", ", append), "]");
+}
+
+std::string ListInputs(const Signature& signature) {
+  if (signature.inputs.empty()) return "this model has no inputs";
+  const auto append = [](std::string* out, const TensorSpec& spec) {
+    absl::StrAppend(out, "'", spec.name, "'", spec.has_default ? " (optional)" : "");
+  };
+  return absl::StrCat("this model's inputs are ", absl::StrJoin(signature.inputs, ", ", append));
+}
+
+absl::Status BadInput(const TensorSpec& spec, absl::string_view problem) {
+  return absl::InvalidArgumentError(absl::StrCat("input '", spec.name, "' ", problem));
+}
+
+absl::Status WrongType(const TensorSpec& spec, DType given) {
+  return BadInput(spec, absl::StrCat("has type ", DTypeName(given), ", but this model needs ",
+                                     DTypeName(spec.dtype), "; convert it"));
+}
+
+absl::Status MissingInputs(const Signature& signature, absl::Span<const TensorView> inputs) {
+  std::vector<std::string> missing;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const TensorSpec& spec = signature.inputs[i];
+    if (!IsOmitted(inputs[i]) || spec.has_default) continue;
+    missing.push_back(
+        absl::StrCat("'", spec.name, "' (", DTypeName(spec.dtype), " ", DeclaredDims(spec), ")"));
+  }
+  const bool one = missing.size() == 1;
+  return absl::InvalidArgumentError(absl::StrCat(one ? "missing input " : "missing inputs ",
+                                                 absl::StrJoin(missing, ", "), "; pass ",
+                                                 one ? "it" : "them", " by name"));
+}
+
+absl::Status CheckTensor(const TensorSpec& spec, const TensorView& view) {
+  if (view.dtype != spec.dtype) return WrongType(spec, view.dtype);
+  if (view.dims.size() != spec.dims.size()) {
+    return BadInput(spec, absl::StrCat("has rank ", view.dims.size(), " (shape ",
+                                       DimsToString(view.dims), "), but this model needs rank ",
+                                       spec.dims.size(), " (shape ", DeclaredDims(spec), ")"));
+  }
+  const std::optional<int64_t> bytes = TensorBytes(view.dtype, view.dims);
+  if (!bytes) {
+    return BadInput(spec, absl::StrCat("has shape ", DimsToString(view.dims),
+                                       ", whose size is negative or overflows 64 bits"));
+  }
+  if (view.bytes != static_cast<size_t>(*bytes)) {
+    return BadInput(spec, absl::StrCat("has ", view.bytes, " bytes, but ", DTypeName(view.dtype),
+                                       " ", DimsToString(view.dims), " takes ", *bytes));
+  }
+  if (view.bytes == 0) return absl::OkStatus();
+  if (view.data == nullptr) return BadInput(spec, "has a null pointer for its data");
+  const size_t alignment = ElementBytes(view.dtype);
+  if ((reinterpret_cast<uintptr_t>(view.data) & (alignment - 1)) != 0) {
+    return BadInput(spec, absl::StrCat("is misaligned; copy its data to an address that is a "
+                                       "multiple of ",
+                                       alignment));
+  }
+  return absl::OkStatus();
+}
+
+// Dim `axis` of input number `index` is not the `expected` constant or earlier value of its symbol.
+absl::Status DimMismatch(const Plan& plan, size_t index, absl::Span<const int64_t> dims,
+                         size_t axis, int64_t expected) {
+  const TensorSpec& spec = plan.signature.inputs[index];
+  const DimSpec& dim = spec.dims[axis];
+  if (dim.size) {
+    return BadInput(spec, absl::StrCat("has shape ", DimsToString(dims), ", but this model needs ",
+                                       DeclaredDims(spec), ": dim ", axis, " must be ", expected,
+                                       ", not ", dims[axis]));
+  }
+  const ExprId symbol = plan.inputs[index].dims[axis];
+  size_t first = 0;
+  while (std::ranges::count(plan.inputs[first].dims, symbol) == 0) ++first;
+  const std::vector<ExprId>& first_dims = plan.inputs[first].dims;
+  return BadInput(
+      spec, absl::StrCat("has ", dim.text, " = ", dims[axis], " (dim ", axis, "), but input '",
+                         plan.signature.inputs[first].name, "' has ", dim.text, " = ", expected,
+                         " (dim ", std::ranges::find(first_dims, symbol) - first_dims.begin(),
+                         "); dims with the same name must be equal. If the model's dim names are "
+                         "wrong, compile it with --ignore-dim-names"));
+}
+
+}  // namespace
+
+absl::Status OrderInputs(const Signature& signature, absl::Span<const NamedInput> named,
+                         std::vector<TensorView>& ordered) {
+  const std::vector<TensorSpec>& specs = signature.inputs;
+  ordered.assign(specs.size(), TensorView());
+  // Each search starts after the last hit, so inputs in the signature's order take one step each.
+  size_t next = 0;
+  for (const NamedInput& input : named) {
+    size_t tried = 0;
+    while (tried < specs.size() && specs[(next + tried) % specs.size()].name != input.name) ++tried;
+    if (tried == specs.size()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("unknown input '", input.name, "'; ", ListInputs(signature)));
+    }
+    const size_t index = (next + tried) % specs.size();
+    if (!IsOmitted(ordered[index])) return BadInput(specs[index], "is given twice; pass it once");
+    if (IsOmitted(input.tensor)) return WrongType(specs[index], input.tensor.dtype);
+    ordered[index] = input.tensor;
+    next = index + 1;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status BindInputs(const Plan& plan, absl::Span<const TensorView> inputs, ShapeState& shapes) {
+  if (inputs.size() != plan.inputs.size()) {
+    return absl::InvalidArgumentError(absl::StrCat("the call has ", inputs.size(),
+                                                   " inputs, but needs ", plan.inputs.size(), "; ",
+                                                   ListInputs(plan.signature)));
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Input& input = plan.inputs[i];
+    absl::Span<const int64_t> dims = input.default_dims;
+    if (!IsOmitted(inputs[i])) {
+      PLIANT_RETURN_IF_ERROR(CheckTensor(plan.signature.inputs[i], inputs[i]));
+      dims = inputs[i].dims;
+    } else if (!input.default_weight) {
+      return MissingInputs(plan.signature, inputs);
+    }
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      const Value known = shapes[input.dims[axis]];
+      if (known && *known != dims[axis]) return DimMismatch(plan, i, dims, axis, *known);
+      shapes.Set(input.dims[axis], dims[axis]);
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace pliant::runtime

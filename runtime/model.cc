@@ -1,0 +1,82 @@
+#include "runtime/model.h"
+
+#include <mutex>
+#include <utility>
+
+#include "proto/file.h"
+#include "runtime/context.h"
+#include "runtime/executable.h"
+#include "shape_analysis/status.h"
+
+namespace pliant {
+
+struct Model::State {
+  static absl::StatusOr<std::unique_ptr<Model>> Create(absl::StatusOr<proto::VerifiedFile> file,
+                                                       const LoadOptions& options) {
+    if (!file.ok()) return file.status();
+    PLIANT_ASSIGN_OR_RETURN(runtime::Executable executable,
+                            runtime::LoadExecutable(*std::move(file), options));
+    return std::unique_ptr<Model>(new Model(std::make_unique<State>(std::move(executable))));
+  }
+
+  explicit State(runtime::Executable loaded) : executable(std::move(loaded)) {}
+
+  template <typename Inputs>
+  absl::Status Run(Inputs inputs, std::vector<Tensor>& outputs, const RunOptions& options) {
+    std::unique_ptr<runtime::Context> context = TakeIdleContext();
+    if (context == nullptr) {
+      PLIANT_ASSIGN_OR_RETURN(auto stream, executable.device->CreateStream());
+      context = std::make_unique<runtime::Context>(executable, std::move(stream));
+    }
+    absl::Status status = context->Run(inputs, outputs, options);
+    const std::scoped_lock lock(mutex);
+    idle.push_back(std::move(context));
+    return status;
+  }
+
+  // The one used last, whose arena is the likeliest to be in the cache. Null if all are busy.
+  std::unique_ptr<runtime::Context> TakeIdleContext() {
+    const std::scoped_lock lock(mutex);
+    if (idle.empty()) return nullptr;
+    std::unique_ptr<runtime::Context> context = std::move(idle.back());
+    idle.pop_back();
+    return context;
+  }
+
+  const runtime::Executable executable;
+  std::mutex mutex;
+  std::vector<std::unique_ptr<runtime::Context>> idle;
+};
+
+absl::StatusOr<std::unique_ptr<Model>> Model::Load(const std::string& path,
+                                                   const LoadOptions& options) {
+  return State::Create(proto::VerifiedFile::Open(path, {options.copy_file, options.verify_weights}),
+                       options);
+}
+
+absl::StatusOr<std::unique_ptr<Model>> Model::LoadFromBytes(absl::string_view bytes,
+                                                            const LoadOptions& options) {
+  return State::Create(
+      proto::VerifiedFile::FromBytes(bytes, {.verify_weights = options.verify_weights}), options);
+}
+
+Model::Model(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Model::~Model() = default;
+
+const Signature& Model::signature() const { return state_->executable.plan.signature; }
+int Model::threads() const { return state_->executable.threads; }
+const std::string& Model::code_level() const { return state_->executable.code_level; }
+
+absl::StatusOr<std::vector<Tensor>> Model::Run(absl::Span<const NamedInput> inputs,
+                                               const RunOptions& options) const {
+  std::vector<Tensor> outputs;
+  PLIANT_RETURN_IF_ERROR(state_->Run(inputs, outputs, options));
+  return outputs;
+}
+
+absl::Status Model::RunByPosition(absl::Span<const TensorView> inputs, std::vector<Tensor>& outputs,
+                                  const RunOptions& options) const {
+  return state_->Run(inputs, outputs, options);
+}
+
+}  // namespace pliant

@@ -1,0 +1,171 @@
+// A validated program as plain structs. proto/model.proto says what each field means.
+//
+// Every id in a Plan is in range and of the kind that its use needs. Text is read only for errors
+// and profiles.
+#ifndef PLIANT_RUNTIME_PLAN_H_
+#define PLIANT_RUNTIME_PLAN_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ral/device.h"
+#include "runtime/expr_table.h"
+#include "runtime/model.h"
+
+namespace pliant::runtime {
+
+using BufferId = uint32_t;
+
+struct Weight {
+  uint64_t offset = 0;
+  uint64_t bytes = 0;
+};
+
+// With the numbers of model.proto.
+enum class BufferKind : uint8_t { kInput, kOutput, kWeight, kArena, kPool };
+
+struct PlannedBuffer {
+  BufferKind kind = BufferKind::kPool;
+  uint32_t index = 0;  // Among the plan's inputs, outputs or weights
+  ExprId offset = 0;
+  ExprId bytes = 0;
+};
+
+struct Input {
+  std::vector<ExprId> dims;  // Constants and symbols
+  BufferId buffer = 0;
+  std::optional<uint32_t> default_weight;
+  std::vector<int64_t> default_dims;
+};
+
+struct Output {
+  std::vector<ExprId> dims;
+  BufferId buffer = 0;
+};
+
+// A sentence with placeholders, and what it is about.
+struct Message {
+  std::string origin;
+  std::string text;
+};
+
+struct DimBounds {
+  ExprId symbol = 0;
+  int64_t min = 0;
+  int64_t max = 0;
+};
+
+struct Check {
+  ExprId condition = 0;
+  Message message;
+  std::vector<ExprId> values;
+  std::optional<DimBounds> bounds;
+};
+
+struct Launch {
+  uint32_t function = 0;  // Unless `library` is set
+  std::optional<ral::LibraryFunction> library;
+  std::vector<ExprId> scalars;
+  ExprId work = 0;
+  ExprId item_cost = 0;
+  ExprId scratch_bytes = 0;
+};
+
+struct Version {
+  std::string name;
+  ExprId guard = 0;
+  ExprId preference = 0;
+  ExprId workspace_bytes = 0;
+  std::vector<Launch> launches;
+};
+
+struct Step;
+
+struct Evaluate {
+  ExprId begin = 0;
+  ExprId end = 0;
+  std::vector<Check> checks;
+};
+
+struct Kernel {
+  std::string name;
+  std::string kind;
+  std::string subject;            // How an error names it
+  std::vector<BufferId> buffers;  // Inputs, then outputs
+  std::vector<Version> versions;  // Of the plan's code only. The last is unguarded.
+  std::vector<Message> faults;
+  ExprId flops = 0;
+  ExprId bytes = 0;
+};
+
+struct Allocate {
+  BufferId buffer = 0;
+  ExprId bytes = 0;
+};
+
+struct Release {
+  BufferId buffer = 0;
+};
+
+struct Copy {
+  BufferId from = 0;
+  BufferId to = 0;
+  ExprId bytes = 0;
+};
+
+struct Append {
+  BufferId from = 0;
+  BufferId to = 0;
+  ExprId bytes = 0;
+};
+
+struct Move {
+  BufferId from = 0;
+  BufferId to = 0;
+};
+
+struct Bind {
+  BufferId buffer = 0;
+  std::vector<ExprId> symbols;
+};
+
+struct Assign {
+  std::vector<ExprId> symbols;
+  std::vector<ExprId> values;
+};
+
+struct Branch {
+  ExprId condition = 0;
+  std::vector<Step> then_steps;
+  std::vector<Step> else_steps;
+};
+
+struct Loop {
+  ExprId condition = 0;
+  std::vector<Step> steps;
+};
+
+struct Step {
+  std::variant<Evaluate, Kernel, Allocate, Release, Copy, Append, Move, Bind, Assign, Branch, Loop>
+      action;
+};
+
+struct Plan {
+  Signature signature;
+  std::vector<Input> inputs;    // Parallel to the signature's
+  std::vector<Output> outputs;  // Likewise
+  std::vector<ExprEntry> exprs;
+  std::vector<Value> constants;  // The values that a call starts with
+  std::vector<Weight> weights;
+  std::vector<PlannedBuffer> buffers;
+  ExprId arena_bytes = 0;
+  Evaluate prologue;        // The first step
+  std::vector<Step> steps;  // The others
+};
+
+}  // namespace pliant::runtime
+
+#endif  // PLIANT_RUNTIME_PLAN_H_

@@ -1,0 +1,367 @@
+#include "runtime/plan_loader.h"
+
+#include <algorithm>
+#include <initializer_list>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "ral/cpu/host.h"
+#include "ral/kernel_abi.h"
+#include "runtime/call_errors.h"
+
+namespace pliant::runtime {
+namespace {
+
+using Ids = google::protobuf::RepeatedField<uint32_t>;
+using Steps = google::protobuf::RepeatedPtrField<proto::Step>;
+using Kinds = std::initializer_list<BufferKind>;
+
+static_assert(static_cast<int>(ExprOp::kUndefined) == proto::Expr::Op_MAX);
+static_assert(static_cast<int>(BufferKind::kPool) == proto::Buffer::Kind_MAX);
+
+// Conversion goes on after a flaw, and only the first is reported. So a method that uses an id to
+// look something up must first see that it is valid.
+class PlanLoader {
+ public:
+  PlanLoader(const proto::VerifiedFile& file, int code)
+      : program_(file.program()), weight_bytes_(file.weights().size()), code_(code) {}
+
+  absl::StatusOr<Plan> Load() && {
+    Require(code_ < program_.code_size(), "it has no code");
+    for (const proto::Expr& expr : program_.exprs()) LoadExpr(expr);
+    for (const proto::Weight& weight : program_.weights()) LoadWeight(weight);
+    for (const proto::Buffer& buffer : program_.buffers()) LoadBuffer(buffer);
+    for (const proto::Input& input : program_.inputs()) LoadInput(input);
+    for (const proto::Output& output : program_.outputs()) LoadOutput(output);
+    Require(std::ranges::find(unclaimed_, true) == unclaimed_.end(),
+            "an input or output buffer belongs to no input or output");
+    plan_.arena_bytes = Expr(program_.arena_bytes());
+    plan_.steps = LoadSteps(program_.steps(), 0);
+    Require(!program_.steps().empty() && program_.steps(0).has_evaluate(),
+            "its first step does not evaluate shapes");
+    if (!flaw_.empty()) return MalformedPlan(flaw_);
+    plan_.prologue = std::get<Evaluate>(std::move(plan_.steps.front().action));
+    plan_.steps.erase(plan_.steps.begin());
+    return std::move(plan_);
+  }
+
+ private:
+  bool Require(bool holds, absl::string_view flaw) {
+    if (!holds && flaw_.empty()) flaw_ = std::string(flaw);
+    return holds;
+  }
+
+  bool InRange(uint32_t index, size_t count, absl::string_view what) {
+    return index < count ||
+           Require(false, absl::StrCat("it uses ", what, " ", index, " where there are ", count));
+  }
+
+  bool HasOp(ExprId id, ExprOp op) const {
+    return id < plan_.exprs.size() && plan_.exprs[id].op == op;
+  }
+
+  ExprId Expr(uint32_t id) {
+    InRange(id, plan_.exprs.size(), "expression");
+    return id;
+  }
+
+  std::vector<ExprId> Exprs(const Ids& ids) {
+    for (const uint32_t id : ids) Expr(id);
+    return {ids.begin(), ids.end()};
+  }
+
+  ExprId Symbol(uint32_t id) {
+    Require(HasOp(Expr(id), ExprOp::kSymbol), "an expression is used as a symbol, and is not one");
+    return id;
+  }
+
+  std::vector<ExprId> Symbols(const Ids& ids) {
+    for (const uint32_t id : ids) Symbol(id);
+    return {ids.begin(), ids.end()};
+  }
+
+  BufferId Readable(uint32_t id) {
+    InRange(id, plan_.buffers.size(), "buffer");
+    return id;
+  }
+
+  BufferId BufferOf(Kinds kinds, uint32_t id, absl::string_view use) {
+    if (InRange(id, plan_.buffers.size(), "buffer") &&
+        std::ranges::count(kinds, plan_.buffers[id].kind) == 0) {
+      Require(false, absl::StrCat("buffer ", id, " is of a kind that cannot be ", use));
+    }
+    return id;
+  }
+
+  BufferId Writable(uint32_t id) {
+    return BufferOf({BufferKind::kOutput, BufferKind::kArena, BufferKind::kPool}, id, "written");
+  }
+
+  BufferId Pooled(uint32_t id, absl::string_view use) {
+    return BufferOf({BufferKind::kPool}, id, use);
+  }
+
+  // Gives a buffer to input or output number `index`.
+  BufferId Claim(BufferKind kind, uint32_t id, size_t index) {
+    BufferOf({kind}, id, kind == BufferKind::kInput ? "an input" : "an output");
+    if (id < unclaimed_.size() && Require(unclaimed_[id], "two inputs or outputs share a buffer")) {
+      unclaimed_[id] = false;
+      plan_.buffers[id].index = index;
+    }
+    return id;
+  }
+
+  DType Type(proto::DType dtype) {
+    const std::optional<DType> known = DTypeFromOnnx(dtype);
+    Require(known.has_value(), "a tensor has an unknown element type");
+    return known.value_or(DType::kUnspecified);
+  }
+
+  DimSpec Dim(ExprId id, absl::string_view text) {
+    if (HasOp(id, ExprOp::kConstant)) {
+      return {plan_.constants[id], absl::StrCat(*plan_.constants[id])};
+    }
+    if (text.empty()) text = HasOp(id, ExprOp::kSymbol) ? program_.exprs(id).name().c_str() : "?";
+    return {std::nullopt, std::string(text)};
+  }
+
+  void LoadExpr(const proto::Expr& expr) {
+    ExprEntry entry;
+    if (Require(proto::Expr::Op_IsValid(expr.op()), "an expression has an unknown operator")) {
+      entry.op = static_cast<ExprOp>(expr.op());
+    }
+    if (Require(expr.operands_size() == OperandCount(entry.op),
+                "an expression has the wrong number of operands")) {
+      std::ranges::copy(expr.operands(), entry.operands.begin());
+    }
+    for (const uint32_t operand : expr.operands()) {
+      Require(operand < plan_.exprs.size(), "an expression comes before one of its operands");
+    }
+    plan_.exprs.push_back(entry);
+    plan_.constants.push_back(entry.op == ExprOp::kConstant ? Value(expr.constant()) : Value());
+  }
+
+  void LoadWeight(const proto::Weight& weight) {
+    Require(weight.offset() <= weight_bytes_ && weight.bytes() <= weight_bytes_ - weight.offset(),
+            "a weight lies outside the file");
+    Require(weight.offset() % PLIANT_BUFFER_ALIGNMENT == 0 || weight.bytes() == 0,
+            "a weight is not aligned");
+    Require(proto::Weight::Layout_IsValid(weight.layout()), "a weight has an unknown layout");
+    plan_.weights.push_back({weight.offset(), weight.bytes()});
+  }
+
+  void LoadBuffer(const proto::Buffer& buffer) {
+    Require(proto::Buffer::Kind_IsValid(buffer.kind()), "a buffer is of an unknown kind");
+    PlannedBuffer planned = {static_cast<BufferKind>(buffer.kind())};
+    if (planned.kind == BufferKind::kWeight) {
+      InRange(buffer.weight(), plan_.weights.size(), "weight");
+      planned.index = buffer.weight();
+    } else if (planned.kind == BufferKind::kArena) {
+      planned.offset = Expr(buffer.offset());
+      planned.bytes = Expr(buffer.bytes());
+    }
+    plan_.buffers.push_back(planned);
+    unclaimed_.push_back(planned.kind == BufferKind::kInput || planned.kind == BufferKind::kOutput);
+  }
+
+  void LoadInput(const proto::Input& source) {
+    Require(input_names_.insert(source.name()).second, "two inputs have the same name");
+    TensorSpec spec = {source.name(), Type(source.dtype()), {}, source.has_default_weight()};
+    Input input = {Exprs(source.dims()),
+                   Claim(BufferKind::kInput, source.buffer(), plan_.inputs.size())};
+    for (const ExprId dim : input.dims) {
+      Require(HasOp(dim, ExprOp::kSymbol) ||
+                  (HasOp(dim, ExprOp::kConstant) && *plan_.constants[dim] >= 0),
+              "an input dim is neither a size nor a symbol");
+      spec.dims.push_back(Dim(dim, ""));
+    }
+    if (spec.has_default && InRange(source.default_weight(), plan_.weights.size(), "weight")) {
+      const proto::Weight& weight = program_.weights(source.default_weight());
+      input.default_weight = source.default_weight();
+      input.default_dims.assign(weight.dims().begin(), weight.dims().end());
+      Require(
+          weight.layout() == proto::Weight::ROW_MAJOR && weight.dtype() == source.dtype() &&
+              input.default_dims.size() == input.dims.size() &&
+              TensorBytes(spec.dtype, input.default_dims) == static_cast<int64_t>(weight.bytes()),
+          "an input's default does not fit it");
+    }
+    plan_.signature.inputs.push_back(std::move(spec));
+    plan_.inputs.push_back(std::move(input));
+  }
+
+  void LoadOutput(const proto::Output& source) {
+    TensorSpec spec = {source.name(), Type(source.dtype())};
+    for (int axis = 0; axis < source.dims_size(); ++axis) {
+      spec.dims.push_back(
+          Dim(source.dims(axis), axis < source.dim_texts_size() ? source.dim_texts(axis) : ""));
+    }
+    plan_.signature.outputs.push_back(std::move(spec));
+    plan_.outputs.push_back(
+        {Exprs(source.dims()), Claim(BufferKind::kOutput, source.buffer(), plan_.outputs.size())});
+  }
+
+  Evaluate LoadEvaluate(const proto::Evaluate& source) {
+    Require(source.begin() <= source.end() && source.end() <= plan_.exprs.size(),
+            "a step evaluates a range outside the expression table");
+    Evaluate step = {source.begin(), source.end()};
+    for (const proto::Check& check : source.checks()) {
+      step.checks.push_back(
+          {Expr(check.condition()), {check.origin(), check.message()}, Exprs(check.values())});
+      if (!check.has_bounds()) continue;
+      step.checks.back().bounds = {Expr(check.bounds().symbol()), check.bounds().min(),
+                                   check.bounds().max()};
+    }
+    return step;
+  }
+
+  Launch LoadLaunch(const proto::Launch& source, const proto::Code& code, size_t buffers) {
+    Launch launch = {.function = source.function(),
+                     .scalars = Exprs(source.scalars()),
+                     .work = Expr(source.work()),
+                     .item_cost = Expr(source.item_cost()),
+                     .scratch_bytes = Expr(source.scratch_bytes())};
+    if (source.has_function()) {
+      InRange(source.function(), code.functions_size(), "function");
+      return launch;
+    }
+    const bool sorts = source.library() == proto::ARG_SORT;
+    Require(sorts || source.library() == proto::TRUE_POSITIONS, "a launch calls nothing known");
+    Require(buffers >= 2 && source.scalars_size() == (sorts ? 4 : 2),
+            "a library function has the wrong number of arguments");
+    launch.library = sorts ? ral::LibraryFunction::kArgSort : ral::LibraryFunction::kTruePositions;
+    return launch;
+  }
+
+  void LoadVersions(const proto::Kernel& source, Kernel& kernel) {
+    std::vector<bool> ends_unguarded(program_.code_size());
+    for (const proto::Version& version : source.versions()) {
+      if (!InRange(version.code(), program_.code_size(), "code")) continue;
+      Version loaded = {version.name(), Expr(version.guard()), Expr(version.preference()),
+                        Expr(version.workspace_bytes())};
+      for (const proto::Launch& launch : version.launches()) {
+        loaded.launches.push_back(
+            LoadLaunch(launch, program_.code(version.code()), kernel.buffers.size()));
+      }
+      ends_unguarded[version.code()] =
+          HasOp(loaded.guard, ExprOp::kConstant) && plan_.constants[loaded.guard] != 0;
+      if (version.code() == code_) kernel.versions.push_back(std::move(loaded));
+    }
+    if (std::ranges::find(ends_unguarded, false) != ends_unguarded.end()) {
+      Require(false, absl::StrCat(kernel.subject, " does not end with an unguarded version"));
+    }
+  }
+
+  Kernel LoadKernel(const proto::Kernel& source) {
+    Kernel kernel = {.name = source.name(),
+                     .kind = source.kind(),
+                     .subject = absl::StrCat("kernel '", source.name(), "'"),
+                     .flops = Expr(source.flops()),
+                     .bytes = Expr(source.bytes())};
+    if (!source.nodes().empty()) absl::StrAppend(&kernel.subject, " (", source.nodes(0), ")");
+    for (const uint32_t id : source.inputs()) kernel.buffers.push_back(Readable(id));
+    for (const uint32_t id : source.outputs()) kernel.buffers.push_back(Writable(id));
+    for (const proto::Fault& fault : source.faults()) {
+      kernel.faults.push_back({fault.origin(), fault.message()});
+    }
+    LoadVersions(source, kernel);
+    return kernel;
+  }
+
+  Step LoadStep(const proto::Step& step, int depth) {
+    switch (step.action_case()) {
+      case proto::Step::kEvaluate:
+        return {LoadEvaluate(step.evaluate())};
+      case proto::Step::kKernel:
+        return {LoadKernel(step.kernel())};
+      case proto::Step::kAllocate:
+        return {Allocate{BufferOf({BufferKind::kOutput, BufferKind::kPool},
+                                  step.allocate().buffer(), "allocated"),
+                         Expr(step.allocate().bytes())}};
+      case proto::Step::kRelease:
+        return {Release{Pooled(step.release().buffer(), "released")}};
+      case proto::Step::kCopy:
+        return {Copy{Readable(step.copy().from()), Writable(step.copy().to()),
+                     Expr(step.copy().bytes())}};
+      case proto::Step::kAppend:
+        Require(step.append().from() != step.append().to(), "a buffer is appended to itself");
+        return {Append{Readable(step.append().from()), Pooled(step.append().to(), "appended to"),
+                       Expr(step.append().bytes())}};
+      case proto::Step::kMove:
+        return {Move{Pooled(step.move().from(), "moved"), Pooled(step.move().to(), "moved to")}};
+      case proto::Step::kBind:
+        return {Bind{Readable(step.bind().buffer()), Symbols(step.bind().symbols())}};
+      case proto::Step::kAssign:
+        Require(step.assign().symbols_size() == step.assign().values_size(),
+                "an assignment does not have one value for each symbol");
+        return {Assign{Symbols(step.assign().symbols()), Exprs(step.assign().values())}};
+      case proto::Step::kBranch:
+        return {Branch{Expr(step.branch().condition()),
+                       LoadSteps(step.branch().then_steps(), depth + 1),
+                       LoadSteps(step.branch().else_steps(), depth + 1)}};
+      case proto::Step::kLoop:
+        return {Loop{Symbol(step.loop().condition()), LoadSteps(step.loop().steps(), depth + 1)}};
+      case proto::Step::ACTION_NOT_SET:
+        break;
+    }
+    Require(false, "a step is of an unknown kind");
+    return {};
+  }
+
+  std::vector<Step> LoadSteps(const Steps& source, int depth) {
+    std::vector<Step> steps;
+    if (depth > kMaxNesting) {
+      Require(false, absl::StrCat("its branches and loops nest more than ", kMaxNesting, " deep"));
+      return steps;
+    }
+    steps.reserve(source.size());
+    for (const proto::Step& step : source) steps.push_back(LoadStep(step, depth));
+    return steps;
+  }
+
+  const proto::Program& program_;
+  uint64_t weight_bytes_;
+  int code_;
+  Plan plan_;
+  std::vector<bool> unclaimed_;  // For each buffer
+  std::set<absl::string_view> input_names_;
+  std::string flaw_;
+};
+
+absl::Status CheckCanRun(const proto::Code& code) {
+  if (code.target() != "cpu") {
+    return absl::UnimplementedError(
+        absl::StrCat("the code is for target '", code.target(), "', which this Pliant lacks"));
+  }
+  if (code.abi_version() == 0 || code.abi_version() > PLIANT_KERNEL_ABI_VERSION) {
+    return absl::UnimplementedError(
+        absl::StrCat("the code uses kernel ABI version ", code.abi_version(),
+                     ", but this Pliant has version ", PLIANT_KERNEL_ABI_VERSION));
+  }
+  const std::vector<std::string> features(code.features().begin(), code.features().end());
+  return ral::cpu::CheckHostSupports(code.architecture(), features);
+}
+
+}  // namespace
+
+absl::StatusOr<int> ChooseCode(const proto::Program& program) {
+  if (program.code().empty()) return MalformedPlan("it has no code");
+  std::vector<std::string> reasons;
+  for (int i = 0; i < program.code_size(); ++i) {
+    const absl::Status status = CheckCanRun(program.code(i));
+    if (status.ok()) return i;
+    reasons.push_back(absl::StrCat("at level ", program.code(i).level(), ", ", status.message()));
+  }
+  return absl::FailedPreconditionError(
+      absl::StrCat("this machine cannot run the model: ", absl::StrJoin(reasons, "; "),
+                   "; compile the model again on this machine, or with a --cpu level that it has"));
+}
+
+absl::StatusOr<Plan> LoadPlan(const proto::VerifiedFile& file, int code) {
+  return PlanLoader(file, code).Load();
+}
+
+}  // namespace pliant::runtime
