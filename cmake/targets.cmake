@@ -6,6 +6,9 @@ function(pliant_precompiled_header name header)
   file(CONFIGURE OUTPUT ${stub} CONTENT "")
   add_library(pliant_${name}_pch OBJECT ${stub})
   target_precompile_headers(pliant_${name}_pch PRIVATE ${header})
+  if(name MATCHES "_test$")  # It must see the definitions that GoogleTest gives its users.
+    target_link_libraries(pliant_${name}_pch PRIVATE GTest::gmock)
+  endif()
 endfunction()
 
 # Applies the arguments that the functions below share: SOURCES ... [DEPS ...] [PCH NAME].
