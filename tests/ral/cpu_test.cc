@@ -1,0 +1,91 @@
+// What only the CPU back end has: its linker, its guard pages and its view of the host.
+#include <sched.h>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "ral/cpu/host.h"
+#include "ral/cpu/linker.h"
+#include "ral/cpu/memory.h"
+#include "tests/proto/temporary_folder.h"
+#include "tests/ral/test_kernels.h"
+
+namespace pliant::ral::cpu {
+namespace {
+
+using ::testing::HasSubstr;
+
+TEST(LinkerTest, NamesWhatIsWrong) {
+  const auto refusal = [](const std::string& object, const std::string& function) {
+    return Link(object, {function}).status().ToString();
+  };
+  std::string foreign = ReadTestObject();
+  foreign[18] ^= 1;  // e_machine
+  EXPECT_THAT(refusal(foreign, "affine"), HasSubstr("not a relocatable ELF object for"));
+  EXPECT_THAT(refusal("text", "affine"), HasSubstr("not a relocatable ELF object for"));
+  EXPECT_THAT(refusal(ReadTestObject().substr(0, 200), "affine"), HasSubstr("cannot link"));
+  EXPECT_THAT(refusal(ReadTestObject(), "absent"), HasSubstr("absent"));
+  EXPECT_THAT(refusal(ReadTestObject("forbidden_import"), "forbidden"), HasSubstr("getpid"));
+}
+
+TEST(LinkerTest, AcceptsAModelWithoutKernels) { EXPECT_TRUE(Link("", {}).ok()); }
+
+TEST(HostTest, ChecksArchitectureAndFeatures) {
+  const std::string baseline = HostArchitecture() == "x86_64" ? "sse2" : "neon";
+  EXPECT_TRUE(CheckHostSupports(HostArchitecture(), {baseline}).ok());
+  EXPECT_THAT(CheckHostSupports(HostArchitecture(), {"a", baseline, "b"}).ToString(),
+              HasSubstr("lacks: a, b"));
+  EXPECT_THAT(CheckHostSupports("riscv64", {}).ToString(), HasSubstr("riscv64"));
+}
+
+TEST(HostTest, ReadsCgroupQuotas) {
+  struct Case {
+    std::string groups;
+    std::vector<std::pair<std::string, std::string>> files;
+    int limit;  // 0 for none
+  };
+  const Case cases[] = {
+      {"", {}, 0},
+      {"0::/\n", {{"cpu.max", "max 100000\n"}}, 0},
+      {"0::/\n", {{"cpu.max", "150000 100000\n"}}, 2},
+      {"0::/a/b\n", {{"a/cpu.max", "300 100\n"}, {"a/b/cpu.max", "800 100\n"}}, 3},
+      {"1:cpu:/\n", {{"cpu/cpu.cfs_quota_us", "-1\n"}, {"cpu/cpu.cfs_period_us", "100\n"}}, 0},
+      {"2:cpuset:/\n1:cpu,cpuacct:/hidden\n",
+       {{"cpu,cpuacct/cpu.cfs_quota_us", "50\n"}, {"cpu,cpuacct/cpu.cfs_period_us", "100\n"}},
+       1},
+  };
+  for (const Case& test : cases) {
+    const TemporaryFolder root;
+    root.Write("proc/self/cgroup", test.groups);
+    for (const auto& [name, text] : test.files) root.Write("sys/fs/cgroup/" + name, text);
+    EXPECT_EQ(CgroupCpuLimit(root.Path("")).value_or(0), test.limit) << test.groups;
+  }
+}
+
+TEST(HostTest, ThreadCountRespectsAffinity) {
+  cpu_set_t all;
+  ASSERT_EQ(sched_getaffinity(0, sizeof(all), &all), 0);
+  EXPECT_EQ(ThreadCount(1), 1);
+  EXPECT_EQ(ThreadCount(100000), CPU_COUNT(&all));
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+  EXPECT_EQ(ThreadCount(0), 1);
+  ASSERT_EQ(sched_setaffinity(0, sizeof(all), &all), 0);
+}
+
+TEST(MemoryDeathTest, GuardPagesAreFlush) {
+  for (const auto& [guard, outside] : {std::pair(Guard::kAfter, 10), {Guard::kBefore, -1}}) {
+    const std::unique_ptr<Buffer> buffer = AllocateHostMemory(10, guard).value();
+    volatile std::byte* bytes = buffer->address();
+    EXPECT_TRUE(bytes[0] == std::byte{0xFF} && bytes[9] == std::byte{0xFF});
+    EXPECT_DEATH(bytes[outside] = std::byte{0}, "");
+  }
+}
+
+}  // namespace
+}  // namespace pliant::ral::cpu
