@@ -1,0 +1,43 @@
+// The flags that say how to load and call a model.
+#ifndef PLIANT_TOOLS_CALL_FLAGS_H_
+#define PLIANT_TOOLS_CALL_FLAGS_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runtime/model.h"
+#include "tools/flags.h"
+#include "tools/tensor_file.h"
+
+namespace pliant::tools {
+
+inline constexpr Flag kInputFlag = {"--input", "NAME=FILE",
+                                    "Read an input from a .npy file or an ONNX .pb tensor.", true};
+inline constexpr Flag kThreadsFlag = {
+    "--threads", "N", "Threads for each call. The default is one for each CPU that may be used."};
+inline constexpr Flag kForceVersionFlag = {
+    "--force-version", "K",
+    "For tests: in each kernel, run number K mod N of the N versions whose guards hold."};
+inline constexpr Flag kGuardPagesFlag = {
+    "--guard-pages", "SIDE", "For tests: put an inaccessible page after or before each buffer."};
+
+struct CallRequest {
+  LoadOptions load;
+  RunOptions run;
+  std::vector<std::string> inputs;  // NAME=FILE
+};
+
+absl::StatusOr<CallRequest> ReadCallFlags(const Arguments& arguments);
+
+// Reads the file of each NAME=FILE. Either part may contain '=', so the signature's names decide
+// where to split.
+absl::StatusOr<std::vector<NamedTensor>> ReadInputs(absl::Span<const std::string> inputs,
+                                                    const Signature& signature);
+
+// Valid while `tensors` is unchanged.
+std::vector<NamedInput> ViewsOf(absl::Span<const NamedTensor> tensors);
+
+}  // namespace pliant::tools
+
+#endif  // PLIANT_TOOLS_CALL_FLAGS_H_

@@ -1,0 +1,90 @@
+#include "tools/inspection.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "shape_analysis/status.h"
+
+namespace pliant::tools {
+namespace {
+
+using Steps = google::protobuf::RepeatedPtrField<proto::Step>;
+
+// Lists the kernels and the transfers of a plan.
+class StepWalker {
+ public:
+  explicit StepWalker(Inspection& inspection) : inspection_(inspection) {}
+
+  // Returns the number of launches.
+  int64_t Walk(const Steps& steps, const std::string& scope) {
+    int64_t launches = 0;
+    for (const proto::Step& step : steps) launches += Visit(step, scope);
+    return launches;
+  }
+
+ private:
+  int64_t Visit(const proto::Step& step, const std::string& scope) {
+    if (step.has_kernel()) {
+      inspection_.kernels.push_back({&step.kernel(), scope});
+      return 1;
+    }
+    if (step.has_loop()) return Walk(step.loop().steps(), Inside(scope, "loop"));
+    if (step.has_branch()) {
+      const std::string branch = Inside(scope, "branch");
+      const int64_t then_launches = Walk(step.branch().then_steps(), branch + ", then");
+      return std::max(then_launches, Walk(step.branch().else_steps(), branch + ", else"));
+    }
+    auto& transfers = inspection_.transfers;
+    if (step.has_copy()) transfers.emplace_back(step.copy().from(), step.copy().to());
+    if (step.has_append()) transfers.emplace_back(step.append().from(), step.append().to());
+    if (step.has_move()) transfers.emplace_back(step.move().from(), step.move().to());
+    return 0;
+  }
+
+  std::string Inside(const std::string& scope, absl::string_view kind) {
+    return absl::StrCat(scope, scope.empty() ? "" : " > ", kind, " ", ++regions_);
+  }
+
+  Inspection& inspection_;
+  int regions_ = 0;
+};
+
+bool HasDynamicDims(const Signature& signature) {
+  return std::ranges::any_of(signature.inputs, [](const TensorSpec& input) {
+    return std::ranges::any_of(input.dims, [](const DimSpec& dim) { return !dim.size; });
+  });
+}
+
+}  // namespace
+
+absl::StatusOr<Inspection> Inspect(const proto::VerifiedFile& file,
+                                   const std::map<std::string, int64_t>& dims, int threads) {
+  Inspection inspection = {.file = &file, .dims = dims};
+  PLIANT_ASSIGN_OR_RETURN(inspection.signature, ReadSignature(file));
+  inspection.launches = StepWalker(inspection).Walk(file.program().steps(), "");
+  if (dims.empty() && HasDynamicDims(inspection.signature)) return inspection;
+
+  absl::StatusOr<CallPreview> call = PreviewCall(file, dims, threads);
+  if (!call.ok()) {
+    // Nobody asked for this preview, and a model that fails it is all the more worth seeing.
+    if (dims.empty()) return inspection;
+    return call.status();
+  }
+  size_t next = 0;
+  for (InspectedKernel& kernel : inspection.kernels) {
+    if (kernel.scope.empty() && next < call->kernels.size()) {
+      kernel.picked = call->kernels[next++].version;
+    }
+  }
+  inspection.call = *std::move(call);
+  return inspection;
+}
+
+std::string SpecText(const TensorSpec& spec) {
+  const std::string dims = absl::StrJoin(
+      spec.dims, ", ", [](std::string* text, const DimSpec& dim) { *text += dim.text; });
+  return absl::StrCat(DTypeName(spec.dtype), "[", dims, "]");
+}
+
+}  // namespace pliant::tools

@@ -1,0 +1,13 @@
+#include <csignal>
+#include <iostream>
+#include <string>
+#include <vector>
+
+#include "tools/command_line.h"
+
+int main(int argc, char** argv) {
+  // A write past the file size limit then fails, and is cleaned up, like any other.
+  std::signal(SIGXFSZ, SIG_IGN);
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  return pliant::tools::RunCommandLine(words, std::cout, std::cerr);
+}

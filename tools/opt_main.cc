@@ -1,0 +1,24 @@
+// pliant-opt: parses IR, runs passes by name and prints the result.
+
+#include <vector>
+
+#include "compiler/transforms/passes.h"
+#include "fusion/passes.h"
+#include "ir/dialect.h"
+#include "mlir/IR/DialectRegistry.h"
+#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+
+int main(int argc, char** argv) {
+  pliant::fusion::RegisterPasses();
+  pliant::transforms::RegisterPasses();
+  mlir::DialectRegistry registry;
+  registry.insert<pliant::ir::PliantDialect>();
+
+  // All the models of a file share one table of expressions, which is not thread-safe.
+  char single_threaded[] = "--mlir-disable-threading";
+  std::vector<char*> arguments(argv, argv + argc);
+  arguments.insert(arguments.begin() + 1, single_threaded);
+  return mlir::asMainReturnCode(mlir::MlirOptMain(static_cast<int>(arguments.size()),
+                                                  arguments.data(), "Runs Pliant's passes on IR\n",
+                                                  registry));
+}
