@@ -14,6 +14,7 @@ namespace {
 // The origin holds names from the model, so nothing in it is a placeholder.
 std::string Expand(const Message& message, absl::Span<const Value> arguments) {
   std::vector<std::pair<std::string, std::string>> replacements;
+  replacements.reserve(arguments.size());
   for (size_t i = 0; i < arguments.size(); ++i) {
     replacements.emplace_back(absl::StrCat("{", i, "}"),
                               arguments[i] ? absl::StrCat(*arguments[i]) : "an undefined size");
