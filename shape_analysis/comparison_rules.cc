@@ -70,11 +70,25 @@ Expr OpenExtremum(Scope& scope, ExprKind kind, const Linear& p) {
   return {};
 }
 
+// x // 4 >= 3 as x >= 12. Otherwise null.
+Expr OpenQuotient(Scope& scope, const Polynomial& p) {
+  const Expr atom = p.SoleAtom();
+  if (!atom || atom.kind() != ExprKind::kFloorDiv || IsGroup(atom)) return {};
+  const int64_t d = atom.operands()[1].constant().value_or(0);
+  const Wide offset = p.constant_term() * d;
+  if (d <= 0 || IsHuge(d) || IsHuge(offset)) return {};
+  const Polynomial& x = PolynomialOf(atom.operands()[0]);
+  return MakeNonNegative(scope, (p.LeadsNegative() ? d - 1 - x : x) + offset);
+}
+
 Expr OpenAtoms(Scope& scope, ExprKind kind, Expr operand) {
   const Polynomial& p = PolynomialOf(operand);
   if (operand.node()->tree_size > kMaxOpenedTreeSize) return {};
   // A min or max beside a huge constant is there to prevent overflow.
   if (IsHuge(p.constant_term())) return {};
+  if (const Expr opened = kind == ExprKind::kNonNegative ? OpenQuotient(scope, p) : Expr()) {
+    return opened;
+  }
   for (Expr atom : p.Atoms()) {
     const bool is_extremum = atom.kind() == ExprKind::kMin || atom.kind() == ExprKind::kMax;
     if (!is_extremum && atom.kind() != ExprKind::kSelect && !IsCondition(atom)) continue;

@@ -54,6 +54,18 @@ std::optional<Wide> ConstantQuotient(Scope& scope, const Polynomial& a, const Po
   return std::nullopt;
 }
 
+// Whether `b`, which is not 0, is positive wherever the indices in `a` have values.
+bool IsPositive(Scope& scope, const Polynomial& b, const Polynomial& a) {
+  if (ProvesNonNegative(scope, b)) return true;
+  bool has_index = false;
+  for (Expr atom : a.Atoms()) {
+    if (!IsIndex(atom)) continue;
+    has_index = true;
+    if (ProvesNonNegative(scope, b, PolynomialOf(Simplify(scope, atom.extent())))) return true;
+  }
+  return has_index && ProvesNonNegative(scope, a) && ProvesNonNegative(scope, b - 1 - a);
+}
+
 // Proper factors of `b` that may divide part of `a`.
 std::vector<Polynomial> CandidateFactors(Scope& scope, const Polynomial& a, const Polynomial& b) {
   std::vector<Polynomial> factors;
@@ -90,8 +102,10 @@ bool CancelFactor(Scope& scope, Reduced& state, bool positive) {
     Division parts = Extract(state.numerator, g);
     if (parts.quotient.IsZero()) continue;
     if (!parts.remainder.IsZero()) {
-      if (!positive || !ProvesNonNegative(scope, g) || !ProvesNonNegative(scope, *c)) continue;
-      const std::optional<Wide> carry = ConstantQuotient(scope, parts.remainder, g, state.divisor);
+      if (!IsPositive(scope, g, parts.remainder)) continue;
+      if (!positive && !ProvesNonNegative(scope, *c)) continue;
+      const std::optional<Wide> carry =
+          ConstantQuotient(scope, parts.remainder, g, positive ? state.divisor : g);
       if (!carry) continue;
       parts = {parts.quotient + *carry, parts.remainder - g * *carry};
     }
@@ -124,7 +138,7 @@ Reduced Reduce(Scope& scope, Reduced state) {
   state.quotient = state.quotient + parts.quotient;
   state.numerator = parts.remainder;
   if (!state.valid() || state.numerator.IsZero()) return state;
-  const bool positive = ProvesNonNegative(scope, state.divisor);
+  const bool positive = IsPositive(scope, state.divisor, state.numerator);
   if (const std::optional<Wide> count =
           positive ? ConstantQuotient(scope, state.numerator, state.divisor, state.divisor)
                    : std::nullopt) {

@@ -31,7 +31,7 @@ Operands Resolve(Operand a, Operand b) {
 // `value`, limited so that its difference from a huge `bound` fits int64 and keeps its sign.
 Expr Approach(Expr value, Expr bound) {
   const int64_t limit = bound.constant().value_or(0);
-  if (!IsHuge(limit)) return value;
+  if (!IsHuge(limit) || value.constant()) return value;
   const Interval range = IntervalOf(PlainScope(value.context()), value);
   if (limit > 0) return range.min < 0 ? Max(value, 0) : value;
   return range.max > 0 ? Min(value, 0) : value;

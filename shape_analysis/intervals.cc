@@ -153,6 +153,10 @@ Interval IntervalOf(Scope& scope, Expr expr) {
   if (auto known = scope.atom_ranges.find(expr); known != scope.atom_ranges.end()) {
     result = Intersect(result, known->second);
   }
+  if (expr.kind() == ExprKind::kSymbol && !scope.inequalities.empty()) {
+    scope.intervals[expr] = result;
+    result = IntervalOf(scope, PolynomialOf(expr));
+  }
   return scope.intervals[expr] = result;
 }
 

@@ -59,6 +59,8 @@ Expr Join(Scope& scope, ExprKind kind, Expr a, Expr b) {
   std::vector<Expr> kept = Leaves(kind, a);
   std::vector<Expr> added = Leaves(kind, b);
   for (Expr leaf : added) {
+    // Negating a junction joins its parts' negations, which would lead back here.
+    if (leaf.kind() == ExprKind::kAnd || leaf.kind() == ExprKind::kOr) continue;
     const Expr opposite = MakeNot(scope, leaf);
     if (!IsCondition(opposite)) continue;
     if (std::ranges::any_of(kept, [&](Expr other) { return covers(other, opposite); })) {
@@ -76,18 +78,10 @@ Expr Join(Scope& scope, ExprKind kind, Expr a, Expr b) {
   return Chain(kind, std::move(kept));
 }
 
-// The negation of a junction, leaf by leaf. It was simplified as a whole, and so is the result.
 Expr NegateJunction(Scope& scope, Expr junction) {
-  const bool is_and = junction.kind() == ExprKind::kAnd;
-  const ExprKind dual = is_and ? ExprKind::kOr : ExprKind::kAnd;
-  std::vector<Expr> leaves;
-  for (Expr leaf : Leaves(junction.kind(), junction)) {
-    const Expr opposite = MakeNot(scope, leaf);
-    if (opposite.Is(is_and ? 1 : 0)) return opposite;
-    if (opposite.constant()) continue;
-    for (Expr part : Leaves(dual, opposite)) leaves.push_back(part);
-  }
-  return leaves.empty() ? scope.context.Constant(is_and ? 0 : 1) : Chain(dual, std::move(leaves));
+  const ExprKind dual = junction.kind() == ExprKind::kAnd ? ExprKind::kOr : ExprKind::kAnd;
+  const Expr first = MakeNot(scope, junction.operands()[0]);
+  return MakeJunction(scope, dual, first, MakeNot(scope, junction.operands()[1]));
 }
 
 }  // namespace

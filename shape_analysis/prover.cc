@@ -15,6 +15,23 @@ namespace {
 constexpr int kMaxSteps = 96;
 constexpr int kMaxChainedInequalities = 3;
 
+// Indices that nothing else depends on, and remainders, come first: their bounds are tight.
+std::vector<Expr> EliminationOrder(const Polynomial& p) {
+  const std::vector<Expr> atoms = p.Atoms();
+  std::vector<Expr> first;
+  std::vector<Expr> last;
+  for (Expr atom : atoms) {
+    const auto depends = [&](Expr other) {
+      return other != atom && (IsIndex(other) ? other.extent() : other).Uses(atom);
+    };
+    const bool tight =
+        IsIndex(atom) ? std::ranges::none_of(atoms, depends) : atom.kind() == ExprKind::kMod;
+    (tight ? first : last).push_back(atom);
+  }
+  first.insert(first.end(), last.begin(), last.end());
+  return first;
+}
+
 // Replaces one atom at a time, outermost first, by a bound that can only lower the polynomial,
 // until intervals decide.
 class Prover {
@@ -70,7 +87,7 @@ class Prover {
   }
 
   bool Search(const Polynomial& p) {
-    const std::vector<Expr> atoms = p.Atoms();
+    const std::vector<Expr> atoms = EliminationOrder(p);
     for (Expr atom : atoms) AssumeDefined(atom);
     if (Bounds(p).min >= 0 || UseInequalities(p, /*search=*/false)) return true;
     for (Expr atom : p.CommonFactor().atoms) {

@@ -76,10 +76,10 @@ Expr DivideThroughRewrites(Scope& scope, Expr division) {
 
 // One use of a fact at the top of `expr`.
 Expr ApplyFacts(Scope& scope, Expr expr) {
+  // A condition stays a condition, so no rewrite replaces it by a number that equals it.
   if (IsCondition(expr)) {
-    if (const std::optional<bool> truth = KnownTruth(scope, expr)) {
-      return scope.context.Constant(*truth ? 1 : 0);
-    }
+    const std::optional<bool> truth = KnownTruth(scope, expr);
+    return truth ? scope.context.Constant(*truth ? 1 : 0) : expr;
   }
   const Polynomial& p = PolynomialOf(expr);
   for (const Rewrite& rewrite : scope.rewrites) {
