@@ -1,0 +1,104 @@
+#!/usr/bin/env python3
+"""Compiles all-MiniLM-L6-v2 once, and compares it with ONNX Runtime on tokenised text."""
+
+import argparse
+import itertools
+import random
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from tokenizers import Tokenizer
+
+import minilm
+from agreement import TOLERANCE, greatest_difference
+from pliant_cli import DEFAULT_PROGRAM, Inputs, compile_model
+
+SENTENCES = [
+    "The ferry leaves at 6:45, unless the fog has not lifted.",
+    "Why does bread rise more slowly in a cold kitchen?",
+    "She repaired the violin with hide glue and a great deal of patience.",
+    "Quarterly revenue fell by 3.2%, although subscriptions doubled.",
+    "No.",
+    "Mitochondria turn nutrients into the adenosine triphosphate that a cell spends.",
+    "My order #88213 arrived with a cracked lid; please send another.",
+    "A compiler that knows how sizes relate need not know what they are.",
+    "Der Zug nach Zürich hat heute zwölf Minuten Verspätung.",
+    "After the storm, volunteers counted forty-one fallen oaks along the towpath.",
+    "The defendant's counsel objected, and the judge, visibly tired, overruled her.",
+    "東京 is busier than Reykjavík, but both smell of the sea.",
+]
+BATCHES = range(1, 9)
+# Around the widths of vectors and tiles, some primes, and the model's limit.
+LENGTHS = [1, 2, 3, 7, 8, 15, 16, 17, 31, 32, 33, 48, 63, 64, 65, 97, 128, 129, 251, 384, 511, 512]
+
+
+class Corpus:
+    """Makes batches of running text, cut to any length."""
+
+    def __init__(self) -> None:
+        settings = Tokenizer.from_file(minilm.tokenizer_path())
+        settings.padding = settings.truncation = None
+        tokenizer = settings.compile()
+        self._sentences = [tokenizer.encode(s, add_special_tokens=False).ids for s in SENTENCES]
+        self._start, self._end = tokenizer.encode("").ids
+        self._random = random.Random(0)
+
+    def _row(self, length: int) -> list[int]:
+        ids = [self._start]
+        while len(ids) < length:
+            ids += self._random.choice(self._sentences)
+        return ids if length == 1 else [*ids[: length - 1], self._end]
+
+    def batch(self, rows: int, length: int, padded: bool) -> Inputs:
+        """With `padded`, one row has the full length and the others are shorter."""
+        lengths = [self._random.randrange(1, length) if padded else length for _ in range(rows)]
+        if rows > 1:
+            lengths[self._random.randrange(rows)] = length
+        ids = np.zeros((rows, length), np.int64)  # 0 is [PAD].
+        mask = np.zeros_like(ids)
+        for row, used in enumerate(lengths):
+            ids[row, :used] = self._row(used)
+            mask[row, :used] = 1
+        return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+
+
+def calls_at(length: int, batches: Sequence[int]) -> Iterator[tuple[int, bool]]:
+    return itertools.product(batches, [False, True] if length > 1 else [False])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--batches", nargs="+", type=int, default=BATCHES, metavar="N")
+    parser.add_argument("--lengths", nargs="+", type=int, default=LENGTHS, metavar="N")
+    parser.add_argument("--pliant", type=Path, default=DEFAULT_PROGRAM, help="the program")
+    options = parser.parse_args()
+
+    corpus, path = Corpus(), minilm.model_path()
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    differences: list[float] = []
+    with tempfile.TemporaryDirectory() as folder:
+        model = compile_model(options.pliant, path, Path(folder) / "model.pliant")
+        print("length  greatest difference")
+        for length in options.lengths:
+            found = {}
+            for rows, padded in calls_at(length, options.batches):
+                inputs = corpus.batch(rows, length, padded)
+                where = f"batch {rows}{', padded' if padded else ''}"
+                found[where] = greatest_difference(model.run(inputs), session.run(None, inputs))
+            worst = max(found, key=found.__getitem__)
+            print(f"{length:6}  {found[worst]:.2e}  ({worst})", flush=True)
+            differences += found.values()
+
+    print(
+        f"{len(differences)} calls; greatest absolute difference from ONNX Runtime "
+        f"{onnxruntime.__version__}: {max(differences):.2e}"
+    )
+    if max(differences) > TOLERANCE:
+        raise SystemExit(f"error: that is more than {TOLERANCE:g}")
+
+
+if __name__ == "__main__":
+    main()
