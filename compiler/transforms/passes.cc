@@ -1,0 +1,79 @@
+#include "compiler/transforms/passes.h"
+
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Pass/PassRegistry.h"
+#include "mlir/Transforms/Passes.h"
+#include "shape_analysis/status.h"
+
+namespace pliant::transforms {
+namespace {
+
+// Two or three rounds settle a transformer. Stopping early only leaves work for run time.
+constexpr int kMostRounds = 16;
+
+struct Transform {
+  const char* name;
+  const char* description;
+  void (*run)(ir::ModelOp);
+};
+
+constexpr Transform kTransforms[] = {
+    {"refine-shapes", "Simplify dims by the facts that hold for a whole call", RefineShapes},
+    {"fold-constants", "Compute what depends only on constants", FoldConstants},
+    {"simplify-algebra", "Apply identities, and sink broadcasts and scales", SimplifyAlgebra},
+    {"remove-dead-code", "Remove primitives whose results are not used", RemoveDeadCode},
+    {"mark-exact", "Mark the float maps that feed a rounding or a comparison", MarkExact},
+    {"pack-weights", "Ask for the panel layout for constant matmul operands", PackWeights},
+    {"print-shape-facts", "Print the facts of each scope", PrintShapeFacts},
+};
+
+class TransformPass : public mlir::PassWrapper<TransformPass, mlir::OperationPass<ir::ModelOp>> {
+ public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(TransformPass)
+
+  explicit TransformPass(const Transform& transform) : transform_(transform) {}
+
+  llvm::StringRef getName() const override { return transform_.name; }
+  llvm::StringRef getArgument() const override { return transform_.name; }
+  llvm::StringRef getDescription() const override { return transform_.description; }
+  void runOnOperation() override { transform_.run(getOperation()); }
+
+ private:
+  Transform transform_;
+};
+
+void AddSimplifyRound(mlir::OpPassManager& round) {
+  round.addPass(AsPass(RefineShapes));
+  round.addPass(AsPass(FoldConstants));
+  round.addPass(mlir::createCSEPass());
+  round.addPass(AsPass(RemoveDeadCode));
+  round.addPass(AsPass(SimplifyAlgebra));
+}
+
+}  // namespace
+
+std::unique_ptr<mlir::Pass> AsPass(void (*transform)(ir::ModelOp)) {
+  for (const Transform& listed : kTransforms) {
+    if (listed.run == transform) return std::make_unique<TransformPass>(listed);
+  }
+  PLIANT_BUG("this transform has no name");
+}
+
+std::unique_ptr<mlir::Pass> CreateSimplifyPass() {
+  return mlir::createCompositeFixedPointPass("simplify", AddSimplifyRound, kMostRounds);
+}
+
+void RegisterPasses() {
+  for (const Transform& transform : kTransforms) {
+    mlir::registerPass([&transform] { return AsPass(transform.run); });
+  }
+  mlir::registerPass([] { return mlir::createCSEPass(); });
+  mlir::PassPipelineRegistration<>(
+      "simplify", "Refine, fold, merge and clean up until nothing changes",
+      [](mlir::OpPassManager& passes) {
+        const bool on_model = passes.getOpAnchorName() == ir::ModelOp::getOperationName();
+        (on_model ? passes : passes.nest<ir::ModelOp>()).addPass(CreateSimplifyPass());
+      });
+}
+
+}  // namespace pliant::transforms

@@ -1,0 +1,49 @@
+// The passes that come before fusion. Each keeps a model's results, up to the rounding of sums,
+// and takes time linear in its size.
+#ifndef PLIANT_COMPILER_TRANSFORMS_PASSES_H_
+#define PLIANT_COMPILER_TRANSFORMS_PASSES_H_
+
+#include <memory>
+
+#include "ir/ops.h"
+#include "mlir/Pass/Pass.h"
+
+namespace pliant::transforms {
+
+// `refine-shapes`: simplifies dims and expressions by the facts that hold for a whole call, and
+// inlines a pl.if that defines no symbols and whose condition is decided.
+void RefineShapes(ir::ModelOp model);
+
+// `fold-constants`: never makes large data from small, and leaves an op that faults for run time.
+// Afterwards a constant whose elements are all equal is a broadcast of one element.
+void FoldConstants(ir::ModelOp model);
+
+// `simplify-algebra`: identities that survive NaN, infinity and wrap-around. It also moves
+// broadcasts below maps, and scalar scales below matmuls.
+void SimplifyAlgebra(ir::ModelOp model);
+
+// `remove-dead-code`: checks and control flow stay.
+void RemoveDeadCode(ir::ModelOp model);
+
+// `mark-exact`: marks the float maps that feed a rounding or a comparison.
+void MarkExact(ir::ModelOp model);
+
+// `pack-weights`: gives each matmul by a constant matrix a packed constant. Run it last, because
+// nothing but a matmul may use one.
+void PackWeights(ir::ModelOp model);
+
+// `print-shape-facts`: writes each scope's own facts to standard output.
+void PrintShapeFacts(ir::ModelOp model);
+
+// One of the functions above as a pass on pl.model.
+std::unique_ptr<mlir::Pass> AsPass(void (*transform)(ir::ModelOp));
+
+// `simplify`: the first four and CSE, until nothing changes.
+std::unique_ptr<mlir::Pass> CreateSimplifyPass();
+
+// Makes these passes, and `cse`, known by name.
+void RegisterPasses();
+
+}  // namespace pliant::transforms
+
+#endif  // PLIANT_COMPILER_TRANSFORMS_PASSES_H_

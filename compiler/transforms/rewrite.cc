@@ -1,0 +1,79 @@
+#include "compiler/transforms/rewrite.h"
+
+#include <utility>
+
+#include "compiler/transforms/passes.h"
+#include "ir/shape_facts.h"
+#include "mlir/IR/Iterators.h"
+#include "mlir/Transforms/GreedyPatternRewriteDriver.h"
+
+namespace pliant::transforms {
+namespace {
+
+class RulePattern : public mlir::RewritePattern {
+ public:
+  RulePattern(mlir::MLIRContext* context, Rule rule)
+      : RewritePattern(MatchAnyOpTypeTag(), /*benefit=*/1, context), rule_(rule) {}
+
+  mlir::LogicalResult matchAndRewrite(mlir::Operation* op,
+                                      mlir::PatternRewriter& rewriter) const override {
+    if (op->getNumResults() != 1 || op->getNumRegions() != 0) return mlir::failure();
+    const mlir::Value replacement = rule_(op, rewriter);
+    if (!replacement) return mlir::failure();
+    rewriter.replaceOp(op, replacement);
+    return mlir::success();
+  }
+
+ private:
+  Rule rule_;
+};
+
+}  // namespace
+
+void ApplyRule(ir::ModelOp model, Rule rule) {
+  mlir::RewritePatternSet patterns(model.getContext());
+  patterns.add<RulePattern>(model.getContext(), rule);
+  mlir::GreedyRewriteConfig config;
+  config.setUseTopDownTraversal()
+      .setRegionSimplificationLevel(mlir::GreedySimplifyRegionLevel::Disabled)
+      .enableFolding(false)
+      .enableConstantCSE(false);
+  // Failure only says that there was more to do, and the IR is right either way.
+  (void)mlir::applyPatternsGreedily(model, std::move(patterns), config);
+}
+
+mlir::Value ReshapeTo(mlir::OpBuilder& builder, mlir::Location location, mlir::Value value,
+                      llvm::ArrayRef<shape::Expr> dims) {
+  if (ir::DimsOf(value) == dims) return value;
+  return ir::ReshapeOp::create(builder, location, ir::TypeOf(value).withDims(dims), value);
+}
+
+mlir::Value BroadcastTo(mlir::OpBuilder& builder, mlir::Location location, mlir::Value value,
+                        llvm::ArrayRef<shape::Expr> dims) {
+  if (ir::DimsOf(value) == dims) return value;
+  return ir::BroadcastOp::create(builder, location, ir::TypeOf(value).withDims(dims), value);
+}
+
+mlir::Value BuildSplat(mlir::OpBuilder& builder, mlir::Location location, ir::DataAttr element,
+                       llvm::ArrayRef<shape::Expr> dims) {
+  const std::vector<int64_t> ones(dims.size(), 1);
+  return BroadcastTo(builder, location, ir::ConstantOp::create(builder, location, element, ones),
+                     dims);
+}
+
+void SimplifyAlgebra(ir::ModelOp model) {
+  const ir::ShapeFacts facts(model);
+  ApplyRule(model, [&](mlir::Operation* op, mlir::PatternRewriter& rewriter) {
+    if (auto map = mlir::dyn_cast<ir::MapOp>(op)) return SimplifyMap(map, facts.global(), rewriter);
+    if (auto matmul = mlir::dyn_cast<ir::MatmulOp>(op)) return SinkScales(matmul, rewriter);
+    return SimplifyView(op, rewriter);
+  });
+}
+
+void RemoveDeadCode(ir::ModelOp model) {
+  model->walk<mlir::WalkOrder::PostOrder, mlir::ReverseIterator>([&](mlir::Operation* op) {
+    if (op != model && mlir::isOpTriviallyDead(op)) op->erase();
+  });
+}
+
+}  // namespace pliant::transforms

@@ -1,0 +1,35 @@
+// Local rewrites: how a rule is written and applied, and the builders that rules share.
+#ifndef PLIANT_COMPILER_TRANSFORMS_REWRITE_H_
+#define PLIANT_COMPILER_TRANSFORMS_REWRITE_H_
+
+#include "ir/ops.h"
+#include "mlir/IR/PatternMatch.h"
+#include "shape_analysis/constraint_graph.h"
+
+namespace pliant::transforms {
+
+// Returns what replaces the result of a primitive, or null if it built and changed nothing.
+using Rule = llvm::function_ref<mlir::Value(mlir::Operation*, mlir::PatternRewriter&)>;
+
+// Applies `rule` until it matches nowhere, and removes the primitives that are left unused.
+void ApplyRule(ir::ModelOp model, Rule rule);
+
+// These build nothing if `value` already has `dims`.
+mlir::Value ReshapeTo(mlir::OpBuilder& builder, mlir::Location location, mlir::Value value,
+                      llvm::ArrayRef<shape::Expr> dims);
+mlir::Value BroadcastTo(mlir::OpBuilder& builder, mlir::Location location, mlir::Value value,
+                        llvm::ArrayRef<shape::Expr> dims);
+
+// A tensor of `dims` that is filled with the one element of `element`.
+mlir::Value BuildSplat(mlir::OpBuilder& builder, mlir::Location location, ir::DataAttr element,
+                       llvm::ArrayRef<shape::Expr> dims);
+
+// The rules of simplify-algebra, a file for each.
+mlir::Value SimplifyView(mlir::Operation* op, mlir::PatternRewriter& rewriter);
+mlir::Value SimplifyMap(ir::MapOp map, const shape::ConstraintGraph& facts,
+                        mlir::PatternRewriter& rewriter);
+mlir::Value SinkScales(ir::MatmulOp matmul, mlir::PatternRewriter& rewriter);
+
+}  // namespace pliant::transforms
+
+#endif  // PLIANT_COMPILER_TRANSFORMS_REWRITE_H_
