@@ -1,0 +1,21 @@
+#include "compiler/compile.h"
+
+#include "compiler/onnx/import.h"
+#include "compiler/pipeline.h"
+#include "shape_analysis/status.h"
+
+namespace pliant {
+
+absl::StatusOr<proto::Artifact> Compile(const std::string& onnx_path,
+                                        const CompileOptions& options) {
+  // A context for each call, and with it a table of expressions, keeps threads apart.
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  PLIANT_ASSIGN_OR_RETURN(mlir::OwningOpRef<mlir::ModuleOp> module,
+                          onnx::Import(context, onnx_path,
+                                       {.dims = options.dims,
+                                        .ignore_dim_names = options.ignore_dim_names,
+                                        .freeze_initializers = options.freeze_initializers}));
+  return CompileModel(*module->getOps<ir::ModelOp>().begin(), options);
+}
+
+}  // namespace pliant

@@ -1,0 +1,36 @@
+// The folder that gets the IR after each stage of one compilation.
+#ifndef PLIANT_COMPILER_DUMP_FOLDER_H_
+#define PLIANT_COMPILER_DUMP_FOLDER_H_
+
+#include <string>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "ir/ops.h"
+
+namespace pliant {
+
+// Files are numbered in the order in which they are written, as in `01-simplify.mlir`.
+class DumpFolder {
+ public:
+  // With an empty path, nothing is written.
+  explicit DumpFolder(std::string path) : path_(std::move(path)) {}
+
+  bool enabled() const { return !path_.empty(); }
+
+  // Writes text that pliant-opt reads, with each op's origin.
+  void WriteModel(const std::string& stage, ir::ModelOp model);
+  void WriteText(const std::string& name, const std::string& text);
+
+  // The first failure to write.
+  const absl::Status& status() const { return status_; }
+
+ private:
+  std::string path_;
+  int count_ = 0;
+  absl::Status status_;
+};
+
+}  // namespace pliant
+
+#endif  // PLIANT_COMPILER_DUMP_FOLDER_H_

@@ -1,0 +1,126 @@
+#include "compiler/pipeline.h"
+
+#include <map>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/codegen/cpu/generator.h"
+#include "compiler/dump_folder.h"
+#include "compiler/plan/kernels.h"
+#include "compiler/plan/planner.h"
+#include "compiler/transforms/passes.h"
+#include "fusion/passes.h"
+#include "mlir/IR/Diagnostics.h"
+#include "mlir/IR/Verifier.h"
+#include "mlir/Pass/PassManager.h"
+#include "shape_analysis/status.h"
+
+namespace pliant {
+namespace {
+
+using Generators = std::vector<std::unique_ptr<codegen::Generator>>;
+
+struct Stage {
+  std::string name;
+  std::unique_ptr<mlir::Pass> pass;
+};
+
+std::vector<Stage> Pipeline(FusionLevel level) {
+  std::vector<Stage> stages;
+  stages.push_back({"simplify", transforms::CreateSimplifyPass()});
+  stages.push_back({"mark-exact", transforms::AsPass(transforms::MarkExact)});
+  stages.push_back({"pack-weights", transforms::AsPass(transforms::PackWeights)});
+  if (level == FusionLevel::kNone) stages.push_back({"fuse-none", fusion::CreateUnfusedPass()});
+  if (level >= FusionLevel::kElementwise) {
+    stages.push_back({"fuse-elementwise", fusion::CreateElementwisePass()});
+  }
+  if (level >= FusionLevel::kCompute)
+    stages.push_back({"fuse-compute", fusion::CreateComputePass()});
+  if (level >= FusionLevel::kStitch) stages.push_back({"fuse-stitch", fusion::CreateStitchPass()});
+  return stages;
+}
+
+// The importer refuses what is wrong with a model, so any later complaint is about Pliant itself.
+absl::Status RunPipeline(ir::ModelOp model, FusionLevel level, DumpFolder& dump) {
+  std::string complaints;
+  const mlir::ScopedDiagnosticHandler handler(model.getContext(), [&](mlir::Diagnostic& note) {
+    if (note.getSeverity() != mlir::DiagnosticSeverity::Error) return;
+    llvm::raw_string_ostream(complaints) << "\n  " << note.getLocation() << ": " << note.str();
+  });
+  const auto finish = [&](const std::string& stage, mlir::LogicalResult result) {
+    dump.WriteModel(stage, model);
+    if (mlir::succeeded(result)) return dump.status();
+    return absl::InternalError(
+        absl::StrCat("this is a bug in Pliant: the stage '", stage, "' failed", complaints));
+  };
+  PLIANT_RETURN_IF_ERROR(finish("import", mlir::verify(model)));
+  for (Stage& stage : Pipeline(level)) {
+    auto passes = mlir::PassManager::on<ir::ModelOp>(model.getContext());
+    passes.enableVerifier();
+    passes.addPass(std::move(stage.pass));
+    PLIANT_RETURN_IF_ERROR(finish(stage.name, passes.run(model)));
+  }
+  return absl::OkStatus();
+}
+
+// One for each distinct level, the most capable first.
+absl::StatusOr<Generators> CreateGenerators(mlir::MLIRContext& context,
+                                            const CompileOptions& options, DumpFolder& dump) {
+  std::map<std::pair<int, std::string>, codegen::cpu::GeneratorOptions> ranked;
+  for (const std::string& level : options.cpu_levels) {
+    PLIANT_ASSIGN_OR_RETURN(const int rank, codegen::cpu::RankOfLevel(level));
+    ranked[{rank, level}].level = level;
+  }
+  if (ranked.empty()) ranked[{}] = {};
+  Generators generators;
+  for (auto& [rank, chosen] : ranked) {
+    chosen.versions = options.versions;
+    if (dump.enabled()) {
+      chosen.dump = [&dump](const std::string& name, const std::string& text) {
+        dump.WriteText(name, text);
+      };
+    }
+    PLIANT_ASSIGN_OR_RETURN(generators.emplace_back(),
+                            codegen::cpu::CreateGenerator(context, chosen));
+  }
+  return generators;
+}
+
+void Explain(ir::ModelOp model, FusionLevel level, std::ostream& out) {
+  static_assert(static_cast<int>(fusion::Level::kStitch) == static_cast<int>(FusionLevel::kStitch));
+  const llvm::DenseMap<mlir::Operation*, std::string> names = plan::NameKernels(model);
+  const std::vector<fusion::Explanation> refusals =
+      fusion::Explain(model, static_cast<fusion::Level>(level));
+  for (const fusion::Explanation& refusal : refusals) {
+    out << names.at(refusal.producer) << " -> " << names.at(refusal.consumer)
+        << " not fused: " << refusal.reason << '\n';
+  }
+  if (refusals.empty()) out << "No kernel reads the result of another.\n";
+}
+
+}  // namespace
+
+absl::StatusOr<proto::Artifact> CompileModel(ir::ModelOp model, const CompileOptions& options) {
+  DumpFolder dump(options.dump_ir);
+  PLIANT_ASSIGN_OR_RETURN(const Generators generators,
+                          CreateGenerators(*model.getContext(), options, dump));
+  PLIANT_RETURN_IF_ERROR(RunPipeline(model, options.fusion, dump));
+  if (options.explain != nullptr) Explain(model, options.fusion, *options.explain);
+
+  std::vector<codegen::Generator*> targets;
+  for (const auto& generator : generators) targets.push_back(generator.get());
+  PLIANT_ASSIGN_OR_RETURN(proto::Artifact artifact, plan::Plan(model, targets));
+  PLIANT_RETURN_IF_ERROR(dump.status());
+  artifact.program.set_compiler_version(PLIANT_VERSION);
+  return artifact;
+}
+
+void RegisterAllPasses() {
+  transforms::RegisterPasses();
+  fusion::RegisterPasses();
+}
+
+}  // namespace pliant

@@ -1,0 +1,392 @@
+#include "compiler/plan/planner.h"
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "compiler/plan/constraints.h"
+#include "compiler/plan/expr_table.h"
+#include "compiler/plan/kernels.h"
+#include "compiler/plan/storage.h"
+#include "compiler/plan/weights.h"
+#include "compiler/transforms/scopes.h"
+#include "shape_analysis/status.h"
+
+namespace pliant::plan {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+using shape::Expr;
+using Steps = google::protobuf::RepeatedPtrField<proto::Step>;
+using BufferIds = llvm::SmallVector<uint32_t>;
+
+proto::DType ToProto(ir::DType dtype) { return static_cast<proto::DType>(dtype); }
+
+std::string NameAt(mlir::ArrayAttr names, size_t position) {
+  return mlir::cast<mlir::StringAttr>(names[position]).str();
+}
+
+ir::TensorType TypeIn(mlir::Attribute attribute) {
+  return mlir::cast<ir::TensorType>(mlir::cast<mlir::TypeAttr>(attribute).getValue());
+}
+
+// Whether `loop` runs iteration number `iteration`, given its latest condition.
+Expr Runs(ir::LoopOp loop, Expr iteration, Expr condition) {
+  return shape::And(shape::NotEqual(condition, 0), shape::Less(iteration, loop.getTripCount()));
+}
+
+// Walks the model once. Each segment gets one Evaluate step, which is open while the segment's
+// other steps add their expressions, and closed before any region or later segment adds its own.
+class Planner {
+ public:
+  Planner(ir::ModelOp model, llvm::ArrayRef<codegen::Generator*> generators,
+          proto::Program& program)
+      : model_(model),
+        generators_(generators),
+        program_(program),
+        facts_(model),
+        storage_(AssignStorage(model, facts_)),
+        names_(NameKernels(model)),
+        exprs_(program),
+        weights_(program) {}
+
+  // Returns the bytes of the weights.
+  absl::StatusOr<std::string> Run();
+
+ private:
+  void AddInput(mlir::BlockArgument argument);
+  void AddArena();
+  void FinishOutputs(Steps& steps);
+
+  void OpenSegment(Operation* first, Steps& steps);
+  void CloseSegment() { open_->set_end(exprs_.size()); }
+  void AddCheck(ir::CheckOp op);
+
+  // Plans all but the terminator, and leaves the last segment open.
+  void PlanOps(mlir::Block& block, Steps& steps);
+  void PlanRegion(mlir::Region& region, Steps& steps, llvm::function_ref<void()> plan_terminator);
+  void PlanKernel(Operation* op, Steps& steps);
+  void PlanBind(ir::BindOp op, Steps& steps);
+  void PlanIf(ir::IfOp op, Steps& steps);
+  void PlanLoop(ir::LoopOp op, Steps& steps);
+  void PlanContinue(ir::LoopOp op, const BufferIds& results, Expr running, Steps& steps);
+
+  // Gives each of `values`, which are operands of `terminator`, to the pool buffer at its position
+  // in `targets`. All happen at once, so a value may be in one of the targets.
+  void HandOver(Operation* terminator, mlir::ValueRange values, llvm::ArrayRef<uint32_t> targets,
+                Steps& steps);
+  // Gives each of `symbols` that is a dim of one of `targets` the matching dim of `values`.
+  void AssignDims(llvm::ArrayRef<Expr> symbols, mlir::ValueRange targets, mlir::ValueRange values,
+                  proto::Assign& step);
+  void Assign(Expr symbol, Expr value, proto::Assign& step);
+  void Allocate(uint32_t buffer, Expr bytes, Steps& steps);
+  void CopyTo(uint32_t buffer, Value value, Steps& steps);
+  void ReleaseAfter(Operation* op, Steps& steps, llvm::ArrayRef<uint32_t> moved = {});
+
+  uint32_t NewBuffer(proto::Buffer::Kind kind);
+  BufferIds PoolResults(Operation* op);
+  uint32_t BufferOf(Value value);
+  bool IsPooled(uint32_t id) const { return program_.buffers(id).kind() == proto::Buffer::POOL; }
+
+  ir::ModelOp model_;
+  llvm::ArrayRef<codegen::Generator*> generators_;
+  proto::Program& program_;
+  const ir::ShapeFacts facts_;
+  const Storage storage_;
+  const llvm::DenseMap<Operation*, std::string> names_;
+  ExprTable exprs_;
+  WeightTable weights_;
+  absl::flat_hash_set<Expr> input_dims_;
+  llvm::DenseMap<Value, uint32_t> buffers_;  // By owner
+  proto::Evaluate* open_ = nullptr;
+};
+
+absl::StatusOr<std::string> Planner::Run() {
+  Steps& steps = *program_.mutable_steps();
+  for (Expr symbol : InputSymbols(model_)) input_dims_.insert(symbol);
+  OpenSegment(&model_.getBody()->front(), steps);
+  for (mlir::BlockArgument argument : model_.getBody()->getArguments()) AddInput(argument);
+  for (size_t i = 0; i < model_.getOutputNames().size(); ++i) {
+    proto::Output& output = *program_.add_outputs();
+    output.set_name(NameAt(model_.getOutputNames(), i));
+    output.set_buffer(NewBuffer(proto::Buffer::OUTPUT));
+  }
+  AddArena();
+  PlanOps(*model_.getBody(), steps);
+  FinishOutputs(steps);
+  CloseSegment();
+
+  DescribeConstraints(model_, facts_, program_);
+  for (codegen::Generator* generator : generators_) {
+    PLIANT_ASSIGN_OR_RETURN(*program_.add_code(), generator->Finish());
+  }
+  return weights_.LayOut();
+}
+
+void Planner::AddInput(mlir::BlockArgument argument) {
+  const size_t position = argument.getArgNumber();
+  const ir::TensorType declared = TypeIn(model_.getInputTypes()[position]);
+  proto::Input& input = *program_.add_inputs();
+  input.set_name(NameAt(model_.getInputNames(), position));
+  input.set_dtype(ToProto(declared.getDtype()));
+  exprs_.AddAll(declared.getDims(), *input.mutable_dims());
+  input.set_buffer(buffers_[argument] = NewBuffer(proto::Buffer::INPUT));
+  if (!model_.getDefaults()) return;
+  if (auto pair = mlir::dyn_cast<mlir::ArrayAttr>((*model_.getDefaults())[position])) {
+    input.set_default_weight(
+        weights_.AddDefault(mlir::cast<ir::DataAttr>(pair[0]), TypeIn(pair[1])));
+  }
+}
+
+void Planner::AddArena() {
+  program_.set_arena_bytes(exprs_.Add(storage_.arena_bytes));
+  for (auto [value, offset] : storage_.arena) {
+    proto::Buffer& buffer =
+        *program_.mutable_buffers(buffers_[value] = NewBuffer(proto::Buffer::ARENA));
+    buffer.set_offset(exprs_.Add(offset));
+    buffer.set_bytes(exprs_.Add(BytesOf(value)));
+  }
+}
+
+void Planner::FinishOutputs(Steps& steps) {
+  for (auto [i, value] : llvm::enumerate(model_.getBody()->getTerminator()->getOperands())) {
+    proto::Output& output = *program_.mutable_outputs(i);
+    output.set_dtype(ToProto(ir::DTypeOf(value)));
+    exprs_.AddAll(ir::DimsOf(value), *output.mutable_dims());
+    for (Expr dim : ir::DimsOf(value)) {
+      output.add_dim_texts(input_dims_.contains(dim) ? dim.name() : dim.ToString());
+    }
+    if (BufferOf(value) != output.buffer()) CopyTo(output.buffer(), value, steps);
+  }
+}
+
+void Planner::OpenSegment(Operation* first, Steps& steps) {
+  open_ = steps.Add()->mutable_evaluate();
+  open_->set_begin(exprs_.size());
+  for (ir::CheckOp check : transforms::ChecksOfSegment(first)) AddCheck(check);
+}
+
+void Planner::AddCheck(ir::CheckOp op) {
+  const Expr condition = op.getCondition();
+  proto::Check& check = *open_->add_checks();
+  check.set_condition(exprs_.Add(condition));
+  check.set_origin(ir::OriginOf(op));
+  check.set_message(op.getMessage().str());
+  exprs_.AddAll(op.getValues(), *check.mutable_values());
+  // Elsewhere a bound holds only for some calls, and is not the model's.
+  if (op->getParentOp() != model_) return;
+  if (condition.symbols().size() != 1 || !input_dims_.contains(condition.symbols()[0])) return;
+  if (const std::optional<shape::Range> range = AsRange(condition)) {
+    check.mutable_bounds()->set_symbol(exprs_.Add(condition.symbols()[0]));
+    check.mutable_bounds()->set_min(range->min);
+    check.mutable_bounds()->set_max(range->max);
+  }
+}
+
+void Planner::PlanOps(mlir::Block& block, Steps& steps) {
+  for (Operation& op : block.without_terminator()) {
+    llvm::TypeSwitch<Operation*>(&op)
+        .Case<ir::ConstantOp, ir::ReshapeOp, ir::CheckOp>([](Operation*) {})
+        .Case([&](ir::BindOp bind) { PlanBind(bind, steps); })
+        .Case([&](ir::IfOp branch) { PlanIf(branch, steps); })
+        .Case([&](ir::LoopOp loop) { PlanLoop(loop, steps); })
+        .Default([&](Operation* kernel) { PlanKernel(kernel, steps); });
+    ReleaseAfter(&op, steps);
+    if (ir::EndsSegment(&op)) OpenSegment(op.getNextNode(), steps);
+  }
+}
+
+void Planner::PlanRegion(mlir::Region& region, Steps& steps,
+                         llvm::function_ref<void()> plan_terminator) {
+  exprs_.EnterRegion();
+  OpenSegment(&region.front().front(), steps);
+  PlanOps(region.front(), steps);
+  plan_terminator();
+  CloseSegment();
+  exprs_.LeaveRegion();
+}
+
+void Planner::PlanKernel(Operation* op, Steps& steps) {
+  PLIANT_CHECK(IsKernel(op));
+  for (Value result : op->getResults()) {
+    if (storage_.arena.contains(result)) continue;
+    const auto output = storage_.outputs.find(result);
+    buffers_[result] = output == storage_.outputs.end() ? NewBuffer(proto::Buffer::POOL)
+                                                        : program_.outputs(output->second).buffer();
+    Allocate(buffers_[result], BytesOf(result), steps);
+  }
+  proto::Kernel& kernel = *steps.Add()->mutable_kernel();
+  kernel.set_name(names_.at(op));
+  for (Value operand : op->getOperands()) kernel.add_inputs(BufferOf(operand));
+  for (Value result : op->getResults()) kernel.add_outputs(BufferOf(result));
+  DescribeKernel(op, exprs_, kernel);
+  AddVersions(op, facts_.At(op), generators_, exprs_, kernel);
+}
+
+void Planner::PlanBind(ir::BindOp op, Steps& steps) {
+  proto::Bind& bind = *steps.Add()->mutable_bind();
+  bind.set_buffer(BufferOf(op.getInput()));
+  exprs_.AddAll(op.getSymbols(), *bind.mutable_symbols());
+  CloseSegment();
+}
+
+void Planner::PlanIf(ir::IfOp op, Steps& steps) {
+  const BufferIds results = PoolResults(op);
+  proto::Branch& branch = *steps.Add()->mutable_branch();
+  branch.set_condition(exprs_.Add(op.getCondition()));
+  CloseSegment();
+  const auto plan = [&](mlir::Region& region, Steps& inner) {
+    PlanRegion(region, inner, [&] {
+      Operation* yield = region.front().getTerminator();
+      HandOver(yield, yield->getOperands(), results, inner);
+      if (op.getSymbols().empty()) return;
+      AssignDims(op.getSymbols(), op.getResults(), yield->getOperands(),
+                 *inner.Add()->mutable_assign());
+    });
+  };
+  plan(op.getThenRegion(), *branch.mutable_then_steps());
+  plan(op.getElseRegion(), *branch.mutable_else_steps());
+}
+
+// A carried value stays in the buffer of its result, so no iterations at all need nothing more.
+void Planner::PlanLoop(ir::LoopOp op, Steps& steps) {
+  shape::ExprContext& context = ir::ExprsOf(op.getContext());
+  const Expr zero = context.Constant(0);
+  const Expr running = context.Fresh(shape::SymbolKind::kValue, "running");
+  const BufferIds results = PoolResults(op);
+  for (auto [argument, init, buffer] :
+       llvm::zip(op.getBody()->getArguments(), op.getInits(), results)) {
+    buffers_[argument] = buffer;
+    CopyTo(buffer, init, steps);
+  }
+  for (uint32_t stack : llvm::drop_begin(results, op.getInits().size()))
+    Allocate(stack, zero, steps);
+
+  proto::Assign& start = *steps.Add()->mutable_assign();
+  AssignDims(op.getSymbols(), op.getBody()->getArguments(), op.getInits(), start);
+  Assign(op.getIteration(), zero, start);
+  Assign(running, Runs(op, zero, op.getCondition()), start);
+
+  proto::Loop& loop = *steps.Add()->mutable_loop();
+  loop.set_condition(exprs_.Add(running));
+  CloseSegment();
+  Steps& body = *loop.mutable_steps();
+  PlanRegion(op.getBodyRegion(), body, [&] { PlanContinue(op, results, running, body); });
+}
+
+void Planner::PlanContinue(ir::LoopOp op, const BufferIds& results, Expr running, Steps& steps) {
+  auto next = mlir::cast<ir::ContinueOp>(op.getBody()->getTerminator());
+  const size_t carried = op.getInits().size();
+  for (size_t i = carried; i < results.size(); ++i) {
+    proto::Append& append = *steps.Add()->mutable_append();
+    append.set_from(BufferOf(next.getValues()[i]));
+    append.set_to(results[i]);
+    append.set_bytes(exprs_.Add(BytesOf(next.getValues()[i])));
+  }
+  const mlir::ValueRange values = next.getValues().take_front(carried);
+  HandOver(next, values, llvm::ArrayRef(results).take_front(carried), steps);
+
+  proto::Assign& advance = *steps.Add()->mutable_assign();
+  AssignDims(op.getSymbols(), op.getBody()->getArguments(), values, advance);
+  Assign(op.getIteration(), op.getIteration() + 1, advance);
+  Assign(running, Runs(op, op.getIteration() + 1, next.getCondition()), advance);
+}
+
+void Planner::HandOver(Operation* terminator, mlir::ValueRange values,
+                       llvm::ArrayRef<uint32_t> targets, Steps& steps) {
+  const llvm::SmallVector<Value, 2> dead = storage_.dead_after.lookup(terminator);
+  BufferIds from;
+  BufferIds to;
+  for (auto [value, target] : llvm::zip_equal(values, targets)) {
+    uint32_t source = BufferOf(value);
+    if (source == target) continue;
+    const bool movable = IsPooled(source) && llvm::is_contained(dead, OwnerOf(value)) &&
+                         !llvm::is_contained(from, source);
+    if (!movable) {
+      source = NewBuffer(proto::Buffer::POOL);
+      CopyTo(source, value, steps);
+    }
+    from.push_back(source);
+    to.push_back(target);
+  }
+  for (auto [source, target] : llvm::zip_equal(from, to)) {
+    proto::Move& move = *steps.Add()->mutable_move();
+    move.set_from(source);
+    move.set_to(target);
+  }
+  ReleaseAfter(terminator, steps, from);
+}
+
+void Planner::AssignDims(llvm::ArrayRef<Expr> symbols, mlir::ValueRange targets,
+                         mlir::ValueRange values, proto::Assign& step) {
+  absl::flat_hash_set<Expr> waiting(symbols.begin(), symbols.end());
+  for (auto [target, value] : llvm::zip_equal(targets, values)) {
+    for (auto [dim, size] : llvm::zip_equal(ir::DimsOf(target), ir::DimsOf(value))) {
+      if (waiting.erase(dim) != 0) Assign(dim, size, step);
+    }
+  }
+}
+
+void Planner::Assign(Expr symbol, Expr value, proto::Assign& step) {
+  step.add_symbols(exprs_.Add(symbol));
+  step.add_values(exprs_.Add(value));
+}
+
+void Planner::Allocate(uint32_t buffer, Expr bytes, Steps& steps) {
+  proto::Allocate& allocate = *steps.Add()->mutable_allocate();
+  allocate.set_buffer(buffer);
+  allocate.set_bytes(exprs_.Add(bytes));
+}
+
+void Planner::CopyTo(uint32_t buffer, Value value, Steps& steps) {
+  Allocate(buffer, BytesOf(value), steps);
+  proto::Copy& copy = *steps.Add()->mutable_copy();
+  copy.set_from(BufferOf(value));
+  copy.set_to(buffer);
+  copy.set_bytes(exprs_.Add(BytesOf(value)));
+}
+
+void Planner::ReleaseAfter(Operation* op, Steps& steps, llvm::ArrayRef<uint32_t> moved) {
+  for (Value dead : storage_.dead_after.lookup(op)) {
+    const uint32_t buffer = BufferOf(dead);
+    if (!IsPooled(buffer) || llvm::is_contained(moved, buffer)) continue;
+    steps.Add()->mutable_release()->set_buffer(buffer);
+  }
+}
+
+uint32_t Planner::NewBuffer(proto::Buffer::Kind kind) {
+  program_.add_buffers()->set_kind(kind);
+  return program_.buffers_size() - 1;
+}
+
+BufferIds Planner::PoolResults(Operation* op) {
+  BufferIds ids;
+  for (Value result : op->getResults()) {
+    ids.push_back(buffers_[result] = NewBuffer(proto::Buffer::POOL));
+  }
+  return ids;
+}
+
+// A constant gets its buffer at its first use, which puts the weights in the order of the steps.
+uint32_t Planner::BufferOf(Value value) {
+  const Value owner = OwnerOf(value);
+  if (const auto found = buffers_.find(owner); found != buffers_.end()) return found->second;
+  auto constant = owner.getDefiningOp<ir::ConstantOp>();
+  PLIANT_CHECK(constant);
+  const uint32_t id = buffers_[owner] = NewBuffer(proto::Buffer::WEIGHT);
+  program_.mutable_buffers(id)->set_weight(weights_.Add(constant));
+  return id;
+}
+
+}  // namespace
+
+absl::StatusOr<proto::Artifact> Plan(ir::ModelOp model,
+                                     llvm::ArrayRef<codegen::Generator*> generators) {
+  proto::Artifact artifact;
+  PLIANT_ASSIGN_OR_RETURN(artifact.weights, Planner(model, generators, artifact.program).Run());
+  return artifact;
+}
+
+}  // namespace pliant::plan

@@ -1,0 +1,19 @@
+// Turns a fused model into a compiled one: steps, buffers, weights, expressions and code.
+#ifndef PLIANT_COMPILER_PLAN_PLANNER_H_
+#define PLIANT_COMPILER_PLAN_PLANNER_H_
+
+#include "absl/status/statusor.h"
+#include "compiler/codegen/kernel.h"
+#include "ir/ops.h"
+#include "proto/file.h"
+
+namespace pliant::plan {
+
+// Outside its fusions, `model` has only constants, reshapes, library ops, checks and control flow.
+// Each generator gives one piece of code, in order, and is finished afterwards.
+absl::StatusOr<proto::Artifact> Plan(ir::ModelOp model,
+                                     llvm::ArrayRef<codegen::Generator*> generators);
+
+}  // namespace pliant::plan
+
+#endif  // PLIANT_COMPILER_PLAN_PLANNER_H_

@@ -1,0 +1,43 @@
+// Decides where the result of each kernel lives, and how long each value is needed.
+#ifndef PLIANT_COMPILER_PLAN_STORAGE_H_
+#define PLIANT_COMPILER_PLAN_STORAGE_H_
+
+#include <vector>
+
+#include "ir/shape_facts.h"
+#include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/MapVector.h"
+
+namespace pliant::plan {
+
+// Whether `op` is a fusion or a library op.
+inline bool IsKernel(mlir::Operation* op) {
+  return mlir::isa<ir::FusionOp, ir::ArgSortOp, ir::TruePositionsOp>(op);
+}
+
+// The value that owns the memory of `value`: a reshape only renames its input's.
+mlir::Value OwnerOf(mlir::Value value);
+
+shape::Expr BytesOf(mlir::Value value);
+
+// The symbols in the inputs' declared types, each once, in order.
+std::vector<shape::Expr> InputSymbols(ir::ModelOp model);
+
+// A kernel's result that is in neither map comes from the pool, as do the results of control flow.
+struct Storage {
+  // The results that a kernel writes straight to an output, with its position.
+  llvm::DenseMap<mlir::Value, int> outputs;
+  // The results that are in the arena, with their offsets. These, their sizes and `arena_bytes`
+  // can be evaluated from the inputs' shapes alone.
+  llvm::MapVector<mlir::Value, shape::Expr> arena;
+  shape::Expr arena_bytes;
+  // The results of kernels and of control flow that nothing needs once an op of their own block,
+  // with all of its regions, is done.
+  llvm::DenseMap<mlir::Operation*, llvm::SmallVector<mlir::Value, 2>> dead_after;
+};
+
+Storage AssignStorage(ir::ModelOp model, const ir::ShapeFacts& facts);
+
+}  // namespace pliant::plan
+
+#endif  // PLIANT_COMPILER_PLAN_STORAGE_H_

@@ -1,0 +1,77 @@
+#include "compiler/plan/weights.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "compiler/codegen/kernel.h"
+#include "llvm/Support/MathExtras.h"
+#include "ral/kernel_abi.h"
+
+namespace pliant::plan {
+namespace {
+
+constexpr int64_t kPanelRowBytes = codegen::kPanelWidth * sizeof(float);
+
+// `panels` starts as zeros. A band of rows at a time keeps both sides' accesses long.
+void Pack(const char* matrix, int64_t rows, int64_t columns, char* panels) {
+  constexpr int64_t kBand = 32;
+  const int64_t row_bytes = columns * sizeof(float);
+  for (int64_t top = 0; top < rows; top += kBand) {
+    for (int64_t left = 0; left < row_bytes; left += kPanelRowBytes) {
+      const int64_t bytes = std::min(kPanelRowBytes, row_bytes - left);
+      for (int64_t row = top; row < std::min(top + kBand, rows); ++row) {
+        std::memcpy(panels + left * rows + row * kPanelRowBytes, matrix + row * row_bytes + left,
+                    bytes);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+uint32_t WeightTable::Add(ir::ConstantOp constant) {
+  return Add(constant.getData(), constant.getType(), constant.getPacked(), constant.getPacked());
+}
+
+uint32_t WeightTable::AddDefault(ir::DataAttr data, ir::TensorType type) {
+  return Add(data, type, /*packed=*/false, /*keeps_dims=*/true);
+}
+
+uint32_t WeightTable::Add(ir::DataAttr data, ir::TensorType type, bool packed, bool keeps_dims) {
+  const auto [entry, added] =
+      positions_.try_emplace({data, keeps_dims ? type : mlir::Type(), packed}, data_.size());
+  if (!added) return entry->second;
+  data_.push_back(data);
+  const std::vector<int64_t> dims = *type.staticDims();
+  proto::Weight& weight = *program_.add_weights();
+  weight.set_dtype(static_cast<proto::DType>(data.getDtype()));
+  weight.mutable_dims()->Add(dims.begin(), dims.end());
+  weight.set_layout(packed ? proto::Weight::PANELS_64 : proto::Weight::ROW_MAJOR);
+  weight.set_bytes(packed ? llvm::alignTo(dims[1], codegen::kPanelWidth) * dims[0] * sizeof(float)
+                          : data.getBytes().view().size());
+  return entry->second;
+}
+
+std::string WeightTable::LayOut() {
+  uint64_t end = 0;
+  for (proto::Weight::Layout layout : {proto::Weight::PANELS_64, proto::Weight::ROW_MAJOR}) {
+    for (proto::Weight& weight : *program_.mutable_weights()) {
+      if (weight.layout() != layout) continue;
+      weight.set_offset(llvm::alignTo(end, PLIANT_BUFFER_ALIGNMENT));
+      end = weight.offset() + weight.bytes();
+    }
+  }
+  std::string bytes(end, '\0');
+  for (size_t i = 0; i < data_.size(); ++i) {
+    const proto::Weight& weight = program_.weights(i);
+    const llvm::StringRef elements = data_[i].getBytes().view();
+    if (weight.layout() == proto::Weight::PANELS_64) {
+      Pack(elements.data(), weight.dims(0), weight.dims(1), bytes.data() + weight.offset());
+    } else {
+      std::copy(elements.begin(), elements.end(), bytes.data() + weight.offset());
+    }
+  }
+  return bytes;
+}
+
+}  // namespace pliant::plan
