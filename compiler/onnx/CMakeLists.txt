@@ -16,3 +16,11 @@ pliant_library(pliant_onnx_schema
   SOURCES tensor_data.cc ${schema}.pb.h ${schema}.pb.cc
   DEPS absl::statusor absl::strings protobuf::libprotobuf-lite
   PCH base)
+
+pliant_library(pliant_onnx
+  SOURCES activation_ops.cc attention_ops.cc builder.cc control_flow_ops.cc elementwise_ops.cc
+          gather_ops.cc graph_importer.cc import.cc matmul_ops.cc model_file.cc node.cc
+          normalization_ops.cc op_table.cc primitives.cc reduction_ops.cc reshape_ops.cc
+          signature.cc slice_ops.cc source_ops.cc symbolic_values.cc weights.cc
+  DEPS absl::cleanup absl::flat_hash_map pliant_ir pliant_onnx_schema pliant_proto pliant_reference
+  PCH mlir)

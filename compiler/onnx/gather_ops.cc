@@ -1,0 +1,190 @@
+// Ops that take positions from data, or give them.
+#include "compiler/onnx/op_table.h"
+
+namespace pliant::onnx {
+namespace {
+
+Result ImportGather(const Node& node) {
+  Builder& builder = node.builder();
+  const Tensor x = node.input(0);
+  const Tensor indices = node.input(1);
+  PLIANT_ASSIGN_OR_RETURN(const int64_t axis, node.Axis(node.Int("axis"), x.rank()));
+  const std::optional<Dims> known = builder.ElementsOf(indices.value());
+  if (!known || known->size() != 1) return Take(x, indices, axis);
+
+  const Expr index = known->front();
+  const Expr size = x.dim(axis);
+  const Expr start = shape::Select(shape::LessEqual(0, index), index, index + size);
+  for (Expr inside : {shape::LessEqual(0, start), shape::Less(start, size)}) {
+    builder.Require(inside, "has the index {0}, which is out of range for the size {1}",
+                    {index, size});
+  }
+  Dims dims = x.dims().vec();
+  dims.insert(dims.erase(dims.begin() + axis), indices.rank(), builder.Int(1));
+  return Reshape(Slice(x, axis, start, builder.Int(1)), dims);
+}
+
+Tensor GatherAlong(Tensor x, Tensor indices, int64_t axis) {
+  Axes sources = AxisRange(0, x.rank());
+  sources[axis] = -1;
+  return Gather(x, {indices}, sources, indices.dims());
+}
+
+Result ImportGatherElements(const Node& node) {
+  const Tensor x = node.input(0);
+  const Tensor indices = node.input(1);
+  PLIANT_ASSIGN_OR_RETURN(const int64_t axis, node.Axis(node.Int("axis"), x.rank()));
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(1, x.rank(), x.rank()));
+  for (int64_t i = 0; i < x.rank(); ++i) {
+    if (i == axis) continue;
+    node.builder().Require(shape::LessEqual(indices.dim(i), x.dim(i)),
+                           "has indices of size {0} on axis {2}, where its data has only {1}",
+                           {indices.dim(i), x.dim(i), node.builder().Int(i)});
+  }
+  return GatherAlong(x, indices, axis);
+}
+
+// Element `i` of the last axis, without that axis.
+Tensor Coordinate(Tensor indices, int64_t i) {
+  Builder& builder = indices.builder();
+  const int64_t last = indices.rank() - 1;
+  // Exporters stack the coordinates just before they use them.
+  auto stack = indices.value().getDefiningOp<ir::ConcatOp>();
+  const auto is_column = [](mlir::Value part) { return ir::DimsOf(part).back().Is(1); };
+  if (stack && stack.getAxis() == last && llvm::all_of(stack.getInputs(), is_column)) {
+    return DropAxes(Tensor(builder, stack.getInputs()[i]), {last});
+  }
+  return DropAxes(Slice(indices, last, builder.Int(i), builder.Int(1)), {last});
+}
+
+Result ImportGatherND(const Node& node) {
+  const Tensor x = node.input(0);
+  const Tensor indices = node.input(1);
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(1, 1));
+  const int64_t batch = node.Int("batch_dims");
+  const int64_t count = indices.dim(-1).constant().value_or(0);
+  if (batch < 0 || batch >= indices.rank() || count < 1 || count > x.rank() - batch) {
+    return node.Error("cannot index ", TypeToString(x.type()), " by ", TypeToString(indices.type()),
+                      " with batch_dims = ", batch,
+                      "; the last dim of the indices must be a fixed number of the data's axes");
+  }
+  for (int64_t i = 0; i < batch; ++i) {
+    node.builder().Require(shape::Equal(x.dim(i), indices.dim(i)),
+                           "has the batch sizes {0} and {1}; they must be equal",
+                           {x.dim(i), indices.dim(i)});
+  }
+  const llvm::ArrayRef<Expr> rest = x.dims().drop_front(batch + count);
+  Dims dims = indices.dims().drop_back().vec();
+  Axes sources = AxisRange(0, batch);
+  sources.resize(batch + count, -1);
+  llvm::append_range(sources, AxisRange(dims.size(), dims.size() + rest.size()));
+  llvm::append_range(dims, rest);
+  Tensors coordinates;
+  for (int64_t i = 0; i < count; ++i) {
+    coordinates.push_back(AppendAxes(Coordinate(indices, i), rest.size()));
+  }
+  return Gather(x, coordinates, sources, dims);
+}
+
+Result ImportOneHot(const Node& node) {
+  Builder& builder = node.builder();
+  const int64_t rank = node.input(0).rank() + 1;
+  PLIANT_ASSIGN_OR_RETURN(const int64_t axis, node.Axis(node.Int("axis", -1), rank));
+  PLIANT_ASSIGN_OR_RETURN(const Tensor given, node.ScalarInput(1));
+  const Expr depth = builder.BindElements(Cast(given, DType::kI64).value())[0];
+  builder.Require(shape::LessEqual(0, depth), "has the negative depth {0}", depth);
+  const Tensor values = node.input(2);
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(2, 1, 1));
+  builder.Require(shape::Equal(values.dim(0), 2), "needs 2 values, off and on, but has {0}",
+                  values.dim(0));
+
+  Dims dims = node.input(0).dims().vec();
+  dims.insert(dims.begin() + axis, builder.Int(1));
+  Tensor indices = Reshape(Cast(node.input(0), DType::kI64), dims);
+  if (node.opset() >= 11)
+    indices = Where(Lt(indices, 0), indices + Scalar(builder, depth), indices);
+  const auto value = [&](int64_t i) { return Slice(values, 0, builder.Int(i), builder.Int(1)); };
+  return Where(Eq(indices, Iota(builder, depth, axis, rank)), value(1), value(0));
+}
+
+// The result is sorted even where `sorted` leaves the order open.
+Result ImportTopK(const Node& node) {
+  Builder& builder = node.builder();
+  const Tensor x = node.input(0);
+  PLIANT_ASSIGN_OR_RETURN(const int64_t axis, node.Axis(node.Int("axis", -1), x.rank()));
+  PLIANT_ASSIGN_OR_RETURN(const Dims k,
+                          node.input(1) ? node.List(1, 1) : Dims{builder.Int(node.Int("k"))});
+  for (Expr fits : {shape::LessEqual(0, k[0]), shape::LessEqual(k[0], x.dim(axis))}) {
+    builder.Require(fits, "cannot take k = {0} of {1} elements", {k[0], x.dim(axis)});
+  }
+  const Tensor order = builder.Emit<ir::ArgSortOp>(x.type().withDtype(DType::kI64), x.value(), axis,
+                                                   node.Flag("largest", true));
+  const Tensor indices = Slice(order, axis, builder.Int(0), k[0]);
+  return Tensors{GatherAlong(x, indices, axis), indices};
+}
+
+// The flat positions of the elements that are not zero.
+Tensor TruePositions(Tensor x) {
+  Builder& builder = x.builder();
+  const Expr size = Product(builder, x.dims());
+  const Tensor mask = Reshape(Cast(x, DType::kBool), size);
+  const Tensor total = Reduce(ReduceKind::kSum, Cast(mask, DType::kI64), {0});
+  Expr count;
+  if (const std::optional<Dims> known = builder.ElementsOf(total.value())) {
+    count = known->front();
+  } else if (const ir::DataAttr splat = ir::SplatOf(x.value())) {
+    // Old exporters write arange(n) as the NonZero of n ones.
+    const Tensor element = builder.Emit<ir::ConstantOp>(x.type().withDims({}), splat);
+    if (builder.BindElements(Cast(element, DType::kBool).value())[0].Is(1)) {
+      return Iota(builder, size);
+    }
+    count = builder.Int(0);
+  } else {
+    count = builder.Bind(total.value(), shape::SymbolKind::kDim, "count")[0];
+  }
+  return builder.Emit<ir::TruePositionsOp>(builder.Type(DType::kI64, count), mask.value());
+}
+
+Result ImportNonZero(const Node& node) {
+  Builder& builder = node.builder();
+  const Tensor x = node.input(0);
+  // ONNX and its runtimes disagree about the shape of the result for a scalar.
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 1));
+  Tensor rest = TruePositions(x);
+  rest = Reshape(rest, {builder.Int(1), rest.dim(0)});
+  Tensors rows(x.rank());
+  for (int64_t axis = x.rank() - 1; axis > 0; --axis) {
+    const Tensor size = Scalar(builder, shape::Max(x.dim(axis), 1));
+    rows[axis] = Binary(MapKind::kRem, rest, size);
+    rest = rest / size;
+  }
+  rows[0] = rest;
+  return Concat(rows, 0);
+}
+
+Result ImportCompress(const Node& node) {
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(1, 1, 1));
+  Tensor x = node.input(0);
+  if (!node.Has("axis")) x = Reshape(x, Product(node.builder(), x.dims()));
+  PLIANT_ASSIGN_OR_RETURN(const int64_t axis, node.Axis(node.Int("axis"), x.rank()));
+  return Take(x, TruePositions(node.input(1)), axis);
+}
+
+constexpr OpRule kRules[] = {
+    {"Compress", 9, "AB", "axis:i", ImportCompress},
+    {"Gather", 1, "Ai", "axis:i", ImportGather},
+    {"GatherElements", 11, "Ai", "axis:i", ImportGatherElements},
+    {"GatherND", 11, "Ai", "", ImportGatherND},
+    {"GatherND", 12, "Ai", "batch_dims:i", ImportGatherND},
+    {"NonZero", 9, "A", "", ImportNonZero},
+    {"OneHot", 9, "nna", "axis:i", ImportOneHot},
+    {"TopK", 1, "N", "axis:i k:i!", ImportTopK, 2},
+    {"TopK", 10, "Ni", "axis:i", ImportTopK, 2},
+    {"TopK", 11, "Ni", "axis:i largest:b sorted:b", ImportTopK, 2},
+};
+
+}  // namespace
+
+llvm::ArrayRef<OpRule> GatherRules() { return kRules; }
+
+}  // namespace pliant::onnx

@@ -1,0 +1,94 @@
+#include "compiler/onnx/import.h"
+
+#include <memory>
+#include <utility>
+
+#include "compiler/onnx/graph_importer.h"
+#include "compiler/onnx/signature.h"
+#include "shape_analysis/status.h"
+
+namespace pliant::onnx {
+namespace {
+
+using Module = mlir::OwningOpRef<mlir::ModuleOp>;
+
+ir::ModelOp CreateModel(mlir::ModuleOp module, const Signature& signature,
+                        const onnx_schema::GraphProto& graph) {
+  auto builder = mlir::OpBuilder::atBlockEnd(module.getBody());
+  llvm::SmallVector<llvm::StringRef> input_names;
+  llvm::SmallVector<llvm::StringRef> output_names;
+  llvm::SmallVector<mlir::Type> types;
+  llvm::SmallVector<mlir::Attribute> defaults;
+  bool has_defaults = false;
+  for (const auto& [name, type, fallback] : signature.inputs) {
+    input_names.push_back(name);
+    types.push_back(type);
+    defaults.push_back(builder.getUnitAttr());
+    if (!fallback) continue;
+    defaults.back() = builder.getArrayAttr({fallback->data, mlir::TypeAttr::get(fallback->type)});
+    has_defaults = true;
+  }
+  for (const auto& output : graph.output()) output_names.push_back(output.name());
+  auto model =
+      ir::ModelOp::create(builder, module.getLoc(), builder.getStrArrayAttr(input_names),
+                          builder.getTypeArrayAttr(types), builder.getStrArrayAttr(output_names),
+                          has_defaults ? builder.getArrayAttr(defaults) : mlir::ArrayAttr());
+  mlir::Block& body = model.getBodyRegion().emplaceBlock();
+  for (const Signature::Input& input : signature.inputs) {
+    body.addArgument(input.type,
+                     ir::OriginLocation(module.getContext(), "input '" + input.name + "'"));
+  }
+  return model;
+}
+
+// Most of these held shapes, which have become expressions.
+void EraseUnusedPrimitives(mlir::Block& block) {
+  for (mlir::Operation& op : llvm::make_early_inc_range(llvm::reverse(block))) {
+    for (mlir::Region& region : op.getRegions()) EraseUnusedPrimitives(region.front());
+    if (op.getNumResults() == 1 && op.getNumRegions() == 0 && op.use_empty()) op.erase();
+  }
+}
+
+absl::StatusOr<Module> ImportModel(mlir::MLIRContext& context, onnx_schema::ModelProto contents,
+                                   const std::string& path, const ImportOptions& options) {
+  context.getOrLoadDialect<ir::PliantDialect>();
+  const auto proto = std::make_shared<const onnx_schema::ModelProto>(std::move(contents));
+  PLIANT_ASSIGN_OR_RETURN(const ModelSummary summary, Survey(*proto));
+  if (proto->graph().output().empty()) return absl::InvalidArgumentError("the model has no output");
+  WeightLoader weights(context, proto, path);
+  PLIANT_ASSIGN_OR_RETURN(const Signature signature,
+                          ReadSignature(context, *proto, weights, options));
+
+  Module module = mlir::ModuleOp::create(mlir::UnknownLoc::get(&context));
+  mlir::Block* body = CreateModel(*module, signature, proto->graph()).getBody();
+  Scope scope(*body, shape::ConstraintGraph(ir::ExprsOf(&context)));
+  Builder builder(context, scope);
+  PLIANT_RETURN_IF_ERROR(RequireRanges(builder, signature, options.dims));
+  GraphImporter::Names inputs;
+  for (auto [input, argument] : llvm::zip_equal(signature.inputs, body->getArguments())) {
+    inputs[input.name] = Tensor(builder, argument);
+  }
+  builder.set_origin("the model's outputs");
+  PLIANT_ASSIGN_OR_RETURN(
+      const Tensors outputs,
+      GraphImporter(builder, weights, summary).Import(proto->graph(), std::move(inputs)));
+  if (builder.contradiction()) return builder.contradiction()->status;
+  builder.Create<ir::YieldOp>(ValuesOf(outputs));
+  EraseUnusedPrimitives(*body);
+  return module;
+}
+
+}  // namespace
+
+absl::StatusOr<Module> Import(mlir::MLIRContext& context, const std::string& path,
+                              const ImportOptions& options) {
+  PLIANT_ASSIGN_OR_RETURN(onnx_schema::ModelProto model, ReadModel(path));
+  return ImportModel(context, std::move(model), path, options);
+}
+
+absl::StatusOr<Module> Import(mlir::MLIRContext& context, onnx_schema::ModelProto model,
+                              const ImportOptions& options) {
+  return ImportModel(context, std::move(model), "", options);
+}
+
+}  // namespace pliant::onnx

@@ -1,0 +1,28 @@
+// Reads an .onnx file, and finds what makes a model unfit for import as a whole.
+#ifndef PLIANT_COMPILER_ONNX_MODEL_FILE_H_
+#define PLIANT_COMPILER_ONNX_MODEL_FILE_H_
+
+#include <cstdint>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "compiler/onnx/onnx.pb.h"
+
+namespace pliant::onnx {
+
+bool IsLfsPointer(absl::string_view contents);
+
+absl::StatusOr<onnx_schema::ModelProto> ReadModel(const std::string& path);
+
+struct ModelSummary {
+  int64_t opset = 0;       // Of the default domain
+  int64_t node_count = 0;  // Subgraphs included
+};
+
+// Succeeds only if the op table has a rule for every node. The error lists all ops that have none.
+absl::StatusOr<ModelSummary> Survey(const onnx_schema::ModelProto& model);
+
+}  // namespace pliant::onnx
+
+#endif  // PLIANT_COMPILER_ONNX_MODEL_FILE_H_

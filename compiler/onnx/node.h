@@ -1,0 +1,96 @@
+// One ONNX node, as the function that imports it sees it.
+#ifndef PLIANT_COMPILER_ONNX_NODE_H_
+#define PLIANT_COMPILER_ONNX_NODE_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "compiler/onnx/primitives.h"
+#include "shape_analysis/status.h"
+
+namespace pliant::onnx_schema {
+class AttributeProto;
+class NodeProto;
+}  // namespace pliant::onnx_schema
+
+namespace pliant::onnx {
+
+class GraphImporter;
+
+// A node's results, of which it may use only the first few.
+struct Outputs {
+  Outputs(Tensor only) : tensors{only} {}
+  Outputs(Tensors all) : tensors(std::move(all)) {}
+  Tensors tensors;
+};
+using Result = absl::StatusOr<Outputs>;
+
+// The node has been validated against its row of the op table.
+class Node {
+ public:
+  Node(GraphImporter& importer, const onnx_schema::NodeProto& proto, Tensors inputs);
+
+  GraphImporter& importer() const { return importer_; }
+  Builder& builder() const;
+  int64_t opset() const;
+  const std::string& origin() const { return origin_; }
+
+  // An optional input that is left out is null.
+  const Tensors& inputs() const { return inputs_; }
+  Tensor input(size_t i) const { return i < inputs_.size() ? inputs_[i] : Tensor(); }
+  int64_t output_count() const;
+
+  // Null if the node does not have it.
+  const onnx_schema::AttributeProto* Attribute(llvm::StringRef name) const;
+  bool Has(llvm::StringRef name) const { return Attribute(name) != nullptr; }
+  int64_t Int(llvm::StringRef name, int64_t fallback = 0) const;
+  bool Flag(llvm::StringRef name, bool fallback = false) const { return Int(name, fallback) != 0; }
+  float Float(llvm::StringRef name, float fallback = 0) const;
+  std::string String(llvm::StringRef name, const char* fallback = "") const;
+  std::vector<int64_t> Ints(llvm::StringRef name) const;
+  absl::StatusOr<DType> Dtype(llvm::StringRef name, DType fallback = DType::kF32) const;
+
+  // The parts continue a sentence that begins with the node's origin.
+  template <typename... Parts>
+  absl::Status Error(const Parts&... parts) const {
+    return absl::InvalidArgumentError(absl::StrCat(origin_, " ", parts...));
+  }
+
+  absl::Status ExpectRank(size_t input, int64_t min, int64_t max = INT64_MAX) const;
+
+  // Negative axes count from the end. A list must not name one twice.
+  absl::StatusOr<int64_t> Axis(int64_t axis, int64_t rank) const;
+  absl::StatusOr<Axes> AxisList(const std::vector<int64_t>& axes, int64_t rank) const;
+
+  // An input of one element, with rank 0.
+  absl::StatusOr<Tensor> ScalarInput(size_t input) const;
+
+  // The elements of an integer input of rank 0 or 1; those that are data are bound to symbols.
+  // If `length` is given, that many are required.
+  absl::StatusOr<Dims> List(size_t input, std::optional<int64_t> length = {}) const;
+
+  // The elements of an integer input that must be known now. If the input is left out, those of
+  // the attribute that older opsets have in its place; and without that, none.
+  absl::StatusOr<std::vector<int64_t>> Constants(size_t input, llvm::StringRef attribute) const;
+
+ private:
+  GraphImporter& importer_;
+  const onnx_schema::NodeProto& proto_;
+  Tensors inputs_;
+  std::string origin_;
+};
+
+// Such as "node '/Add_1' (Add)". A node without a name goes by its first output.
+std::string NodeOrigin(const onnx_schema::NodeProto& node);
+
+// Such as "f32[batch, 3]".
+std::string TypeToString(ir::TensorType type);
+
+}  // namespace pliant::onnx
+
+#endif  // PLIANT_COMPILER_ONNX_NODE_H_

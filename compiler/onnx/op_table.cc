@@ -1,0 +1,167 @@
+#include "compiler/onnx/op_table.h"
+
+#include <map>
+#include <set>
+
+#include "absl/strings/str_join.h"
+#include "compiler/onnx/onnx.pb.h"
+#include "llvm/ADT/StringExtras.h"
+
+namespace pliant::onnx {
+namespace {
+
+using onnx_schema::AttributeProto;
+
+struct Family {
+  const char* title;
+  llvm::ArrayRef<OpRule> (*rules)();
+};
+
+constexpr Family kFamilies[] = {
+    {"Element-wise", ElementwiseRules},    {"Activations", ActivationRules},
+    {"Reductions", ReductionRules},        {"Softmax and norms", NormalizationRules},
+    {"Matrix products", MatmulRules},      {"Attention", AttentionRules},
+    {"Constants and shapes", SourceRules}, {"Rearranging", ReshapeRules},
+    {"Slicing and joining", SliceRules},   {"Indexing by data", GatherRules},
+    {"Control flow", ControlFlowRules},
+};
+
+struct AttributeKind {
+  char letter;
+  AttributeProto::AttributeType type;
+  const char* description;
+};
+
+constexpr AttributeKind kAttributeKinds[] = {
+    {'i', AttributeProto::INT, "an integer"},
+    {'b', AttributeProto::INT, "0 or 1"},
+    {'f', AttributeProto::FLOAT, "a float"},
+    {'s', AttributeProto::STRING, "a string"},
+    {'t', AttributeProto::TENSOR, "a tensor"},
+    {'g', AttributeProto::GRAPH, "a graph"},
+    {'I', AttributeProto::INTS, "a list of integers"},
+    {'F', AttributeProto::FLOATS, "a list of floats"},
+};
+
+absl::Status ValidateAttribute(const AttributeProto& attribute, char letter, const Node& node) {
+  const AttributeKind& kind = *llvm::find_if(
+      kAttributeKinds, [&](const AttributeKind& kind) { return kind.letter == letter; });
+  if (attribute.type() != kind.type || !attribute.ref_attr_name().empty() ||
+      (letter == 'b' && attribute.i() != 0 && attribute.i() != 1)) {
+    return node.Error("needs its attribute '", attribute.name(), "' to be ", kind.description);
+  }
+  if (node.Attribute(attribute.name()) != &attribute) {
+    return node.Error("has the attribute '", attribute.name(), "' twice");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ValidateAttributes(const OpRule& rule, const onnx_schema::NodeProto& proto,
+                                const Node& node) {
+  std::map<llvm::StringRef, char> letters;
+  for (llvm::StringRef entry : llvm::split(rule.attributes, ' ')) {
+    if (entry.empty()) continue;
+    const auto [name, kind] = entry.split(':');
+    letters[name] = kind.front();
+    if (kind.ends_with("!") && !node.Has(name)) {
+      return node.Error("lacks the attribute '", name.str(), "'");
+    }
+  }
+  for (const AttributeProto& attribute : proto.attribute()) {
+    const auto letter = letters.find(attribute.name());
+    if (letter == letters.end()) {
+      return node.Error("has the attribute '", attribute.name(),
+                        "', which Pliant does not support in opset ", node.opset());
+    }
+    PLIANT_RETURN_IF_ERROR(ValidateAttribute(attribute, letter->second, node));
+  }
+  return absl::OkStatus();
+}
+
+// What the letter asks for, or null if `dtype` is that.
+const char* Unmet(char letter, DType dtype) {
+  switch (llvm::toLower(letter)) {
+    case 'n':
+      return dtype != DType::kBool ? nullptr : "a number";
+    case 'f':
+      return ir::IsFloat(dtype) ? nullptr : "a float";
+    case 'z':
+      return ir::IsInteger(dtype) ? nullptr : "an integer";
+    case 'b':
+      return dtype == DType::kBool ? nullptr : "a bool";
+    case 'i':
+      return dtype == DType::kI32 || dtype == DType::kI64 ? nullptr : "i32 or i64";
+    default:
+      return nullptr;
+  }
+}
+
+absl::Status ValidateInputs(const OpRule& rule, const onnx_schema::NodeProto& proto,
+                            const Node& node) {
+  llvm::StringRef signature = rule.inputs;
+  const bool repeats = signature.consume_back("+");
+  const auto [required, optional] = signature.split('?');
+  const std::string letters = required.str() + optional.str();
+  const size_t count = node.inputs().size();
+  if (count > letters.size() && !repeats) {
+    return node.Error("has ", count, " inputs, but takes at most ", letters.size());
+  }
+  std::map<char, size_t> firsts;
+  for (size_t i = 0; i < std::max(count, required.size()); ++i) {
+    const Tensor input = node.input(i);
+    if (!input) {
+      if (i >= required.size() && !(repeats && i + 1 >= letters.size())) continue;
+      return node.Error("lacks its input ", i, ", which is not optional");
+    }
+    const char letter = letters[std::min(i, letters.size() - 1)];
+    if (const char* wanted = Unmet(letter, input.dtype())) {
+      return node.Error("needs ", wanted, " as its input '", proto.input(i), "', which is ",
+                        TypeToString(input.type()));
+    }
+    const size_t first = firsts.try_emplace(letter, i).first->second;
+    if (llvm::isUpper(letter) && node.input(first).dtype() != input.dtype()) {
+      return node.Error("needs one element type for its inputs '", proto.input(first), "' and '",
+                        proto.input(i), "', which are ", TypeToString(node.input(first).type()),
+                        " and ", TypeToString(input.type()));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+const OpRule* FindRule(llvm::StringRef name, int64_t opset) {
+  const OpRule* newest = nullptr;
+  for (const Family& family : kFamilies) {
+    for (const OpRule& rule : family.rules()) {
+      if (rule.name != name || rule.since > opset) continue;
+      if (newest == nullptr || rule.since > newest->since) newest = &rule;
+    }
+  }
+  return newest;
+}
+
+absl::Status Validate(const OpRule& rule, const onnx_schema::NodeProto& proto, const Node& node) {
+  if (node.output_count() == 0) return node.Error("has no output");
+  if (node.output_count() > rule.max_outputs) {
+    return node.Error("has ", node.output_count(), " outputs, but gives at most ",
+                      rule.max_outputs);
+  }
+  PLIANT_RETURN_IF_ERROR(ValidateAttributes(rule, proto, node));
+  return ValidateInputs(rule, proto, node);
+}
+
+std::string OperatorTable() {
+  std::string table = "| Kind | Ops, each with its oldest opset |\n| --- | --- |\n";
+  for (const Family& family : kFamilies) {
+    std::set<std::string> entries;
+    for (const OpRule& rule : family.rules()) {
+      if (FindRule(rule.name, rule.since - 1) != nullptr) continue;
+      entries.insert(absl::StrCat(rule.name, " ", rule.since));
+    }
+    absl::StrAppend(&table, "| ", family.title, " | ", absl::StrJoin(entries, ", "), " |\n");
+  }
+  return table;
+}
+
+}  // namespace pliant::onnx

@@ -1,0 +1,57 @@
+// The ONNX ops that Pliant imports.
+#ifndef PLIANT_COMPILER_ONNX_OP_TABLE_H_
+#define PLIANT_COMPILER_ONNX_OP_TABLE_H_
+
+#include <cstdint>
+#include <string>
+
+#include "compiler/onnx/node.h"
+
+namespace pliant::onnx {
+
+// The newest opset whose changes the table reflects.
+inline constexpr int64_t kLatestOpset = 29;
+
+// For OpRule::max_outputs.
+inline constexpr int kAnyNumber = INT32_MAX;
+
+// An op has a further rule for each opset that changed its inputs or attributes.
+struct OpRule {
+  const char* name;
+  int since;
+  // A letter for each input. Inputs with the same capital share one dtype: any (A), a number (N),
+  // a float (F), an integer (Z) or bool (B). Small letters mean the same, but each input is free
+  // to differ; and `i` is i32 or i64. Those after `?` are optional, and `+` repeats the last.
+  const char* inputs;
+  // Such as "axis:i to:i!", where `!` marks a required one. The types are int (i), 0 or 1 (b),
+  // float (f), string (s), tensor (t), graph (g), ints (I) and floats (F).
+  const char* attributes;
+  Result (*import)(const Node&);
+  int max_outputs = 1;
+};
+
+// Each is defined beside the functions that it lists.
+llvm::ArrayRef<OpRule> ActivationRules();
+llvm::ArrayRef<OpRule> AttentionRules();
+llvm::ArrayRef<OpRule> ControlFlowRules();
+llvm::ArrayRef<OpRule> ElementwiseRules();
+llvm::ArrayRef<OpRule> GatherRules();
+llvm::ArrayRef<OpRule> MatmulRules();
+llvm::ArrayRef<OpRule> NormalizationRules();
+llvm::ArrayRef<OpRule> ReductionRules();
+llvm::ArrayRef<OpRule> ReshapeRules();
+llvm::ArrayRef<OpRule> SliceRules();
+llvm::ArrayRef<OpRule> SourceRules();
+
+// Null if the op is not supported in that opset.
+const OpRule* FindRule(llvm::StringRef name, int64_t opset);
+
+// Tests the node's attributes, its arity, and the dtypes of `inputs`.
+absl::Status Validate(const OpRule& rule, const onnx_schema::NodeProto& proto, const Node& node);
+
+// The Markdown table in docs/operators.md.
+std::string OperatorTable();
+
+}  // namespace pliant::onnx
+
+#endif  // PLIANT_COMPILER_ONNX_OP_TABLE_H_

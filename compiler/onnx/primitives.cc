@@ -1,0 +1,268 @@
+#include "compiler/onnx/primitives.h"
+
+#include <numeric>
+
+#include "ir/data.h"
+
+namespace pliant::onnx {
+namespace {
+
+Dims WithRank(Builder& builder, llvm::ArrayRef<Expr> dims, size_t rank) {
+  Dims padded(rank - dims.size(), builder.Int(1));
+  llvm::append_range(padded, dims);
+  return padded;
+}
+
+Dims Joined(llvm::ArrayRef<Expr> head, llvm::ArrayRef<Expr> tail) {
+  Dims dims = head.vec();
+  llvm::append_range(dims, tail);
+  return dims;
+}
+
+// Keeps `dims` as they are, for an op whose operands must have identical ones.
+Tensor Rename(Tensor x, llvm::ArrayRef<Expr> dims) {
+  if (x.dims() == dims) return x;
+  return x.builder().Emit<ir::ReshapeOp>(x.type().withDims(dims), x.value());
+}
+
+Tensor Stretch(Tensor x, llvm::ArrayRef<Expr> dims) {
+  if (x.dims() == dims) return x;
+  Builder& builder = x.builder();
+  Dims from = WithRank(builder, builder.Simplify(x.dims()), dims.size());
+  for (auto [dim, to] : llvm::zip_equal(from, dims)) {
+    if (dim != to && !dim.Is(1) && builder.facts().ProvesEqual(dim, to)) dim = to;
+  }
+  x = Rename(x, from);
+  if (x.dims() == dims) return x;
+  return builder.Emit<ir::BroadcastOp>(x.type().withDims(dims), x.value());
+}
+
+Tensor TensorOf(Term term, Tensor beside) {
+  return term.tensor ? term.tensor : Scalar(beside.builder(), beside.dtype(), term.number);
+}
+
+// Both have rank 2, or the same batch dims; `depth` stands for the dim that they share.
+Tensor MultiplyAligned(Tensor lhs, Tensor rhs, const Dims& batch, Expr depth) {
+  Builder& builder = lhs.builder();
+  const Expr rows = builder.Simplify(lhs.dim(-2));
+  const Expr columns = builder.Simplify(rhs.dim(-1));
+  lhs = Stretch(lhs, Joined(batch, {rows, depth}));
+  rhs = Stretch(rhs, Joined(batch, {depth, columns}));
+  if (lhs.dtype() == DType::kF32) return builder.Emit<ir::MatmulOp>(lhs.value(), rhs.value());
+  const Tensor products =
+      AppendAxes(lhs, 1) * Reshape(rhs, Joined(batch, {builder.Int(1), depth, columns}));
+  const Axes axis = {products.rank() - 2};
+  return DropAxes(Reduce(ReduceKind::kSum, products, axis), axis);
+}
+
+}  // namespace
+
+Axes AxisRange(int64_t begin, int64_t end) {
+  Axes axes(end - begin);
+  std::iota(axes.begin(), axes.end(), begin);
+  return axes;
+}
+
+Expr Product(Builder& builder, llvm::ArrayRef<Expr> dims) {
+  return builder.Simplify(builder.exprs().Product({dims.data(), dims.size()}));
+}
+
+Tensor Scalar(Builder& builder, DType dtype, double value) {
+  const ir::DataAttr data =
+      ir::IsFloat(dtype) ? ir::FloatData(builder.context(), dtype, value)
+                         : ir::IntegerData(builder.context(), dtype, static_cast<int64_t>(value));
+  return builder.Emit<ir::ConstantOp>(builder.Type(dtype, {}), data);
+}
+
+Tensor Scalar(Builder& builder, Expr value) {
+  return builder.Literal(DType::kI64, {}, {builder.Simplify(value)});
+}
+
+Tensor Iota(Builder& builder, Expr size, int64_t axis, int64_t rank) {
+  Dims dims(rank, builder.Int(1));
+  dims[axis] = builder.Simplify(size);
+  return builder.Emit<ir::IotaOp>(builder.Type(DType::kI64, dims), axis);
+}
+
+Tensor Reshape(Tensor x, llvm::ArrayRef<Expr> dims) {
+  return Rename(x, x.builder().Simplify(dims));
+}
+
+Tensor Refresh(Tensor x) { return Reshape(x, x.dims()); }
+
+Tensor AppendAxes(Tensor x, int64_t count) {
+  return Reshape(x, Joined(x.dims(), Dims(count, x.builder().Int(1))));
+}
+
+Tensor DropAxes(Tensor x, const Axes& axes) {
+  Dims dims;
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (!llvm::is_contained(axes, axis)) dims.push_back(x.dim(axis));
+  }
+  return Reshape(x, dims);
+}
+
+Tensor Transpose(Tensor x, const Axes& permutation) {
+  if (llvm::is_sorted(permutation)) return x;
+  return x.builder().Emit<ir::TransposeOp>(x.value(), llvm::ArrayRef(permutation));
+}
+
+Tensor SwapLastAxes(Tensor x) {
+  Axes permutation = AxisRange(0, x.rank());
+  std::swap(permutation[x.rank() - 2], permutation[x.rank() - 1]);
+  return Transpose(x, permutation);
+}
+
+Dims BroadcastDims(Builder& builder, llvm::ArrayRef<Expr> a, llvm::ArrayRef<Expr> b) {
+  const size_t rank = std::max(a.size(), b.size());
+  Dims dims = WithRank(builder, a, rank);
+  for (auto [dim, other] : llvm::zip_equal(dims, WithRank(builder, b, rank))) {
+    if (dim.Is(1)) dim = other;
+    if (dim == other || other.Is(1)) continue;
+    builder.Require(shape::CanBroadcast(dim, other),
+                    "cannot broadcast sizes {0} and {1}; they must be equal, or one must be 1",
+                    {dim, other});
+    if (!builder.contradiction()) dim = shape::Broadcast(dim, other);
+  }
+  return builder.Simplify(dims);
+}
+
+Tensor BroadcastInto(Tensor x, llvm::ArrayRef<Expr> dims) {
+  for (auto [dim, to] : llvm::zip_equal(x.dims(), dims.take_back(x.rank()))) {
+    x.builder().Require(shape::Or(shape::Equal(dim, to), shape::Equal(dim, 1)),
+                        "cannot broadcast size {0} to {1}; it must be the same, or 1", {dim, to});
+  }
+  return BroadcastTo(x, dims);
+}
+
+Tensor BroadcastTo(Tensor x, llvm::ArrayRef<Expr> dims) {
+  return Stretch(x, x.builder().Simplify(dims));
+}
+
+Tensor Slice(Tensor x, int64_t axis, Expr start, Expr size, Expr step) {
+  Builder& builder = x.builder();
+  Dims starts(x.rank(), builder.Int(0));
+  Dims steps(x.rank(), builder.Int(1));
+  Dims dims = x.dims().vec();
+  starts[axis] = builder.Simplify(start);
+  dims[axis] = builder.Simplify(size);
+  if (step && !dims[axis].Is(1)) steps[axis] = builder.Simplify(step);
+  if (starts[axis].Is(0) && steps[axis].Is(1) && builder.facts().ProvesEqual(size, x.dim(axis))) {
+    return Reshape(x, dims);
+  }
+  return builder.Emit<ir::SliceOp>(x.type().withDims(dims), x.value(), llvm::ArrayRef(starts),
+                                   llvm::ArrayRef(steps));
+}
+
+Tensor Pad(Tensor x, Tensor fill, llvm::ArrayRef<Expr> low, llvm::ArrayRef<Expr> dims) {
+  Builder& builder = x.builder();
+  const Dims offsets = builder.Simplify(low);
+  const Dims sizes = builder.Simplify(dims);
+  if (llvm::count(offsets, builder.Int(0)) == x.rank() && sizes == builder.Simplify(x.dims())) {
+    return Refresh(x);
+  }
+  return builder.Emit<ir::PadOp>(x.type().withDims(sizes), x.value(), fill.value(),
+                                 llvm::ArrayRef(offsets));
+}
+
+Tensor Concat(const Tensors& parts, int64_t axis) {
+  Builder& builder = parts[0].builder();
+  for (Tensor part : parts) {
+    for (int64_t i = 0; i < part.rank(); ++i) {
+      if (i == axis) continue;
+      builder.Require(shape::Equal(parts[0].dim(i), part.dim(i)),
+                      "cannot join tensors with sizes {0} and {1} on axis {2}; they must be equal",
+                      {parts[0].dim(i), part.dim(i), builder.Int(i)});
+    }
+  }
+  Dims dims = builder.Simplify(parts[0].dims());
+  Expr total = builder.Int(0);
+  Tensors operands;
+  for (Tensor part : parts) {
+    dims[axis] = builder.Simplify(part.dim(axis));
+    total = total + dims[axis];
+    if (!dims[axis].Is(0)) operands.push_back(Rename(part, dims));
+  }
+  if (operands.size() < 2) return operands.empty() ? Refresh(parts[0]) : operands[0];
+  dims[axis] = builder.Simplify(total);
+  return builder.Emit<ir::ConcatOp>(parts[0].type().withDims(dims), ValuesOf(operands), axis);
+}
+
+Tensor Gather(Tensor x, const Tensors& indices, const Axes& sources, llvm::ArrayRef<Expr> dims) {
+  const Dims sizes = x.builder().Simplify(dims);
+  Tensors stretched;
+  for (Tensor index : indices) stretched.push_back(Stretch(index, sizes));
+  return x.builder().Emit<ir::GatherOp>(x.type().withDims(sizes), x.value(), ValuesOf(stretched),
+                                        llvm::ArrayRef(sources));
+}
+
+Tensor Take(Tensor x, Tensor indices, int64_t axis) {
+  const llvm::ArrayRef<Expr> after = x.dims().drop_front(axis + 1);
+  const Dims dims = Joined(Joined(x.dims().take_front(axis), indices.dims()), after);
+  Axes sources = AxisRange(0, x.rank());
+  for (int64_t& source : llvm::drop_begin(sources, axis)) source += indices.rank() - 1;
+  sources[axis] = -1;
+  return Gather(x, {AppendAxes(indices, after.size())}, sources, dims);
+}
+
+Tensor Cast(Tensor x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  return x.builder().Emit<ir::MapOp>(x.type().withDtype(dtype), MapKind::kCast, ValuesOf(x));
+}
+
+Tensor Widen(Tensor x) {
+  return x.dtype() == DType::kF16 || x.dtype() == DType::kBF16 ? Cast(x, DType::kF32) : x;
+}
+
+Tensor Map(MapKind kind, const Tensors& operands) {
+  Builder& builder = operands[0].builder();
+  Dims dims;
+  for (Tensor operand : operands) dims = BroadcastDims(builder, dims, operand.dims());
+  Tensors stretched;
+  for (Tensor operand : operands) stretched.push_back(Stretch(operand, dims));
+  return builder.Emit<ir::MapOp>(kind, mlir::ValueRange(ValuesOf(stretched)));
+}
+
+Tensor Binary(MapKind kind, Term a, Term b) {
+  return Map(kind, {TensorOf(a, b.tensor), TensorOf(b, a.tensor)});
+}
+
+Tensor Where(Tensor condition, Term a, Term b) {
+  return Map(MapKind::kSelect, {condition, TensorOf(a, b.tensor), TensorOf(b, a.tensor)});
+}
+
+Tensor Reduce(ReduceKind kind, Tensor x, Axes axes) {
+  llvm::erase_if(axes, [&](int64_t axis) { return x.dim(axis).Is(1); });
+  if (axes.empty()) return x;
+  llvm::sort(axes);
+  return x.builder().Emit<ir::ReduceOp>(kind, x.value(), llvm::ArrayRef(axes));
+}
+
+Tensor Mean(Tensor x, const Axes& axes) {
+  Builder& builder = x.builder();
+  Expr count = builder.Int(1);
+  for (int64_t axis : axes) count = count * x.dim(axis);
+  const Tensor divisor = count.constant() ? Scalar(builder, x.dtype(), *count.constant())
+                                          : Cast(Scalar(builder, count), x.dtype());
+  return Reduce(ReduceKind::kSum, x, axes) / divisor;
+}
+
+Tensor Matmul(Tensor lhs, Tensor rhs) {
+  Builder& builder = lhs.builder();
+  builder.Require(shape::Equal(lhs.dim(-1), rhs.dim(-2)),
+                  "cannot multiply a matrix of {0} columns by one of {1} rows; they must be equal",
+                  {lhs.dim(-1), rhs.dim(-2)});
+  lhs = Widen(lhs);
+  rhs = Widen(rhs);
+  if (rhs.rank() > 2) {
+    const Dims batch = BroadcastDims(builder, lhs.dims().drop_back(2), rhs.dims().drop_back(2));
+    return MultiplyAligned(lhs, rhs, batch, builder.Simplify(lhs.dim(-1)));
+  }
+  const llvm::ArrayRef<Expr> rows = lhs.dims().drop_back();
+  const Expr depth = builder.Simplify(rhs.dim(0));
+  const Tensor product =
+      MultiplyAligned(Reshape(lhs, {Product(builder, rows), depth}), rhs, {}, depth);
+  return Reshape(product, Joined(rows, rhs.dim(1)));
+}
+
+}  // namespace pliant::onnx
