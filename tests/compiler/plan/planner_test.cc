@@ -1,0 +1,218 @@
+#include "compiler/plan/planner.h"
+
+#include <cstring>
+
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "llvm/ADT/StringExtras.h"
+#include "runtime/preview.h"
+#include "tests/compiler/reference/ir_text.h"
+
+namespace pliant::plan {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+// Gives each kernel one version with one launch, and no real code.
+class FakeGenerator : public codegen::Generator {
+ public:
+  std::vector<codegen::Version> Generate(ir::FusionOp fusion,
+                                         const shape::ConstraintGraph& facts) override {
+    const shape::Expr zero = facts.context().Constant(0);
+    const shape::Expr one = facts.context().Constant(1);
+    const shape::Expr work = ir::TypeOf(fusion.getResult(0)).elementCount();
+    const uint32_t function = code_.functions_size();
+    code_.add_functions(absl::StrCat("f", function));
+    return {{"general", one, one, zero, {{function, {}, work, one, zero}}}};
+  }
+
+  absl::StatusOr<proto::Code> Finish() override { return code_; }
+
+ private:
+  proto::Code code_;
+};
+
+// Plans `text` for two targets, after making each primitive a fusion of its own.
+proto::Artifact PlanOf(const std::string& text) {
+  ParsedModel parsed(text);
+  parsed.model().walk([](mlir::Operation* op) {
+    if (!mlir::isa<ir::MapOp, ir::BroadcastOp, ir::GatherOp, ir::MatmulOp>(op)) return;
+    if (mlir::isa<ir::FusionOp>(op->getParentOp())) return;
+    mlir::OpBuilder builder(op);
+    const auto kind = mlir::isa<ir::MatmulOp>(op) ? ir::FusionKind::kMatmul : ir::FusionKind::kLoop;
+    auto fusion =
+        ir::FusionOp::create(builder, op->getLoc(), op->getResultTypes(), kind, op->getOperands());
+    mlir::Block* body = builder.createBlock(&fusion.getBodyRegion());
+    for (mlir::OpOperand& operand : op->getOpOperands()) {
+      operand.set(body->addArgument(operand.get().getType(), op->getLoc()));
+    }
+    op->replaceAllUsesWith(fusion);
+    op->moveBefore(body, body->end());
+    ir::YieldOp::create(builder, op->getLoc(), op->getResults());
+  });
+  FakeGenerator first;
+  FakeGenerator second;
+  return Plan(parsed.model(), {&first, &second}).value();
+}
+
+// The runtime validates the plan on its way to a preview.
+absl::StatusOr<CallPreview> Preview(const proto::Artifact& artifact,
+                                    const std::map<std::string, int64_t>& dims) {
+  const std::string bytes = proto::Serialize(artifact).value();
+  return PreviewCall(proto::VerifiedFile::FromBytes(bytes).value(), dims, /*threads=*/1);
+}
+
+// A letter for each step, as in "EAK" for Evaluate, Allocate, Kernel.
+std::string Outline(const google::protobuf::RepeatedPtrField<proto::Step>& steps) {
+  std::string text;
+  for (const proto::Step& step : steps) {
+    text += "?EKARC+MB=IL"[step.action_case()];
+    if (step.has_loop()) text += "(" + Outline(step.loop().steps()) + ")";
+    if (!step.has_branch()) continue;
+    text +=
+        "(" + Outline(step.branch().then_steps()) + "|" + Outline(step.branch().else_steps()) + ")";
+  }
+  return text;
+}
+
+TEST(PlannerTest, AChainTakesTurnsInTwoSlotsAndEndsInItsOutput) {
+  const proto::Artifact artifact = PlanOf(R"(pl.model(%x "x": f32[n]) -> ["y"] {
+    %0 = pl.map exp %x : (f32[n]) -> f32[n]
+    %1 = pl.map exp %0 : (f32[n]) -> f32[n]
+    %2 = pl.map cast %1 : (f32[n]) -> f64[n]
+    %3 = pl.map cast %2 : (f64[n]) -> u8[n]
+    %4 = pl.map neg %3 : (u8[n]) -> u8[n]
+    %y = pl.reshape %4 : (u8[n]) -> u8[1, n]
+    pl.yield %y : u8[1, n]
+  })");
+  EXPECT_EQ(Outline(artifact.program.steps()), "EKKKKAK");
+  EXPECT_EQ(artifact.program.steps(6).kernel().outputs(0), artifact.program.outputs(0).buffer());
+  EXPECT_EQ(Preview(artifact, {{"n", 100}}).value().arena_bytes, 832 + 448);
+  EXPECT_EQ(Preview(artifact, {{"n", 0}}).value().arena_bytes, 0);
+  EXPECT_THAT(Preview(artifact, {{"n", int64_t{1} << 61}}).status().message(),
+              HasSubstr("overflows"));
+}
+
+TEST(PlannerTest, ASlotHoldsTheLargerOfUnrelatedSizesAndAnAliasKeepsItTaken) {
+  const proto::Artifact artifact = PlanOf(R"(pl.model(%x "x": u8[n], %z "z": u8[m]) -> ["a", "b"] {
+    %0 = pl.map neg %x : (u8[n]) -> u8[n]
+    %alias = pl.reshape %0 : (u8[n]) -> u8[n, 1]
+    %1 = pl.map abs %x : (u8[n]) -> u8[n]
+    %column = pl.reshape %1 : (u8[n]) -> u8[n, 1]
+    %a = pl.map add %alias, %column : (u8[n, 1], u8[n, 1]) -> u8[n, 1]
+    %2 = pl.map neg %z : (u8[m]) -> u8[m]
+    %b = pl.map neg %2 : (u8[m]) -> u8[m]
+    pl.yield %a, %b : u8[n, 1], u8[m]
+  })");
+  EXPECT_EQ(Preview(artifact, {{"n", 640}, {"m", 64}}).value().arena_bytes, 640 + 640);
+  EXPECT_EQ(Preview(artifact, {{"n", 64}, {"m", 640}}).value().arena_bytes, 64 + 640);
+}
+
+TEST(PlannerTest, SizesFromDataAndFromBranchesComeFromThePool) {
+  const proto::Artifact artifact = PlanOf(R"(pl.model(%k "k": i64[1]) -> ["y"] {
+    pl.bind <c> = %k : i64[1]
+    %0 = pl.broadcast %k : (i64[1]) -> i64[c]
+    %y = pl.if <"c > 4"> binds <r> : (i64[r]) {
+      %1 = pl.map neg %0 : (i64[c]) -> i64[c]
+      pl.yield %1 : i64[c]
+    } else {
+      pl.yield %k : i64[1]
+    }
+    pl.yield %y : i64[r]
+  })");
+  EXPECT_EQ(Outline(artifact.program.steps()), "EBEAKI(EAKM=|EACM=)REAC");
+  EXPECT_EQ(Preview(artifact, {}).value().arena_bytes, 0);
+}
+
+TEST(PlannerTest, PacksWeightsFirstInOrderOfUseAndStoresEachOnce) {
+  std::vector<float> matrix(40 * 70);
+  for (size_t i = 0; i < matrix.size(); ++i) matrix[i] = i + 1;
+  const std::string data = absl::StrCat(
+      "<f32 \"", llvm::toHex({reinterpret_cast<char*>(matrix.data()), 4 * matrix.size()}), "\">");
+  const proto::Artifact artifact = PlanOf(absl::StrFormat(
+      R"(pl.model() -> ["y", "flat"] {
+        %%second = pl.constant packed %1$s : f32[70, 40]
+        %%first = pl.constant packed %1$s : f32[40, 70]
+        %%plain = pl.constant %1$s : f32[70, 40]
+        %%flat = pl.constant %1$s : f32[2800]
+        %%0 = pl.matmul packed %%plain, %%first : (f32[70, 40], f32[40, 70]) -> f32[70, 70]
+        %%y = pl.matmul packed %%0, %%second : (f32[70, 70], f32[70, 40]) -> f32[70, 40]
+        pl.yield %%y, %%flat : f32[70, 40], f32[2800]
+      })",
+      data));
+  const auto& weights = artifact.program.weights();
+  ASSERT_EQ(weights.size(), 3);
+  EXPECT_EQ(weights[1].offset(), 0);
+  EXPECT_EQ(weights[2].offset(), 2 * 40 * 256);
+  EXPECT_EQ(weights[0].offset(), 2 * 40 * 256 + 70 * 256);
+  EXPECT_EQ(std::memcmp(&artifact.weights[weights[0].offset()], matrix.data(), 4 * 2800), 0);
+
+  std::vector<float> panels(2 * 40 * 64);
+  std::memcpy(panels.data(), artifact.weights.data(), 4 * panels.size());
+  for (int k = 0; k < 40; ++k) {
+    for (int n = 0; n < 128; ++n) {
+      ASSERT_EQ(panels[(n / 64 * 40 + k) * 64 + n % 64], n < 70 ? matrix[k * 70 + n] : 0);
+    }
+  }
+}
+
+TEST(PlannerTest, DescribesKernels) {
+  const proto::Artifact artifact = PlanOf(R"(pl.model(%x "x": f32[n, n], %i "i": i64[n]) -> ["y"] {
+    %0 = pl.fusion stitch(%x) : (f32[n, n]) -> f32[n, n] {
+    ^body(%a: f32[n, n]):
+      %p = pl.matmul %a, %a : (f32[n, n], f32[n, n]) -> f32[n, n] loc("scores")
+      %s = pl.stage %p : (f32[n, n]) -> f32[n, n] loc("scores")
+      %q = pl.matmul %s, %a : (f32[n, n], f32[n, n]) -> f32[n, n] loc("context")
+      pl.yield %q : f32[n, n]
+    }
+    %1 = pl.gather [-1, 0] %0, %i : (f32[n, n], i64[n]) -> f32[n] loc("pick")
+    %y = pl.arg_sort 0 %1 : (f32[n]) -> i64[n]
+    pl.yield %y : i64[n]
+  })");
+  const proto::Kernel& attention = artifact.program.steps(1).kernel();
+  EXPECT_EQ(attention.name(), "attention_0");
+  EXPECT_THAT(attention.nodes(), ElementsAre("scores", "context"));
+  EXPECT_EQ(artifact.program.steps(2).kernel().faults(0).origin(), "pick");
+  const proto::Kernel& sort = artifact.program.steps(4).kernel();
+  EXPECT_EQ(sort.name(), "library_2");
+  ASSERT_EQ(sort.versions_size(), 2);
+  EXPECT_EQ(sort.versions(1).code(), 1);
+  EXPECT_EQ(sort.versions(1).launches(0).library(), proto::ARG_SORT);
+}
+
+TEST(PlannerTest, DescribesChecksAndConstraints) {
+  const proto::Artifact artifact =
+      PlanOf(R"(pl.model(%x "x": u8[b, s, 6], %z "z": u8[b, t, one]) -> ["y"] {
+    pl.check <"s <= 512"> else "is too long" <> loc("table")
+    pl.check <"one == 1"> else "is not 1" <> loc("squeeze")
+    pl.check <"s == t"> else "differ" <> loc("add")
+    pl.check <"b % 2 == 0"> else "is odd" <> loc("split")
+    %0 = pl.reshape %x : (u8[b, s, 6]) -> u8["b*s", 2, 3] loc("flatten")
+    %y = pl.reshape %0 : (u8["b*s", 2, 3]) -> u8[b, 1, s, 6] loc("restore")
+    pl.yield %y : u8[b, 1, s, 6]
+  })");
+  const proto::Program& program = artifact.program;
+  EXPECT_THAT(program.free_symbols(), ElementsAre("b", "s"));
+  std::vector<std::string> constraints;
+  for (const proto::Constraint& constraint : program.constraints()) {
+    constraints.push_back(absl::StrCat(
+        constraint.origin(), constraint.checked() ? " checks " : ": ", constraint.text()));
+  }
+  EXPECT_THAT(constraints,
+              ElementsAre("the inputs' dim names: b = x[0] = z[0]", "table checks s <= 512",
+                          "squeeze checks one == 1", HasSubstr("add checks"),
+                          "split checks b % 2 == 0", "flatten: [b, s] = [b*s]"));
+
+  const auto error = [&](int64_t b, int64_t s, int64_t t, int64_t one) {
+    return Preview(artifact, {{"b", b}, {"s", s}, {"t", t}, {"one", one}}).status().ToString();
+  };
+  EXPECT_EQ(error(2, 512, 512, 1), "OK");
+  EXPECT_THAT(error(2, 600, 1, 1), HasSubstr("s = 600, but this model allows at most 512"));
+  EXPECT_THAT(error(2, 3, 3, 2), HasSubstr("one = 2, but this model needs 1"));
+  EXPECT_THAT(error(2, 3, 4, 1), HasSubstr("add differ"));
+  EXPECT_FALSE(program.steps(0).evaluate().checks(3).has_bounds());
+}
+
+}  // namespace
+}  // namespace pliant::plan
