@@ -70,7 +70,8 @@ Expr MakeExtremum(Scope& scope, ExprKind kind, Expr a, Expr b) {
       drop_losers(kept, added);
     }
     kept.insert(kept.end(), added.begin(), added.end());
-    return Chain(kind, std::move(kept));
+    return SettledChain(kind, std::move(kept), a, b,
+                        [&](Expr x, Expr y) { return MakeExtremum(scope, kind, x, y); });
   });
 }
 

@@ -5,6 +5,7 @@
 
 #include "shape_analysis/expr_node.h"
 #include "shape_analysis/prover.h"
+#include "shape_analysis/remainders.h"
 #include "shape_analysis/rules.h"
 #include "shape_analysis/scope.h"
 
@@ -89,6 +90,7 @@ std::vector<Polynomial> CandidateFactors(Scope& scope, const Polynomial& a, cons
   if (b.constant()) return factors;
   for (Expr atom : a.Atoms()) {
     if (IsIndex(atom)) add(PolynomialOf(Simplify(scope, atom.extent())));
+    if (atom.kind() == ExprKind::kMod) add(PolynomialOf(atom.operands()[1]));
   }
   if (sum.size() > 1) add(a);
   return factors;
@@ -150,6 +152,21 @@ Reduced Reduce(Scope& scope, Reduced state) {
   if (CancelFactor(scope, state, positive)) return Reduce(scope, std::move(state));
   DropSlack(scope, state);
   return state;
+}
+
+// Remainders spelled x - d*(x // d) hide their bounds, and their terms merge with others. So `a` is
+// also reduced in digits, which wins if it leaves less to divide.
+Reduced ReduceBothWays(Scope& scope, const Polynomial& a, const Polynomial& b) {
+  Reduced plain = Reduce(scope, {.numerator = a, .divisor = b});
+  if (plain.numerator.IsZero() || !a.Has(ExprKind::kFloorDiv)) return plain;
+  const Polynomial digits = ToDigits(scope, a);
+  if ((digits - a).IsZero()) return plain;
+  Reduced state = Reduce(scope, {.numerator = digits, .divisor = b});
+  for (Polynomial* part : {&state.numerator, &state.quotient, &state.remainder}) {
+    *part = FromDigits(scope, *part, a);
+  }
+  if (!state.valid() || state.numerator.size() >= plain.numerator.size()) return plain;
+  return Reduce(scope, std::move(state));
 }
 
 // What is left of a // b once nothing comes out of it.
@@ -216,7 +233,7 @@ Expr MakeDivision(Scope& scope, ExprKind kind, Expr a, Expr b) {
   return scope.Memoize(kind, a, b, [&] {
     // The negation of this divisor is no int64.
     if (b.Is(kInt64Min)) return Intern(kind, {a, b});
-    const Reduced state = Reduce(scope, {.numerator = x, .divisor = y});
+    const Reduced state = ReduceBothWays(scope, x, y);
     if (!state.valid()) return Intern(kind, {a, b});
     Polynomial result = is_mod ? state.remainder : state.quotient;
     if (!state.numerator.IsZero()) {

@@ -211,4 +211,15 @@ Expr Chain(ExprKind kind, std::vector<Expr> leaves) {
   return chain;
 }
 
+Expr SettledChain(ExprKind kind, std::vector<Expr> leaves, Expr a, Expr b,
+                  absl::FunctionRef<Expr(Expr, Expr)> join) {
+  const Expr chain = Chain(kind, std::move(leaves));
+  if (chain.kind() != kind) return chain;
+  const absl::Span<const Expr> parts = chain.operands();
+  if ((parts[0] == a && parts[1] == b) || (parts[0] == b && parts[1] == a)) return chain;
+  Expr result;
+  for (Expr leaf : Leaves(kind, chain)) result = result ? join(result, leaf) : leaf;
+  return result;
+}
+
 }  // namespace pliant::shape

@@ -46,6 +46,12 @@ bool ShareSymbols(Expr a, Expr b);
 std::vector<Expr> Leaves(ExprKind kind, Expr expr);
 Expr Chain(ExprKind kind, std::vector<Expr> leaves);
 
+// The chain of `leaves`, which were taken from `a` and `b`. Unless it is just those two side by
+// side, it is made again by `join`, leaf by leaf. The parser does the same, and so finds nothing
+// more to simplify.
+Expr SettledChain(ExprKind kind, std::vector<Expr> leaves, Expr a, Expr b,
+                  absl::FunctionRef<Expr(Expr, Expr)> join);
+
 }  // namespace pliant::shape
 
 #endif  // PLIANT_SHAPE_ANALYSIS_EXPR_NODE_H_

@@ -14,7 +14,9 @@ namespace {
 
 // Limits on the work for one added condition. Reaching them loses proofs, never soundness.
 constexpr int kMaxInsertions = 64;
-constexpr int kMaxRevisited = 48;
+constexpr int kMaxCloseRevisits = 32;
+constexpr int kMaxLooseRevisits = 4;
+constexpr int kMaxRevisitedTreeSize = 64;
 
 bool IsEquation(Expr condition) {
   return condition.kind() == ExprKind::kIsZero && !IsCondition(condition.operands()[0]);
@@ -47,19 +49,12 @@ void RecordEquation(Scope& scope, const Polynomial& p) {
     scope.multiples.push_back(*std::move(multiple));
     return;
   }
-  if (std::optional<Rewrite> rewrite = Orient(p)) {
-    if (const Expr symbol = ReplacedSymbol(*rewrite)) {
-      scope.replacements.emplace(symbol, ToExpr(scope.context, rewrite->replacement));
-      return;
-    }
-    scope.rewrites.push_back(*std::move(rewrite));
-  }
+  if (std::optional<Rewrite> rewrite = Orient(p)) scope.rewrites.push_back(*std::move(rewrite));
   RecordInequality(scope, p);
   RecordInequality(scope, -p);
 }
 
 void Record(Scope& scope, Expr condition) {
-  scope.has_facts = true;
   scope.truths[condition] = true;
   const Expr operand = condition.operands()[0];
   if (condition.kind() == ExprKind::kNonNegative) {
@@ -134,6 +129,8 @@ std::vector<Expr> Derive(Scope& scope, Expr condition) {
 Scope& FactSet::scope() const {
   if (!scope_) {
     scope_ = std::make_unique<Scope>(*context_);
+    scope_->replacements = replacements_;
+    scope_->has_facts = replacements_ || !conditions_.empty();
     for (Expr condition : conditions_) Record(*scope_, condition);
   }
   return *scope_;
@@ -147,13 +144,13 @@ bool FactSet::Add(Expr condition) {
     for (Expr leaf : Leaves(ExprKind::kAnd, Sharpen(scope(), simplified))) {
       if (leaf.Is(0)) return false;
       if (!IsCondition(leaf)) continue;
-      if (leaf != simplified && ++insertions < kMaxInsertions) {
-        pending.push_back(leaf);
-      } else if (++insertions < kMaxInsertions) {
-        Insert(leaf, pending);
-      } else {
+      if (++insertions > kMaxInsertions) {
         conditions_.push_back(leaf);
         scope_.reset();
+      } else if (leaf == simplified) {
+        Insert(leaf, pending);
+      } else {
+        pending.push_back(leaf);
       }
     }
   }
@@ -162,18 +159,40 @@ bool FactSet::Add(Expr condition) {
 
 void FactSet::Insert(Expr condition, std::vector<Expr>& pending) {
   const std::vector<Expr> derived = Derive(scope(), condition);
-  conditions_.push_back(condition);
   scope_.reset();
-  Revisit(condition, pending);
+  const std::optional<Rewrite> rewrite =
+      IsEquation(condition) ? Orient(PolynomialOf(condition.operands()[0])) : std::nullopt;
+  if (const Expr symbol = rewrite ? ReplacedSymbol(*rewrite) : Expr()) {
+    Replace(symbol, ToExpr(*context_, rewrite->replacement), pending);
+  } else {
+    conditions_.push_back(condition);
+    Revisit(condition, pending);
+  }
   pending.insert(pending.end(), derived.begin(), derived.end());
+}
+
+void FactSet::Replace(Expr symbol, Expr value, std::vector<Expr>& pending) {
+  auto replacements = std::make_shared<absl::flat_hash_map<Expr, Expr>>();
+  if (replacements_) *replacements = *replacements_;
+  replacements->emplace(symbol, value);
+  replacements_ = std::move(replacements);
+  for (Expr older : conditions_) {
+    if (older.Uses(symbol)) pending.push_back(older);
+  }
+  std::erase_if(conditions_, [&](Expr older) { return older.Uses(symbol); });
 }
 
 // Takes out each older condition that the others now change, to be added again.
 void FactSet::Revisit(Expr added, std::vector<Expr>& pending) {
-  int budget = kMaxRevisited;
+  int close = kMaxCloseRevisits;
+  int loose = kMaxLooseRevisits;
   for (size_t i = conditions_.size() - 1; i-- > 0;) {
     const Expr older = conditions_[i];
-    if (!ShareSymbols(older, added) || (!IsEquation(added) && --budget < 0)) continue;
+    if (older.node()->tree_size > kMaxRevisitedTreeSize || !ShareSymbols(older, added)) continue;
+    const bool is_close = std::ranges::includes(older.symbols(), added.symbols(), Precedes) ||
+                          std::ranges::includes(added.symbols(), older.symbols(), Precedes);
+    if (!is_close && older.kind() == ExprKind::kNonNegative && !IsEquation(added)) continue;
+    if (--(is_close ? close : loose) < 0) continue;
     conditions_.erase(conditions_.begin() + static_cast<ptrdiff_t>(i));
     const Expr current = Sharpen(scope(), Simplify(scope(), older));
     scope_.reset();

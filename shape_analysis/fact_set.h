@@ -15,7 +15,10 @@ namespace pliant::shape {
 class FactSet {
  public:
   explicit FactSet(ExprContext& context) : context_(&context) {}
-  FactSet(const FactSet& other) : context_(other.context_), conditions_(other.conditions_) {}
+  FactSet(const FactSet& other)
+      : context_(other.context_),
+        replacements_(other.replacements_),
+        conditions_(other.conditions_) {}
   FactSet(FactSet&& other) = default;
   FactSet& operator=(const FactSet& other) { return *this = FactSet(other); }
   FactSet& operator=(FactSet&& other) = default;
@@ -29,10 +32,12 @@ class FactSet {
 
  private:
   void Insert(Expr condition, std::vector<Expr>& pending);
+  void Replace(Expr symbol, Expr value, std::vector<Expr>& pending);
   void Revisit(Expr added, std::vector<Expr>& pending);
 
   ExprContext* context_;
-  std::vector<Expr> conditions_;
+  std::shared_ptr<const absl::flat_hash_map<Expr, Expr>> replacements_;
+  std::vector<Expr> conditions_;  // None uses a replaced symbol.
   mutable std::unique_ptr<Scope> scope_;
 };
 

@@ -75,7 +75,8 @@ Expr Join(Scope& scope, ExprKind kind, Expr a, Expr b) {
   drop_covered(added, kept);
   drop_covered(kept, added);
   kept.insert(kept.end(), added.begin(), added.end());
-  return Chain(kind, std::move(kept));
+  return SettledChain(kind, std::move(kept), a, b,
+                      [&](Expr x, Expr y) { return MakeJunction(scope, kind, x, y); });
 }
 
 Expr NegateJunction(Scope& scope, Expr junction) {

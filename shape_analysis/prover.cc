@@ -13,6 +13,9 @@ namespace pliant::shape {
 namespace {
 
 constexpr int kMaxSteps = 96;
+// Every level of a deep nest asks its own questions, and long proofs about them are rare.
+constexpr int kMaxStepsWhenDeep = 6;
+constexpr int kDeep = 24;
 constexpr int kMaxChainedInequalities = 3;
 
 // Indices that nothing else depends on, and remainders, come first: their bounds are tight.
@@ -36,7 +39,7 @@ std::vector<Expr> EliminationOrder(const Polynomial& p) {
 // until intervals decide.
 class Prover {
  public:
-  explicit Prover(Scope& scope) : scope_(scope) {}
+  Prover(Scope& scope, int steps) : scope_(scope), steps_(steps) {}
 
   void AssumePositive(const Polynomial& p) {
     if (p.size() > 1) hypotheses_.push_back(p - 1);
@@ -238,7 +241,7 @@ class Prover {
   Scope& scope_;
   std::vector<Polynomial> hypotheses_;  // Each is at least 0.
   std::vector<Expr> non_zero_;
-  int steps_ = kMaxSteps;
+  int steps_;
   int chained_ = 0;
 };
 
@@ -246,7 +249,11 @@ class Prover {
 
 bool ProvesNonNegative(Scope& scope, const Polynomial& p, const Polynomial& positive) {
   if (const std::optional<Wide> value = p.constant()) return *value >= 0;
-  Prover prover(scope);
+  int depth = 0;
+  for (const Term& term : p.terms()) {
+    for (Expr atom : term.atoms) depth = std::max(depth, atom.node()->depth);
+  }
+  Prover prover(scope, depth < kDeep ? kMaxSteps : kMaxStepsWhenDeep);
   prover.AssumePositive(positive);
   return prover.Prove(p);
 }

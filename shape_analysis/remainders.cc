@@ -1,6 +1,8 @@
 #include "shape_analysis/remainders.h"
 
+#include <algorithm>
 #include <optional>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -11,38 +13,74 @@
 namespace pliant::shape {
 namespace {
 
-// Respells `p` with `n % d`, if that shortens it. The atom `quotient` has the value of n // d.
-std::optional<Polynomial> Expose(const Polynomial& p, Expr quotient, Expr n, Expr d) {
-  const Polynomial q = Polynomial::Atom(quotient);
-  const Division parts = Divide(p, q);
-  for (const Polynomial& count : {ExtractMultiples(parts.remainder, PolynomialOf(n)).quotient,
-                                  -ExtractMultiples(parts.quotient, PolynomialOf(d)).quotient}) {
-    if (count.IsZero()) continue;
-    const Polynomial rest = p - count * (PolynomialOf(n) - PolynomialOf(d) * q);
-    if (rest.valid() && rest.size() + count.size() < p.size()) {
-      return rest + count * Polynomial::Atom(Intern(ExprKind::kMod, {n, d}));
-    }
-  }
-  return std::nullopt;
-}
+constexpr int kMaxDigits = 16;
 
-std::optional<Polynomial> ExposeOne(Scope& scope, const Polynomial& p) {
+// The atom `quotient` has the value of n // d.
+struct Reading {
+  Expr quotient;
+  Expr n;
+  Expr d;
+};
+
+// The ways to read the quotients in `p`, finest divisor first.
+std::vector<Reading> Readings(Scope& scope, const Polynomial& p) {
   std::vector<Expr> quotients = p.Atoms();
   std::erase_if(quotients,
                 [](Expr atom) { return atom.kind() != ExprKind::kFloorDiv || IsGroup(atom); });
+  std::ranges::sort(quotients, {}, [](Expr atom) {
+    const Polynomial& d = PolynomialOf(atom.operands()[1]);
+    return std::tuple(-atom.operands()[0].node()->depth, d.terms()[0].atoms.size(),
+                      d.terms()[0].coefficient, d.size(), atom.node()->age);
+  });
+  std::vector<Reading> readings;
   for (Expr quotient : quotients) {
     const Expr n = quotient.operands()[0];
     const Expr d = quotient.operands()[1];
-    if (std::optional<Polynomial> exposed = Expose(p, quotient, n, d)) return exposed;
+    readings.push_back({quotient, n, d});
     // n // (a*b) is also (n // a) // b, for positive b.
     for (Expr inner : quotients) {
       if (inner == quotient || inner.operands()[0] != n) continue;
       const std::optional<Polynomial> b =
           DivideExactly(PolynomialOf(d), PolynomialOf(inner.operands()[1]));
-      if (!b || SumOfTerms(*b, [&](Expr atom) { return IntervalOf(scope, atom); }).min < 0)
-        continue;
-      if (auto exposed = Expose(p, quotient, inner, ToExpr(scope.context, *b))) return exposed;
+      if (b && SumOfTerms(*b, [&](Expr atom) { return IntervalOf(scope, atom); }).min >= 0) {
+        readings.push_back({quotient, inner, ToExpr(scope.context, *b)});
+      }
     }
+  }
+  return readings;
+}
+
+// Respells `count` times n - d*(n // d) in `p` as n % d.
+Polynomial Respell(const Polynomial& p, const Reading& reading, const Polynomial& count) {
+  const auto& [quotient, n, d] = reading;
+  return p + count * (Polynomial::Atom(Intern(ExprKind::kMod, {n, d})) - PolynomialOf(n) +
+                      PolynomialOf(d) * Polynomial::Atom(quotient));
+}
+
+// How many times `p` holds the numerator of `reading`.
+Polynomial CountNumerators(const Polynomial& p, const Reading& reading) {
+  const Polynomial rest = Divide(p, Polynomial::Atom(reading.quotient)).remainder;
+  return ExtractMultiples(rest, PolynomialOf(reading.n)).quotient;
+}
+
+std::optional<Polynomial> ExposeOne(Scope& scope, const Polynomial& p) {
+  for (const Reading& reading : Readings(scope, p)) {
+    const Polynomial factor = Divide(p, Polynomial::Atom(reading.quotient)).quotient;
+    for (const Polynomial& count : {CountNumerators(p, reading),
+                                    -ExtractMultiples(factor, PolynomialOf(reading.d)).quotient}) {
+      if (count.IsZero()) continue;
+      Polynomial exposed = Respell(p, reading, count);
+      if (exposed.valid() && exposed.size() < p.size()) return exposed;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Polynomial> SplitOneDigit(Scope& scope, const Polynomial& p) {
+  for (const Reading& reading : Readings(scope, p)) {
+    if (reading.n.constant()) continue;
+    const Polynomial count = CountNumerators(p, reading);
+    if (!count.IsZero()) return Respell(p, reading, count);
   }
   return std::nullopt;
 }
@@ -73,6 +111,26 @@ Polynomial ExposeRemainders(Scope& scope, Polynomial p) {
     p = *std::move(exposed);
   }
   return p;
+}
+
+Polynomial ToDigits(Scope& scope, Polynomial p) {
+  for (int digit = 0; digit < kMaxDigits && p.size() > 1 && p.Has(ExprKind::kFloorDiv); ++digit) {
+    std::optional<Polynomial> split = SplitOneDigit(scope, p);
+    if (!split || !split->valid()) break;
+    p = *std::move(split);
+  }
+  return p;
+}
+
+Polynomial FromDigits(Scope& scope, const Polynomial& p, const Polynomial& original) {
+  const std::vector<Expr> kept = original.Atoms();
+  return MapAtoms(p, [&](Expr atom) {
+    if (atom.kind() != ExprKind::kMod || std::ranges::find(kept, atom) != kept.end()) return atom;
+    const Expr n = atom.operands()[0];
+    const Expr d = atom.operands()[1];
+    return MakeSum(scope,
+                   PolynomialOf(n) - PolynomialOf(d) * PolynomialOf(MakeFloorDiv(scope, n, d)));
+  });
 }
 
 }  // namespace pliant::shape

@@ -15,6 +15,13 @@ Polynomial MergeRemainders(Scope& scope, Polynomial p);
 // its atoms need not be canonical.
 Polynomial ExposeRemainders(Scope& scope, Polynomial p);
 
+// Writes `p` in the digits that its quotients suggest, even if that is no shorter: beside x // 32
+// and x // 384, x becomes 384*(x // 384) + 32*((x // 32) % 12) + x % 32.
+Polynomial ToDigits(Scope& scope, Polynomial p);
+
+// Spells out again those remainders in `p` that `original` does not have.
+Polynomial FromDigits(Scope& scope, const Polynomial& p, const Polynomial& original);
+
 }  // namespace pliant::shape
 
 #endif  // PLIANT_SHAPE_ANALYSIS_REMAINDERS_H_

@@ -2,6 +2,7 @@
 #ifndef PLIANT_SHAPE_ANALYSIS_SCOPE_H_
 #define PLIANT_SHAPE_ANALYSIS_SCOPE_H_
 
+#include <memory>
 #include <tuple>
 #include <vector>
 
@@ -33,7 +34,8 @@ struct Scope {
 
   ExprContext& context;
   bool has_facts = false;
-  absl::flat_hash_map<Expr, Expr> replacements;  // Of symbols
+  // Of symbols, by expressions whose own symbols may have been replaced since. May be null.
+  std::shared_ptr<const absl::flat_hash_map<Expr, Expr>> replacements;
   std::vector<Rewrite> rewrites;
   absl::flat_hash_map<Expr, Interval> atom_ranges;
   std::vector<Polynomial> inequalities;  // Each is at least 0.

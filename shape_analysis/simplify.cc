@@ -102,8 +102,9 @@ Expr ApplyFacts(Scope& scope, Expr expr) {
 
 Expr SimplifyOnce(Scope& scope, Expr expr) {
   if (expr.kind() == ExprKind::kSymbol) {
-    const auto replaced = scope.replacements.find(expr);
-    return replaced == scope.replacements.end() ? expr : Simplify(scope, replaced->second);
+    if (!scope.replacements) return expr;
+    const auto replaced = scope.replacements->find(expr);
+    return replaced == scope.replacements->end() ? expr : Simplify(scope, replaced->second);
   }
   if (IsCondition(expr)) {
     if (const Expr known = ApplyFacts(scope, expr); known != expr) return known;
