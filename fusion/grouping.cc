@@ -1,0 +1,225 @@
+#include "fusion/grouping.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "fusion/cost_model.h"
+#include "fusion/reads.h"
+#include "ir/indexing.h"
+#include "llvm/ADT/SetVector.h"
+#include "mlir/IR/IRMapping.h"
+
+namespace pliant::fusion {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+
+// These bound the size of a kernel's index expressions and the depth of the emitter's recursion.
+constexpr int kMostViewsInChain = 8;
+constexpr int kMostOpsInChain = 64;
+
+// Free wherever they are used, so every consumer has its own copy.
+bool IsSource(Operation* op) {
+  return mlir::isa<ir::IotaOp, ir::DimOp>(op) ||
+         (mlir::isa<ir::ConstantOp>(op) && ir::SplatOf(op->getResult(0)));
+}
+bool IsFree(Operation* op) { return op != nullptr && (ir::IsView(op) || IsSource(op)); }
+bool IsElementwise(Operation* op) {
+  return mlir::isa<ir::MapOp, ir::PadOp, ir::ConcatOp, ir::GatherOp>(op);
+}
+bool NeedsSchedule(Operation* op) { return mlir::isa<ir::ReduceOp, ir::ScanOp, ir::MatmulOp>(op); }
+bool IsGenerated(Operation* op) { return IsFree(op) || IsElementwise(op) || NeedsSchedule(op); }
+
+// The ops outside fusions, each before its users.
+std::vector<Operation*> LooseOps(ir::ModelOp model) {
+  std::vector<Operation*> ops;
+  model.getBody()->walk<mlir::WalkOrder::PreOrder>([&](Operation* op) {
+    ops.push_back(op);
+    return mlir::isa<ir::FusionOp>(op) ? mlir::WalkResult::skip() : mlir::WalkResult::advance();
+  });
+  return ops;
+}
+
+// Puts a copy, as a cast to the same type, after each view or source that has to be in memory.
+class CopyInserter {
+ public:
+  CopyInserter(const ir::ShapeFacts& facts, bool inline_producers)
+      : facts_(facts), inline_producers_(inline_producers) {}
+
+  void Visit(Operation* op) {
+    for (mlir::OpOperand& use : op->getOpOperands()) {
+      if (!IsGenerated(op)) {
+        PutInMemory(use);
+      } else if (IsFree(use.get().getDefiningOp()) && MustCopy(use)) {
+        Copy(use);
+      }
+    }
+    if (ir::IsView(op)) chain_[op->getResult(0)] = chain_.lookup(op->getOperand(0)) + 1;
+  }
+
+  bool IsCopy(Operation* op) const { return copy_ops_.contains(op); }
+
+ private:
+  bool MustCopy(mlir::OpOperand& use) const {
+    const Value value = use.get();
+    if (chain_.lookup(value) >= kMostViewsInChain) return true;
+    if (!inline_producers_ && mlir::isa<ir::TransposeOp, ir::SliceOp>(value.getDefiningOp())) {
+      return true;
+    }
+    if (!mlir::isa<ir::MatmulOp>(use.getOwner()) || use.getOperandNumber() != 0) return false;
+    Operation* origin = value.getDefiningOp();
+    while (ir::IsView(origin)) origin = origin->getOperand(0).getDefiningOp();
+    ir::Indexing indexing(facts_.At(use.getOwner()));
+    return IsFree(origin) || !IsStrided(value, indexing);
+  }
+
+  // A reshape of memory is the same memory.
+  void PutInMemory(mlir::OpOperand& use) {
+    Operation* op = use.get().getDefiningOp();
+    while (mlir::isa_and_nonnull<ir::ReshapeOp>(op)) op = op->getOperand(0).getDefiningOp();
+    if (IsFree(op) && !mlir::isa<ir::ConstantOp>(op)) Copy(use);
+  }
+
+  void Copy(mlir::OpOperand& use) {
+    const Value value = use.get();
+    Value& copy = copies_[value];
+    if (!copy) {
+      mlir::OpBuilder builder(value.getContext());
+      builder.setInsertionPointAfterValue(value);
+      copy = ir::MapOp::create(builder, value.getLoc(), ir::MapKind::kCast, value);
+      copy_ops_.insert(copy.getDefiningOp());
+    }
+    use.set(copy);
+  }
+
+  const ir::ShapeFacts& facts_;
+  const bool inline_producers_;
+  llvm::DenseMap<Value, int> chain_;
+  llvm::DenseMap<Value, Value> copies_;
+  llvm::DenseSet<Operation*> copy_ops_;
+};
+
+// How the kernels that would inline an op reach it.
+struct Reach {
+  Operation* root = nullptr;  // The kernel
+  Operation* via = nullptr;   // The last op on the way that changes the index
+  bool repeated = false;      // Whether an element would be computed more than once
+  bool in_memory = false;     // Whether some user needs an address
+  int depth = 0;
+
+  void Join(const Reach& other) {
+    if (root == nullptr) {
+      root = other.root;
+      via = other.via;
+    }
+    repeated |= other.repeated || other.root != root || other.via != via;
+    in_memory |= other.in_memory;
+    depth = std::max(depth, other.depth);
+  }
+};
+
+Reach ReachThrough(mlir::OpOperand& use, const llvm::DenseMap<Operation*, Reach>& reaches) {
+  Operation* user = use.getOwner();
+  if (!IsGenerated(user) || mlir::isa<ir::MatmulOp>(user)) return {.root = user, .in_memory = true};
+  Reach reach = reaches.lookup(user);
+  ++reach.depth;
+  if (!mlir::isa<ir::MapOp>(user)) reach.via = user;
+  const bool is_input = use.getOperandNumber() == 0;
+  reach.repeated |= mlir::isa<ir::BroadcastOp>(user) ||
+                    (mlir::isa<ir::GatherOp>(user) && is_input) ||
+                    (mlir::isa<ir::PadOp>(user) && !is_input) ||
+                    (mlir::isa<ir::ConcatOp, ir::GatherOp>(user) &&
+                     llvm::count(user->getOperands(), use.get()) > 1);
+  return reach;
+}
+
+// The ops whose results go to memory, each after its users.
+llvm::SetVector<Operation*> ChooseRoots(ir::ModelOp model, const CopyInserter& copies,
+                                        bool inline_producers) {
+  const std::vector<Operation*> ops = LooseOps(model);
+  RecomputeCosts recompute;
+  for (Operation* op : ops) {
+    if (!copies.IsCopy(op)) recompute.Add(op);
+  }
+  llvm::SetVector<Operation*> roots;
+  llvm::DenseMap<Operation*, Reach> reaches;
+  for (Operation* op : llvm::reverse(ops)) {
+    if (!IsGenerated(op)) continue;
+    if (op->use_empty()) {
+      op->erase();
+      continue;
+    }
+    Reach reach;
+    for (mlir::OpOperand& use : op->getUses()) reach.Join(ReachThrough(use, reaches));
+    const bool once = !reach.repeated && reach.root->getBlock() == op->getBlock();
+    const bool joins = inline_producers && IsElementwise(op) && !copies.IsCopy(op) &&
+                       !reach.in_memory && reach.depth < kMostOpsInChain &&
+                       (once || recompute.IsCheap(op));
+    if (!IsFree(op) && !joins) {
+      roots.insert(op);
+      reach = {.root = op};
+    }
+    reaches[op] = reach;
+  }
+  return roots;
+}
+
+ir::FusionKind KindFor(Operation* root) {
+  if (mlir::isa<ir::ReduceOp>(root)) return ir::FusionKind::kReduce;
+  if (mlir::isa<ir::ScanOp>(root)) return ir::FusionKind::kScan;
+  return mlir::isa<ir::MatmulOp>(root) ? ir::FusionKind::kMatmul : ir::FusionKind::kLoop;
+}
+
+// Builds the fusion of one root, whose producers are still loose.
+class Outliner {
+ public:
+  Outliner(Operation* root, const llvm::SetVector<Operation*>& roots)
+      : root_(root), roots_(roots), builder_(root) {}
+
+  void Run() {
+    fusion_ = ir::FusionOp::create(builder_, root_->getLoc(), root_->getResultTypes(),
+                                   KindFor(root_), mlir::ValueRange());
+    builder_.createBlock(&fusion_.getBodyRegion());
+    ir::YieldOp::create(builder_, root_->getLoc(), Clone(root_));
+    root_->replaceAllUsesWith(fusion_);
+  }
+
+ private:
+  Value Clone(Operation* op) {
+    for (Value operand : op->getOperands()) {
+      if (mapping_.contains(operand)) continue;
+      Operation* producer = operand.getDefiningOp();
+      if (producer != nullptr && IsGenerated(producer) && !roots_.contains(producer)) {
+        Clone(producer);
+      } else {
+        fusion_.getInputsMutable().append(operand);
+        mapping_.map(operand, fusion_.getBody()->addArgument(operand.getType(), operand.getLoc()));
+      }
+    }
+    return builder_.clone(*op, mapping_)->getResult(0);
+  }
+
+  Operation* root_;
+  const llvm::SetVector<Operation*>& roots_;
+  mlir::OpBuilder builder_;
+  ir::FusionOp fusion_;
+  mlir::IRMapping mapping_;
+};
+
+}  // namespace
+
+void FormGroups(ir::ModelOp model, const ir::ShapeFacts& facts, bool inline_producers) {
+  CopyInserter copies(facts, inline_producers);
+  for (Operation* op : LooseOps(model)) copies.Visit(op);
+
+  const llvm::SetVector<Operation*> roots = ChooseRoots(model, copies, inline_producers);
+  for (Operation* root : roots) Outliner(root, roots).Run();
+
+  const std::vector<Operation*> ops = LooseOps(model);
+  for (Operation* op : llvm::reverse(ops)) {
+    if (op->getNumResults() > 0 && !ir::EndsSegment(op) && op->use_empty()) op->erase();
+  }
+}
+
+}  // namespace pliant::fusion

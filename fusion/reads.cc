@@ -1,0 +1,99 @@
+#include "fusion/reads.h"
+
+#include <utility>
+
+#include "absl/container/flat_hash_set.h"
+#include "shape_analysis/substitute.h"
+
+namespace pliant::fusion {
+namespace {
+
+using shape::Expr;
+
+class Walk {
+ public:
+  explicit Walk(ir::Indexing& indexing) : indexing_(indexing) {}
+
+  void Use(mlir::Value value, const ir::Index& index) {
+    if (!seen_.emplace(value.getAsOpaquePointer(), index).second) return;
+    mlir::Operation* op = value.getDefiningOp();
+    if (op == nullptr || mlir::isa<ir::StageOp, ir::ReduceOp, ir::ScanOp, ir::MatmulOp>(op)) {
+      reads_.elements.push_back({value, index});
+    } else {
+      Compute(op, index);
+    }
+  }
+
+  void Compute(mlir::Operation* op, const ir::Index& index) {
+    if (auto gather = mlir::dyn_cast<ir::GatherOp>(op)) return ComputeGather(gather, index);
+    if (auto reduce = mlir::dyn_cast<ir::ReduceOp>(op)) {
+      const shape::Dims dims = ir::ReducedDims(reduce);
+      const ir::Index position = indexing_.NewIndex(dims);
+      return Use(reduce.getInput(), indexing_.ReducedIndex(reduce, index, position, dims));
+    }
+    NoteCoordinates(op, index);
+    for (mlir::OpOperand& operand : op->getOpOperands()) {
+      Use(operand.get(), indexing_.OperandIndex(operand, index));
+    }
+  }
+
+  Reads Take() { return std::move(reads_); }
+
+ private:
+  void ComputeGather(ir::GatherOp gather, const ir::Index& index) {
+    for (mlir::Value indices : gather.getIndices()) Use(indices, index);
+    shape::Dims positions;
+    for (auto [source, dim] : llvm::zip(gather.getSources(), ir::DimsOf(gather.getInput()))) {
+      if (source < 0) positions.push_back(indexing_.NewVariable(dim));
+    }
+    Use(gather.getInput(), indexing_.GatheredIndex(gather, index, positions));
+  }
+
+  void NoteCoordinates(mlir::Operation* op, const ir::Index& index) {
+    if (auto iota = mlir::dyn_cast<ir::IotaOp>(op)) {
+      reads_.coordinates.push_back(index[iota.getAxis()]);
+    } else if (auto concat = mlir::dyn_cast<ir::ConcatOp>(op)) {
+      reads_.coordinates.push_back(index[concat.getAxis()]);
+    } else if (auto pad = mlir::dyn_cast<ir::PadOp>(op)) {
+      for (auto [at, low, from, to] :
+           llvm::zip(index, pad.getLow(), ir::DimsOf(pad.getInput()), ir::DimsOf(pad))) {
+        if (!low.Is(0) || from != to) reads_.coordinates.push_back(at);
+      }
+    }
+  }
+
+  ir::Indexing& indexing_;
+  absl::flat_hash_set<std::pair<void*, ir::Index>> seen_;
+  Reads reads_;
+};
+
+}  // namespace
+
+Reads ReadsToUse(const ir::Element& element, ir::Indexing& indexing) {
+  Walk walk(indexing);
+  walk.Use(element.value, element.index);
+  return walk.Take();
+}
+
+Reads ReadsToCompute(const ir::Element& element, ir::Indexing& indexing) {
+  mlir::Operation* op = element.value.getDefiningOp();
+  if (!mlir::isa_and_nonnull<ir::StageOp, ir::ReduceOp>(op)) return ReadsToUse(element, indexing);
+  Walk walk(indexing);
+  walk.Compute(op, element.index);
+  return walk.Take();
+}
+
+bool IsStrided(mlir::Value lhs, ir::Indexing& indexing) {
+  const ir::Index index = indexing.NewIndex(ir::DimsOf(lhs));
+  const Expr offset = indexing.Flatten(indexing.ThroughViews({lhs, index}));
+  const llvm::ArrayRef<Expr> variables = llvm::ArrayRef(index).take_back(2);
+  return llvm::all_of(variables, [&](Expr variable) {
+    if (variable.constant()) return true;
+    const std::optional<Expr> stride = shape::StrideAlong(offset, variable);
+    return stride && llvm::none_of(stride->symbols(), [&](Expr symbol) {
+             return llvm::is_contained(variables, symbol);
+           });
+  });
+}
+
+}  // namespace pliant::fusion
