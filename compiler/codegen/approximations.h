@@ -1,0 +1,17 @@
+// f32 exp, erf and tanh in vector instructions, each within 4e-7 of the true value, relatively.
+// NaN stays NaN, and infinities and denormals give what the exact functions give.
+#ifndef PLIANT_COMPILER_CODEGEN_APPROXIMATIONS_H_
+#define PLIANT_COMPILER_CODEGEN_APPROXIMATIONS_H_
+
+#include "compiler/codegen/builder.h"
+
+namespace pliant::codegen {
+
+// `has_scalef` says that AVX-512's x * 2^n instruction may be used.
+mlir::Value ApproximateExp(Builder& b, mlir::Value x, bool has_scalef);
+mlir::Value ApproximateErf(Builder& b, mlir::Value x);
+mlir::Value ApproximateTanh(Builder& b, mlir::Value x);
+
+}  // namespace pliant::codegen
+
+#endif  // PLIANT_COMPILER_CODEGEN_APPROXIMATIONS_H_

@@ -1,0 +1,213 @@
+#include "compiler/codegen/arithmetic.h"
+
+#include <string>
+
+#include "compiler/codegen/approximations.h"
+#include "compiler/codegen/element_types.h"
+#include "shape_analysis/status.h"
+
+namespace pliant::codegen {
+namespace {
+
+using ir::DType;
+using mlir::Value;
+using mlir::ValueRange;
+using enum ir::MapKind;
+
+Value CallMathLibrary(Builder& b, llvm::StringRef function, ValueRange operands) {
+  const mlir::Type type = ElementTypeOf(operands.front());
+  const std::string name = function.str() + (type.isF32() ? "f" : "");
+  if (llvm::none_of(operands, IsVector)) return b.Call(name, operands, type);
+  Values results;
+  for (int lane = 0; lane < b.lanes(); ++lane) {
+    Values arguments;
+    for (Value operand : operands) arguments.push_back(b.Lane(operand, lane));
+    results.push_back(b.Call(name, arguments, type));
+  }
+  return b.FromLanes(results);
+}
+
+Value Extreme(Builder& b, Value x, Value y, DType dtype, bool greatest) {
+  if (ir::IsSignedInteger(dtype)) return b.Apply(greatest ? Binary::kMax : Binary::kMin, x, y);
+  if (!ir::IsFloat(dtype)) return b.Apply(greatest ? Binary::kMaxU : Binary::kMinU, x, y);
+  // The inner select is one instruction on x86, and already gives x if x is NaN.
+  return b.Select(b.IsNan(y), y, b.Select(greatest ? b.Less(x, y) : b.Less(y, x), y, x));
+}
+
+// Multiplies by the reciprocal of a divisor that all lanes share. The divisor is first scaled by a
+// power of two if its reciprocal would overflow or be denormal.
+Value DivideFloats(Builder& b, ir::MapOp map, Value x, Value y) {
+  if (map.getExact() || !IsVector(x) || IsVector(y)) return b.Apply(Binary::kDiv, x, y);
+  constexpr double kFar = 0x1p100;
+  const Value size = b.Apply(Unary::kAbs, y);
+  const Value scale = b.Select(b.Less(size, 1 / kFar), 0x1p64,
+                               b.Select(b.Less(kFar, size), 0x1p-64, b.Constant(1, y.getType())));
+  const Value reciprocal = b.Apply(Binary::kDiv, 1, b.Mul(y, scale));
+  return b.Apply(Binary::kExactMul, b.Mul(x, scale), reciprocal);
+}
+
+Value EmitFloatMap(Builder& b, ir::MapOp map, ValueRange x, bool has_scalef) {
+  const bool exact = map.getExact();
+  const bool approximate = !exact && ElementTypeOf(x[0]).isF32();
+  switch (map.getKind()) {
+    case kNeg:
+      return b.Apply(Unary::kNeg, x[0]);
+    case kAbs:
+      return b.Apply(Unary::kAbs, x[0]);
+    case kSqrt:
+      return b.Apply(Unary::kSqrt, x[0]);
+    case kFloor:
+      return b.Apply(Unary::kFloor, x[0]);
+    case kCeil:
+      return b.Apply(Unary::kCeil, x[0]);
+    case kRound:
+      return b.Apply(Unary::kRound, x[0]);
+    case kAdd:
+      return b.Apply(exact ? Binary::kExactAdd : Binary::kAdd, x[0], x[1]);
+    case kSub:
+      return b.Sub(x[0], x[1]);
+    case kMul:
+      return b.Apply(exact ? Binary::kExactMul : Binary::kMul, x[0], x[1]);
+    case kDiv:
+      return DivideFloats(b, map, x[0], x[1]);
+    case kRem:
+      return CallMathLibrary(b, "fmod", x);
+    case kExp:
+      if (approximate) return ApproximateExp(b, x[0], has_scalef);
+      break;
+    case kErf:
+      if (approximate) return ApproximateErf(b, x[0]);
+      break;
+    case kTanh:
+      if (approximate) return ApproximateTanh(b, x[0]);
+      break;
+    default:
+      break;
+  }
+  return CallMathLibrary(b, ir::stringifyMapKind(map.getKind()), x);
+}
+
+// 1 stands in for the two divisors that trap: 0, and -1 under the least dividend.
+Value SafeDivisor(Builder& b, Value y) {
+  return b.Select(b.Or(b.Equal(y, 0), b.Equal(y, -1)), 1, y);
+}
+
+Value TruncatingDiv(Builder& b, Value x, Value y) {
+  return b.Select(b.Equal(y, -1), b.Sub(0, x), b.Apply(Binary::kDiv, x, SafeDivisor(b, y)));
+}
+
+Value TruncatingRem(Builder& b, Value x, Value y) {
+  return b.Apply(Binary::kRem, x, SafeDivisor(b, y));
+}
+
+// Whether truncation rounded a quotient up.
+Value RoundedUp(Builder& b, Value remainder, Value y) {
+  return b.And(b.Test(Compare::kNe, remainder, 0), b.Less(b.Apply(Binary::kXor, remainder, y), 0));
+}
+
+Value Shift(Builder& b, Binary op, Value x, Value amount) {
+  const int64_t bits = ElementTypeOf(x).getIntOrFloatBitWidth();
+  return b.Select(b.Test(Compare::kLtU, amount, bits), b.Apply(op, x, amount), 0);
+}
+
+Value EmitIntegerMap(Builder& b, ir::MapKind kind, ValueRange x, bool is_signed) {
+  const auto unsigned_op = [&](Binary op) {
+    return b.Apply(op, x[0], b.Apply(Binary::kMaxU, x[1], 1));
+  };
+  switch (kind) {
+    case kNeg:
+      return b.Sub(0, x[0]);
+    case kAbs:
+      return is_signed ? b.Max(x[0], b.Sub(0, x[0])) : x[0];
+    case kAdd:
+      return b.Add(x[0], x[1]);
+    case kSub:
+      return b.Sub(x[0], x[1]);
+    case kMul:
+      return b.Mul(x[0], x[1]);
+    case kDiv:
+      return is_signed ? TruncatingDiv(b, x[0], x[1]) : unsigned_op(Binary::kDivU);
+    case kRem:
+      return is_signed ? TruncatingRem(b, x[0], x[1]) : unsigned_op(Binary::kRemU);
+    case kMod:
+      return is_signed ? EmitFloorMod(b, x[0], x[1]) : unsigned_op(Binary::kRemU);
+    case kNot:
+      return b.Not(x[0]);
+    case kAnd:
+      return b.And(x[0], x[1]);
+    case kOr:
+      return b.Or(x[0], x[1]);
+    case kXor:
+      return b.Apply(Binary::kXor, x[0], x[1]);
+    case kShl:
+      return Shift(b, Binary::kShl, x[0], x[1]);
+    case kShr:
+      return Shift(b, Binary::kShrU, x[0], x[1]);
+    default:
+      PLIANT_BUG("a float map of integers");
+  }
+}
+
+}  // namespace
+
+bool DividesIntegers(ir::MapOp map) {
+  return ir::IsInteger(ir::DTypeOf(map)) && llvm::is_contained({kDiv, kRem, kMod}, map.getKind());
+}
+
+Value EmitMap(Builder& b, ir::MapOp map, ValueRange x, bool has_scalef) {
+  const DType dtype = ir::DTypeOf(map.getInputs().back());
+  const bool is_signed = ir::IsSignedInteger(dtype);
+  switch (map.getKind()) {
+    case kCast:
+      return EmitCast(b, x[0], dtype, ir::DTypeOf(map));
+    case kSelect:
+      return b.Select(x[0], x[1], x[2]);
+    case kEq:
+      return b.Equal(x[0], x[1]);
+    case kLt:
+      return b.Test(is_signed ? Compare::kLt : Compare::kLtU, x[0], x[1]);
+    case kLe:
+      return b.Test(is_signed ? Compare::kLe : Compare::kLeU, x[0], x[1]);
+    case kMin:
+    case kMax:
+      return Extreme(b, x[0], x[1], dtype, map.getKind() == kMax);
+    default:
+      break;
+  }
+  if (!ir::IsFloat(dtype)) return EmitIntegerMap(b, map.getKind(), x, is_signed);
+  const Value result = EmitFloatMap(b, map, x, has_scalef);
+  return map.getExact() ? RoundTo(b, result, dtype) : result;
+}
+
+Value EmitFloorDiv(Builder& b, Value x, Value y) {
+  const Value quotient = TruncatingDiv(b, x, y);
+  return b.Select(RoundedUp(b, TruncatingRem(b, x, y), y), b.Sub(quotient, 1), quotient);
+}
+
+Value EmitFloorMod(Builder& b, Value x, Value y) {
+  const Value remainder = TruncatingRem(b, x, y);
+  return b.Select(RoundedUp(b, remainder, y), b.Add(remainder, y), remainder);
+}
+
+Value Reducer::Identity(Builder& b) const {
+  if (kind == ir::ReduceKind::kMin) return Greatest(b, dtype);
+  if (kind == ir::ReduceKind::kMax) return Least(b, dtype);
+  return b.Constant(kind == ir::ReduceKind::kSum ? 0 : 1, RegisterType(b, dtype));
+}
+
+Value Reducer::Combine(Builder& b, Value x, Value y) const {
+  if (kind == ir::ReduceKind::kSum) return b.Add(x, y);
+  if (kind == ir::ReduceKind::kProduct) return b.Mul(x, y);
+  return Extreme(b, x, y, dtype, kind == ir::ReduceKind::kMax);
+}
+
+Value Reducer::CombineLanes(Builder& b, Value x) const {
+  for (int distance = b.lanes() / 2; distance > 0; distance /= 2) {
+    llvm::SmallVector<int64_t> partners;
+    for (int lane = 0; lane < b.lanes(); ++lane) partners.push_back(lane ^ distance);
+    x = Combine(b, x, b.Shuffle(x, x, partners));
+  }
+  return b.Lane(x, 0);
+}
+
+}  // namespace pliant::codegen

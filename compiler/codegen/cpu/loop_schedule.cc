@@ -1,0 +1,89 @@
+#include "compiler/codegen/cpu/loop_schedule.h"
+
+#include "compiler/codegen/cpu/sweep.h"
+
+namespace pliant::codegen::cpu {
+namespace {
+
+using mlir::Value;
+using shape::Expr;
+
+// Where each element stands for a whole loop, short blocks leave more of them to share out.
+constexpr int64_t kLengthOfHeavyBlock = 64;
+
+ir::Element ElementAt(const Space& space, Value value, const ir::Indexing& indexing) {
+  return {value, indexing.Reshape(space.position, space.extents, ir::DimsOf(value))};
+}
+
+}  // namespace
+
+void AddLoop(VersionBuilder& version, mlir::ValueRange values, bool strided) {
+  version.AddLaunch([&](Body& body) -> Work {
+    const auto reads = [&](const Space& space) {
+      fusion::Reads all;
+      for (Value value : values) {
+        const fusion::Reads own =
+            fusion::ReadsToCompute(ElementAt(space, value, body.indexing), body.indexing);
+        llvm::append_range(all.elements, own.elements);
+        llvm::append_range(all.coordinates, own.coordinates);
+      }
+      return all;
+    };
+    Space space = ChooseSpace(body.indexing, ir::DimsOf(values.front()), reads, strided);
+    Expr terms = body.indexing.Constant(1);
+    if (auto reduce = values.front().getDefiningOp<ir::ReduceOp>()) {
+      terms = body.indexing.Product(ir::ReducedDims(reduce));
+      space.block_length = kLengthOfHeavyBlock;
+    }
+    Sweep(body.at, space, BlockRange{body.begin, body.end}, {}, 1, [&] {
+      for (Value value : values) {
+        const ir::Element element = ElementAt(space, value, body.indexing);
+        const Value result = body.emitter.Compute(element);
+        body.at.Remember(value, element.index, result);
+        body.emitter.Store(element, result);
+      }
+      return Values();
+    });
+    return {space.BlockCount(version.facts()), version.CyclesFor(space.LongestBlock() * terms)};
+  });
+}
+
+void AddScan(VersionBuilder& version, ir::ScanOp scan) {
+  version.AddLaunch([&](Body& body) -> Work {
+    Builder& b = body.b;
+    const llvm::ArrayRef<Expr> dims = ir::DimsOf(scan);
+    const size_t axis = scan.getAxis();
+    Space space = {{body.indexing.Product(dims.take_front(axis)),
+                    body.indexing.Product(dims.drop_front(axis + 1))}};
+    space.position = body.indexing.NewIndex(space.extents);
+    space.block_length = kLengthOfHeavyBlock;
+    const Expr step = body.indexing.NewVariable(dims[axis]);
+    const ir::Index index =
+        body.indexing.Reshape({space.position[0], step, space.position[1]},
+                              {space.extents[0], dims[axis], space.extents[1]}, dims);
+    const Reducer reducer = {scan.getKind(), ir::DTypeOf(scan)};
+
+    const auto run_along_axis = [&] {
+      const Value identity = reducer.Identity(b);
+      b.For(0, body.at.Emit(dims[axis]), 1, body.at.has_lanes() ? b.Splat(identity) : identity,
+            [&](Value position, mlir::ValueRange sum) -> Values {
+              const Coordinates::Scope scope(body.at);
+              body.at.Bind(step, position);
+              const Value next =
+                  reducer.Combine(b, sum[0], body.emitter.Use({scan.getInput(), index}));
+              body.emitter.Store({scan, index}, next);
+              return {next};
+            });
+      return Values();
+    };
+    if (space.length().Is(1)) {
+      body.at.ForEach(space.position[0], body.begin, body.end, run_along_axis);
+    } else {
+      Sweep(body.at, space, BlockRange{body.begin, body.end}, {}, 1, run_along_axis);
+    }
+    return {space.BlockCount(version.facts()),
+            version.CyclesFor(space.LongestBlock()) * dims[axis]};
+  });
+}
+
+}  // namespace pliant::codegen::cpu

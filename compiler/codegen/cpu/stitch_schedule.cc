@@ -1,0 +1,161 @@
+#include "compiler/codegen/cpu/stitch_schedule.h"
+
+#include <deque>
+#include <vector>
+
+#include "compiler/codegen/cpu/loop_schedule.h"
+#include "compiler/codegen/cpu/panel_product.h"
+#include "compiler/codegen/cpu/row_passes.h"
+#include "compiler/codegen/cpu/row_schedule.h"
+
+namespace pliant::codegen::cpu {
+namespace {
+
+using fusion::RowTiling;
+using fusion::Step;
+using llvm::ArrayRef;
+using mlir::Value;
+using shape::Expr;
+
+// A block of scores this tall stays in L2 for lengths in the thousands.
+constexpr int64_t kRowsInBlock = 48;
+
+// Each is a matmul, or the steps between two, which run together for one row at a time.
+std::vector<ArrayRef<Step>> SplitIntoPhases(ArrayRef<Step> steps) {
+  std::vector<ArrayRef<Step>> phases;
+  while (!steps.empty()) {
+    phases.push_back(steps.front().matmul
+                         ? steps.take_front()
+                         : steps.take_until([](const Step& step) { return step.matmul; }));
+    steps = steps.drop_front(phases.back().size());
+  }
+  return phases;
+}
+
+bool IsReadBy(ArrayRef<Step> steps, Value value) {
+  return llvm::any_of(steps, [&](const Step& step) { return step.reads.contains(value); });
+}
+
+// Gives scratch to the values of `phase` that are read: `block_rows` rows, of which `row_in_block`
+// is the current one, if a later phase reads them, and otherwise one row.
+void PlaceValues(Body& body, const RowTiling& tiling, ArrayRef<Step> phase, Expr block_rows,
+                 Expr row_in_block) {
+  const ArrayRef<Step> later(phase.end(), ArrayRef(tiling.steps).end());
+  for (const Step& step : phase) {
+    for (Value value : step.values) {
+      const bool outlives = IsReadBy(later, value);
+      if (!outlives && !IsReadBy(phase, value)) continue;
+      const Expr columns = body.indexing.Product(tiling.ColumnDims(value));
+      if (!outlives && columns.Is(1)) continue;
+      const Expr stride =
+          columns.Is(1) ? columns : shape::CeilDiv(columns, body.b.lanes()) * body.b.lanes();
+      body.emitter.Place(
+          value,
+          {.base = body.ReserveScratch(outlives ? stride * block_rows : stride, ir::DTypeOf(value)),
+           .row_offset = outlives ? row_in_block * stride : body.indexing.Constant(0),
+           .row_rank = tiling.row_rank.at(value)});
+    }
+  }
+}
+
+// A matmul whose whole right operand is packed in scratch.
+class ResidentProduct {
+ public:
+  ResidentProduct(Body& body, const Step& step, const RowBlocks& rows)
+      : body_(body),
+        product_(body, step, rows, /*prefetches=*/0),
+        panels_(
+            body.ReserveScratch(product_.panel_count() * product_.panel_size(), ir::DType::kF32)) {}
+
+  void Pack() { ForPanels(&PanelProduct::Pack); }
+  void Multiply() { ForPanels(&PanelProduct::Multiply); }
+  Expr Cycles() const { return product_.panel_count() * product_.CyclesPerPanel(); }
+
+ private:
+  void ForPanels(void (PanelProduct::*action)(Value, Value)) {
+    Builder& b = body_.b;
+    const Coordinates::Scope outer(body_.at);
+    const Value size = body_.at.Emit(product_.panel_size());
+    b.For(0, body_.at.Emit(product_.panel_count()), 1, [&](Value panel) {
+      const Coordinates::Scope inner(body_.at);
+      (product_.*action)(panel, b.Address(panels_, b.F32(), b.Mul(panel, size)));
+    });
+  }
+
+  Body& body_;
+  PanelProduct product_;
+  Value panels_;
+};
+
+}  // namespace
+
+Expr LongestRow(const RowTiling& tiling, const ir::Indexing& indexing) {
+  Expr longest = indexing.Constant(1);
+  for (const Step& step : tiling.steps) {
+    if (step.matmul) continue;
+    const Value value = step.values.front();
+    auto reduce = value.getDefiningOp<ir::ReduceOp>();
+    const ArrayRef<Expr> dims = ir::DimsOf(reduce ? reduce.getInput() : value);
+    longest = shape::Max(longest, indexing.Product(dims.drop_front(tiling.row_rank.at(value))));
+  }
+  return longest;
+}
+
+void AddStitchedRows(VersionBuilder& version, const RowTiling& tiling) {
+  version.AddLaunch([&](Body& body) -> Work {
+    PlaceValues(body, tiling, tiling.steps, body.indexing.Constant(1), body.indexing.Constant(0));
+    const ir::Index row = body.indexing.NewIndex(tiling.rows);
+    body.at.ForEach(row[0], body.begin, body.end,
+                    [&] { EmitRowPasses(body, tiling, tiling.steps, row); });
+    return {tiling.rows[0], version.CyclesFor(LongestRow(tiling, body.indexing))};
+  });
+}
+
+void AddStitchedBlocks(VersionBuilder& version, const RowTiling& tiling) {
+  version.AddLaunch([&](Body& body) -> Work {
+    Builder& b = body.b;
+    RowBlocks rows(body, tiling.rows, kRowsInBlock);
+    const Expr first_row = body.indexing.NewVariable(tiling.rows[1]);
+    const std::vector<ArrayRef<Step>> phases = SplitIntoPhases(tiling.steps);
+    std::deque<ResidentProduct> products;
+    Expr cycles = version.CyclesFor(LongestRow(tiling, body.indexing)) * rows.most_rows();
+    for (ArrayRef<Step> phase : phases) {
+      PlaceValues(body, tiling, phase, rows.most_rows(), rows.row - first_row);
+      if (!phase.front().matmul) continue;
+      cycles = cycles + products.emplace_back(body, phase.front(), rows).Cycles();
+    }
+
+    b.For(body.begin, body.end, 1, [&](Value item) {
+      const Coordinates::Scope scope(body.at);
+      rows.Enter(item);
+      body.at.Bind(first_row, rows.first_row);
+      b.If(b.Or(b.Equal(item, body.begin), b.Equal(rows.first_row, 0)), [&] {
+        for (ResidentProduct& product : products) product.Pack();
+      });
+      auto product = products.begin();
+      for (ArrayRef<Step> phase : phases) {
+        if (phase.front().matmul) {
+          (product++)->Multiply();
+          continue;
+        }
+        body.at.ForEach(rows.row, rows.first_row, b.Add(rows.first_row, rows.row_count),
+                        [&] { EmitRowPasses(body, tiling, phase, {rows.matrix, rows.row}); });
+      }
+    });
+    return {rows.count(), cycles};
+  });
+}
+
+void AddUnstitchedRows(VersionBuilder& version, const RowTiling& tiling) {
+  for (const Step& step : tiling.steps) {
+    const Value value = step.values.front();
+    if (IsReadBy(tiling.steps, value)) version.KeepInWorkspace(value);
+    if (const ir::ReduceOp reduce = AsRowReduction(value)) {
+      AddSplitRowReduction(version, reduce);
+    } else {
+      AddLoop(version, value);
+    }
+  }
+}
+
+}  // namespace pliant::codegen::cpu

@@ -1,0 +1,58 @@
+// Vector loops: an unmasked main loop and one masked tail, with accumulators.
+#ifndef PLIANT_COMPILER_CODEGEN_CPU_SWEEP_H_
+#define PLIANT_COMPILER_CODEGEN_CPU_SWEEP_H_
+
+#include <optional>
+
+#include "compiler/codegen/arithmetic.h"
+#include "compiler/codegen/coordinates.h"
+#include "fusion/reads.h"
+
+namespace pliant::codegen::cpu {
+
+// A loop's body, run with lanes bound. It returns a term for each reducer.
+using LaneBody = llvm::function_ref<Values()>;
+
+struct LaneLoop {
+  // Runs along the lanes, over some of [0, extent).
+  shape::Expr variable;
+  shape::Expr extent;
+  llvm::ArrayRef<Reducer> reducers;
+  // More than one copy of the body hides the accumulators' latency.
+  int copies = 1;
+};
+
+// Covers [begin, end). `begin` is a multiple of the lane count, and so is `end` unless it is the
+// extent. Returns each reducer's accumulator, as a vector.
+Values ForLanes(Coordinates& at, const LaneLoop& loop, mlir::Value begin, mlir::Value end,
+                LaneBody body);
+
+// Elements seen as lines, with the lanes along each line, and lines cut into blocks.
+struct Space {
+  shape::Dims extents;  // {lines, length}
+  ir::Index position;   // A variable for each
+  int64_t block_length = 4096;
+
+  shape::Expr length() const { return extents[1]; }
+  shape::Expr BlocksPerLine(const shape::ConstraintGraph& facts) const;
+  shape::Expr BlockCount(const shape::ConstraintGraph& facts) const;
+  shape::Expr LongestBlock() const { return shape::Min(length(), block_length); }
+};
+
+// The space over `dims` with the longest lines along which all of `reads` is contiguous or
+// constant; or, if `strided`, evenly spaced. At worst a line is the last dim that is not 1.
+Space ChooseSpace(ir::Indexing& indexing, llvm::ArrayRef<shape::Expr> dims,
+                  llvm::function_ref<fusion::Reads(const Space&)> reads, bool strided = false);
+
+struct BlockRange {
+  mlir::Value begin, end;
+};
+
+// Runs `body` over the blocks in `range`, or all, and returns each reducer's total. Each block is
+// summed by itself first, so the order of a sum depends on shapes alone.
+Values Sweep(Coordinates& at, const Space& space, std::optional<BlockRange> range,
+             llvm::ArrayRef<Reducer> reducers, int copies, LaneBody body);
+
+}  // namespace pliant::codegen::cpu
+
+#endif  // PLIANT_COMPILER_CODEGEN_CPU_SWEEP_H_

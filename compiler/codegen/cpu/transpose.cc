@@ -1,0 +1,171 @@
+#include "compiler/codegen/cpu/transpose.h"
+
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/codegen/element_types.h"
+#include "fusion/reads.h"
+#include "shape_analysis/substitute.h"
+
+namespace pliant::codegen::cpu {
+namespace {
+
+using mlir::Value;
+using shape::Expr;
+
+// Interleaving vector i with vector i + lanes / 2, log2(lanes) times over, transposes them.
+Values Transpose(Builder& b, Values vectors) {
+  const int half = b.lanes() / 2;
+  llvm::SmallVector<int64_t> low;
+  llvm::SmallVector<int64_t> high;
+  for (int lane = 0; lane < half; ++lane) {
+    low.append({lane, b.lanes() + lane});
+    high.append({half + lane, b.lanes() + half + lane});
+  }
+  for (int width = 1; width < b.lanes(); width *= 2) {
+    Values next;
+    for (int i = 0; i < half; ++i) {
+      next.push_back(b.Shuffle(vectors[i], vectors[i + half], low));
+      next.push_back(b.Shuffle(vectors[i], vectors[i + half], high));
+    }
+    vectors = next;
+  }
+  return vectors;
+}
+
+void CallTranspose(Builder& b, ir::DType dtype, Value tile, Value destination, int64_t stride) {
+  const std::string name = absl::StrCat("transpose_", ir::stringifyDType(dtype).str(), "_", stride);
+  const mlir::Type type = MemoryType(b, dtype);
+  if (!b.IsDefined(name)) {
+    b.Define(
+        name, Builder::Linkage::kPrivate, {b.Pointer(), b.Pointer()}, {},
+        [&](mlir::ValueRange pointers) {
+          Values rows;
+          for (int i = 0; i < b.lanes(); ++i) {
+            rows.push_back(b.Load(b.VectorOf(type), b.Address(pointers[0], type, i * b.lanes())));
+          }
+          int64_t offset = 0;
+          for (Value column : Transpose(b, rows)) {
+            b.Store(column, b.Address(pointers[1], type, offset));
+            offset += stride;
+          }
+          return Value();
+        });
+  }
+  b.Call(name, {tile, destination});
+}
+
+Value CountOf(Body& body, const TileSide& side) {
+  return body.b.Min(body.b.Sub(body.at.Emit(side.extent), side.first), body.b.lanes());
+}
+
+Value MaskOf(Body& body, const TileSide& side) {
+  if (body.at.facts().DivisorOf(side.extent) % body.b.lanes() == 0) return {};
+  return body.b.FirstLanes(CountOf(body, side));
+}
+
+// Runs `row` for each value of `across` in the tile, with the lanes along `along`.
+void ForRowsOfTile(Body& body, const TileSide& across, const TileSide& along,
+                   llvm::function_ref<void(Value)> row) {
+  const Value mask = MaskOf(body, along);
+  body.b.For(0, CountOf(body, across), 1, [&](Value i) {
+    const Coordinates::Scope scope(body.at);
+    body.at.Bind(across.variable, body.b.Add(across.first, i));
+    body.at.BindLanes(along.variable, along.first, mask);
+    row(i);
+  });
+}
+
+int64_t InnermostAxis(llvm::ArrayRef<Expr> dims) {
+  while (!dims.empty() && dims.back().Is(1)) dims = dims.drop_back();
+  return static_cast<int64_t>(dims.size()) - 1;
+}
+
+}  // namespace
+
+bool ReadsBetterAlong(const ir::Element& element, Expr variable, Expr instead_of,
+                      ir::Indexing& indexing) {
+  if (variable.constant() || instead_of.constant()) return false;
+  bool gains = false;
+  for (const ir::Element& read : fusion::ReadsToUse(element, indexing).elements) {
+    const auto is_dense = [&](Expr along) {
+      const std::optional<Expr> stride = shape::StrideAlong(indexing.Flatten(read), along);
+      const shape::Range range = stride ? indexing.facts().RangeOf(*stride) : shape::Range();
+      return range.min >= 0 && range.max <= 1;
+    };
+    if (!is_dense(variable)) return false;
+    gains |= !is_dense(instead_of);
+  }
+  return gains;
+}
+
+void EmitTransposedTile(Body& body, const ir::Element& element, const TileSide& read,
+                        const TileSide& written, Value destination, int64_t stride) {
+  Builder& b = body.b;
+  const ir::DType dtype = ir::DTypeOf(element.value);
+  const mlir::Type type = MemoryType(b, dtype);
+  const Value tile = b.StackArray(type, b.lanes() * b.lanes());
+  const auto store = [&](Value i, Value row) {
+    b.Store(b.Splat(row), b.Address(tile, type, b.Mul(i, b.lanes())));
+  };
+  ForRowsOfTile(body, written, read, [&](Value i) {
+    const Value row = ToMemory(b, body.emitter.Use(element), dtype);
+    store(i, body.at.mask() ? b.Select(body.at.mask(), row, 0) : row);
+  });
+  b.For(CountOf(body, written), b.lanes(), 1, [&](Value i) { store(i, b.Constant(0, type)); });
+  CallTranspose(b, dtype, tile, destination, stride);
+}
+
+std::optional<int64_t> FindTransposedAxis(Value value, ir::Indexing& indexing) {
+  constexpr int64_t kShortestSide = 4;
+  const llvm::ArrayRef<Expr> dims = ir::DimsOf(value);
+  const int64_t innermost = InnermostAxis(dims);
+  const ir::Index index = indexing.NewIndex(dims);
+  const auto is_long = [&](int64_t axis) {
+    return indexing.facts().RangeOf(dims[axis]).max >= kShortestSide;
+  };
+  for (int64_t axis = innermost - 1; axis >= 0; --axis) {
+    if (is_long(axis) && is_long(innermost) &&
+        ReadsBetterAlong({value, index}, index[axis], index[innermost], indexing)) {
+      return axis;
+    }
+  }
+  return std::nullopt;
+}
+
+// An item is a strip of tiles along the innermost axis.
+void AddTranspose(VersionBuilder& version, Value value, int64_t axis) {
+  version.AddLaunch([&](Body& body) -> Work {
+    Builder& b = body.b;
+    const llvm::ArrayRef<Expr> dims = ir::DimsOf(value);
+    const int64_t innermost = InnermostAxis(dims);
+    shape::Dims strips = dims;
+    strips[axis] = shape::CeilDiv(dims[axis], b.lanes());
+    strips[innermost] = body.indexing.Constant(1);
+    const Expr count = body.indexing.Product(strips);
+    const Expr item = body.indexing.NewVariable(count);
+    ir::Element element = {value, body.indexing.Reshape(item, count, strips)};
+    const Expr strip = element.index[axis];
+    TileSide read = {element.index[axis] = body.indexing.NewVariable(dims[axis]), dims[axis]};
+    TileSide written = {element.index[innermost] = body.indexing.NewVariable(dims[innermost]),
+                        dims[innermost]};
+    const mlir::Type type = MemoryType(b, ir::DTypeOf(value));
+    const Value tile = b.StackArray(type, b.lanes() * b.lanes());
+
+    body.at.ForEach(item, body.begin, body.end, [&] {
+      read.first = body.at.Emit(strip * b.lanes());
+      b.For(0, body.at.Emit(written.extent), b.lanes(), [&](Value first) {
+        const Coordinates::Scope scope(body.at);
+        written.first = first;
+        EmitTransposedTile(body, element, read, written, tile, b.lanes());
+        ForRowsOfTile(body, read, written, [&](Value i) {
+          const Value row = b.Load(b.VectorOf(type), b.Address(tile, type, b.Mul(i, b.lanes())));
+          body.emitter.Store(element, FromMemory(b, row, ir::DTypeOf(value)));
+        });
+      });
+    });
+    return {count, version.CyclesFor(written.extent * (2 * b.lanes()))};
+  });
+}
+
+}  // namespace pliant::codegen::cpu

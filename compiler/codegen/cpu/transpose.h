@@ -1,0 +1,35 @@
+// Moving lanes from one axis to another through square tiles, where a gather would be slower.
+#ifndef PLIANT_COMPILER_CODEGEN_CPU_TRANSPOSE_H_
+#define PLIANT_COMPILER_CODEGEN_CPU_TRANSPOSE_H_
+
+#include <optional>
+
+#include "compiler/codegen/cpu/version_builder.h"
+
+namespace pliant::codegen::cpu {
+
+// Whether computing `element` reads memory contiguously along `variable` and with a stride along
+// `instead_of`.
+bool ReadsBetterAlong(const ir::Element& element, shape::Expr variable, shape::Expr instead_of,
+                      ir::Indexing& indexing);
+
+// One side of a tile: as many values of `variable` from `first` as there are lanes, below `extent`.
+struct TileSide {
+  shape::Expr variable;
+  shape::Expr extent;
+  mlir::Value first;
+};
+
+// Computes `element` with the lanes along `read`, and writes a vector along `written` for each
+// value of `read`, `stride` elements apart. A whole tile is written, with zeros past the extents.
+void EmitTransposedTile(Body& body, const ir::Element& element, const TileSide& read,
+                        const TileSide& written, mlir::Value destination, int64_t stride);
+
+// The axis, other than its innermost, along which `value` is better computed.
+std::optional<int64_t> FindTransposedAxis(mlir::Value value, ir::Indexing& indexing);
+
+void AddTranspose(VersionBuilder& version, mlir::Value value, int64_t axis);
+
+}  // namespace pliant::codegen::cpu
+
+#endif  // PLIANT_COMPILER_CODEGEN_CPU_TRANSPOSE_H_

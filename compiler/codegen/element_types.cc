@@ -1,0 +1,92 @@
+#include "compiler/codegen/element_types.h"
+
+#include <cmath>
+#include <limits>
+
+#include "ir/data.h"
+#include "llvm/Support/MathExtras.h"
+
+namespace pliant::codegen {
+namespace {
+
+using ir::DType;
+using mlir::Value;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+int Bits(DType dtype) { return static_cast<int>(8 * ir::ByteSize(dtype)); }
+bool IsHalf(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
+
+Value ToBF16(Builder& b, Value x) {
+  constexpr int kQuietNan = 0x7FC0;
+  const Value bits = b.Bitcast(x, b.IntType(32));
+  const Value is_odd = b.And(b.Apply(Binary::kShrU, bits, 16), 1);
+  const Value rounded = b.Apply(Binary::kShrU, b.Add(b.Add(bits, 0x7FFF), is_odd), 16);
+  return b.Convert(b.Select(b.IsNan(x), kQuietNan, rounded), b.IntType(16));
+}
+
+Value Saturate(Builder& b, Value x, DType to) {
+  const bool is_signed = ir::IsSignedInteger(to);
+  const double past_greatest = std::ldexp(1.0, Bits(to) - (is_signed ? 1 : 0));
+  Value result = b.Convert(x, RegisterType(b, to), is_signed);
+  result = b.Select(b.Test(Compare::kLe, past_greatest, x), Greatest(b, to), result);
+  result = b.Select(b.Test(Compare::kLe, x, is_signed ? -past_greatest : 0), Least(b, to), result);
+  return b.Select(b.IsNan(x), 0, result);
+}
+
+}  // namespace
+
+mlir::Type MemoryType(Builder& b, DType dtype) {
+  if (dtype == DType::kF32) return b.F32();
+  return dtype == DType::kF64 ? b.F64() : b.IntType(Bits(dtype));
+}
+
+mlir::Type RegisterType(Builder& b, DType dtype) {
+  if (dtype == DType::kBool) return b.IntType(1);
+  return IsHalf(dtype) ? b.F32() : MemoryType(b, dtype);
+}
+
+Value FromMemory(Builder& b, Value x, DType dtype) {
+  if (dtype == DType::kBool) return b.Test(Compare::kNe, x, 0);
+  if (dtype == DType::kF16) return b.Convert(b.Bitcast(x, b.F16()), b.F32());
+  if (dtype != DType::kBF16) return x;
+  return b.Bitcast(b.Apply(Binary::kShl, b.Convert(x, b.IntType(32), false), 16), b.F32());
+}
+
+Value ToMemory(Builder& b, Value x, DType dtype) {
+  if (dtype == DType::kBool) return b.Convert(x, b.IntType(8), false);
+  if (dtype == DType::kF16) return b.Bitcast(b.Convert(x, b.F16()), b.IntType(16));
+  return dtype == DType::kBF16 ? ToBF16(b, x) : x;
+}
+
+Value RoundTo(Builder& b, Value x, DType dtype) {
+  return IsHalf(dtype) ? FromMemory(b, ToMemory(b, x, dtype), dtype) : x;
+}
+
+Value EmitCast(Builder& b, Value x, DType from, DType to) {
+  if (from == to) return x;
+  x = RoundTo(b, x, from);
+  if (to == DType::kBool) return b.Test(Compare::kNe, x, 0);
+  if (ir::IsFloat(from) && !ir::IsFloat(to)) return Saturate(b, x, to);
+  return RoundTo(b, b.Convert(x, RegisterType(b, to), ir::IsSignedInteger(from)), to);
+}
+
+Value EmitConstant(Builder& b, ir::DataAttr data) {
+  const mlir::Type type = RegisterType(b, data.getDtype());
+  if (ir::IsFloat(data.getDtype())) return b.Constant(ir::FloatAt(data, 0), type);
+  return b.Constant(ir::IntegerAt(data, 0), type);
+}
+
+Value Least(Builder& b, DType dtype) {
+  if (ir::IsFloat(dtype)) return b.Constant(-kInfinity, RegisterType(b, dtype));
+  const int64_t least = ir::IsSignedInteger(dtype) ? llvm::minIntN(Bits(dtype)) : 0;
+  return b.Constant(least, RegisterType(b, dtype));
+}
+
+Value Greatest(Builder& b, DType dtype) {
+  if (ir::IsFloat(dtype)) return b.Constant(kInfinity, RegisterType(b, dtype));
+  const int64_t greatest = ir::IsSignedInteger(dtype) ? llvm::maxIntN(Bits(dtype)) : -1;
+  return b.Constant(greatest, RegisterType(b, dtype));
+}
+
+}  // namespace pliant::codegen

@@ -1,0 +1,31 @@
+// How each dtype looks in memory and in registers, and the casts among them.
+//
+// In registers a bool is an i1, and f16 and bf16 are f32, rounded only when stored or cast.
+#ifndef PLIANT_COMPILER_CODEGEN_ELEMENT_TYPES_H_
+#define PLIANT_COMPILER_CODEGEN_ELEMENT_TYPES_H_
+
+#include "compiler/codegen/builder.h"
+#include "ir/dialect.h"
+
+namespace pliant::codegen {
+
+mlir::Type MemoryType(Builder& b, ir::DType dtype);
+mlir::Type RegisterType(Builder& b, ir::DType dtype);
+mlir::Value FromMemory(Builder& b, mlir::Value x, ir::DType dtype);
+mlir::Value ToMemory(Builder& b, mlir::Value x, ir::DType dtype);
+
+// Drops the precision that a register has beyond its dtype.
+mlir::Value RoundTo(Builder& b, mlir::Value x, ir::DType dtype);
+
+mlir::Value EmitCast(Builder& b, mlir::Value x, ir::DType from, ir::DType to);
+
+// The one element of `data`.
+mlir::Value EmitConstant(Builder& b, ir::DataAttr data);
+
+// The ends of a numeric dtype's range, which for floats are infinite.
+mlir::Value Least(Builder& b, ir::DType dtype);
+mlir::Value Greatest(Builder& b, ir::DType dtype);
+
+}  // namespace pliant::codegen
+
+#endif  // PLIANT_COMPILER_CODEGEN_ELEMENT_TYPES_H_

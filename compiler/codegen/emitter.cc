@@ -1,0 +1,198 @@
+#include "compiler/codegen/emitter.h"
+
+#include <cstddef>
+
+#include "compiler/codegen/arithmetic.h"
+#include "compiler/codegen/element_types.h"
+#include "compiler/codegen/kernel.h"
+#include "ral/kernel_abi.h"
+#include "shape_analysis/status.h"
+
+namespace pliant::codegen {
+namespace {
+
+using mlir::Value;
+using mlir::ValueRange;
+using shape::Expr;
+
+// Terms that are summed among themselves before they join the total, which limits rounding error.
+constexpr int64_t kTermsInBlock = 512;
+
+}  // namespace
+
+Emitter::Emitter(Coordinates& at, ir::FusionOp fusion, ValueRange buffers, Value fault,
+                 bool has_scalef)
+    : at_(at),
+      b_(at.builder()),
+      fault_sites_(FaultSites(fusion)),
+      fault_(fault),
+      has_scalef_(has_scalef) {
+  for (auto [operand, buffer] : llvm::zip(fusion.getBody()->getArguments(), buffers)) {
+    sources_[operand] = {buffer};
+  }
+  for (auto [result, buffer] : llvm::zip(fusion.getBody()->getTerminator()->getOperands(),
+                                         buffers.drop_front(fusion.getNumOperands()))) {
+    destinations_[result].push_back({buffer});
+  }
+}
+
+void Emitter::Place(Value value, const Storage& storage) {
+  sources_[value] = storage;
+  destinations_[value].push_back(storage);
+}
+
+void Emitter::Store(const ir::Element& element, Value value) {
+  for (const Storage& storage : destinations_[element.value]) storage.Store(at_, element, value);
+}
+
+Value Emitter::Use(const ir::Element& element) {
+  if (const Value known = at_.Recall(element)) return known;
+  const auto source = sources_.find(element.value);
+  const Value value =
+      source != sources_.end() ? source->second.Load(at_, element) : Compute(element);
+  at_.Remember(element.value, element.index, value);
+  return value;
+}
+
+Value Emitter::UseOperand(mlir::OpOperand& operand, const ir::Index& index) {
+  return Use({operand.get(), at_.indexing().OperandIndex(operand, index)});
+}
+
+Value Emitter::Compute(const ir::Element& element) {
+  const ir::Index& index = element.index;
+  mlir::Operation* op = element.value.getDefiningOp();
+  if (op == nullptr) return Use(element);
+  if (const Value known = at_.Recall(element)) return known;
+  if (auto map = mlir::dyn_cast<ir::MapOp>(op)) return ComputeMap(map, index);
+  if (auto gather = mlir::dyn_cast<ir::GatherOp>(op)) return ComputeGather(gather, index);
+  if (auto reduce = mlir::dyn_cast<ir::ReduceOp>(op)) return ComputeReduce(reduce, index);
+  if (auto constant = mlir::dyn_cast<ir::ConstantOp>(op))
+    return EmitConstant(b_, constant.getData());
+  if (auto dim = mlir::dyn_cast<ir::DimOp>(op)) return at_.Emit(dim.getValue());
+  if (auto iota = mlir::dyn_cast<ir::IotaOp>(op)) return at_.Emit(index[iota.getAxis()]);
+  if (auto pad = mlir::dyn_cast<ir::PadOp>(op)) {
+    const auto axes = llvm::to_vector(llvm::seq(pad.getType().rank()));
+    return UseIfInBounds(pad.getInputMutable(), index, axes,
+                         UseOperand(pad.getFillMutable(), index));
+  }
+  if (auto concat = mlir::dyn_cast<ir::ConcatOp>(op)) {
+    const auto axis = static_cast<int64_t>(concat.getAxis());
+    Value result = b_.Constant(0, RegisterType(b_, ir::DTypeOf(concat)));
+    for (mlir::OpOperand& part : op->getOpOperands()) {
+      result = UseIfInBounds(part, index, axis, result);
+    }
+    return result;
+  }
+  PLIANT_CHECK(ir::IsView(op) || mlir::isa<ir::StageOp>(op));
+  if (auto broadcast = mlir::dyn_cast<ir::BroadcastOp>(op)) WishNoBroadcast(broadcast, index);
+  return UseOperand(op->getOpOperand(0), index);
+}
+
+void Emitter::WishNoBroadcast(ir::BroadcastOp broadcast, const ir::Index& index) {
+  for (auto [coordinate, from, to] :
+       llvm::zip(index, ir::DimsOf(broadcast.getInput()), ir::DimsOf(broadcast))) {
+    if (!from.Is(1) && at_.Varies(coordinate) && !at_.facts().ProvesEqual(from, to) &&
+        !at_.facts().Proves(shape::NotEqual(from, 1))) {
+      at_.wishes().no_broadcast.push_back(shape::Equal(from, to));
+    }
+  }
+}
+
+Value Emitter::ComputeMap(ir::MapOp map, const ir::Index& index) {
+  Values operands;
+  for (Value input : map.getInputs()) operands.push_back(Use({input, index}));
+  if (DividesIntegers(map)) ReportIf(b_.Equal(operands[1], 0), map, b_.Int(0), b_.Int(0));
+  return EmitMap(b_, map, operands, has_scalef_);
+}
+
+Value Emitter::ComputeGather(ir::GatherOp gather, const ir::Index& index) {
+  Value all_valid = b_.Constant(1, b_.IntType(1));
+  shape::Dims positions;
+  for (auto [source, dim] : llvm::zip(gather.getSources(), ir::DimsOf(gather.getInput()))) {
+    if (source >= 0) continue;
+    const Value given = b_.Convert(Use({gather.getIndices()[positions.size()], index}), b_.I64());
+    const Value size = at_.Emit(dim);
+    const Value position = b_.Select(b_.Less(given, 0), b_.Add(given, size), given);
+    const Value valid = b_.Test(Compare::kLtU, position, size);
+    ReportIf(b_.Not(valid), gather, given, size);
+    all_valid = b_.And(all_valid, valid);
+    at_.Bind(positions.emplace_back(at_.indexing().NewVariable(dim)), position);
+  }
+  const ir::Index from = at_.indexing().GatheredIndex(gather, index, positions);
+  return Where(
+      all_valid, [&] { return Use({gather.getInput(), from}); },
+      b_.Constant(0, RegisterType(b_, ir::DTypeOf(gather))));
+}
+
+Value Emitter::ComputeReduce(ir::ReduceOp reduce, const ir::Index& index) {
+  const Reducer reducer = {reduce.getKind(), ir::DTypeOf(reduce)};
+  const Expr extent = at_.indexing().Product(ir::ReducedDims(reduce));
+  const Expr variable = at_.indexing().NewVariable(extent);
+  const ir::Element term = {reduce.getInput(),
+                            at_.indexing().ReducedIndex(reduce, index, variable, extent)};
+  const Value count = at_.Emit(extent);
+  const Value identity = at_.has_lanes() ? b_.Splat(reducer.Identity(b_)) : reducer.Identity(b_);
+  const auto add_term = [&](Value position, ValueRange sum) -> Values {
+    const Coordinates::Scope scope(at_);
+    at_.Bind(variable, position);
+    return {reducer.Combine(b_, sum[0], Use(term))};
+  };
+  const auto add_block = [&](Value first, ValueRange total) -> Values {
+    const Value end = b_.Min(b_.Add(first, kTermsInBlock), count);
+    return {reducer.Combine(b_, total[0], b_.For(first, end, 1, identity, add_term)[0])};
+  };
+  return b_.For(0, count, kTermsInBlock, identity, add_block)[0];
+}
+
+Value Emitter::UseIfInBounds(mlir::OpOperand& operand, const ir::Index& index,
+                             llvm::ArrayRef<int64_t> axes, Value otherwise) {
+  const ir::Element element = {operand.get(), at_.indexing().OperandIndex(operand, index)};
+  Value inside;
+  for (int64_t axis : axes) {
+    const Expr position = element.index[axis];
+    const Expr size = ir::DimsOf(element.value)[axis];
+    const Expr fits = shape::And(shape::LessEqual(0, position), shape::Less(position, size));
+    if (fits.Is(0) || size.Is(0)) return otherwise;
+    if (fits.Is(1)) continue;
+    const Value test = b_.Test(Compare::kLtU, at_.Emit(position), at_.Emit(size));
+    inside = inside ? b_.And(inside, test) : test;
+  }
+  const auto use = [&] { return Use(element); };
+  return inside ? Where(inside, use, otherwise) : use();
+}
+
+Value Emitter::AmongActive(Value condition) {
+  return IsVector(condition) && at_.mask() ? b_.And(condition, at_.mask()) : condition;
+}
+
+Value Emitter::Where(Value condition, llvm::function_ref<Value()> then, Value otherwise) {
+  condition = AmongActive(condition);
+  const auto narrowed = [&] {
+    const Coordinates::Scope scope(at_);
+    if (!IsVector(condition)) return then();
+    at_.SetMask(condition);
+    return b_.Select(condition, then(), otherwise);
+  };
+  return b_.If(b_.AnyLane(condition), narrowed, [&] { return otherwise; });
+}
+
+void Emitter::ReportIf(Value bad, mlir::Operation* site, Value value, Value limit) {
+  bad = AmongActive(bad);
+  const auto field = [&](size_t offset) {
+    return b_.Address(fault_, b_.IntType(8), static_cast<int64_t>(offset));
+  };
+  b_.If(b_.AnyLane(bad), [&] {
+    const Value site_field = field(offsetof(PliantFault, site));
+    b_.If(b_.Equal(b_.Load(b_.I64(), site_field), 0), [&] {
+      Value first = b_.Lane(value, b_.lanes() - 1);
+      for (int lane = b_.lanes() - 2; lane >= 0 && IsVector(value); --lane) {
+        first = b_.Select(b_.Lane(bad, lane), b_.Lane(value, lane), first);
+      }
+      b_.Store(b_.Int(llvm::find(fault_sites_, site) - fault_sites_.begin() + 1), site_field);
+      b_.Store(first, field(offsetof(PliantFault, value)));
+      b_.Store(limit, field(offsetof(PliantFault, limit)));
+    });
+  });
+}
+
+}  // namespace pliant::codegen
