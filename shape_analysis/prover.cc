@@ -12,9 +12,10 @@
 namespace pliant::shape {
 namespace {
 
-constexpr int kMaxSteps = 96;
+// Work is counted in terms looked at.
+constexpr int64_t kMaxWork = 1500;
 // Every level of a deep nest asks its own questions, and long proofs about them are rare.
-constexpr int kMaxStepsWhenDeep = 6;
+constexpr int64_t kMaxWorkWhenDeep = 40;
 constexpr int kDeep = 24;
 constexpr int kMaxChainedInequalities = 3;
 
@@ -39,17 +40,18 @@ std::vector<Expr> EliminationOrder(const Polynomial& p) {
 // until intervals decide.
 class Prover {
  public:
-  Prover(Scope& scope, int steps) : scope_(scope), steps_(steps) {}
+  Prover(Scope& scope, int64_t work) : scope_(scope), work_(work) {}
 
   void AssumePositive(const Polynomial& p) {
-    if (p.size() > 1) hypotheses_.push_back(p - 1);
+    const auto is_known = [&](const Polynomial& known) { return (p - known).constant() == 1; };
+    if (p.size() > 1 && std::ranges::none_of(hypotheses_, is_known)) hypotheses_.push_back(p - 1);
     for (Expr atom : p.CommonFactor().atoms) non_zero_.push_back(atom);
   }
 
   bool Prove(const Polynomial& p) {
     const Interval bounds = Bounds(p);
     if (bounds.min >= 0) return true;
-    if (bounds.max < 0 || !p.valid() || --steps_ < 0) return false;
+    if (bounds.max < 0 || !p.valid() || work_ < 0) return false;
     return Nested([&] { return Search(ReduceInequality(ExposeRemainders(scope_, p))); });
   }
 
@@ -74,6 +76,7 @@ class Prover {
   }
 
   Interval Bounds(const Polynomial& p) {
+    work_ -= static_cast<int64_t>(p.size()) + 1;
     return SumOfTerms(p, [&](Expr atom) { return AtomBounds(atom); });
   }
 
@@ -81,12 +84,15 @@ class Prover {
 
   // An index has a positive extent, and a divisor is not 0.
   void AssumeDefined(Expr atom) {
+    Expr positive;
     if (IsIndex(atom)) {
-      AssumePositive(Extent(atom));
+      positive = Simplify(scope_, atom.extent());
     } else if (atom.kind() == ExprKind::kFloorDiv || atom.kind() == ExprKind::kMod) {
-      const Expr divisor = atom.operands()[1];
-      if (IntervalOf(scope_, divisor).min == 0) AssumePositive(PolynomialOf(divisor));
+      if (IntervalOf(scope_, atom.operands()[1]).min == 0) positive = atom.operands()[1];
     }
+    if (!positive || std::ranges::find(non_zero_, positive) != non_zero_.end()) return;
+    non_zero_.push_back(positive);
+    AssumePositive(PolynomialOf(positive));
   }
 
   bool Search(const Polynomial& p) {
@@ -100,7 +106,7 @@ class Prover {
       }
     }
     for (Expr atom : atoms) {
-      if (steps_ < 0) return false;
+      if (work_ < 0) return false;
       const std::optional<bool> proved = Eliminate(p, atom);
       if (proved == true) return true;
       // A symbol reaches its bounds, so another order would end the same way.
@@ -207,13 +213,14 @@ class Prover {
     if (search && chained_ == kMaxChainedInequalities) return false;
     ++chained_;
     bool proved = false;
-    for (size_t i = hypotheses_.size(); i-- > 0 && !proved;) {
+    for (size_t i = hypotheses_.size(); i-- > 0 && !proved && work_ >= 0;) {
       proved = UseInequality(p, Polynomial(hypotheses_[i]), search);
     }
-    for (size_t i = 0; i < scope_.inequalities.size() && !proved; ++i) {
+    for (size_t i = scope_.inequalities.size(); i-- > 0 && !proved && work_ >= 0;) {
       proved = UseInequality(p, scope_.inequalities[i], search);
     }
     --chained_;
+    work_ -= static_cast<int64_t>(scope_.inequalities.size() / 4);
     return proved;
   }
 
@@ -232,7 +239,7 @@ class Prover {
         const Wide scale = Abs(known.coefficient) / common;
         const Polynomial rest = p * scale + (scale - 1) - multiplier * fact;
         if (search ? Prove(rest) : Bounds(rest).min >= 0) return true;
-        if (search && steps_ < 0) return false;
+        if (work_ < 0) return false;
       }
     }
     return false;
@@ -241,7 +248,7 @@ class Prover {
   Scope& scope_;
   std::vector<Polynomial> hypotheses_;  // Each is at least 0.
   std::vector<Expr> non_zero_;
-  int steps_;
+  int64_t work_;
   int chained_ = 0;
 };
 
@@ -253,7 +260,7 @@ bool ProvesNonNegative(Scope& scope, const Polynomial& p, const Polynomial& posi
   for (const Term& term : p.terms()) {
     for (Expr atom : term.atoms) depth = std::max(depth, atom.node()->depth);
   }
-  Prover prover(scope, depth < kDeep ? kMaxSteps : kMaxStepsWhenDeep);
+  Prover prover(scope, depth < kDeep ? kMaxWork : kMaxWorkWhenDeep);
   prover.AssumePositive(positive);
   return prover.Prove(p);
 }

@@ -1,7 +1,7 @@
 // Proves polynomial inequalities from symbolic bounds, such as h*S + s < H*S for indices h and s.
 //
 // True means that the claim holds wherever the polynomial is defined. False means not proved: the
-// search is cut off after a fixed number of steps.
+// search is cut off after a fixed amount of work.
 #ifndef PLIANT_SHAPE_ANALYSIS_PROVER_H_
 #define PLIANT_SHAPE_ANALYSIS_PROVER_H_
 
