@@ -66,7 +66,7 @@ std::string WeightTable::LayOut() {
     const proto::Weight& weight = program_.weights(i);
     const llvm::StringRef elements = data_[i].getBytes().view();
     if (weight.layout() == proto::Weight::PANELS_64) {
-      Pack(elements.data(), weight.dims(0), weight.dims(1), bytes.data() + weight.offset());
+      Pack(elements.begin(), weight.dims(0), weight.dims(1), bytes.data() + weight.offset());
     } else {
       std::copy(elements.begin(), elements.end(), bytes.data() + weight.offset());
     }

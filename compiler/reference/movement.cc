@@ -88,7 +88,10 @@ Ints StridesOf(llvm::ArrayRef<int64_t> dims) {
 }
 
 void Advance(Ints& index, llvm::ArrayRef<int64_t> dims) {
-  for (size_t a = dims.size(); a-- > 0 && ++index[a] == dims[a];) index[a] = 0;
+  for (size_t a = dims.size(); a-- > 0;) {
+    if (++index[a] < dims[a]) return;
+    index[a] = 0;
+  }
 }
 
 Array Iota(const Ints& dims, int64_t axis) {

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <sstream>
 
+#include "absl/strings/match.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "mlir/Parser/Parser.h"
@@ -23,8 +24,9 @@ constexpr char kTwoKernels[] = R"(pl.model(%x "x": f32[n]) -> ["y"] {
   pl.yield %y : f32[n]
 })";
 
-// The outputs, or the error message.
-std::string Call(const Model& model, const std::string& inputs) {
+// The outputs, or the error message. The runtime adds advice to that, so one that contains `cause`
+// is cut down to it.
+std::string Call(const Model& model, const std::string& inputs, const std::string& cause) {
   const std::vector<Array> arrays = ParseArrays(inputs);
   std::vector<TensorView> views;
   views.reserve(arrays.size());
@@ -34,7 +36,7 @@ std::string Call(const Model& model, const std::string& inputs) {
   }
   std::vector<Tensor> tensors;
   const absl::Status status = model.RunByPosition(views, tensors);
-  if (!status.ok()) return std::string(status.message());
+  if (!status.ok()) return absl::StrContains(status.message(), cause) ? cause : status.ToString();
   std::vector<Array> outputs;
   outputs.reserve(tensors.size());
   for (const Tensor& tensor : tensors) {
@@ -58,7 +60,7 @@ TEST(PipelineTest, ControlFlow) {
             Model::LoadFromBytes(proto::Serialize(*artifact).value(), {.guard_pages = guard})
                 .value();
         for (const ModelCase::Call& call : test.calls) {
-          EXPECT_THAT(Call(*model, call.inputs), HasSubstr(call.expected)) << test.name;
+          EXPECT_EQ(Call(*model, call.inputs, call.expected), call.expected) << test.name;
         }
       }
     }

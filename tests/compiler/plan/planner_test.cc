@@ -128,8 +128,8 @@ TEST(PlannerTest, SizesFromDataAndFromBranchesComeFromThePool) {
 TEST(PlannerTest, PacksWeightsFirstInOrderOfUseAndStoresEachOnce) {
   std::vector<float> matrix(40 * 70);
   for (size_t i = 0; i < matrix.size(); ++i) matrix[i] = i + 1;
-  const std::string data = absl::StrCat(
-      "<f32 \"", llvm::toHex({reinterpret_cast<char*>(matrix.data()), 4 * matrix.size()}), "\">");
+  const std::string bytes(reinterpret_cast<const char*>(matrix.data()), 4 * matrix.size());
+  const std::string data = absl::StrCat("<f32 \"", llvm::toHex(bytes), "\">");
   const proto::Artifact artifact = PlanOf(absl::StrFormat(
       R"(pl.model() -> ["y", "flat"] {
         %%second = pl.constant packed %1$s : f32[70, 40]
@@ -146,7 +146,7 @@ TEST(PlannerTest, PacksWeightsFirstInOrderOfUseAndStoresEachOnce) {
   EXPECT_EQ(weights[1].offset(), 0);
   EXPECT_EQ(weights[2].offset(), 2 * 40 * 256);
   EXPECT_EQ(weights[0].offset(), 2 * 40 * 256 + 70 * 256);
-  EXPECT_EQ(std::memcmp(&artifact.weights[weights[0].offset()], matrix.data(), 4 * 2800), 0);
+  EXPECT_TRUE(artifact.weights.substr(weights[0].offset()) == bytes);
 
   std::vector<float> panels(2 * 40 * 64);
   std::memcpy(panels.data(), artifact.weights.data(), 4 * panels.size());
