@@ -43,6 +43,7 @@ absl::Status Bug(absl::string_view what) {
 absl::Status LowerToLlvmDialect(mlir::ModuleOp module) {
   if (mlir::failed(mlir::verify(module))) return Bug("a generated kernel is malformed");
   mlir::MLIRContext* context = module.getContext();
+  context->loadDialect<mlir::cf::ControlFlowDialect>();
   const mlir::LLVMTypeConverter converter(context);
   mlir::RewritePatternSet patterns(context);
   mlir::populateSCFToControlFlowConversionPatterns(patterns);
@@ -52,7 +53,7 @@ absl::Status LowerToLlvmDialect(mlir::ModuleOp module) {
   mlir::populateVectorToLLVMConversionPatterns(converter, patterns);
   mlir::LLVMConversionTarget legal(*context);
   legal.addLegalOp<mlir::ModuleOp>();
-  context->getOrLoadDialect<mlir::cf::ControlFlowDialect>();
+
   if (mlir::failed(mlir::applyFullConversion(module, legal, std::move(patterns)))) {
     return Bug("a generated kernel could not be lowered");
   }
