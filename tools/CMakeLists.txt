@@ -11,20 +11,17 @@ pliant_library(pliant_tool_parts
 pliant_library(pliant_commands
   SOURCES bench_command.cc check_command.cc command_line.cc compile_command.cc compile_flags.cc
           inspect_command.cc model_operand.cc run_command.cc
-  DEPS pliant_tool_parts
+  DEPS pliant_compiler pliant_tool_parts
   PCH base)
 set_source_files_properties(command_line.cc PROPERTIES
   COMPILE_DEFINITIONS PLIANT_VERSION="${PROJECT_VERSION}")
 
-if(TARGET pliant_compiler)
-target_link_libraries(pliant_commands PUBLIC pliant_compiler)
 pliant_program(pliant SOURCES main.cc DEPS pliant_commands)
-endif()
 
 # A pass plugin takes its symbols from this program, which therefore holds the whole of the two
 # libraries that every pass needs, whether it uses them itself or not.
 pliant_program(pliant-opt
   SOURCES opt_main.cc $<TARGET_OBJECTS:pliant_ir> $<TARGET_OBJECTS:pliant_shape_analysis>
-  DEPS pliant_fusion pliant_transforms
+  DEPS pliant_compiler
   PCH mlir)
 set_target_properties(pliant-opt PROPERTIES ENABLE_EXPORTS ON)

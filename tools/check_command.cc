@@ -122,7 +122,7 @@ absl::Status RunWithoutComparing(const Case& invalid, const Settings& settings) 
 }
 
 absl::Status CheckInvalidCase(const Case& invalid, const Settings& settings) {
-  const absl::Status refusal = RunWithoutComparing(invalid, settings);
+  absl::Status refusal = RunWithoutComparing(invalid, settings);
   if (refusal.ok()) {
     return absl::FailedPreconditionError("accepted, but must be refused: " + *invalid.why_invalid);
   }

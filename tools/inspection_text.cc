@@ -1,3 +1,6 @@
+#include <bit>
+#include <cmath>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -8,11 +11,10 @@
 namespace pliant::tools {
 namespace {
 
-std::string SizeText(double bytes) {
-  if (bytes < 1024) return absl::StrFormat("%.0f B", bytes);
-  const char* prefix = "KMGTPE";
-  for (bytes /= 1024; bytes >= 1024; bytes /= 1024) ++prefix;
-  return absl::StrFormat("%.1f %ciB", bytes, *prefix);
+std::string SizeText(uint64_t bytes) {
+  if (bytes < 1024) return absl::StrCat(bytes, " B");
+  const int power = std::bit_width(bytes >> 1) / 10;
+  return absl::StrFormat("%.1f %ciB", std::ldexp(bytes, -10 * power), "KMGTPE"[power - 1]);
 }
 
 // A condition that always holds is left out.

@@ -93,7 +93,7 @@ struct Header {
 };
 
 absl::StatusOr<Header> ParseHeader(absl::string_view text) {
-  const absl::Status malformed =
+  absl::Status malformed =
       Damaged("its header is not a dictionary of 'descr', 'fortran_order' and 'shape'");
   LiteralReader reader(text);
   std::optional<absl::string_view> type;
@@ -120,7 +120,7 @@ absl::StatusOr<Header> ParseHeader(absl::string_view text) {
 
 // Removes all that precedes the data from `bytes`.
 absl::StatusOr<Header> ConsumeHeader(absl::string_view& bytes) {
-  const absl::Status cut_off = Damaged("it ends within its header");
+  absl::Status cut_off = Damaged("it ends within its header");
   if (!absl::ConsumePrefix(&bytes, kMagic)) return Damaged("it does not begin with \\x93NUMPY");
   if (bytes.size() < 2) return cut_off;
   const int major = static_cast<uint8_t>(bytes[0]);

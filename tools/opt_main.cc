@@ -2,15 +2,13 @@
 
 #include <vector>
 
-#include "compiler/transforms/passes.h"
-#include "fusion/passes.h"
+#include "compiler/pipeline.h"
 #include "ir/dialect.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 
 int main(int argc, char** argv) {
-  pliant::fusion::RegisterPasses();
-  pliant::transforms::RegisterPasses();
+  pliant::RegisterAllPasses();
   mlir::DialectRegistry registry;
   registry.insert<pliant::ir::PliantDialect>();
 
