@@ -9,6 +9,7 @@
 #include "compiler/onnx/graph_importer.h"
 #include "compiler/onnx/op_table.h"
 #include "compiler/onnx/tensor_data.h"
+#include "shape_analysis/substitute.h"
 
 namespace pliant::onnx {
 namespace {
@@ -33,6 +34,7 @@ class Region {
 
   // Calls `emit` inside the region. A contradiction there is no error.
   absl::Status Fill(llvm::function_ref<absl::StatusOr<Tensors>()> emit) {
+    if (builder_.contradiction()) return builder_.contradiction()->status;
     builder_.set_scope(scope_);
     absl::StatusOr<Tensors> outputs = emit();
     builder_.set_scope(outer_);
@@ -249,8 +251,30 @@ class LoopImporter {
                          " and becomes ", TypeToString(next.type()),
                          "; its element type and rank must not change");
     }
+    Tensors values(outputs.begin() + 1, outputs.end());
+    for (Tensor& stacked : llvm::drop_begin(values, inits_.size())) stacked = AsAtFirst(stacked);
     continues_ = builder_.BindElements(outputs[0].value())[0];
-    return Tensors(outputs.begin() + 1, outputs.end());
+    return values;
+  }
+
+  // Values can be stacked only if each iteration gives the dims that the first one did.
+  Tensor AsAtFirst(Tensor stacked) {
+    shape::Substitution start = {{iteration_, builder_.Int(0)}};
+    for (auto [init, dims] : llvm::zip_equal(inits_, carried_)) {
+      for (auto [first, dim] : llvm::zip_equal(init.dims(), dims)) {
+        if (llvm::is_contained(symbols_, dim)) start[dim] = first;
+      }
+    }
+    Dims dims;
+    for (Expr dim : stacked.dims()) {
+      // The body's checks are not made if it never runs.
+      const Expr first = shape::Max(shape::Substitute(dim, start), 0);
+      dims.push_back(builder_.scope().parent->facts.Simplify(first));
+      builder_.Require(shape::Equal(dim, dims.back()),
+                       "cannot stack a value of size {0} on one of size {1}", {dim, dims.back()});
+    }
+    if (stacked.dims() == llvm::ArrayRef(dims)) return stacked;
+    return builder_.Emit<ir::ReshapeOp>(stacked.type().withDims(dims), stacked.value());
   }
 
   // Replaces the carried dims that may change by symbols. False if there were none.
@@ -270,7 +294,7 @@ class LoopImporter {
     for (Tensor stacked : llvm::drop_begin(body.outputs(), inits_.size())) {
       if (llvm::any_of(stacked.dims(), [&](Expr dim) { return body.scope().Owns(dim); })) {
         return node_.Error("stacks values of type ", TypeToString(stacked.type()),
-                           ", whose dims may change from one iteration to the next");
+                           ", whose dims come from data in its body; they must be known before it");
       }
       Dims dims = {iteration_};
       llvm::append_range(dims, stacked.dims());

@@ -104,6 +104,12 @@ absl::StatusOr<Dims> Node::List(size_t input, std::optional<int64_t> length) con
       (list.type().staticDims() ? list : Reshape(list, builder().Int(*length))).value());
 }
 
+absl::StatusOr<Dims> Node::Shape(size_t input) const {
+  PLIANT_ASSIGN_OR_RETURN(Dims dims, List(input));
+  if (dims.size() <= kMaxRank) return dims;
+  return Error("gives rank ", dims.size(), ", but Pliant allows at most ", kMaxRank);
+}
+
 absl::StatusOr<std::vector<int64_t>> Node::Constants(size_t i, llvm::StringRef attribute) const {
   if (!input(i)) return Ints(attribute);
   PLIANT_ASSIGN_OR_RETURN(const Dims elements, List(i));

@@ -74,6 +74,9 @@ class Node {
   // If `length` is given, that many are required.
   absl::StatusOr<Dims> List(size_t input, std::optional<int64_t> length = {}) const;
 
+  // The same for an input with an element for each axis of the result.
+  absl::StatusOr<Dims> Shape(size_t input) const;
+
   // The elements of an integer input that must be known now. If the input is left out, those of
   // the attribute that older opsets have in its place; and without that, none.
   absl::StatusOr<std::vector<int64_t>> Constants(size_t input, llvm::StringRef attribute) const;

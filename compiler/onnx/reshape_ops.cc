@@ -81,7 +81,7 @@ void InferAnyDim(Builder& builder, Expr count, Dims& dims) {
 Result ImportReshape(const Node& node) {
   Builder& builder = node.builder();
   const Tensor x = node.input(0);
-  PLIANT_ASSIGN_OR_RETURN(Dims dims, node.List(1));
+  PLIANT_ASSIGN_OR_RETURN(Dims dims, node.Shape(1));
   const Expr unknown = builder.Int(-1);
   if (llvm::count(dims, unknown) > 1) return node.Error("has -1 in its target more than once");
   const int64_t inferred = llvm::find(dims, unknown) - dims.begin();
@@ -158,7 +158,7 @@ Result ImportTranspose(const Node& node) {
 }
 
 Result ImportExpand(const Node& node) {
-  PLIANT_ASSIGN_OR_RETURN(const Dims dims, node.List(1));
+  PLIANT_ASSIGN_OR_RETURN(const Dims dims, node.Shape(1));
   for (Expr dim : dims) {
     node.builder().Require(shape::LessEqual(0, dim), "cannot expand to the negative size {0}", dim);
   }

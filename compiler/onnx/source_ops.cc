@@ -43,7 +43,7 @@ Result ImportConstantOfShape(const Node& node) {
   if (!fill.type().elementCount().Is(1)) {
     return node.Error("needs one element as its value, which is ", TypeToString(fill.type()));
   }
-  PLIANT_ASSIGN_OR_RETURN(const Dims dims, node.List(0));
+  PLIANT_ASSIGN_OR_RETURN(const Dims dims, node.Shape(0));
   for (Expr dim : dims) {
     node.builder().Require(shape::LessEqual(0, dim), "is given the negative size {0}", dim);
   }
