@@ -135,7 +135,7 @@ Expr AsDivisibility(Scope& scope, const Polynomial& p) {
 
 Expr MakeComparison(Scope& scope, ExprKind kind, const Polynomial& p) {
   const Expr operand = ToExpr(scope.context, p);
-  return scope.Memoize(kind, operand, Expr(), [&] {
+  return scope.MemoizeOrKeep(kind, operand, Expr(), [&] {
     if (const std::optional<bool> truth = Decide(scope, kind, p)) {
       return scope.context.Constant(*truth ? 1 : 0);
     }

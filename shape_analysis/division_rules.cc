@@ -230,7 +230,7 @@ Expr MakeDivision(Scope& scope, ExprKind kind, Expr a, Expr b) {
   if (a.constant() && b.constant()) {
     return MakeSum(scope, (is_mod ? FloorRemainder : FloorQuotient)(*a.constant(), *b.constant()));
   }
-  return scope.Memoize(kind, a, b, [&] {
+  return scope.MemoizeOrKeep(kind, a, b, [&] {
     // The negation of this divisor is no int64.
     if (b.Is(kInt64Min)) return Intern(kind, {a, b});
     const Reduced state = ReduceBothWays(scope, x, y);

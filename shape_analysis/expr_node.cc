@@ -16,6 +16,7 @@ namespace pliant::shape {
 namespace {
 
 constexpr int kMaxTreeSize = 1 << 24;
+constexpr int kMaxRuleNesting = 12;
 
 // The identifying fields of a node, which it borrows.
 using NodeKey = std::tuple<ExprKind, int64_t, absl::string_view, Expr, absl::Span<const Expr>>;
@@ -158,6 +159,14 @@ Expr Scope::Memoize(ExprKind kind, Expr a, Expr b, absl::FunctionRef<Expr()> rul
   if (auto found = built_.find(std::tuple(kind, a, b)); found != built_.end()) return found->second;
   const Expr result = rule();
   built_.emplace(std::tuple(kind, a, b), result);
+  return result;
+}
+
+Expr Scope::MemoizeOrKeep(ExprKind kind, Expr a, Expr b, absl::FunctionRef<Expr()> rule) {
+  if (rule_nesting_ == kMaxRuleNesting) return b ? Intern(kind, {a, b}) : Intern(kind, {a});
+  ++rule_nesting_;
+  const Expr result = Memoize(kind, a, b, rule);
+  --rule_nesting_;
   return result;
 }
 

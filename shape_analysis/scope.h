@@ -51,7 +51,12 @@ struct Scope {
   // The result of `rule`, which runs only the first time that the operation is asked for.
   Expr Memoize(ExprKind kind, Expr a, Expr b, absl::FunctionRef<Expr()> rule);
 
+  // Memoize, for rules that may undo one another. Nested too deeply in such rules, it gives the
+  // operation as it stands. `b` may be null.
+  Expr MemoizeOrKeep(ExprKind kind, Expr a, Expr b, absl::FunctionRef<Expr()> rule);
+
  private:
+  int rule_nesting_ = 0;
   absl::flat_hash_map<std::tuple<ExprKind, Expr, Expr>, Expr> built_;
 };
 

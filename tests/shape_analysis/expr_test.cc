@@ -114,6 +114,11 @@ TEST_F(ExprTest, DelinearisedIndicesTelescopeAndStayInBounds) {
     const Expr j = rows - m * i;
     const Expr k = x - n * rows;
     EXPECT_TRUE((i * m + j) * n + k == x);
+    const Expr transposed = (i * n + k) * m + j;
+    EXPECT_EQ(FloorDiv(transposed, m * n).ToString(), i.ToString());
+    EXPECT_EQ(FloorDiv(transposed, m).ToString(), (i * n + k).ToString());
+    EXPECT_EQ(FloorDiv(j * n + k + n * m * a_, n * m * b_).ToString(), "a // b");
+    EXPECT_EQ(FloorDiv(a_ * n + k, n * m).ToString(), FloorDiv(a_, m).ToString());
     for (Expr bound : {Less(i, b_), Less(j, m), Less(k, n), LessEqual(0, j), LessEqual(0, k),
                        Less(k * m + j, m * n), Less(i * n + k, b_ * n)}) {
       EXPECT_EQ(bound.ToString(), "1");

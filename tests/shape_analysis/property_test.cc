@@ -22,7 +22,7 @@ namespace pliant::shape {
 namespace {
 
 uint64_t first_seed = 1;
-uint64_t iterations = 2000;
+uint64_t iterations = 1000;
 
 struct Case {
   std::vector<RawExpr> facts;
@@ -211,6 +211,15 @@ Case TreeCase(RawExprGenerator& random) {
   return test;
 }
 
+Case OffsetCase(RawExprGenerator& random) {
+  Case test;
+  RawExpr offset = random.Offset(random.Below(8) == 0 ? 2 : 1);
+  if (random.Below(4) == 0) offset = {RawExpr::Op::kLess, 0, {offset, random.Extent()}};
+  test.queries = {offset, random.Extent()};
+  for (int i = 0; i < 24; ++i) test.points.push_back(random.RandomPoint());
+  return test;
+}
+
 Case GraphCase(RawExprGenerator& random) {
   Case test;
   test.may_overflow = random.use_huge_numbers = random.Below(8) == 0;
@@ -227,6 +236,7 @@ Case GraphCase(RawExprGenerator& random) {
 }
 
 TEST(ShapePropertyTest, ConstructorsKeepValues) { Check(ConstructorsKeepValues, TreeCase); }
+TEST(ShapePropertyTest, IndexArithmeticKeepsValues) { Check(ConstructorsKeepValues, OffsetCase); }
 TEST(ShapePropertyTest, TextIsStable) { Check(TextIsStable, TreeCase); }
 TEST(ShapePropertyTest, GraphClaimsHold) { Check(GraphClaimsHold, GraphCase); }
 

@@ -196,6 +196,40 @@ RawExpr RawExprGenerator::Condition(int depth) {
       kOps[Below(std::size(kOps))], 0, {Number(depth), Number(static_cast<int>(Below(depth + 1)))}};
 }
 
+RawExpr RawExprGenerator::Extent() {
+  switch (Below(6)) {
+    case 0:
+      return {kAdd, 0, {{kSymbol, 1}, {kSymbol, 2}}};
+    case 1:
+      return {kMul, 0, {Extent(), {kConstant, 2 + Below(3)}}};
+    case 2:
+      return {kSymbol, Below(kFirstIndex)};
+    case 3:
+      return {kSymbol, 0};
+    default:
+      return {kConstant, 2 + Below(3)};
+  }
+}
+
+RawExpr RawExprGenerator::Offset(int depth) {
+  const auto join = [](const RawExpr& outer, const RawExpr& extent, const RawExpr& inner) {
+    return RawExpr{kAdd, 0, {{kMul, 0, {outer, extent}}, inner}};
+  };
+  if (depth == 0) return join(Leaf(), Extent(), {kSymbol, kFirstIndex + Below(3)});
+  const auto split = [&](const RawExpr& offset, const RawExpr& extent) {
+    const RawExpr outer{kFloorDiv, 0, {offset, extent}};
+    if (Below(4) == 0) return std::pair(outer, RawExpr{kMod, 0, {offset, extent}});
+    return std::pair(outer, RawExpr{kSub, 0, {offset, {kMul, 0, {outer, extent}}}});
+  };
+  const RawExpr m = Extent();
+  const RawExpr n = Extent();
+  const auto [rows, k] = split(Offset(depth - 1), n);
+  const auto [i, j] = split(rows, m);
+  RawExpr offset = join(join(i, n, k), m, j);
+  if (Below(2) == 0) return offset;
+  return {Below(2) ? kFloorDiv : kMod, 0, {offset, {kMul, 0, {Below(2) ? m : n, Extent()}}}};
+}
+
 Point RawExprGenerator::RandomPoint() {
   const int64_t limit = Below(3) == 0 ? 3 : Below(4) == 0 ? 20 : 9;
   Point point = {Below(limit), Below(limit), Below(limit), Below(2 * limit) - limit};

@@ -65,6 +65,10 @@ class RawExprGenerator {
   RawExpr Number(int depth);
   RawExpr Condition(int depth);
 
+  // An offset that is taken apart into indices and put together in another order, `depth` times.
+  RawExpr Offset(int depth);
+  RawExpr Extent();
+
   // An index whose extent is 0 at the point gets -1, which makes its uses undefined.
   Point RandomPoint();
   int64_t Below(int64_t limit) { return static_cast<int64_t>(random_() % limit); }
