@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -10,6 +12,7 @@
 #include "tools/command.h"
 #include "tools/compile_flags.h"
 #include "tools/escape.h"
+#include "tools/fixed_dims.h"
 #include "tools/measure.h"
 #include "tools/model_operand.h"
 #include "tools/table.h"
@@ -129,6 +132,15 @@ absl::StatusOr<MeasureOptions> ReadMeasureFlags(const Arguments& arguments) {
   return options;
 }
 
+absl::StatusOr<std::vector<DimFlag>> WithFixedDims(std::vector<DimFlag> dims,
+                                                   const ModelOperand& operand) {
+  PLIANT_ASSIGN_OR_RETURN(const proto::VerifiedFile file, operand.Open());
+  for (const auto& [name, size] : FixedDims(file.program())) {
+    if (std::ranges::find(dims, name, &DimFlag::name) == dims.end()) dims.push_back({name, {size}});
+  }
+  return dims;
+}
+
 absl::Status Benchmark(const Arguments& arguments, std::ostream& out) {
   PLIANT_ASSIGN_OR_RETURN(const std::string path, arguments.OnlyOperand("MODEL"));
   PLIANT_ASSIGN_OR_RETURN(const MeasureOptions options, ReadMeasureFlags(arguments));
@@ -136,10 +148,12 @@ absl::Status Benchmark(const Arguments& arguments, std::ostream& out) {
   PLIANT_ASSIGN_OR_RETURN(const CompileRequest compile,
                           ReadCompileFlags(arguments, DimSizes::kUseInCalls));
 
-  PLIANT_ASSIGN_OR_RETURN(const std::unique_ptr<Model> model, LoadModel(path, compile, call.load));
+  PLIANT_ASSIGN_OR_RETURN(const ModelOperand operand, ModelOperand::Resolve(path, compile));
+  PLIANT_ASSIGN_OR_RETURN(const std::unique_ptr<Model> model, operand.Load(call.load));
+  PLIANT_ASSIGN_OR_RETURN(const auto dims, WithFixedDims(compile.call_dims, operand));
   PLIANT_ASSIGN_OR_RETURN(const auto given, ReadInputs(call.inputs, model->signature()));
   PLIANT_ASSIGN_OR_RETURN(const std::vector<Shape> shapes,
-                          ShapesToMeasure(model->signature(), compile.call_dims, given));
+                          ShapesToMeasure(model->signature(), dims, given));
   std::vector<Result> results;
   for (const Shape& shape : shapes) {
     PLIANT_ASSIGN_OR_RETURN(const auto inputs, MakeInputs(*model, shape, given));

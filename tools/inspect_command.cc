@@ -25,7 +25,8 @@ absl::Status Describe(const Arguments& arguments, std::ostream& out) {
     dims[dim.name] = dim.sizes[0];
   }
 
-  PLIANT_ASSIGN_OR_RETURN(const proto::VerifiedFile file, OpenModel(path, compile));
+  PLIANT_ASSIGN_OR_RETURN(const ModelOperand operand, ModelOperand::Resolve(path, compile));
+  PLIANT_ASSIGN_OR_RETURN(const proto::VerifiedFile file, operand.Open());
   PLIANT_ASSIGN_OR_RETURN(const Inspection inspection, Inspect(file, dims, call.load.threads));
   if (arguments.Has("--json")) {
     PrintAsJson(inspection, out);

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "shape_analysis/status.h"
+#include "tools/fixed_dims.h"
 
 namespace pliant::tools {
 namespace {
@@ -50,12 +51,6 @@ class StepWalker {
   int regions_ = 0;
 };
 
-bool HasDynamicDims(const Signature& signature) {
-  return std::ranges::any_of(signature.inputs, [](const TensorSpec& input) {
-    return std::ranges::any_of(input.dims, [](const DimSpec& dim) { return !dim.size; });
-  });
-}
-
 }  // namespace
 
 absl::StatusOr<Inspection> Inspect(const proto::VerifiedFile& file,
@@ -63,11 +58,11 @@ absl::StatusOr<Inspection> Inspect(const proto::VerifiedFile& file,
   Inspection inspection = {.file = &file, .dims = dims};
   PLIANT_ASSIGN_OR_RETURN(inspection.signature, ReadSignature(file));
   inspection.launches = StepWalker(inspection).Walk(file.program().steps(), "");
-  if (dims.empty() && HasDynamicDims(inspection.signature)) return inspection;
+  inspection.dims.merge(FixedDims(file.program()));
 
-  absl::StatusOr<CallPreview> call = PreviewCall(file, dims, threads);
+  absl::StatusOr<CallPreview> call = PreviewCall(file, inspection.dims, threads);
   if (!call.ok()) {
-    // Nobody asked for this preview, and a model that fails it is all the more worth seeing.
+    // Without dims nobody asked for a preview, which only a model of one shape can give.
     if (dims.empty()) return inspection;
     return call.status();
   }

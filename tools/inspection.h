@@ -38,7 +38,7 @@ struct Inspection {
   std::optional<CallPreview> call;  // At `dims`
 };
 
-// Previews a call if `dims` are given, or if the model has no dynamic dims.
+// Previews a call if `dims` are given, or if the model needs none. A fixed dim may be left out.
 absl::StatusOr<Inspection> Inspect(const proto::VerifiedFile& file,
                                    const std::map<std::string, int64_t>& dims, int threads);
 

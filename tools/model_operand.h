@@ -3,6 +3,7 @@
 #define PLIANT_TOOLS_MODEL_OPERAND_H_
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -15,13 +16,25 @@ namespace pliant::tools {
 // Goes by the first bytes, and by the extension only if they are of neither format.
 absl::StatusOr<bool> IsCompiledModel(const std::string& path);
 
-// For both, a compiler's flag with a compiled model is a UsageError.
+class ModelOperand {
+ public:
+  // Compiles an ONNX model. With a compiled one, a compiler's flag is a UsageError.
+  static absl::StatusOr<ModelOperand> Resolve(const std::string& path,
+                                              const CompileRequest& request);
+
+  absl::StatusOr<std::unique_ptr<Model>> Load(const LoadOptions& options) const;
+  // Links no code, so it serves a file for any CPU.
+  absl::StatusOr<proto::VerifiedFile> Open() const;
+
+ private:
+  std::string path_;
+  std::optional<std::string> compiled_;  // The bytes of a .pliant file, if `path_` is not one
+};
+
+// Resolve, then Load.
 absl::StatusOr<std::unique_ptr<Model>> LoadModel(const std::string& path,
                                                  const CompileRequest& request,
                                                  const LoadOptions& options);
-// Links no code, so it serves a file for any CPU.
-absl::StatusOr<proto::VerifiedFile> OpenModel(const std::string& path,
-                                              const CompileRequest& request);
 
 }  // namespace pliant::tools
 
