@@ -81,15 +81,19 @@ def main() -> None:
     differences: list[float] = []
     with tempfile.TemporaryDirectory() as folder:
         model = compile_model(options.pliant, path, Path(folder) / "model.pliant")
-        print("length  greatest difference")
+        print("length  at real tokens  anywhere")
         for length in options.lengths:
-            found = {}
+            found, at_tokens = {}, 0.0
             for rows, padded in calls_at(length, options.batches):
                 inputs = corpus.batch(rows, length, padded)
                 where = f"batch {rows}{', padded' if padded else ''}"
-                found[where] = greatest_difference(model.run(inputs), session.run(None, inputs))
+                actual, expected = model.run(inputs), session.run(None, inputs)
+                found[where] = greatest_difference(actual, expected)
+                real = inputs["attention_mask"] == 1
+                gap = greatest_difference([actual[0][real]], [expected[0][real]])
+                at_tokens = max(at_tokens, gap)
             worst = max(found, key=found.__getitem__)
-            print(f"{length:6}  {found[worst]:.2e}  ({worst})", flush=True)
+            print(f"{length:6}  {at_tokens:14.2e}  {found[worst]:.2e}  ({worst})", flush=True)
             differences += found.values()
 
     print(
