@@ -46,7 +46,10 @@ struct Scope {
   absl::flat_hash_map<Expr, Interval> intervals;
   absl::flat_hash_map<Expr, Congruence> congruences;
   absl::flat_hash_map<Expr, Expr> simplified;
+  // Of the outermost call of Simplify that is running.
+  int simplify_nesting = 0;
   int simplify_rounds = 0;
+  int facts_applied = 0;
 
   // The result of `rule`, which runs only the first time that the operation is asked for.
   Expr Memoize(ExprKind kind, Expr a, Expr b, absl::FunctionRef<Expr()> rule);

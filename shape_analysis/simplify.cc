@@ -14,6 +14,7 @@ namespace {
 
 // Every step keeps the value, so stopping early is always safe.
 constexpr int kMaxRounds = 24;
+constexpr int kMaxFactsApplied = 128;
 
 Expr RebuildPolynomial(Scope& scope, Expr expr, absl::FunctionRef<Expr(Expr)> map) {
   Polynomial mapped = MapAtoms(PolynomialOf(expr), map);
@@ -110,7 +111,11 @@ Expr SimplifyOnce(Scope& scope, Expr expr) {
     if (const Expr known = ApplyFacts(scope, expr); known != expr) return known;
   }
   const Expr rebuilt = Rebuild(scope, expr, [&](Expr part) { return Simplify(scope, part); });
-  return rebuilt != expr ? rebuilt : ApplyFacts(scope, expr);
+  // Rewrites go down an order, but the rules that then normalise their results may go back up.
+  if (rebuilt != expr || scope.facts_applied >= kMaxFactsApplied) return rebuilt;
+  const Expr result = ApplyFacts(scope, expr);
+  if (result != expr) ++scope.facts_applied;
+  return result;
 }
 
 }  // namespace
@@ -152,12 +157,14 @@ Expr Simplify(Scope& scope, Expr expr) {
   // A rule that leads back to `expr` finds it unchanged.
   const auto [cached, is_new] = scope.simplified.try_emplace(expr, expr);
   if (!is_new) return cached->second;
+  if (scope.simplify_nesting++ == 0) scope.facts_applied = 0;
   Expr result = SimplifyOnce(scope, expr);
   if (result != expr && scope.simplify_rounds < kMaxRounds) {
     ++scope.simplify_rounds;
     result = Simplify(scope, result);
     --scope.simplify_rounds;
   }
+  --scope.simplify_nesting;
   return scope.simplified[expr] = result;
 }
 

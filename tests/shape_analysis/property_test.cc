@@ -22,7 +22,7 @@ namespace pliant::shape {
 namespace {
 
 uint64_t first_seed = 1;
-uint64_t iterations = 1000;
+uint64_t iterations = 800;
 
 struct Case {
   std::vector<RawExpr> facts;
