@@ -308,8 +308,7 @@ mlir::Operation* Builder::Define(const std::string& name, Linkage linkage,
 
   if (linkage != Linkage::kExported) {
     function.setLinkage(LLVM::Linkage::Internal);
-    function.setAlwaysInline(linkage == Linkage::kInlined);
-    function.setNoInline(linkage == Linkage::kPrivate);
+    function.setNoInline(true);
     for (auto [i, parameter] : llvm::enumerate(parameters)) {
       if (parameter != Pointer()) continue;
       function.setArgAttr(i, LLVM::LLVMDialect::getNoAliasAttrName(), ops_.getUnitAttr());
@@ -334,7 +333,10 @@ Value Builder::Call(const std::string& name, ValueRange arguments, Type result) 
 }
 
 Value Builder::CallIntrinsic(const std::string& name, ValueRange arguments, Type result) {
-  return Create<LLVM::CallIntrinsicOp>(result, ops_.getStringAttr(name), arguments).getResult(0);
+  const mlir::StringAttr intrinsic = ops_.getStringAttr(name);
+  return (result ? Create<LLVM::CallIntrinsicOp>(result, intrinsic, arguments)
+                 : Create<LLVM::CallIntrinsicOp>(intrinsic, arguments))
+      .getResults();
 }
 
 Value Builder::AtEntry(llvm::function_ref<Value()> body) {

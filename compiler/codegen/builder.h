@@ -123,7 +123,7 @@ class Builder {
 
   // Functions. Only exported ones are visible outside, and may have pointer parameters that alias.
   // `body` returns the result, or null if `result` is. One may be defined in the midst of another.
-  enum class Linkage { kExported, kPrivate, kInlined };
+  enum class Linkage { kExported, kPrivate };
   mlir::Operation* Define(const std::string& name, Linkage linkage, mlir::TypeRange parameters,
                           mlir::Type result,
                           llvm::function_ref<mlir::Value(mlir::ValueRange)> body);
@@ -131,7 +131,8 @@ class Builder {
   void Erase(const std::string& name);
   // Declares `name` as an outside function if it is not defined.
   mlir::Value Call(const std::string& name, mlir::ValueRange arguments, mlir::Type result = {});
-  mlir::Value CallIntrinsic(const std::string& name, mlir::ValueRange arguments, mlir::Type result);
+  mlir::Value CallIntrinsic(const std::string& name, mlir::ValueRange arguments,
+                            mlir::Type result = {});
   // Emits `body` at the start of the current function.
   mlir::Value AtEntry(llvm::function_ref<mlir::Value()> body);
 

@@ -22,6 +22,8 @@ struct Target {
   int tile_rows;
   int tile_vectors;
   bool has_scalef;
+  // Whether some CPUs of the level take a hundred cycles over a denormal. Such a level has MXCSR.
+  bool has_slow_denormals;
 };
 
 // The most capable first.
