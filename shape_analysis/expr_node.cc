@@ -46,6 +46,7 @@ Polynomial Expand(const ExprNode& node) {
 // Fills in the fields that follow from the identifying ones.
 void Summarize(ExprNode& node) {
   node.total = !IsPartial(node);
+  node.has_group = IsGroup(Expr(&node));
   if (node.kind == ExprKind::kSymbol) node.symbols.emplace_back(&node);
   if (node.extent) {
     node.has_index = true;
@@ -57,6 +58,7 @@ void Summarize(ExprNode& node) {
     node.depth = std::max(node.depth, part.depth + 1);
     node.tree_size = std::min(node.tree_size + part.tree_size, kMaxTreeSize);
     node.has_index = node.has_index || part.has_index;
+    node.has_group = node.has_group || part.has_group;
     node.total = node.total && part.total;
     if (part.symbols.empty()) continue;
     std::vector<Expr> symbols;

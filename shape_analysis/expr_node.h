@@ -26,6 +26,7 @@ struct ExprNode {
   int tree_size = 1;   // The number of nodes if none were shared. It saturates.
   bool fresh = false;  // Made by ExprContext::Fresh
   bool has_index = false;
+  bool has_group = false;
   bool total = true;  // Nothing but overflow can make it undefined.
   std::vector<Expr> symbols;
   Polynomial polynomial;

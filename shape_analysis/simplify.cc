@@ -159,7 +159,8 @@ Expr Simplify(Scope& scope, Expr expr) {
   if (!is_new) return cached->second;
   if (scope.simplify_nesting++ == 0) scope.facts_applied = 0;
   Expr result = SimplifyOnce(scope, expr);
-  if (result != expr && scope.simplify_rounds < kMaxRounds) {
+  // Groups open and close differently in every round, so they would never settle.
+  if (result != expr && !result.node()->has_group && scope.simplify_rounds < kMaxRounds) {
     ++scope.simplify_rounds;
     result = Simplify(scope, result);
     --scope.simplify_rounds;
