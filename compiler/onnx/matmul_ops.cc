@@ -85,7 +85,7 @@ struct Equation {
 absl::StatusOr<Equation> ParseEquation(const Node& node) {
   std::string text = node.String("equation");
   std::erase(text, ' ');
-  const absl::Status malformed =
+  absl::Status malformed =
       node.Error("has the equation '", text, "', which is malformed or does not fit its inputs");
   const auto [left, right] = llvm::StringRef(text).split("->");
   llvm::SmallVector<llvm::StringRef> terms;

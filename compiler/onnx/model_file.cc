@@ -60,7 +60,7 @@ class Surveyor {
 
   std::optional<std::string> UnsupportedName(const onnx_schema::NodeProto& node) const {
     const bool standard = IsDefaultDomain(node.domain());
-    const std::string name = standard ? node.op_type() : node.domain() + "." + node.op_type();
+    std::string name = standard ? node.op_type() : node.domain() + "." + node.op_type();
     for (const onnx_schema::FunctionProto& function : model_.functions()) {
       if (function.name() == node.op_type() && function.domain() == node.domain()) {
         return name + " (a function of the model)";
