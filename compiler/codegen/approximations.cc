@@ -8,6 +8,9 @@ namespace {
 
 using mlir::Value;
 
+// Adding this rounds to an integer, and leaves it in the low bits.
+constexpr double kRounder = 0x1.8p23;
+
 Value Polynomial(Builder& b, Value x, llvm::ArrayRef<double> coefficients) {
   Value sum = b.Constant(coefficients.back(), b.F32());
   for (double coefficient : llvm::reverse(coefficients.drop_back())) {
@@ -19,15 +22,6 @@ Value Polynomial(Builder& b, Value x, llvm::ArrayRef<double> coefficients) {
 // Both let NaN through, and are one instruction on x86.
 Value AtMost(Builder& b, Value x, double limit) { return b.Select(b.Less(limit, x), limit, x); }
 Value AtLeast(Builder& b, Value x, double limit) { return b.Select(b.Less(x, limit), limit, x); }
-
-// x * P(x^2) / Q(x^2) up to `end`. Past it the ratio is held, so the product grows into the clamp.
-Value OddSigmoid(Builder& b, Value x, double end, llvm::ArrayRef<double> p,
-                 llvm::ArrayRef<double> q) {
-  const Value square = AtMost(b, b.Mul(x, x), end * end);
-  const Value ratio =
-      b.Apply(Binary::kDiv, b.Mul(x, Polynomial(b, square, p)), Polynomial(b, square, q));
-  return AtLeast(b, AtMost(b, ratio, 1), -1);
-}
 
 // In two steps, because 2^n alone may overflow or be denormal where x * 2^n does not.
 Value ScaleByPowerOfTwo(Builder& b, Value x, Value n) {
@@ -43,8 +37,6 @@ Value ScaleByPowerOfTwo(Builder& b, Value x, Value n) {
 Value ApproximateExp(Builder& b, Value x, bool has_scalef) {
   constexpr double kOverflows = 89;
   constexpr double kUnderflows = -104;
-  // Adding this rounds to an integer, and leaves it in the low bits.
-  constexpr double kRounder = 0x1.8p23;
   constexpr double kLn2High = 0x1.62e4p-1;
   constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
 
@@ -69,16 +61,41 @@ Value ApproximateExp(Builder& b, Value x, bool has_scalef) {
   return b.Select(is_zero, 0, result);
 }
 
+// GELU multiplies 1 + erf(x) by x, so the tails must be right to the last bit. They are computed as
+// 1 - erfc(|x|), with a polynomial for log2 of erfc.
 Value ApproximateErf(Builder& b, Value x) {
-  return OddSigmoid(
-      b, x, 3.875,
-      {1.12837911, 0.188769236, 0.0525717139, 0.00370552391, 0.000285341026, 2.08722281e-06},
-      {1, 0.500625193, 0.11346817, 0.0148482779, 0.0011512707, 3.84981504e-05});
+  constexpr double kTailStart = 0.75;
+  constexpr double kRoundsToOne = 4;
+  const Value near_zero =
+      b.Fma(x,
+            Polynomial(b, b.Mul(x, x),
+                       {0.128379092, -0.376119286, 0.112737358, -0.026360251, 0.00415882608}),
+            x);
+
+  const mlir::Type word = b.IntType(32);
+  const Value size = b.Apply(Unary::kAbs, x);
+  const Value exponent = Polynomial(b, AtMost(b, size, kRoundsToOne),
+                                    {-4.23403653e-05, -1.62793005, -0.917433619, -0.151612014,
+                                     0.0329039022, -0.00460828049, 0.000305655209});
+  const Value shifted = b.Apply(Binary::kExactAdd, exponent, kRounder);
+  const Value mantissa =
+      Polynomial(b, b.Sub(exponent, b.Sub(shifted, kRounder)),
+                 {1, 0.693147004, 0.240222424, 0.0555073358, 0.00967151299, 0.00132647273});
+  const Value erfc =
+      b.Add(b.Bitcast(mantissa, word), b.Apply(Binary::kShl, b.Bitcast(shifted, word), 23));
+  const Value sign = b.And(b.Bitcast(x, word), INT32_MIN);
+  const Value tail = b.Or(b.Bitcast(b.Sub(1, b.Bitcast(erfc, b.F32())), word), sign);
+  return b.Select(b.Less(kTailStart, size), b.Bitcast(tail, b.F32()), near_zero);
 }
 
+// x * P(x^2) / Q(x^2) up to 9. Past that the ratio is held, so the product grows into the clamp.
 Value ApproximateTanh(Builder& b, Value x) {
-  return OddSigmoid(b, x, 9, {1, 0.133810267, 0.0034955889, 2.06090954e-05, 1.33546783e-08},
-                    {1, 0.467143416, 0.0258769859, 0.000328563619, 7.77656567e-07});
+  const Value square = AtMost(b, b.Mul(x, x), 9 * 9);
+  const Value p =
+      Polynomial(b, square, {1, 0.133810267, 0.0034955889, 2.06090954e-05, 1.33546783e-08});
+  const Value q =
+      Polynomial(b, square, {1, 0.467143416, 0.0258769859, 0.000328563619, 7.77656567e-07});
+  return AtLeast(b, AtMost(b, b.Apply(Binary::kDiv, b.Mul(x, p), q), 1), -1);
 }
 
 }  // namespace pliant::codegen

@@ -13,9 +13,9 @@ namespace {
 using mlir::Value;
 using shape::Expr;
 
-// Steps along K whose part of a panel, and the next part, stay in L2 beside the activations.
+// Steps along K whose part of a panel stays in L1 while all the rows of a block use it.
 // Each such block is also summed by itself, which limits rounding error.
-constexpr int64_t kDepthOfBlock = 512;
+constexpr int64_t kDepthOfBlock = 128;
 constexpr int64_t kCacheLine = 64;
 
 struct Share {
