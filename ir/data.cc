@@ -26,6 +26,14 @@ uint64_t BitsAt(DataAttr data, int64_t position) {
   return bits;
 }
 
+uint64_t BitsOfInteger(int64_t value, DType dtype) {
+  if (!IsFloat(dtype)) return dtype == DType::kBool ? value != 0 : value;
+  llvm::APFloat rounded(SemanticsOf(dtype));
+  rounded.convertFromAPInt(llvm::APInt(64, value, /*isSigned=*/true), /*IsSigned=*/true,
+                           llvm::APFloat::rmNearestTiesToEven);
+  return rounded.bitcastToAPInt().getZExtValue();
+}
+
 void AppendBits(uint64_t bits, DType dtype, std::string& bytes) {
   bytes.append(reinterpret_cast<const char*>(&bits), ByteSize(dtype));
 }
@@ -52,11 +60,8 @@ double FloatAt(DataAttr data, int64_t position) {
 }
 
 DataAttr IntegerData(mlir::MLIRContext* context, DType dtype, llvm::ArrayRef<int64_t> values) {
-  if (IsFloat(dtype)) {
-    return FloatData(context, dtype, std::vector<double>(values.begin(), values.end()));
-  }
   std::string bytes;
-  for (int64_t value : values) AppendBits(dtype == DType::kBool ? value != 0 : value, dtype, bytes);
+  for (int64_t value : values) AppendBits(BitsOfInteger(value, dtype), dtype, bytes);
   return DataAttr::get(context, dtype, Bytes(std::move(bytes)));
 }
 

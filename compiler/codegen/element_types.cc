@@ -25,6 +25,24 @@ Value ToBF16(Builder& b, Value x) {
   return b.Convert(b.Select(b.IsNan(x), kQuietNan, rounded), b.IntType(16));
 }
 
+// An f32 that rounds to a half type as `x` does. Rounding to the nearest twice could land on a tie,
+// so each step truncates instead, and sets its last bit if it dropped anything.
+Value NarrowForHalf(Builder& b, Value x, DType from) {
+  if (!ir::IsFloat(from) && Bits(from) == 64) {
+    constexpr int kDropped = 0x7FF;  // What a double has no room for
+    const int64_t least = ir::IsSignedInteger(from) ? llvm::minIntN(53) : 0;
+    const Value fits = b.Test(Compare::kLtU, b.Sub(x, least), int64_t{1} << 53);
+    x = b.Select(fits, x, b.And(b.Or(x, b.Add(b.And(x, kDropped), kDropped)), ~kDropped));
+  }
+  const Value wide = b.Convert(x, b.F64(), ir::IsSignedInteger(from));
+  const Value nearest = b.Convert(wide, b.F32());
+  const Value back = b.Convert(nearest, b.F64());
+  const auto as_bit = [&](Value condition) { return b.Convert(condition, b.IntType(32), false); };
+  const Value grew = b.Less(b.Apply(Unary::kAbs, wide), b.Apply(Unary::kAbs, back));
+  const Value truncated = b.Sub(b.Bitcast(nearest, b.IntType(32)), as_bit(grew));
+  return b.Bitcast(b.Or(truncated, as_bit(b.Test(Compare::kNe, back, wide))), b.F32());
+}
+
 Value Saturate(Builder& b, Value x, DType to) {
   const bool is_signed = ir::IsSignedInteger(to);
   const double past_greatest = std::ldexp(1.0, Bits(to) - (is_signed ? 1 : 0));
@@ -68,6 +86,7 @@ Value EmitCast(Builder& b, Value x, DType from, DType to) {
   x = RoundTo(b, x, from);
   if (to == DType::kBool) return b.Test(Compare::kNe, x, 0);
   if (ir::IsFloat(from) && !ir::IsFloat(to)) return Saturate(b, x, to);
+  if (IsHalf(to) && from != DType::kF32 && Bits(from) >= 32) x = NarrowForHalf(b, x, from);
   return RoundTo(b, b.Convert(x, RegisterType(b, to), ir::IsSignedInteger(from)), to);
 }
 
