@@ -55,6 +55,9 @@ Terminator TerminatorOf(mlir::Region& region) {
 }  // namespace
 
 LogicalResult ConstantOp::verify() {
+  if (mlir::isa_and_nonnull<FusionOp>((*this)->getParentOp()) && ElementCount(getData()) != 1) {
+    return emitOpError("must be an operand of the fusion, unless it has one element");
+  }
   return Expect(*this,
                 getType().getDtype() == getData().getDtype() && getType().staticDims() &&
                     getType().elementCount().Is(ElementCount(getData())) &&
@@ -252,11 +255,17 @@ LogicalResult LoopOp::verifyRegions() {
 LogicalResult ModelOp::verifyRegions() {
   auto yield = TerminatorOf<YieldOp>(getBodyRegion());
   const size_t inputs = getBody()->getNumArguments();
+  const auto declares = [](mlir::Type declared, mlir::Type type) {
+    const auto a = mlir::dyn_cast<TensorType>(declared);
+    const auto b = mlir::dyn_cast<TensorType>(type);
+    return a && b && a.getDtype() == b.getDtype() && a.rank() == b.rank();
+  };
   return Expect(*this,
                 yield && yield.getValues().size() == getOutputNames().size() &&
                     getInputNames().size() == inputs && getInputTypes().size() == inputs &&
                     (!getDefaults() || getDefaults()->size() == inputs) &&
-                    llvm::all_of(getBody()->getArgumentTypes(), llvm::IsaPred<TensorType>),
+                    llvm::all_of_zip(getInputTypes().getAsValueRange<mlir::TypeAttr>(),
+                                     getBody()->getArgumentTypes(), declares),
                 "a name and a tensor type for each input, and a name for each output");
 }
 
