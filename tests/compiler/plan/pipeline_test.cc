@@ -9,6 +9,7 @@
 #include "gtest/gtest.h"
 #include "mlir/Parser/Parser.h"
 #include "runtime/model.h"
+#include "tests/compiler/plan/array_tensors.h"
 #include "tests/compiler/reference/control_flow_cases.h"
 #include "tests/compiler/reference/ir_text.h"
 
@@ -28,23 +29,10 @@ constexpr char kTwoKernels[] = R"(pl.model(%x "x": f32[n]) -> ["y"] {
 // is cut down to it.
 std::string Call(const Model& model, const std::string& inputs, const std::string& cause) {
   const std::vector<Array> arrays = ParseArrays(inputs);
-  std::vector<TensorView> views;
-  views.reserve(arrays.size());
-  for (const Array& array : arrays) {
-    views.push_back({static_cast<DType>(array.dtype()), array.dims(), array.bytes().data(),
-                     array.bytes().size()});
-  }
   std::vector<Tensor> tensors;
-  const absl::Status status = model.RunByPosition(views, tensors);
+  const absl::Status status = model.RunByPosition(ViewsOf(arrays), tensors);
   if (!status.ok()) return absl::StrContains(status.message(), cause) ? cause : status.ToString();
-  std::vector<Array> outputs;
-  outputs.reserve(tensors.size());
-  for (const Tensor& tensor : tensors) {
-    outputs.emplace_back(static_cast<ir::DType>(tensor.dtype()),
-                         std::vector<int64_t>(tensor.dims().begin(), tensor.dims().end()),
-                         std::string(static_cast<const char*>(tensor.data()), tensor.bytes()));
-  }
-  return ToText(outputs);
+  return ToText(ArraysOf(tensors));
 }
 
 TEST(PipelineTest, ControlFlow) {

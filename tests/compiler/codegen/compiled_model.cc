@@ -1,0 +1,193 @@
+#include "tests/compiler/codegen/compiled_model.h"
+
+#include <cmath>
+#include <cstring>
+#include <random>
+
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "compiler/pipeline.h"
+#include "compiler/reference/interpreter.h"
+#include "gmock/gmock.h"
+#include "ral/cpu/host.h"
+#include "shape_analysis/status.h"
+#include "tests/compiler/plan/array_tensors.h"
+
+namespace pliant {
+namespace {
+
+using reference::Array;
+
+// Neighbouring floats have neighbouring ordinals.
+uint64_t OrdinalAt(const Array& array, int64_t position) {
+  uint64_t bits = 0;
+  std::memcpy(&bits, array.bytes().data() + position * array.element_bytes(),
+              array.element_bytes());
+  const uint64_t sign = uint64_t{1} << (8 * array.element_bytes() - 1);
+  return (bits & sign) != 0 ? sign - 1 - (bits ^ sign) : sign + bits;
+}
+
+bool FloatsAgree(const Array& actual, const Array& expected, int64_t i, Tolerance tolerance) {
+  const double a = actual.FloatAt(i);
+  const double b = expected.FloatAt(i);
+  if (std::isnan(a) || std::isnan(b)) return std::isnan(a) && std::isnan(b);
+  if (std::isinf(a) || std::isinf(b)) return a == b;
+  const uint64_t x = OrdinalAt(actual, i);
+  const uint64_t y = OrdinalAt(expected, i);
+  return std::max(x, y) - std::min(x, y) <= tolerance.ulps || std::abs(a - b) < tolerance.absolute;
+}
+
+}  // namespace
+
+std::string FirstDifference(const Array& actual, const Array& expected, Tolerance tolerance) {
+  if (actual.dtype() != expected.dtype() || actual.dims() != expected.dims()) {
+    return "the types differ";
+  }
+  if (actual.bytes() == expected.bytes()) return "";
+  for (int64_t i = 0; i < actual.size(); ++i) {
+    if (!ir::IsFloat(actual.dtype())) {
+      if (actual.IntegerAt(i) == expected.IntegerAt(i)) continue;
+      return absl::StrFormat("element %d is %d, not %d", i, actual.IntegerAt(i),
+                             expected.IntegerAt(i));
+    }
+    if (FloatsAgree(actual, expected, i, tolerance)) continue;
+    return absl::StrFormat("element %d is %.17g, not %.17g", i, actual.FloatAt(i),
+                           expected.FloatAt(i));
+  }
+  return "";
+}
+
+Array RandomArray(ir::DType dtype, const std::vector<int64_t>& dims, uint32_t seed) {
+  std::mt19937 random(seed);
+  Array array(dtype, dims);
+  for (int64_t i = 0; i < array.size(); ++i) {
+    if (ir::IsFloat(dtype)) {
+      array.SetFloat(i, static_cast<double>(random() >> 8) * 0x1p-23 - 1);
+    } else {
+      array.SetInteger(i, static_cast<int64_t>(random() % 3));
+    }
+  }
+  return array;
+}
+
+CompiledModel::CompiledModel(const std::string& text, const CompileOptions& options)
+    : original_(text),
+      artifact_(CompileModel(ParsedModel(text).model(), options).value()),
+      file_(proto::Serialize(artifact_).value()) {}
+
+std::vector<const proto::Kernel*> CompiledModel::Kernels() const {
+  std::vector<const proto::Kernel*> kernels;
+  for (const proto::Step& step : program().steps()) {
+    if (step.has_kernel()) kernels.push_back(&step.kernel());
+  }
+  return kernels;
+}
+
+std::vector<std::string> CompiledModel::KernelKinds() const {
+  std::vector<std::string> kinds;
+  for (const proto::Kernel* kernel : Kernels()) kinds.push_back(kernel->kind());
+  return kinds;
+}
+
+std::vector<std::string> CompiledModel::VersionNames() const {
+  PLIANT_CHECK(Kernels().size() == 1);
+  std::vector<std::string> names;
+  for (const proto::Version& version : Kernels()[0]->versions()) names.push_back(version.name());
+  return names;
+}
+
+uint32_t CompiledModel::MostVersions() const {
+  int most = 1;
+  for (const proto::Kernel* kernel : Kernels()) most = std::max(most, kernel->versions_size());
+  return most;
+}
+
+CallPreview CompiledModel::Preview(const DimValues& dims) const {
+  return PreviewCall(proto::VerifiedFile::FromBytes(file_).value(), dims, /*threads=*/1).value();
+}
+
+std::string CompiledModel::VersionAt(const DimValues& dims) const {
+  PLIANT_CHECK(Kernels().size() == 1);
+  return Preview(dims).kernels[0].version.value_or("undecided");
+}
+
+Arrays CompiledModel::RandomInputs(const DimValues& dims) {
+  Arrays inputs;
+  for (mlir::Value input : original_.model().getBody()->getArguments()) {
+    std::vector<int64_t> sizes;
+    for (shape::Expr dim : ir::DimsOf(input)) {
+      const std::optional<int64_t> size = dim.constant();
+      sizes.push_back(size ? *size : dims.at(dim.name()));
+    }
+    inputs.push_back(RandomArray(ir::DTypeOf(input), sizes, inputs.size()));
+  }
+  return inputs;
+}
+
+absl::StatusOr<Arrays> CompiledModel::Run(const Arrays& inputs, const RunOptions& options,
+                                          const LoadOptions& load) {
+  std::unique_ptr<Model>& model = loaded_[{load.threads, load.guard_pages}];
+  if (model == nullptr) {
+    PLIANT_ASSIGN_OR_RETURN(model, Model::LoadFromBytes(file_, load));
+  }
+  std::vector<Tensor> tensors;
+  PLIANT_RETURN_IF_ERROR(model->RunByPosition(ViewsOf(inputs), tensors, options));
+  return ArraysOf(tensors);
+}
+
+void CompiledModel::ExpectAgrees(const Arrays& inputs, const std::vector<Tolerance>& tolerances) {
+  const absl::StatusOr<Arrays> expected = reference::Run(original_.model(), inputs);
+  ASSERT_TRUE(expected.ok()) << expected.status();
+  for (uint32_t version = 0; version < MostVersions(); ++version) {
+    for (GuardPages guard : {GuardPages::kAfter, GuardPages::kBefore}) {
+      const absl::StatusOr<Arrays> actual =
+          Run(inputs, {.force_version = version}, {.threads = 1, .guard_pages = guard});
+      ASSERT_TRUE(actual.ok()) << actual.status();
+      for (size_t i = 0; i < expected->size(); ++i) {
+        EXPECT_EQ(FirstDifference(actual->at(i), (*expected)[i], tolerances[i % tolerances.size()]),
+                  "")
+            << "output " << program().outputs(static_cast<int>(i)).name() << ", version "
+            << version;
+      }
+      if (::testing::Test::HasFailure()) return;
+    }
+  }
+}
+
+void CompiledModel::ExpectAgreesAt(const DimValues& dims, Tolerance tolerance) {
+  SCOPED_TRACE(absl::StrJoin(dims, ", ", absl::PairFormatter(" = ")));
+  ExpectAgrees(RandomInputs(dims), {tolerance});
+}
+
+void CompiledModel::ExpectFails(const Arrays& inputs, const std::string& cause) {
+  for (uint32_t version = 0; version < MostVersions(); ++version) {
+    for (GuardPages guard : {GuardPages::kAfter, GuardPages::kBefore}) {
+      EXPECT_THAT(Run(inputs, {.force_version = version}, {.threads = 1, .guard_pages = guard})
+                      .status()
+                      .ToString(),
+                  ::testing::HasSubstr(cause));
+    }
+  }
+}
+
+void KernelTest::SetUp() {
+  const std::vector<std::string> features = absl::StrSplit(GetParam().features, ',');
+  const absl::Status runs = ral::cpu::CheckHostSupports(GetParam().architecture, features);
+  if (!runs.ok()) GTEST_SKIP() << runs.message();
+}
+
+std::vector<int64_t> KernelTest::Sizes(int64_t prime) {
+  const int64_t lanes = GetParam().lanes;
+  return {0, 1, lanes - 1, lanes, lanes + 1, prime};
+}
+
+INSTANTIATE_TEST_SUITE_P(Level, KernelTest,
+                         ::testing::ValuesIn(codegen::cpu::Targets().begin(),
+                                             codegen::cpu::Targets().end()),
+                         [](const auto& info) {
+                           return absl::StrReplaceAll(info.param.level, {{"-", "_"}});
+                         });
+
+}  // namespace pliant
