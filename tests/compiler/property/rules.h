@@ -1,0 +1,30 @@
+// The ways in which a random graph grows.
+#ifndef PLIANT_TESTS_COMPILER_PROPERTY_RULES_H_
+#define PLIANT_TESTS_COMPILER_PROPERTY_RULES_H_
+
+#include <optional>
+
+#include "tests/compiler/property/operations.h"
+
+namespace pliant::property {
+
+using Grown = std::optional<Value>;
+
+struct Rule {
+  int weight;
+  // Adds an op or a motif that consumes `x`, or gives nothing if `x` does not suit it.
+  Grown (*apply)(GraphBuilder& g, Value x);
+  int64_t least_rank = 0;
+};
+
+llvm::ArrayRef<Rule> ElementwiseRules();
+llvm::ArrayRef<Rule> MovementRules();
+llvm::ArrayRef<Rule> ReductionRules();
+llvm::ArrayRef<Rule> MatmulRules();
+
+// The K or N of a matmul, around the width of a weight panel and now and then past a block of K.
+Dim RandomWidth(GraphBuilder& g);
+
+}  // namespace pliant::property
+
+#endif  // PLIANT_TESTS_COMPILER_PROPERTY_RULES_H_

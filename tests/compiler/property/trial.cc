@@ -1,0 +1,262 @@
+#include "tests/compiler/property/trial.h"
+
+#include <cmath>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
+#include "compiler/codegen/cpu/target.h"
+#include "compiler/onnx/import.h"
+#include "compiler/pipeline.h"
+#include "compiler/reference/interpreter.h"
+#include "ral/cpu/host.h"
+#include "runtime/model.h"
+#include "shape_analysis/status.h"
+#include "tests/compiler/property/generator.h"
+#include "tests/compiler/property/graph_builder.h"
+
+namespace pliant::property {
+namespace {
+
+using reference::Array;
+using Arrays = std::vector<Array>;
+using Outputs = absl::StatusOr<Arrays>;
+
+// Guard pages catch a wrong address, and only a shared arena shows a wrong lifetime.
+constexpr struct {
+  LoadOptions options;
+  const char* name;
+} kRunners[] = {
+    {{.threads = 1, .guard_pages = GuardPages::kAfter}, "1 thread, guard pages after"},
+    {{.threads = 2, .guard_pages = GuardPages::kBefore}, "2 threads, guard pages before"},
+    {{.threads = 2, .guard_pages = GuardPages::kOff}, "2 threads, one arena"},
+};
+
+template <typename... Parts>
+absl::Status Fault(const Parts&... parts) {
+  return absl::InternalError(absl::StrCat(parts...));
+}
+
+std::vector<std::string> HostLevels() {
+  std::vector<std::string> levels;
+  for (const codegen::cpu::Target& target : codegen::cpu::Targets()) {
+    const std::vector<std::string> features = absl::StrSplit(target.features, ',');
+    if (ral::cpu::CheckHostSupports(target.architecture, features).ok()) {
+      levels.emplace_back(target.level);
+    }
+  }
+  return levels;
+}
+
+Arrays InputsOf(const Trial& trial, const onnx_schema::ModelProto& model, const Sizes& sizes) {
+  Arrays arrays;
+  for (const auto& declared : model.graph().input()) {
+    const auto input = llvm::find_if(
+        trial.graph.inputs, [&](const Value& value) { return value.name == declared.name(); });
+    Ints dims;
+    for (const Dim& dim : input->dims) dims.push_back(Evaluate(dim, sizes));
+    Random random(trial.seed * 1009 + Evaluate(Product(input->dims), sizes) * 31 +
+                  (input - trial.graph.inputs.begin()));
+    arrays.push_back(RandomArray(*input, dims, random));
+  }
+  return arrays;
+}
+
+Outputs Call(const Model& model, const Arrays& inputs, const RunOptions& options) {
+  std::vector<TensorView> views;
+  for (const Array& input : inputs) {
+    views.push_back({static_cast<pliant::DType>(input.dtype()), input.dims(), input.bytes().data(),
+                     input.bytes().size()});
+  }
+  std::vector<Tensor> tensors;
+  PLIANT_RETURN_IF_ERROR(model.RunByPosition(views, tensors, options));
+  Arrays outputs;
+  for (const Tensor& tensor : tensors) {
+    outputs.emplace_back(static_cast<DType>(tensor.dtype()),
+                         Ints(tensor.dims().begin(), tensor.dims().end()),
+                         std::string(static_cast<const char*>(tensor.data()), tensor.bytes()));
+  }
+  return outputs;
+}
+
+absl::Status CompareArrays(const Value& output, const Array& expected, const Array& actual) {
+  if (actual.dtype() != expected.dtype() || actual.dims() != expected.dims()) {
+    return Fault(output.name, " has the dims ", DimsToString(actual.dims()), ", not ",
+                 DimsToString(expected.dims()), ", or the wrong type");
+  }
+  if (actual.bytes() == expected.bytes()) return absl::OkStatus();
+  const bool is_float = ir::IsFloat(expected.dtype());
+  for (int64_t i = 0; i < expected.size(); ++i) {
+    const double a = is_float ? actual.FloatAt(i) : actual.IntegerAt(i);
+    const double e = is_float ? expected.FloatAt(i) : expected.IntegerAt(i);
+    if (is_float ? a == e || std::abs(a - e) <= output.error || (std::isnan(a) && std::isnan(e))
+                 : actual.IntegerAt(i) == expected.IntegerAt(i)) {
+      continue;
+    }
+    return Fault(absl::StrFormat("element %d of %s %s is %.9g, not %.9g within %g", i, output.name,
+                                 DimsToString(actual.dims()), a, e, output.error));
+  }
+  return absl::OkStatus();
+}
+
+// A bad index or a zero divisor need not be met if nothing reads the element that it spoils.
+bool MayGoUnreported(const Graph& graph, const absl::Status& refusal) {
+  const auto says = [&](const std::string& text) {
+    return absl::StrContains(refusal.message(), text);
+  };
+  return (says("index") || says("by zero")) &&
+         llvm::none_of(graph.outputs, [&](const Value& out) { return says("'" + out.name + "'"); });
+}
+
+absl::Status Compare(const Graph& graph, const Outputs& expected, const Outputs& actual) {
+  if (!expected.ok()) {
+    if (actual.ok() ? MayGoUnreported(graph, expected.status())
+                    : absl::IsInvalidArgument(actual.status())) {
+      return absl::OkStatus();
+    }
+    return Fault("the call gave ", actual.status().ToString(), ", but the interpreter says that ",
+                 expected.status().message());
+  }
+  if (!actual.ok()) return Fault("only the compiled model refuses: ", actual.status().message());
+  for (auto [output, e, a] : llvm::zip_equal(graph.outputs, *expected, *actual)) {
+    PLIANT_RETURN_IF_ERROR(CompareArrays(output, e, a));
+  }
+  return absl::OkStatus();
+}
+
+bool AreIdentical(const Outputs& a, const Outputs& b) {
+  if (!a.ok() || !b.ok()) return a.ok() == b.ok();
+  return llvm::equal(*a, *b, [](const Array& x, const Array& y) {
+    return x.dims() == y.dims() && x.bytes() == y.bytes();
+  });
+}
+
+class Referee {
+ public:
+  Referee(const Trial& trial, Progress& progress, Counts& counts)
+      : trial_(trial), progress_(progress), counts_(counts), onnx_(ToModel(trial.graph)) {}
+
+  absl::Status Run() {
+    auto imported = onnx::Import(context_, onnx_);
+    PLIANT_RETURN_IF_ERROR(imported.status());
+    PLIANT_RETURN_IF_ERROR(Interpret(ModelIn(**imported)));
+    for (const Build& build : trial_.builds) {
+      progress_ = {.build = progress_.build + 1};
+      const mlir::OwningOpRef<mlir::ModuleOp> copy = (*imported)->clone();
+      PLIANT_ASSIGN_OR_RETURN(
+          const proto::Artifact artifact,
+          CompileModel(ModelIn(*copy), {.cpu_levels = {build.cpu}, .fusion = build.fusion}));
+      ++counts_["compiles for " + build.cpu];
+      PLIANT_RETURN_IF_ERROR(CheckArtifact(artifact));
+    }
+    ++counts_["graphs compiled and run"];
+    counts_["nodes"] += onnx_.graph().node_size();
+    return absl::OkStatus();
+  }
+
+ private:
+  static ir::ModelOp ModelIn(mlir::ModuleOp module) {
+    return *module.getOps<ir::ModelOp>().begin();
+  }
+
+  absl::Status Interpret(ir::ModelOp model) {
+    for (const Sizes& sizes : trial_.shapes) {
+      ++progress_.shape;
+      inputs_.push_back(InputsOf(trial_, onnx_, sizes));
+      const absl::Status& status =
+          expected_.emplace_back(reference::Run(model, inputs_.back())).status();
+      if (!status.ok() && !absl::IsInvalidArgument(status)) return status;
+      ++counts_[status.ok() ? "shapes accepted" : "shapes refused"];
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckArtifact(const proto::Artifact& artifact) {
+    PLIANT_ASSIGN_OR_RETURN(const std::string bytes, proto::Serialize(artifact));
+    std::vector<std::unique_ptr<Model>> models;
+    for (const auto& runner : kRunners) {
+      PLIANT_ASSIGN_OR_RETURN(models.emplace_back(), Model::LoadFromBytes(bytes, runner.options));
+    }
+    for (progress_.shape = 0; progress_.shape < std::ssize(inputs_); ++progress_.shape) {
+      // Once a number forces no version that was not forced before, no later one will.
+      std::set<std::string> forced;
+      size_t known = 0;
+      progress_.version = -1;
+      do {
+        known = forced.size();
+        PLIANT_RETURN_IF_ERROR(CheckCall(models, forced));
+      } while (++progress_.version == 0 || forced.size() > known);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status CheckCall(const std::vector<std::unique_ptr<Model>>& models,
+                         std::set<std::string>& forced) {
+    RunOptions options;
+    if (progress_.version >= 0) options.force_version = progress_.version;
+    RunOptions watched = options;
+    watched.profile = [&](const KernelProfile& kernel) {
+      ++counts_[absl::StrCat("kernel ", kernel.kind, ": ", kernel.version)];
+      if (options.force_version) forced.insert(absl::StrCat(kernel.name, kernel.version));
+    };
+    progress_.runner = 0;
+    const Arrays& inputs = inputs_[progress_.shape];
+    const Outputs first = Call(*models.front(), inputs, watched);
+    PLIANT_RETURN_IF_ERROR(Compare(trial_.graph, expected_[progress_.shape], first));
+    for (const auto& model : llvm::drop_begin(models)) {
+      ++progress_.runner;
+      if (!AreIdentical(first, Call(*model, inputs, options))) {
+        return Fault("the outputs differ from those with ", kRunners[0].name);
+      }
+    }
+    counts_["runs"] += models.size();
+    return absl::OkStatus();
+  }
+
+  const Trial& trial_;
+  Progress& progress_;
+  Counts& counts_;
+  const onnx_schema::ModelProto onnx_;
+  mlir::MLIRContext context_{mlir::MLIRContext::Threading::DISABLED};
+  std::vector<Arrays> inputs_;
+  std::vector<Outputs> expected_;
+};
+
+}  // namespace
+
+Trial RandomTrial(uint64_t seed) {
+  Trial trial = {seed, RandomGraph(seed)};
+  trial.shapes = RandomSizes(trial.graph, seed);
+  const std::vector<std::string> levels = HostLevels();
+  for (size_t fusion = 0; fusion < std::size(kFusionNames); ++fusion) {
+    trial.builds.push_back(
+        {static_cast<FusionLevel>(fusion), levels[(seed + fusion) % levels.size()]});
+  }
+  return trial;
+}
+
+absl::Status Run(const Trial& trial, Progress& progress, Counts& counts) {
+  return Referee(trial, progress, counts).Run();
+}
+
+std::string Describe(const Trial& trial, const Progress& progress) {
+  std::string text = progress.shape < 0 ? "the import" : "the interpreter";
+  if (progress.build >= 0) {
+    const Build& build = trial.builds[progress.build];
+    text = absl::StrCat("--fusion ", kFusionNames[static_cast<int>(build.fusion)], " --cpu ",
+                        build.cpu);
+  }
+  if (progress.shape < 0) return text;
+  absl::StrAppend(&text, ", inputs");
+  for (const Array& input : InputsOf(trial, ToModel(trial.graph), trial.shapes[progress.shape])) {
+    absl::StrAppend(&text, " ", DimsToString(input.dims()));
+  }
+  if (progress.build < 0) return text;
+  return absl::StrCat(text, ", ",
+                      progress.version < 0 ? "preferred versions"
+                                           : absl::StrCat("forced version ", progress.version),
+                      ", ", kRunners[progress.runner].name);
+}
+
+}  // namespace pliant::property
