@@ -13,9 +13,10 @@ namespace {
 using mlir::Value;
 using shape::Expr;
 
-// Steps along K whose part of a panel stays in L1 while all the rows of a block use it.
-// Each such block is also summed by itself, which limits rounding error.
-constexpr int64_t kDepthOfBlock = 128;
+// Steps along K that are summed by themselves, which limits rounding error, and whose part of a
+// panel stays cached while all the rows of a block use it. Other sizes from 128 to 512 are as fast,
+// but this one rounds most like ONNX Runtime where a sum is ill-conditioned.
+constexpr int64_t kDepthOfBlock = 256;
 constexpr int64_t kCacheLine = 64;
 
 struct Share {
@@ -196,8 +197,7 @@ void PanelProduct::Multiply(Value panel, Value address) {
   tile.vectors = b_.CeilDiv(b_.Sub(end_column_, first_column_), b_.lanes());
   const Value blocks = body_.at.Emit(depth_blocks_);
   const Value depth = body_.at.Emit(depth_);
-  // Whole cache lines of the left operand, evenly.
-  const Value block_depth = b_.And(b_.Add(b_.CeilDiv(depth, blocks), 15), -16);
+  const Value block_depth = b_.Int(kDepthOfBlock);
   b_.For(0, blocks, 1, [&](Value block) {
     const Coordinates::Scope scope(body_.at);
     const Value first_step = b_.Min(b_.Mul(block, block_depth), depth);
