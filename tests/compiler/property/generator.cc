@@ -168,7 +168,7 @@ Graph RandomGraph(uint64_t seed) {
   GraphBuilder g(seed);
   Graph& graph = g.graph();
   Value x = FirstInput(g);
-  for (int64_t steps = g.Between(2, 6); steps > 0; --steps) {
+  for (int64_t steps = g.Between(2, 7); steps > 0; --steps) {
     const Value y = Grow(g, x, [&](const Value& grown) { return grown.name != x.name; });
     if (y.name != x.name) g.Offer(y);
     const Values offered = g.Offered();

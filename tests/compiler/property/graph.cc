@@ -13,11 +13,6 @@ using onnx_schema::GraphProto;
 constexpr int kOpset = 23;
 constexpr int kIrVersion = 10;
 
-std::string NameOf(const Dim& dim) {
-  return absl::StrCat(dim.factor == 1 ? "" : absl::StrCat(dim.factor, "*"), "n",
-                      absl::StrJoin(dim.symbols, "*n"));
-}
-
 void Declare(const Value& input, onnx_schema::ValueInfoProto& info) {
   info.set_name(input.name);
   auto& type = *info.mutable_type()->mutable_tensor_type();
@@ -73,6 +68,11 @@ Dim Product(const Dims& dims) {
     product.symbols.insert(dim.symbols.begin(), dim.symbols.end());
   }
   return product;
+}
+
+std::string NameOf(const Dim& dim) {
+  return absl::StrCat(dim.factor == 1 ? "" : absl::StrCat(dim.factor, "*"), "n",
+                      absl::StrJoin(dim.symbols, "*n"));
 }
 
 int64_t Evaluate(const Dim& dim, const Sizes& sizes) {

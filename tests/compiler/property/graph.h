@@ -31,6 +31,8 @@ struct Dim {
 using Dims = std::vector<Dim>;
 
 Dim Product(const Dims& dims);
+// What an input calls a dim that is not static.
+std::string NameOf(const Dim& dim);
 
 struct Symbol {
   enum Kind {

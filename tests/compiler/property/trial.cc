@@ -13,6 +13,7 @@
 #include "ral/cpu/host.h"
 #include "runtime/model.h"
 #include "shape_analysis/status.h"
+#include "tests/compiler/plan/array_tensors.h"
 #include "tests/compiler/property/generator.h"
 #include "tests/compiler/property/graph_builder.h"
 
@@ -64,20 +65,53 @@ Arrays InputsOf(const Trial& trial, const onnx_schema::ModelProto& model, const 
 }
 
 Outputs Call(const Model& model, const Arrays& inputs, const RunOptions& options) {
-  std::vector<TensorView> views;
-  for (const Array& input : inputs) {
-    views.push_back({static_cast<pliant::DType>(input.dtype()), input.dims(), input.bytes().data(),
-                     input.bytes().size()});
-  }
   std::vector<Tensor> tensors;
-  PLIANT_RETURN_IF_ERROR(model.RunByPosition(views, tensors, options));
-  Arrays outputs;
-  for (const Tensor& tensor : tensors) {
-    outputs.emplace_back(static_cast<DType>(tensor.dtype()),
-                         Ints(tensor.dims().begin(), tensor.dims().end()),
-                         std::string(static_cast<const char*>(tensor.data()), tensor.bytes()));
+  PLIANT_RETURN_IF_ERROR(model.RunByPosition(ViewsOf(inputs), tensors, options));
+  return ArraysOf(tensors);
+}
+
+void SetItemCosts(google::protobuf::RepeatedPtrField<proto::Step>& steps, uint32_t cost) {
+  for (proto::Step& step : steps) {
+    if (step.has_branch()) {
+      SetItemCosts(*step.mutable_branch()->mutable_then_steps(), cost);
+      SetItemCosts(*step.mutable_branch()->mutable_else_steps(), cost);
+    } else if (step.has_loop()) {
+      SetItemCosts(*step.mutable_loop()->mutable_steps(), cost);
+    } else if (step.has_kernel()) {
+      for (proto::Version& version : *step.mutable_kernel()->mutable_versions()) {
+        for (proto::Launch& launch : *version.mutable_launches()) launch.set_item_cost(cost);
+      }
+    }
   }
-  return outputs;
+}
+
+// Shapes that are quick to interpret are too small for the runtime to use a second thread.
+void MakeEveryLaunchWorthSharing(proto::Program& program) {
+  constexpr int64_t kManyCycles = 1 << 20;
+  SetItemCosts(*program.mutable_steps(), program.exprs_size());
+  program.add_exprs()->set_constant(kManyCycles);
+}
+
+// Those of the trial's ranges whose dims the model still has.
+std::vector<DimRange> RangesOf(const Trial& trial, const onnx_schema::ModelProto& model) {
+  std::set<std::string> names;
+  for (const auto& input : model.graph().input()) {
+    for (const auto& dim : input.type().tensor_type().shape().dim()) names.insert(dim.dim_param());
+  }
+  std::vector<DimRange> ranges = trial.ranges;
+  std::erase_if(ranges, [&](const DimRange& range) { return !names.contains(range.name); });
+  return ranges;
+}
+
+std::vector<DimRange> RandomRanges(const Graph& graph, uint64_t seed) {
+  Random random(~seed);
+  std::vector<DimRange> ranges;
+  for (auto [id, symbol] : llvm::enumerate(graph.symbols)) {
+    if (symbol.kind != Symbol::kFree || !random.OneIn(8)) continue;
+    ranges.push_back({NameOf({1, {static_cast<int>(id)}}), random.Below(3),
+                      random.Choose<int64_t>({7, 16, 48, 64, 512, 10000})});
+  }
+  return ranges;
 }
 
 absl::Status CompareArrays(const Value& output, const Array& expected, const Array& actual) {
@@ -138,19 +172,19 @@ class Referee {
       : trial_(trial), progress_(progress), counts_(counts), onnx_(ToModel(trial.graph)) {}
 
   absl::Status Run() {
-    auto imported = onnx::Import(context_, onnx_);
+    auto imported = onnx::Import(context_, onnx_, {.dims = RangesOf(trial_, onnx_)});
     PLIANT_RETURN_IF_ERROR(imported.status());
     PLIANT_RETURN_IF_ERROR(Interpret(ModelIn(**imported)));
     for (const Build& build : trial_.builds) {
       progress_ = {.build = progress_.build + 1};
       const mlir::OwningOpRef<mlir::ModuleOp> copy = (*imported)->clone();
       PLIANT_ASSIGN_OR_RETURN(
-          const proto::Artifact artifact,
+          proto::Artifact artifact,
           CompileModel(ModelIn(*copy), {.cpu_levels = {build.cpu}, .fusion = build.fusion}));
       ++counts_["compiles for " + build.cpu];
+      MakeEveryLaunchWorthSharing(artifact.program);
       PLIANT_RETURN_IF_ERROR(CheckArtifact(artifact));
     }
-    ++counts_["graphs compiled and run"];
     counts_["nodes"] += onnx_.graph().node_size();
     return absl::OkStatus();
   }
@@ -228,6 +262,7 @@ class Referee {
 Trial RandomTrial(uint64_t seed) {
   Trial trial = {seed, RandomGraph(seed)};
   trial.shapes = RandomSizes(trial.graph, seed);
+  trial.ranges = RandomRanges(trial.graph, seed);
   const std::vector<std::string> levels = HostLevels();
   for (size_t fusion = 0; fusion < std::size(kFusionNames); ++fusion) {
     trial.builds.push_back(
@@ -247,9 +282,13 @@ std::string Describe(const Trial& trial, const Progress& progress) {
     text = absl::StrCat("--fusion ", kFusionNames[static_cast<int>(build.fusion)], " --cpu ",
                         build.cpu);
   }
+  const onnx_schema::ModelProto model = ToModel(trial.graph);
+  for (const DimRange& range : RangesOf(trial, model)) {
+    absl::StrAppend(&text, " --dim ", range.name, "=", range.min, "..", range.max);
+  }
   if (progress.shape < 0) return text;
   absl::StrAppend(&text, ", inputs");
-  for (const Array& input : InputsOf(trial, ToModel(trial.graph), trial.shapes[progress.shape])) {
+  for (const Array& input : InputsOf(trial, model, trial.shapes[progress.shape])) {
     absl::StrAppend(&text, " ", DimsToString(input.dims()));
   }
   if (progress.build < 0) return text;

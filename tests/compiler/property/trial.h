@@ -24,6 +24,7 @@ struct Build {
 struct Trial {
   uint64_t seed = 0;  // Of the input elements
   Graph graph;
+  std::vector<DimRange> ranges;
   std::vector<Build> builds;
   std::vector<Sizes> shapes;
 };
