@@ -153,7 +153,7 @@ void TensorType::print(AsmPrinter& printer) const {
 }
 
 mlir::Type TensorType::parse(AsmParser& parser) {
-  DType dtype{};
+  DType dtype = DType::kF32;
   shape::Dims dims;
   if (parser.parseLess() || ParseDType(parser, dtype) || ParseExprs(parser, dims) ||
       parser.parseGreater()) {
@@ -208,7 +208,7 @@ void DataAttr::print(AsmPrinter& printer) const {
 }
 
 mlir::Attribute DataAttr::parse(AsmParser& parser, mlir::Type /*type*/) {
-  DType dtype{};
+  DType dtype = DType::kF32;
   if (parser.parseLess() || ParseDType(parser, dtype)) return {};
   mlir::Attribute data;
   std::string hex;

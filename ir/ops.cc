@@ -79,7 +79,7 @@ void ModelOp::print(OpAsmPrinter& printer) {
   printer.printRegion(getBodyRegion(), /*printEntryBlockArgs=*/false);
 }
 
-ParseResult ModelOp::parse(OpAsmParser& parser, mlir::OperationState& state) {
+ParseResult ModelOp::parse(OpAsmParser& parser, mlir::OperationState& result) {
   llvm::SmallVector<OpAsmParser::Argument> inputs;
   llvm::SmallVector<mlir::Attribute> names;
   llvm::SmallVector<mlir::Type> types;
@@ -98,14 +98,14 @@ ParseResult ModelOp::parse(OpAsmParser& parser, mlir::OperationState& state) {
   mlir::ArrayAttr outputs;
   if (parser.parseCommaSeparatedList(OpAsmParser::Delimiter::Paren, parse_input) ||
       parser.parseArrow() || parser.parseAttribute(outputs) ||
-      parser.parseOptionalAttrDictWithKeyword(state.attributes)) {
+      parser.parseOptionalAttrDictWithKeyword(result.attributes)) {
     return mlir::failure();
   }
-  state.addAttribute(getInputNamesAttrName(state.name), parser.getBuilder().getArrayAttr(names));
-  state.addAttribute(getInputTypesAttrName(state.name),
-                     parser.getBuilder().getTypeArrayAttr(types));
-  state.addAttribute(getOutputNamesAttrName(state.name), outputs);
-  return parser.parseRegion(*state.addRegion(), inputs);
+  result.addAttribute(getInputNamesAttrName(result.name), parser.getBuilder().getArrayAttr(names));
+  result.addAttribute(getInputTypesAttrName(result.name),
+                      parser.getBuilder().getTypeArrayAttr(types));
+  result.addAttribute(getOutputNamesAttrName(result.name), outputs);
+  return parser.parseRegion(*result.addRegion(), inputs);
 }
 
 DataAttr SplatOf(mlir::Value value) {

@@ -154,28 +154,28 @@ bool DividesIntegers(ir::MapOp map) {
   return ir::IsInteger(ir::DTypeOf(map)) && llvm::is_contained({kDiv, kRem, kMod}, map.getKind());
 }
 
-Value EmitMap(Builder& b, ir::MapOp map, ValueRange x, bool has_scalef) {
+Value EmitMap(Builder& b, ir::MapOp map, ValueRange operands, bool has_scalef) {
   const DType dtype = ir::DTypeOf(map.getInputs().back());
   const bool is_signed = ir::IsSignedInteger(dtype);
   switch (map.getKind()) {
     case kCast:
-      return EmitCast(b, x[0], dtype, ir::DTypeOf(map));
+      return EmitCast(b, operands[0], dtype, ir::DTypeOf(map));
     case kSelect:
-      return b.Select(x[0], x[1], x[2]);
+      return b.Select(operands[0], operands[1], operands[2]);
     case kEq:
-      return b.Equal(x[0], x[1]);
+      return b.Equal(operands[0], operands[1]);
     case kLt:
-      return b.Test(is_signed ? Compare::kLt : Compare::kLtU, x[0], x[1]);
+      return b.Test(is_signed ? Compare::kLt : Compare::kLtU, operands[0], operands[1]);
     case kLe:
-      return b.Test(is_signed ? Compare::kLe : Compare::kLeU, x[0], x[1]);
+      return b.Test(is_signed ? Compare::kLe : Compare::kLeU, operands[0], operands[1]);
     case kMin:
     case kMax:
-      return Extreme(b, x[0], x[1], dtype, map.getKind() == kMax);
+      return Extreme(b, operands[0], operands[1], dtype, map.getKind() == kMax);
     default:
       break;
   }
-  if (!ir::IsFloat(dtype)) return EmitIntegerMap(b, map.getKind(), x, is_signed);
-  const Value result = EmitFloatMap(b, map, x, has_scalef);
+  if (!ir::IsFloat(dtype)) return EmitIntegerMap(b, map.getKind(), operands, is_signed);
+  const Value result = EmitFloatMap(b, map, operands, has_scalef);
   return map.getExact() ? RoundTo(b, result, dtype) : result;
 }
 

@@ -97,17 +97,17 @@ Value Coordinates::Evaluate(Expr expr, bool all_lanes) {
 }
 
 // What is undefined belongs to an empty loop or an inactive lane. It must only not trap.
-Value Coordinates::EvaluateOperation(Expr expr, mlir::ValueRange x) {
+Value Coordinates::EvaluateOperation(Expr expr, mlir::ValueRange operands) {
   Builder& b = builder_;
   const auto fold = [&](Binary op) {
-    Value result = x.front();
-    for (Value operand : x.drop_front()) result = b.Apply(op, result, operand);
+    Value result = operands.front();
+    for (Value operand : operands.drop_front()) result = b.Apply(op, result, operand);
     return result;
   };
   const auto divide = [&](Binary unsigned_op, auto signed_op) {
     const auto is_count = [&](Expr operand) { return facts().RangeOf(operand).min >= 0; };
-    if (!llvm::all_of(expr.operands(), is_count)) return signed_op(b, x[0], x[1]);
-    return b.Apply(unsigned_op, x[0], b.Apply(Binary::kMaxU, x[1], 1));
+    if (!llvm::all_of(expr.operands(), is_count)) return signed_op(b, operands[0], operands[1]);
+    return b.Apply(unsigned_op, operands[0], b.Apply(Binary::kMaxU, operands[1], 1));
   };
   switch (expr.kind()) {
     case ExprKind::kAdd:
@@ -127,13 +127,13 @@ Value Coordinates::EvaluateOperation(Expr expr, mlir::ValueRange x) {
     case ExprKind::kMod:
       return divide(Binary::kRemU, EmitFloorMod);
     case ExprKind::kBroadcast:
-      return b.Select(b.Equal(x[0], 1), x[1], x[0]);
+      return b.Select(b.Equal(operands[0], 1), operands[1], operands[0]);
     case ExprKind::kSelect:
-      return b.Select(b.Equal(x[0], 0), x[2], x[1]);
+      return b.Select(b.Equal(operands[0], 0), operands[2], operands[1]);
     case ExprKind::kIsZero:
-      return b.Convert(b.Equal(x[0], 0), b.I64(), false);
+      return b.Convert(b.Equal(operands[0], 0), b.I64(), false);
     case ExprKind::kNonNegative:
-      return b.Convert(b.Less(-1, x[0]), b.I64(), false);
+      return b.Convert(b.Less(-1, operands[0]), b.I64(), false);
     default:
       return b.Int(0);
   }
