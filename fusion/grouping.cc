@@ -16,7 +16,7 @@ using mlir::Operation;
 using mlir::Value;
 
 // These bound the size of a kernel's index expressions and the depth of the emitter's recursion.
-constexpr int kMostViewsInChain = 8;
+constexpr int kMostViewsInChain = 10;
 constexpr int kMostOpsInChain = 64;
 
 // Free wherever they are used, so every consumer has its own copy.
@@ -69,9 +69,15 @@ class CopyInserter {
     }
     if (!mlir::isa<ir::MatmulOp>(use.getOwner()) || use.getOperandNumber() != 0) return false;
     Operation* origin = value.getDefiningOp();
-    while (ir::IsView(origin)) origin = origin->getOperand(0).getDefiningOp();
+    bool has_window = false;
+    for (; ir::IsView(origin); origin = origin->getOperand(0).getDefiningOp()) {
+      has_window |= mlir::isa<ir::WindowOp>(origin);
+    }
     ir::Indexing indexing(facts_.At(use.getOwner()));
-    return IsFree(origin) || !IsStrided(value, indexing);
+    if (IsFree(origin)) return true;
+    // Short runs are slow, but a copy of overlapping windows would multiply the memory.
+    const std::optional<LhsAccess> access = FindLhsAccess(value, indexing);
+    return !access || !(access->is_strided || has_window);
   }
 
   // A reshape of memory is the same memory.
@@ -126,12 +132,17 @@ Reach ReachThrough(mlir::OpOperand& use, const llvm::DenseMap<Operation*, Reach>
   ++reach.depth;
   if (!mlir::isa<ir::MapOp>(user)) reach.via = user;
   const bool is_input = use.getOperandNumber() == 0;
-  reach.repeated |= mlir::isa<ir::BroadcastOp>(user) ||
+  reach.repeated |= mlir::isa<ir::BroadcastOp, ir::WindowOp>(user) ||
                     (mlir::isa<ir::GatherOp>(user) && is_input) ||
                     (mlir::isa<ir::PadOp>(user) && !is_input) ||
                     (mlir::isa<ir::ConcatOp, ir::GatherOp>(user) &&
                      llvm::count(user->getOperands(), use.get()) > 1);
   return reach;
+}
+
+// Testing for the border at each tap costs less than a padded copy.
+bool IsBorder(Operation* op) {
+  return mlir::isa<ir::PadOp>(op) && llvm::all_of(op->getUsers(), llvm::IsaPred<ir::WindowOp>);
 }
 
 // The ops whose results go to memory, each after its users.
@@ -155,7 +166,7 @@ llvm::SetVector<Operation*> ChooseRoots(ir::ModelOp model, const CopyInserter& c
     const bool once = !reach.repeated && reach.root->getBlock() == op->getBlock();
     const bool joins = inline_producers && IsElementwise(op) && !copies.IsCopy(op) &&
                        !reach.in_memory && reach.depth < kMostOpsInChain &&
-                       (once || recompute.IsCheap(op));
+                       (once || recompute.IsCheap(op) || IsBorder(op));
     if (!IsFree(op) && !joins) {
       roots.insert(op);
       reach = {.root = op};

@@ -1,7 +1,7 @@
 // The three stages of fusion, as passes on pl.model. Each merges the groups of the one before.
 //
 // After the first, every primitive is in a pl.fusion, except for constants, the library ops
-// (arg_sort and true_positions), and reshapes, which then only rename memory.
+// (arg_sort, scatter and true_positions), and reshapes, which then only rename memory.
 #ifndef PLIANT_FUSION_PASSES_H_
 #define PLIANT_FUSION_PASSES_H_
 

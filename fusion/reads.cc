@@ -67,6 +67,20 @@ class Walk {
   Reads reads_;
 };
 
+bool IsLinear(Expr expr, Expr variable) {
+  return variable.constant() || shape::StrideAlong(expr, variable).has_value();
+}
+
+// What `variable` is divided by in `expr`.
+void CollectDivisors(Expr expr, Expr variable, shape::Dims& divisors) {
+  if (!expr.Uses(variable)) return;
+  if (expr.kind() == shape::ExprKind::kFloorDiv) {
+    divisors.push_back(expr.operands()[1]);
+    return;
+  }
+  for (Expr operand : expr.operands()) CollectDivisors(operand, variable, divisors);
+}
+
 }  // namespace
 
 Reads ReadsToUse(const ir::Element& element, ir::Indexing& indexing) {
@@ -83,17 +97,38 @@ Reads ReadsToCompute(const ir::Element& element, ir::Indexing& indexing) {
   return walk.Take();
 }
 
-bool IsStrided(mlir::Value lhs, ir::Indexing& indexing) {
+bool IsSeparable(Expr expr, Expr variable, llvm::ArrayRef<Expr> others) {
+  const llvm::ArrayRef<Expr> terms =
+      expr.kind() == shape::ExprKind::kAdd
+          ? llvm::ArrayRef(expr.operands().data(), expr.operands().size())
+          : llvm::ArrayRef(expr);
+  return variable.constant() || llvm::none_of(terms, [&](Expr term) {
+           return term.Uses(variable) && llvm::any_of(others, [&](Expr other) {
+                    return !other.constant() && term.Uses(other);
+                  });
+         });
+}
+
+std::optional<LhsAccess> FindLhsAccess(mlir::Value lhs, ir::Indexing& indexing) {
   const ir::Index index = indexing.NewIndex(ir::DimsOf(lhs));
   const Expr offset = indexing.Flatten(indexing.ThroughViews({lhs, index}));
-  const llvm::ArrayRef<Expr> variables = llvm::ArrayRef(index).take_back(2);
-  return llvm::all_of(variables, [&](Expr variable) {
-    if (variable.constant()) return true;
-    const std::optional<Expr> stride = shape::StrideAlong(offset, variable);
-    return stride && llvm::none_of(stride->symbols(), [&](Expr symbol) {
-             return llvm::is_contained(variables, symbol);
-           });
-  });
+  const Expr row = index[index.size() - 2];
+  const Expr column = index.back();
+  const Expr depth = ir::DimsOf(lhs).back();
+  if (!IsSeparable(offset, row, column)) return std::nullopt;
+  if (IsLinear(offset, column)) return LhsAccess{depth, IsLinear(offset, row)};
+
+  shape::Dims lengths;
+  CollectDivisors(offset, column, lengths);
+  for (Expr length : lengths) {
+    const Expr runs = shape::FloorDiv(depth, length);
+    if (runs * length != depth) continue;
+    const Expr run = indexing.NewVariable(runs);
+    const Expr step = indexing.NewVariable(length);
+    const Expr split = shape::Substitute(offset, {{column, run * length + step}});
+    if (IsLinear(split, step) && IsSeparable(split, step, run)) return LhsAccess{length};
+  }
+  return LhsAccess{indexing.Constant(1)};
 }
 
 }  // namespace pliant::fusion

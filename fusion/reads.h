@@ -23,9 +23,20 @@ Reads ReadsToUse(const ir::Element& element, ir::Indexing& indexing);
 // What it takes to compute `element`, which looks into a stage or a reduction too.
 Reads ReadsToCompute(const ir::Element& element, ir::Indexing& indexing);
 
-// Whether a matmul's left operand, seen through its views, has one stride between rows and one
-// between columns.
-bool IsStrided(mlir::Value lhs, ir::Indexing& indexing);
+// How a matmul's left operand lies in memory, seen through its views. An element's offset is one
+// term for its row plus one for its column.
+struct LhsAccess {
+  // The columns come in evenly spaced runs of this many, as the taps in one line of a window do.
+  shape::Expr run_length;
+  // Whether all the columns are one run, and the rows are evenly spaced too.
+  bool is_strided = false;
+};
+
+// Absent if the offset does not separate in that way.
+std::optional<LhsAccess> FindLhsAccess(mlir::Value lhs, ir::Indexing& indexing);
+
+// Whether `expr` is a term that does not use `variable` plus one that uses no other variable.
+bool IsSeparable(shape::Expr expr, shape::Expr variable, llvm::ArrayRef<shape::Expr> others);
 
 }  // namespace pliant::fusion
 

@@ -92,6 +92,10 @@ Index Indexing::OperandIndex(mlir::OpOperand& operand, const Index& index) const
     for (auto [at, start, step] : llvm::zip_equal(result, slice.getStarts(), slice.getSteps())) {
       at = start + at * step;
     }
+  } else if (auto window = mlir::dyn_cast<WindowOp>(op)) {
+    const auto at = result.begin() + window.getAxis();
+    at[0] = at[0] * window.getStride() + at[1] * window.getDilation();
+    result.erase(at + 1);
   } else if (auto pad = mlir::dyn_cast<PadOp>(op)) {
     if (&operand == &pad.getFillMutable()) return {};
     for (auto [at, low] : llvm::zip_equal(result, pad.getLow())) at = at - low;

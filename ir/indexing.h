@@ -15,7 +15,7 @@ using Index = std::vector<shape::Expr>;
 
 // Views move elements without reading data or choosing among operands.
 inline bool IsView(mlir::Operation* op) {
-  return mlir::isa_and_nonnull<BroadcastOp, ReshapeOp, TransposeOp, SliceOp>(op);
+  return mlir::isa_and_nonnull<BroadcastOp, ReshapeOp, TransposeOp, SliceOp, WindowOp>(op);
 }
 
 struct Element {

@@ -74,6 +74,14 @@ def SliceOp : Primitive<"slice", "`from` $starts `by` $steps operands"> {
   let arguments = (ins Tensor:$input, ExprsAttr:$starts, ExprsAttr:$steps);
 }
 
+def WindowOp : Primitive<"window", "$axis `stride` $stride `dilation` $dilation operands"> {
+  let summary = "Sliding windows: `axis` becomes two, the window and the tap within it";
+  let description = [{
+    result[..., w, t, ...] = input[..., w * stride + t * dilation, ...], which is always in bounds.
+  }];
+  let arguments = (ins Tensor:$input, I64Attr:$axis, I64Attr:$stride, I64Attr:$dilation);
+}
+
 def PadOp : Primitive<"pad", "`low` $low operands"> {
   let summary = "result[i] = input[i - low] where that exists, else `fill`, which has rank 0";
   let arguments = (ins Tensor:$input, Tensor:$fill, ExprsAttr:$low);
@@ -111,8 +119,22 @@ def ScanOp : Primitive<"scan", "$kind $axis operands"> {
 
 def MatmulOp : Primitive<"matmul", "(`packed` $packed^)? operands"> {
   let summary = "f32 [batch..., M, K] x [batch..., K, N]. If `packed`, rhs is a packed constant.";
+  let description = [{
+    The result is f32; or it is i32, and then the operands hold integers in [-255, 255], whose sum
+    of products is exact but for wrapping.
+  }];
   let arguments = (ins Tensor:$lhs, Tensor:$rhs, UnitAttr:$packed);
   let builders = [OpBuilder<(ins "mlir::Value":$lhs, "mlir::Value":$rhs)>];
+}
+
+def ScatterOp : Primitive<"scatter", "(`by` $combine^)? operands"> {
+  let summary = "`input`, with each of `updates` written at a flat i64 position, in row-major order";
+  let description = [{
+    `positions` has the dims of `updates`, and is in bounds. With `combine`, which is not for bool,
+    f16 or bf16, an update is combined with what is there instead of replacing it.
+  }];
+  let arguments = (ins Tensor:$input, Tensor:$positions, Tensor:$updates,
+                       OptionalAttr<ReduceKind>:$combine);
 }
 
 def ArgSortOp : Primitive<"arg_sort", "$axis (`descending` $descending^)? operands"> {
@@ -153,7 +175,8 @@ def IfOp : Pliant_Op<"if", [SingleBlock]> {
   let results = (outs Variadic<Tensor>:$results);
   let regions = (region SizedRegion<1>:$thenRegion, SizedRegion<1>:$elseRegion);
   let assemblyFormat = [{
-    $condition `binds` $symbols attr-dict `:` `(` type($results) `)` $thenRegion `else` $elseRegion
+    $condition `binds` $symbols (`:` `(` type($results)^ `)`)?
+    $thenRegion `else` $elseRegion attr-dict
   }];
   let hasRegionVerifier = 1;
 }

@@ -128,6 +128,25 @@ LogicalResult SliceOp::verify() {
                 "the same dtype and rank, and a start and a step for each axis");
 }
 
+LogicalResult WindowOp::verify() {
+  const llvm::ArrayRef<Expr> from = DimsOf(getInput());
+  const llvm::ArrayRef<Expr> to = DimsOf(*this);
+  return Expect(*this,
+                IsAxis(getAxis(), getInput()) && DTypeOf(getInput()) == DTypeOf(*this) &&
+                    to.size() == from.size() + 1 &&
+                    from.take_front(getAxis()) == to.take_front(getAxis()) &&
+                    from.drop_front(getAxis() + 1) == to.drop_front(getAxis() + 2),
+                "the input's type, with two dims in place of its axis");
+}
+
+LogicalResult ScatterOp::verify() {
+  return Expect(*this,
+                getType() == getInput().getType() && DTypeOf(getUpdates()) == DTypeOf(*this) &&
+                    getPositions().getType() == TypeOf(getUpdates()).withDtype(DType::kI64) &&
+                    (!getCombine() || IsAccumulable(DTypeOf(*this))),
+                "the input's type, and an i64 position for each update");
+}
+
 LogicalResult PadOp::verify() {
   return Expect(*this,
                 SameDTypeAndRank(getInput(), *this) && getLow().size() == getType().rank() &&
@@ -189,8 +208,9 @@ LogicalResult MatmulOp::verify() {
   const llvm::ArrayRef<Expr> rhs = DimsOf(getRhs());
   const llvm::ArrayRef<Expr> result = DimsOf(*this);
   return Expect(*this,
-                DTypeOf(*this) == DType::kF32 && result.size() >= 2 &&
-                    SameDTypeAndRank(getLhs(), *this) && SameDTypeAndRank(getRhs(), *this) &&
+                (DTypeOf(*this) == DType::kF32 || DTypeOf(*this) == DType::kI32) &&
+                    result.size() >= 2 && DTypeOf(getLhs()) == DType::kF32 &&
+                    SameDTypeAndRank(getLhs(), getRhs()) && lhs.size() == result.size() &&
                     lhs.drop_back() == result.drop_back() &&
                     rhs.drop_back(2) == result.drop_back(2) && rhs.back() == result.back() &&
                     lhs.back() == rhs[rhs.size() - 2] && (!getPacked() || rhs.size() == 2),

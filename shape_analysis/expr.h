@@ -6,6 +6,8 @@
 // An expression is undefined at an assignment where it overflows int64 or divides by zero. The
 // functions here preserve the value wherever the unsimplified form is defined, and may define it
 // elsewhere: FloorDiv(b * s, b) is s. Whoever needs a divisor to be non-zero must require it.
+// Near the ends of int64 the canonical form may overflow where the written one would not; it is
+// then undefined, never a wrong number.
 #ifndef PLIANT_SHAPE_ANALYSIS_EXPR_H_
 #define PLIANT_SHAPE_ANALYSIS_EXPR_H_
 

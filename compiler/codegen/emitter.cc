@@ -28,7 +28,8 @@ Emitter::Emitter(Coordinates& at, ir::FusionOp fusion, ValueRange buffers, Value
       fault_(fault),
       has_scalef_(has_scalef) {
   for (auto [operand, buffer] : llvm::zip(fusion.getBody()->getArguments(), buffers)) {
-    sources_[operand] = {buffer};
+    sources_[operand] = {.base = buffer,
+                         .panels = IsPacked(fusion.getInputs()[operand.getArgNumber()])};
   }
   for (auto [result, buffer] : llvm::zip(fusion.getBody()->getTerminator()->getOperands(),
                                          buffers.drop_front(fusion.getNumOperands()))) {

@@ -16,6 +16,11 @@ namespace pliant::codegen {
 // The columns in a panel of a packed weight, on every CPU.
 inline constexpr int64_t kPanelWidth = 64;
 
+inline bool IsPacked(mlir::Value operand) {
+  auto constant = operand.getDefiningOp<ir::ConstantOp>();
+  return constant && constant.getPacked();
+}
+
 // The fields of these two mean what they do in proto/model.proto.
 struct Launch {
   uint32_t function = 0;

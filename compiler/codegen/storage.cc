@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "compiler/codegen/element_types.h"
+#include "compiler/codegen/kernel.h"
 
 namespace pliant::codegen {
 namespace {
@@ -14,7 +15,7 @@ using shape::Expr;
 Value LaneAddresses(Coordinates& at, const Storage& storage, const ir::Element& element) {
   Builder& b = at.builder();
   Value offsets = b.Splat(at.Emit(storage.OffsetOf(element, at.indexing())));
-  if (!storage.row_offset) {
+  if (!storage.row_offset && !storage.panels) {
     const Expr fits = shape::LessEqual(ir::TypeOf(element.value).elementCount(),
                                        std::numeric_limits<int32_t>::max());
     if (at.facts().Proves(fits)) {
@@ -29,6 +30,11 @@ Value LaneAddresses(Coordinates& at, const Storage& storage, const ir::Element& 
 }  // namespace
 
 Expr Storage::OffsetOf(const ir::Element& element, const ir::Indexing& indexing) const {
+  if (panels) {
+    const Expr panel = shape::FloorDiv(element.index[1], kPanelWidth);
+    return (panel * (ir::DimsOf(element.value)[0] - 1) + element.index[0]) * kPanelWidth +
+           element.index[1];
+  }
   if (!row_offset) return indexing.Flatten(element);
   return row_offset + indexing.Flatten(llvm::ArrayRef(element.index).drop_front(row_rank),
                                        ir::DimsOf(element.value).drop_front(row_rank));

@@ -14,6 +14,8 @@ struct Storage {
   // which starts at element `row_offset`. Null for a whole tensor.
   shape::Expr row_offset;
   int64_t row_rank = 0;
+  // Whether it is a matrix in the panel layout instead.
+  bool panels = false;
 
   shape::Expr OffsetOf(const ir::Element& element, const ir::Indexing& indexing) const;
 

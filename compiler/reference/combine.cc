@@ -104,7 +104,7 @@ Array Scan(ReduceKind kind, const Array& input, int64_t axis) {
   return result;
 }
 
-absl::StatusOr<Array> Matmul(const Array& lhs, const Array& rhs) {
+absl::StatusOr<Array> Matmul(const Array& lhs, const Array& rhs, DType dtype) {
   const llvm::ArrayRef<int64_t> left = lhs.dims();
   const llvm::ArrayRef<int64_t> right = rhs.dims();
   const int64_t rows = left[left.size() - 2];
@@ -113,7 +113,7 @@ absl::StatusOr<Array> Matmul(const Array& lhs, const Array& rhs) {
   if (left.drop_back(2) != right.drop_back(2) || right[right.size() - 2] != depth) return Misfit();
   Ints dims = left;
   dims.back() = columns;
-  Array result(DType::kF32, dims);
+  Array result(dtype, dims);
   if (result.size() == 0) return result;
 
   std::vector<double> matrix(depth * columns);
@@ -128,7 +128,13 @@ absl::StatusOr<Array> Matmul(const Array& lhs, const Array& rhs) {
       const double factor = lhs.FloatAt(row * depth + k);
       for (int64_t j = 0; j < columns; ++j) sums[j] += factor * matrix[k * columns + j];
     }
-    for (int64_t j = 0; j < columns; ++j) result.SetFloat(row * columns + j, sums[j]);
+    for (int64_t j = 0; j < columns; ++j) {
+      if (dtype == DType::kF32) {
+        result.SetFloat(row * columns + j, sums[j]);
+      } else {
+        result.SetInteger(row * columns + j, static_cast<int64_t>(sums[j]));
+      }
+    }
   }
   return result;
 }

@@ -71,6 +71,10 @@ absl::StatusOr<Array> Compute(mlir::Operation* op, llvm::ArrayRef<Array> in, con
         PLIANT_ASSIGN_OR_RETURN(const Ints steps, ValuesOf(slice.getSteps(), symbols));
         return Slice(in[0], starts, steps, dims);
       })
+      .Case([&](ir::WindowOp window) {
+        return SlidingWindows(in[0], window.getAxis(), window.getStride(), window.getDilation(),
+                              dims);
+      })
       .Case([&](ir::PadOp pad) -> Result {
         PLIANT_ASSIGN_OR_RETURN(const Ints low, ValuesOf(pad.getLow(), symbols));
         return Pad(in[0], in[1], low, dims);
@@ -79,7 +83,7 @@ absl::StatusOr<Array> Compute(mlir::Operation* op, llvm::ArrayRef<Array> in, con
       .Case([&](ir::GatherOp read) { return Gather(in[0], in.slice(1), read.getSources(), dims); })
       .Case([&](ir::ReduceOp reduce) { return Reduce(reduce.getKind(), in[0], reduce.getAxes()); })
       .Case([&](ir::ScanOp scan) { return Scan(scan.getKind(), in[0], scan.getAxis()); })
-      .Case([&](ir::MatmulOp) { return Matmul(in[0], in[1]); })
+      .Case([&](ir::MatmulOp matmul) { return Matmul(in[0], in[1], ir::DTypeOf(matmul)); })
       .Case(
           [&](ir::ArgSortOp sort) { return ArgSort(in[0], sort.getAxis(), sort.getDescending()); })
       .Case([&](ir::TruePositionsOp) { return TruePositions(in[0]); })

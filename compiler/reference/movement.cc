@@ -140,6 +140,19 @@ absl::StatusOr<Array> Slice(const Array& input, const Ints& starts, const Ints& 
   return Extract(input, source, dims);
 }
 
+absl::StatusOr<Array> SlidingWindows(const Array& input, int64_t axis, int64_t stride,
+                                     int64_t dilation, const Ints& dims) {
+  if (CountOf(dims) == 0) return Array(input.dtype(), dims);
+  const __int128 last = __int128{dims[axis] - 1} * stride + __int128{dims[axis + 1] - 1} * dilation;
+  if (stride < 1 || dilation < 1 || last >= input.dims()[axis]) return Misfit();
+  Window source = Whole(input);
+  const int64_t step = source.strides[axis];
+  source.strides[axis] = dims[axis] == 1 ? 0 : step * stride;
+  source.strides.insert(source.strides.begin() + axis + 1,
+                        dims[axis + 1] == 1 ? 0 : step * dilation);
+  return Extract(input, source, dims);
+}
+
 absl::StatusOr<Array> Pad(const Array& input, const Array& fill, const Ints& low,
                           const Ints& dims) {
   if (fill.size() != 1) return Misfit();

@@ -44,6 +44,8 @@ Array Iota(const Ints& dims, int64_t axis);
 Array Transpose(const Array& input, llvm::ArrayRef<int64_t> permutation);
 absl::StatusOr<Array> Slice(const Array& input, const Ints& starts, const Ints& steps,
                             const Ints& dims);
+absl::StatusOr<Array> SlidingWindows(const Array& input, int64_t axis, int64_t stride,
+                                     int64_t dilation, const Ints& dims);
 absl::StatusOr<Array> Pad(const Array& input, const Array& fill, const Ints& low, const Ints& dims);
 absl::StatusOr<Array> Concat(llvm::ArrayRef<Array> inputs, int64_t axis, const Ints& dims);
 absl::StatusOr<Array> Gather(const Array& input, llvm::ArrayRef<Array> indices,
@@ -52,7 +54,7 @@ absl::StatusOr<Array> Gather(const Array& input, llvm::ArrayRef<Array> indices,
 // combine.cc
 Array Reduce(ir::ReduceKind kind, const Array& input, llvm::ArrayRef<int64_t> axes);
 Array Scan(ir::ReduceKind kind, const Array& input, int64_t axis);
-absl::StatusOr<Array> Matmul(const Array& lhs, const Array& rhs);
+absl::StatusOr<Array> Matmul(const Array& lhs, const Array& rhs, ir::DType dtype);
 Array ArgSort(const Array& input, int64_t axis, bool descending);
 Array TruePositions(const Array& input);
 

@@ -25,9 +25,15 @@ bool IsDiscontinuous(ir::MapOp map) {
   }
 }
 
-// Sums are reordered anyway, so nothing is gained by exactness before a matmul or a reduction.
+// Sums are reordered anyway, so nothing is gained by exactness before a matmul or a reduction. Nor
+// before erf and tanh, which every engine approximates in its own way, and which feed a rounding in
+// each layer of a quantised model.
 bool PassesElementsOn(mlir::Operation* op) {
-  return mlir::isa<ir::MapOp, ir::BroadcastOp, ir::ReshapeOp, ir::TransposeOp, ir::SliceOp,
+  if (auto map = mlir::dyn_cast<ir::MapOp>(op)) {
+    return ir::DTypeOf(map) != ir::DType::kF32 ||
+           (map.getKind() != MapKind::kErf && map.getKind() != MapKind::kTanh);
+  }
+  return mlir::isa<ir::WindowOp, ir::BroadcastOp, ir::ReshapeOp, ir::TransposeOp, ir::SliceOp,
                    ir::PadOp, ir::ConcatOp, ir::GatherOp>(op);
 }
 

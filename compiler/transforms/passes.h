@@ -29,7 +29,7 @@ void RemoveDeadCode(ir::ModelOp model);
 void MarkExact(ir::ModelOp model);
 
 // `pack-weights`: gives each matmul by a constant matrix a packed constant. Run it last, because
-// nothing but a matmul may use one.
+// only a matmul or a gather may use one.
 void PackWeights(ir::ModelOp model);
 
 // `print-shape-facts`: writes each scope's own facts to standard output.

@@ -63,6 +63,7 @@ Value ApplyScale(mlir::OpBuilder& builder, Value value, MapKind kind, double sca
 }  // namespace
 
 Value SinkScales(ir::MatmulOp matmul, mlir::PatternRewriter& rewriter) {
+  if (ir::DTypeOf(matmul) != ir::DType::kF32) return {};
   Scale total;
   bool found = false;
   while (TakeScale(matmul.getLhs(), total, rewriter) ||

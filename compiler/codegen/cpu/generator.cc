@@ -23,7 +23,9 @@ class CpuGenerator : public Generator {
 
   std::vector<Version> Generate(ir::FusionOp fusion, const ConstraintGraph& facts) override {
     const size_t body = fusions_.Insert(fusion.getBodyRegion()).first;
-    std::vector<Version>& versions = generated_[{body, fusion.getKind(), &facts}];
+    std::vector<bool> packed;
+    for (mlir::Value operand : fusion.getInputs()) packed.push_back(IsPacked(operand));
+    std::vector<Version>& versions = generated_[{body, fusion.getKind(), packed, &facts}];
     if (versions.empty()) versions = GenerateVersions(fusion, facts);
     return versions;
   }
@@ -91,7 +93,8 @@ class CpuGenerator : public Generator {
   GeneratorOptions options_;
   KernelModule module_;
   RegionSet fusions_;
-  std::map<std::tuple<size_t, ir::FusionKind, const ConstraintGraph*>, std::vector<Version>>
+  std::map<std::tuple<size_t, ir::FusionKind, std::vector<bool>, const ConstraintGraph*>,
+           std::vector<Version>>
       generated_;
 };
 

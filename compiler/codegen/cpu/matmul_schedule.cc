@@ -1,7 +1,6 @@
 #include "compiler/codegen/cpu/matmul_schedule.h"
 
 #include "compiler/codegen/cpu/panel_product.h"
-#include "shape_analysis/status.h"
 
 namespace pliant::codegen::cpu {
 namespace {
@@ -25,25 +24,24 @@ Work EmitSection(Body& body, fusion::Section section, Expr first_item, int prefe
   const Expr items = rows.count() * product.panel_count();
   const Value offset = body.at.Emit(first_item);
   const Value panels = b.Max(body.at.Emit(product.panel_count()), 1);
-  b.For(b.Max(b.Sub(body.begin, offset), 0), b.Min(b.Sub(body.end, offset), body.at.Emit(items)), 1,
-        [&](Value item) {
-          const Coordinates::Scope scope(body.at);
-          rows.Enter(b.Apply(Binary::kDivU, item, panels));
-          const Value panel = b.Apply(Binary::kRemU, item, panels);
-          if (!is_weight) product.Pack(panel, packed);
-          product.Multiply(panel, is_weight ? product.WeightPanel(panel) : packed);
-        });
+  const Value first = b.Max(b.Sub(body.begin, offset), 0);
+  b.For(first, b.Min(b.Sub(body.end, offset), body.at.Emit(items)), 1, [&](Value item) {
+    const Coordinates::Scope scope(body.at);
+    rows.Enter(b.Apply(Binary::kDivU, item, panels));
+    const Value panel = b.Apply(Binary::kRemU, item, panels);
+    b.If(b.Or(b.Equal(panel, 0), b.Equal(item, first)), [&] { product.LocateRows(); });
+    if (!is_weight) product.Pack(panel, packed);
+    product.Multiply(panel, is_weight ? product.WeightPanel(panel) : packed);
+  });
   return {items, product.CyclesPerPanel()};
 }
 
 }  // namespace
 
-void AddMatmul(VersionBuilder& version, int prefetches) {
+void AddMatmul(VersionBuilder& version, llvm::ArrayRef<fusion::Section> sections, int prefetches) {
   version.AddLaunch([&](Body& body) {
-    const auto sections = fusion::FindSections(version.fusion(), body.indexing);
-    PLIANT_CHECK(sections.ok());
     Work all = {body.indexing.Constant(0), body.indexing.Constant(0)};
-    for (const fusion::Section& section : *sections) {
+    for (const fusion::Section& section : sections) {
       const Work own = EmitSection(body, section, all.items, prefetches);
       all = {all.items + own.items, shape::Max(all.cycles_per_item, own.cycles_per_item)};
     }

@@ -4,7 +4,9 @@
 
 #include "compiler/codegen/cpu/sweep.h"
 #include "compiler/codegen/cpu/transpose.h"
+#include "compiler/codegen/element_types.h"
 #include "llvm/Support/MathExtras.h"
+#include "shape_analysis/status.h"
 #include "shape_analysis/substitute.h"
 
 namespace pliant::codegen::cpu {
@@ -17,6 +19,8 @@ using shape::Expr;
 // panel stays cached while all the rows of a block use it. Other sizes from 128 to 512 are as fast,
 // but this one rounds most like ONNX Runtime where a sum is ill-conditioned.
 constexpr int64_t kDepthOfBlock = 256;
+static_assert(kDepthOfBlock * 255 * 255 <= 1 << 24,
+              "an integer matmul's blocks must be exact in f32");
 constexpr int64_t kCacheLine = 64;
 
 struct Share {
@@ -35,6 +39,21 @@ Share EvenShare(Builder& b, Value total, Value parts, Value part) {
 Expr BlockCount(Expr extent, int64_t most, const shape::ConstraintGraph& facts) {
   if (facts.RangeOf(extent).max <= most) return facts.context().Constant(1);
   return shape::Max(shape::CeilDiv(extent, most), 1);
+}
+
+Expr RunLength(ir::MatmulOp matmul, ir::Indexing& indexing) {
+  const std::optional<fusion::LhsAccess> access = fusion::FindLhsAccess(matmul.getLhs(), indexing);
+  PLIANT_CHECK(access.has_value());
+  return access->run_length;
+}
+
+// `expr` with each variable that is not already 0 replaced.
+Expr Replace(Expr expr, std::initializer_list<std::pair<Expr, Expr>> replacements) {
+  shape::Substitution substitution;
+  for (const auto& [variable, value] : replacements) {
+    if (!variable.constant()) substitution[variable] = value;
+  }
+  return shape::Substitute(expr, substitution);
 }
 
 int64_t PanelStride(ir::MatmulOp matmul, const Body& body) {
@@ -85,20 +104,25 @@ PanelProduct::PanelProduct(Body& body, const fusion::Section& section, const Row
       prefetches_(section_.matmul.getPacked() ? prefetches : 0),
       depth_(ir::DimsOf(section_.matmul.getLhs()).back()),
       columns_(ir::DimsOf(section_.matmul).back()),
-      step_(body.indexing.NewVariable(depth_)),
+      run_length_(RunLength(section_.matmul, body.indexing)),
+      runs_(run_length_ == depth_ ? body.indexing.Constant(1)
+                                  : shape::FloorDiv(depth_, run_length_)),
+      blocks_per_run_(BlockCount(run_length_, kDepthOfBlock, body.at.facts())),
+      run_(body.indexing.NewVariable(runs_)),
+      step_(body.indexing.NewVariable(run_length_)),
       column_(body.indexing.NewVariable(columns_)),
-      panel_stride_(PanelStride(section_.matmul, body)),
-      depth_blocks_(BlockCount(depth_, kDepthOfBlock, body.at.facts())) {
+      panel_stride_(PanelStride(section_.matmul, body)) {
   batch_ =
       body.indexing.Reshape(rows.matrix, rows.extents[0], ir::DimsOf(section_.matmul).drop_back(2));
-  const ir::Element lhs =
-      body.indexing.ThroughViews({section_.matmul.getLhs(), IndexOf(rows.row, step_)});
+  const ir::Element lhs = body.indexing.ThroughViews(
+      {section_.matmul.getLhs(), IndexOf(rows.row, run_ * run_length_ + step_)});
   const Storage& storage = body.emitter.StorageOf(lhs.value);
   lhs_base_ = storage.base;
   lhs_offset_ = storage.OffsetOf(lhs, body.indexing);
   const Expr kept_rows =
-      depth_blocks_.Is(1) ? body.indexing.Constant(body.target.tile_rows) : rows.most_rows();
-  sums_ = body.ReserveScratch(kept_rows * kPanelWidth, ir::DType::kF32);
+      HasOneDepthBlock() ? body.indexing.Constant(body.target.tile_rows) : rows.most_rows();
+  sums_ = body.ReserveScratch(kept_rows * kPanelWidth, ir::DTypeOf(section_.matmul));
+  row_offsets_ = body.ReserveScratch(rows.most_rows(), ir::DType::kI64);
 }
 
 ir::Index PanelProduct::IndexOf(Expr row, Expr column) const {
@@ -130,6 +154,7 @@ TileForm PanelProduct::Form() const {
   const std::optional<Expr> step =
       step_.constant() ? body_.indexing.Constant(1) : shape::StrideAlong(lhs_offset_, step_);
   form.unit_lhs_step = step && step->Is(1);
+  form.integer_sums = ir::DTypeOf(section_.matmul->getResult(0)) == ir::DType::kI32;
   form.prefetches = prefetches_;
   return form;
 }
@@ -150,67 +175,91 @@ Value PanelProduct::WeightPanel(Value panel) {
 void PanelProduct::Pack(Value panel, Value destination) {
   Coordinates& at = body_.at;
   EnterPanel(panel);
-  const ir::Element element = {section_.matmul.getRhs(), IndexOf(step_, column_)};
+  const Expr k = body_.indexing.NewVariable(depth_);
+  const ir::Element element = {section_.matmul.getRhs(), IndexOf(k, column_)};
   const auto address = [&](Value step, Value column) {
     return b_.Address(destination, b_.F32(),
                       b_.Add(b_.Mul(step, panel_stride_), b_.Sub(column, first_column_)));
   };
-  if (ReadsBetterAlong(element, step_, column_, body_.indexing)) {
+  if (ReadsBetterAlong(element, k, column_, body_.indexing)) {
     b_.For(first_column_, end_column_, b_.lanes(), [&](Value column) {
       const Coordinates::Scope outer(at);
       b_.For(0, at.Emit(depth_), b_.lanes(), [&](Value step) {
         const Coordinates::Scope inner(at);
-        EmitTransposedTile(body_, element, {step_, depth_, step}, {column_, columns_, column},
+        EmitTransposedTile(body_, element, {k, depth_, step}, {column_, columns_, column},
                            address(step, column), panel_stride_);
       });
     });
     return;
   }
-  at.ForEach(step_, 0, at.Emit(depth_), [&] {
+  at.ForEach(k, 0, at.Emit(depth_), [&] {
     ForLanes(at, {column_, columns_}, first_column_, end_column_, [&] {
       const Value value = b_.Splat(body_.emitter.Use(element));
       b_.Store(at.mask() ? b_.Select(at.mask(), value, 0) : value,
-               address(at.EmitFirst(step_), at.EmitFirst(column_)));
+               address(at.EmitFirst(k), at.EmitFirst(column_)));
       return Values();
     });
   });
 }
 
-// Fusion proved the offset linear in both variables, so differences give its strides.
-void PanelProduct::SetLhs(TileArguments& tile, Value first_row, Value first_step) {
-  const auto offset = [&](int64_t row, int64_t step) {
-    shape::Substitution corner;
-    if (!rows_.row.constant()) corner[rows_.row] = body_.indexing.Constant(row);
-    if (!step_.constant()) corner[step_] = body_.indexing.Constant(step);
-    return shape::Substitute(lhs_offset_, corner);
-  };
-  tile.lhs_row_stride = body_.at.Emit(offset(1, 0) - offset(0, 0));
-  tile.lhs_step = body_.at.Emit(offset(0, 1) - offset(0, 0));
-  const Value start =
-      b_.Add(b_.Mul(first_row, tile.lhs_row_stride), b_.Mul(first_step, tile.lhs_step));
-  tile.lhs = b_.Address(lhs_base_, b_.F32(), b_.Add(body_.at.Emit(offset(0, 0)), start));
+Value PanelProduct::RhsIdentity() {
+  const Expr k = body_.indexing.NewVariable(depth_);
+  const ir::Element rhs =
+      body_.indexing.ThroughViews({section_.matmul.getRhs(), IndexOf(k, column_)});
+  const Expr offset = body_.indexing.Flatten(rhs);
+  if (!fusion::IsSeparable(offset, rows_.matrix, {k, column_})) return body_.at.Emit(rows_.matrix);
+  const Expr zero = body_.indexing.Constant(0);
+  return body_.at.Emit(Replace(offset, {{k, zero}, {column_, zero}}));
 }
 
+Expr PanelProduct::LhsOffset(Expr row, Expr run, Expr step) const {
+  return Replace(lhs_offset_, {{rows_.row, row}, {run_, run}, {step_, step}});
+}
+
+void PanelProduct::LocateRows() {
+  const Expr zero = body_.indexing.Constant(0);
+  b_.For(0, rows_.row_count, 1, [&](Value row) {
+    const Coordinates::Scope scope(body_.at);
+    body_.at.Bind(rows_.row, b_.Add(rows_.first_row, row));
+    b_.Store(body_.at.Emit(LhsOffset(rows_.row, zero, zero)),
+             b_.Address(row_offsets_, b_.I64(), row));
+  });
+}
+
+// Fusion proved that a column adds the same to the offset in every row, so row 0 shows how much.
+// With no K at all there is still one block, which zeroes the sums and runs the epilogue.
 void PanelProduct::Multiply(Value panel, Value address) {
+  Coordinates& at = body_.at;
   EnterPanel(panel);
+  const Expr zero = body_.indexing.Constant(0);
+  const Expr origin = LhsOffset(zero, zero, zero);
   TileArguments tile;
   tile.vectors = b_.CeilDiv(b_.Sub(end_column_, first_column_), b_.lanes());
-  const Value blocks = body_.at.Emit(depth_blocks_);
-  const Value depth = body_.at.Emit(depth_);
-  const Value block_depth = b_.Int(kDepthOfBlock);
+  tile.lhs_step = at.Emit(LhsOffset(zero, zero, body_.indexing.Constant(1)) - origin);
+  const Value depth = at.Emit(depth_);
+  const Value length = b_.Min(at.Emit(run_length_), depth);
+  const Value per_run = at.Emit(blocks_per_run_);
+  const Value blocks = b_.Mul(b_.Max(at.Emit(runs_), 1), per_run);
   b_.For(0, blocks, 1, [&](Value block) {
-    const Coordinates::Scope scope(body_.at);
-    const Value first_step = b_.Min(b_.Mul(block, block_depth), depth);
-    tile.depth = b_.Min(block_depth, b_.Sub(depth, first_step));
-    tile.panel = b_.Address(address, b_.F32(), b_.Mul(first_step, panel_stride_));
+    const Coordinates::Scope scope(at);
+    const Value run = b_.Apply(Binary::kDivU, block, per_run);
+    const Value step =
+        b_.Min(b_.Mul(b_.Apply(Binary::kRemU, block, per_run), kDepthOfBlock), length);
+    at.Bind(run_, run);
+    tile.depth = b_.Min(b_.Sub(length, step), kDepthOfBlock);
+    tile.lhs = b_.Address(
+        lhs_base_, b_.F32(),
+        b_.Add(at.Emit(LhsOffset(zero, run_, zero) - origin), b_.Mul(step, tile.lhs_step)));
+    tile.panel =
+        b_.Address(address, b_.F32(), b_.Mul(b_.Add(b_.Mul(run, length), step), panel_stride_));
     tile.accumulate = b_.Less(0, block);
-    MultiplyDepthBlock(tile, first_step, b_.Equal(b_.Add(block, 1), blocks));
+    MultiplyDepthBlock(tile, b_.Equal(b_.Add(block, 1), blocks));
   });
 }
 
 // The tiles share out the prefetching of what follows this part of the panel in memory: its next
 // part, the next panel, or the next weight.
-void PanelProduct::MultiplyDepthBlock(TileArguments tile, Value first_step, Value is_last) {
+void PanelProduct::MultiplyDepthBlock(TileArguments tile, Value is_last) {
   const Target& target = body_.target;
   const Value tiles = b_.Max(b_.CeilDiv(rows_.row_count, target.tile_rows), 1);
   const int64_t passes = std::max<int64_t>(panel_stride_ / (target.tile_vectors * b_.lanes()), 1);
@@ -227,9 +276,9 @@ void PanelProduct::MultiplyDepthBlock(TileArguments tile, Value first_step, Valu
     const Value first_row = b_.Add(rows_.first_row, share.first);
     tile.rows = share.count;
     tile.sums =
-        depth_blocks_.Is(1) ? sums_ : b_.Address(sums_, b_.F32(), b_.Mul(share.first, kPanelWidth));
+        HasOneDepthBlock() ? sums_ : b_.Address(sums_, b_.F32(), b_.Mul(share.first, kPanelWidth));
     tile.prefetch = b_.Address(next, b_.IntType(8), b_.Mul(number, prefetched_by_tile));
-    SetLhs(tile, first_row, first_step);
+    tile.row_offsets = b_.Address(row_offsets_, b_.I64(), share.first);
     EmitRegisterTile(b_, target, Form(), tile);
     b_.If(is_last, [&] { EmitEpilogue(first_row, tile); });
   });
@@ -238,6 +287,7 @@ void PanelProduct::MultiplyDepthBlock(TileArguments tile, Value first_step, Valu
 void PanelProduct::EmitEpilogue(Value first_row, const TileArguments& tile) {
   Coordinates& at = body_.at;
   const ir::Index index = IndexOf(rows_.row, column_);
+  const mlir::Type type = MemoryType(b_, ir::DTypeOf(section_.matmul));
   b_.For(0, tile.rows, 1, [&](Value row) {
     const Coordinates::Scope scope(at);
     at.Bind(rows_.row, b_.Add(first_row, row));
@@ -245,7 +295,7 @@ void PanelProduct::EmitEpilogue(Value first_row, const TileArguments& tile) {
       const Value offset =
           b_.Add(b_.Mul(row, kPanelWidth), b_.Sub(at.EmitFirst(column_), first_column_));
       at.Remember(section_.matmul, {},
-                  b_.Load(b_.VectorOf(b_.F32()), b_.Address(tile.sums, b_.F32(), offset)));
+                  b_.Load(b_.VectorOf(type), b_.Address(tile.sums, type, offset)));
       for (Value value : section_.values) {
         const ir::Element element = {
             value, fusion::EpilogueIndex(section_.matmul, value, index, body_.indexing)};

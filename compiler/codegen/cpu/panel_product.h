@@ -49,14 +49,20 @@ class PanelProduct {
   mlir::Value WeightPanel(mlir::Value panel);
   // Computes a panel of the current matrix of the right operand into memory.
   void Pack(mlir::Value panel, mlir::Value destination);
+  // A number that is the same for two matrices only if they have the same right operand, as the
+  // heads of one group do in grouped-query attention.
+  mlir::Value RhsIdentity();
+  // Notes where the current block's rows of the left operand are. It must precede Multiply.
+  void LocateRows();
   // Multiplies the current block by a panel, and stores what the epilogue makes of it.
   void Multiply(mlir::Value panel, mlir::Value address);
 
  private:
+  bool HasOneDepthBlock() const { return (runs_ * blocks_per_run_).Is(1); }
   ir::Index IndexOf(shape::Expr row, shape::Expr column) const;
   TileForm Form() const;
-  void SetLhs(TileArguments& tile, mlir::Value first_row, mlir::Value first_step);
-  void MultiplyDepthBlock(TileArguments tile, mlir::Value first_step, mlir::Value is_last);
+  shape::Expr LhsOffset(shape::Expr row, shape::Expr run, shape::Expr step) const;
+  void MultiplyDepthBlock(TileArguments tile, mlir::Value is_last);
   void EmitEpilogue(mlir::Value first_row, const TileArguments& tile);
   void EnterPanel(mlir::Value panel);
 
@@ -66,12 +72,13 @@ class PanelProduct {
   const RowBlocks& rows_;
   const int prefetches_;
   const shape::Expr depth_, columns_;
-  const shape::Expr step_, column_;  // Variables
+  // K is so many runs of the left operand, as in fusion::LhsAccess, each of so many blocks.
+  const shape::Expr run_length_, runs_, blocks_per_run_;
+  const shape::Expr run_, step_, column_;  // Variables; `step_` counts within a run.
   const int64_t panel_stride_;
-  const shape::Expr depth_blocks_;
   ir::Index batch_;
   shape::Expr lhs_offset_;
-  mlir::Value lhs_base_, sums_, first_column_, end_column_;
+  mlir::Value lhs_base_, row_offsets_, sums_, first_column_, end_column_;
 };
 
 }  // namespace pliant::codegen::cpu

@@ -19,11 +19,11 @@ class TileFunction {
       : b_(b), form_(form), rows_(rows), vectors_(vectors) {}
 
   void Call(const TileArguments& x) {
-    const std::string name =
-        absl::StrCat("tile_", rows_, "x", vectors_, "_stride", form_.panel_stride, "_prefetch",
-                     form_.prefetches, form_.unit_lhs_step ? "" : "_stepped");
-    const Values arguments = {x.depth, x.lhs,        x.lhs_row_stride, x.lhs_step,       x.panel,
-                              x.sums,  x.accumulate, x.prefetch,       x.prefetch_stride};
+    const std::string name = absl::StrCat(
+        "tile_", rows_, "x", vectors_, "_stride", form_.panel_stride, "_prefetch", form_.prefetches,
+        form_.unit_lhs_step ? "" : "_stepped", form_.integer_sums ? "_i32" : "");
+    const Values arguments = {x.depth, x.lhs,        x.row_offsets, x.lhs_step,       x.panel,
+                              x.sums,  x.accumulate, x.prefetch,    x.prefetch_stride};
     if (!b_.IsDefined(name)) {
       b_.Define(name, Builder::Linkage::kPrivate, ValueRange(arguments).getTypes(), {},
                 [&](ValueRange p) {
@@ -46,8 +46,7 @@ class TileFunction {
           LoadVector(At(At(x_.panel, b_.Mul(k, form_.panel_stride)), v * b_.lanes())));
     }
     Values next;
-    for (int64_t r = 0; r < rows_; ++r) {
-      const Value row = At(x_.lhs, b_.Mul(x_.lhs_row_stride, r));
+    for (Value row : lhs_rows_) {
       const Value factor =
           b_.Load(b_.F32(), At(row, form_.unit_lhs_step ? k : b_.Mul(k, x_.lhs_step)));
       for (Value column : columns) next.push_back(b_.Fma(factor, column, sums[next.size()]));
@@ -71,6 +70,9 @@ class TileFunction {
   }
 
   void EmitBody() {
+    for (int64_t r = 0; r < rows_; ++r) {
+      lhs_rows_.push_back(At(x_.lhs, b_.Load(b_.I64(), b_.Address(x_.row_offsets, b_.I64(), r))));
+    }
     Values sums(rows_ * vectors_, b_.Splat(b_.Constant(0, b_.F32())));
     sums.push_back(x_.prefetch);
     const Value whole = b_.And(x_.depth, -kStepsPerIteration);
@@ -83,7 +85,8 @@ class TileFunction {
     const auto store = [&](bool accumulate) {
       for (int64_t i = 0; i < rows_ * vectors_; ++i) {
         const Value address = At(x_.sums, i / vectors_ * kPanelWidth + i % vectors_ * b_.lanes());
-        b_.Store(accumulate ? b_.Add(LoadVector(address), sums[i]) : sums[i], address);
+        const Value sum = form_.integer_sums ? b_.Convert(sums[i], b_.IntType(32)) : sums[i];
+        b_.Store(accumulate ? b_.Add(b_.Load(sum.getType(), address), sum) : sum, address);
       }
     };
     b_.If(x_.accumulate, [&] { store(true); });
@@ -95,6 +98,7 @@ class TileFunction {
   const int64_t rows_;
   const int64_t vectors_;
   TileArguments x_;
+  Values lhs_rows_;
 };
 
 void Switch(Builder& b, Value value, const std::set<int64_t>& cases,

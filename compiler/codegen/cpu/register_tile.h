@@ -21,15 +21,16 @@ struct TileForm {
   std::set<int64_t> vectors;  // and TileArguments::vectors
   int64_t panel_stride = 0;   // In floats, between steps along K
   bool unit_lhs_step = false;
-  int prefetches = 0;  // In each iteration
+  bool integer_sums = false;  // The f32 total of each call is then stored or added as an i32.
+  int prefetches = 0;         // In each iteration
 };
 
 // sums[r][n] = (accumulate ? sums[r][n] : 0) + sum over k < depth of
-//              lhs[r * lhs_row_stride + k * lhs_step] * panel[k * panel_stride + n]
+//              lhs[row_offsets[r] + k * lhs_step] * panel[k * panel_stride + n]
 // for r < rows and n < vectors * lanes. Rows of `sums` are kPanelWidth floats apart.
 struct TileArguments {
   mlir::Value rows, vectors, depth;
-  mlir::Value lhs, lhs_row_stride, lhs_step;
+  mlir::Value lhs, row_offsets, lhs_step;
   mlir::Value panel, sums, accumulate;
   // Each prefetch is of the address `prefetch_stride` bytes after the one before.
   mlir::Value prefetch, prefetch_stride;

@@ -65,10 +65,20 @@ class ResidentProduct {
       : body_(body),
         product_(body, step, rows, /*prefetches=*/0),
         panels_(
-            body.ReserveScratch(product_.panel_count() * product_.panel_size(), ir::DType::kF32)) {}
+            body.ReserveScratch(product_.panel_count() * product_.panel_size(), ir::DType::kF32)),
+        packed_identity_(body.ReserveScratch(body.indexing.Constant(1), ir::DType::kI64)) {}
 
-  void Pack() { ForPanels(&PanelProduct::Pack); }
-  void Multiply() { ForPanels(&PanelProduct::Multiply); }
+  // Packs the current matrix's right operand, unless it is the one already there.
+  void Multiply(Value is_first_item) {
+    Builder& b = body_.b;
+    const Value identity = product_.RhsIdentity();
+    const Value is_stale = b.Not(b.Equal(b.Load(b.I64(), packed_identity_), identity));
+    b.If(b.Or(is_first_item, is_stale), [&] { ForPanels(&PanelProduct::Pack); });
+    b.Store(identity, packed_identity_);
+    product_.LocateRows();
+    ForPanels(&PanelProduct::Multiply);
+  }
+
   Expr Cycles() const { return product_.panel_count() * product_.CyclesPerPanel(); }
 
  private:
@@ -85,6 +95,7 @@ class ResidentProduct {
   Body& body_;
   PanelProduct product_;
   Value panels_;
+  Value packed_identity_;
 };
 
 }  // namespace
@@ -131,13 +142,11 @@ void AddStitchedBlocks(VersionBuilder& version, const RowTiling& tiling) {
       const Coordinates::Scope scope(body.at);
       rows.Enter(item);
       body.at.Bind(first_row, rows.first_row);
-      b.If(b.Or(b.Equal(item, body.begin), b.Equal(rows.first_row, 0)), [&] {
-        for (ResidentProduct& product : products) product.Pack();
-      });
+
       auto product = products.begin();
       for (ArrayRef<Step> phase : phases) {
         if (phase.front().matmul) {
-          (product++)->Multiply();
+          (product++)->Multiply(b.Equal(item, body.begin));
           continue;
         }
         body.at.ForEach(rows.row, rows.first_row, b.Add(rows.first_row, rows.row_count),

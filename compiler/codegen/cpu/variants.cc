@@ -53,11 +53,14 @@ std::vector<Variant> ReduceVariants(Value value, const ir::Indexing& indexing,
           {"rows", [=](VersionBuilder& v) { AddRowReduction(v, reduce); }}};
 }
 
-std::vector<Variant> MatmulVariants(ir::FusionOp fusion, const Target& target) {
+std::vector<Variant> MatmulVariants(ir::FusionOp fusion, ir::Indexing& indexing,
+                                    const Target& target) {
   auto matmul = *fusion.getBody()->getOps<ir::MatmulOp>().begin();
   const Expr rows = ir::DimsOf(matmul).drop_back().back();
-  const auto prefetching = [](int lines) {
-    return [=](VersionBuilder& v) { AddMatmul(v, lines); };
+  const auto sections = fusion::FindSections(fusion, indexing);
+  PLIANT_CHECK(sections.ok());
+  const auto prefetching = [&](int lines) {
+    return [sections = *sections, lines](VersionBuilder& v) { AddMatmul(v, sections, lines); };
   };
   if (!matmul.getPacked()) return {{"any rows", prefetching(4)}};
   return {{"one row", prefetching(16), shape::Equal(rows, 1)},
@@ -98,6 +101,8 @@ bool Grant(const shape::Dims& conditions, const char* name, shape::ConstraintGra
 
 std::vector<Variant> VariantsOf(ir::FusionOp fusion, const shape::ConstraintGraph& facts,
                                 const Target& target) {
+  // What fusion proved is proved again here, from the same facts. A version's further facts change
+  // the form of an index, so there the same proof may fail.
   ir::Indexing indexing(facts);
   const Value result = fusion.getBody()->getTerminator()->getOperand(0);
   switch (fusion.getKind()) {
@@ -106,7 +111,7 @@ std::vector<Variant> VariantsOf(ir::FusionOp fusion, const shape::ConstraintGrap
     case ir::FusionKind::kReduce:
       return ReduceVariants(result, indexing, target);
     case ir::FusionKind::kMatmul:
-      return MatmulVariants(fusion, target);
+      return MatmulVariants(fusion, indexing, target);
     case ir::FusionKind::kStitch:
       return StitchVariants(fusion, indexing);
     case ir::FusionKind::kScan:

@@ -65,6 +65,18 @@ TEST(VersionsTest, AMatmulGoesByItsRows) {
   EXPECT_EQ(model.VersionAt({{"m", 128}}), "many rows");
 }
 
+TEST(VersionsTest, AGuardDoesNotUndoWhatFusionProved) {
+  CompiledModel model(R"(pl.model(%x "x": f32[m, 1]) -> ["y"] {
+    %w = pl.constant <f32 "0000803F00000040"> : f32[1, 2]
+    %p = pl.matmul %x, %w : (f32[m, 1], f32[1, 2]) -> f32[m, 2]
+    %t = pl.transpose [1, 0] %p : (f32[m, 2]) -> f32[2, m]
+    %y = pl.reshape %t : (f32[2, m]) -> f32["2*m"]
+    pl.yield %y : f32["2*m"]
+  })");
+  EXPECT_THAT(model.VersionNames(), ::testing::Contains("one row"));
+  for (int64_t m : {1, 3}) model.ExpectAgreesAt({{"m", m}});
+}
+
 TEST(VersionsTest, FactsDropVersions) {
   const auto names = [](const std::string& text, const char* condition) {
     return CompiledModel(Checked(text, condition), SixteenLanes()).VersionNames();
