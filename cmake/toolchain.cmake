@@ -30,6 +30,13 @@ add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -Wno-s
                     -ffp-contract=off "SHELL:-Xclang -fno-pch-timestamp")
 add_link_options(-fuse-ld=lld)
 
+option(PLIANT_FUZZ "Instrument everything for libFuzzer, ASan and UBSan, as scripts/fuzz does" OFF)
+if(PLIANT_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
+                      -gline-tables-only -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
 find_program(CCACHE ccache)
 if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ${CCACHE})

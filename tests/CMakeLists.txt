@@ -11,6 +11,7 @@ add_subdirectory(ral)
 add_subdirectory(runtime)
 add_subdirectory(compiler)
 add_subdirectory(tools)
+add_subdirectory(fuzz)
 
 find_program(PLIANT_LIT lit PATHS ${PLIANT_LLVM_ROOT}/bin NO_DEFAULT_PATH REQUIRED)
 add_test(NAME lit
