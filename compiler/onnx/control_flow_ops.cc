@@ -209,7 +209,7 @@ class LoopImporter {
     PLIANT_ASSIGN_OR_RETURN(enters_, node_.input(1) ? ScalarValue(node_, 1) : builder_.Int(1));
     iteration_ = builder_.exprs().Fresh(shape::SymbolKind::kDim, "iteration");
     const Expr runs = shape::And(enters_, shape::Less(0, trips_));
-    if (builder_.facts().Refutes(runs)) return Skipped();
+    if (builder_.facts().Refutes(runs)) return NeverEntered();
     // Each round but the last turns a carried dim into a symbol.
     while (true) {
       Region body(builder_, shape::Less(iteration_, trips_));
@@ -314,7 +314,24 @@ class LoopImporter {
     return results;
   }
 
-  // The results of no iterations. Only the declared types say what would have been stacked.
+  // The empty stacks have the types that they would have if only the call knew of no iterations.
+  Result NeverEntered() {
+    if (graph_.output_size() == inits_.size() + 1) return inits_;
+    Region body(builder_, builder_.Int(1));
+    if (!body.Fill([&] { return ImportBody(); }).ok() || body.contradicts()) return Skipped();
+    Tensors results = inits_;
+    for (Tensor stacked : llvm::drop_begin(body.outputs(), inits_.size())) {
+      if (llvm::any_of(stacked.dims(), [&](Expr dim) { return body.scope().Owns(dim); })) {
+        return Skipped();
+      }
+      Dims dims = {builder_.Int(0)};
+      llvm::append_range(dims, stacked.dims());
+      results.push_back(BroadcastTo(Scalar(builder_, stacked.dtype(), 0), dims));
+    }
+    return results;
+  }
+
+  // The results of no iterations, where only the declared types say what would have been stacked.
   Result Skipped() {
     Tensors results = inits_;
     for (const auto& output : llvm::drop_begin(graph_.output(), inits_.size() + 1)) {

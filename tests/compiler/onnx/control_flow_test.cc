@@ -94,6 +94,13 @@ TEST(LoopTest, AnImpossibleBodyFailsOnlyWhenItRuns) {
   EXPECT_THAT(model.Run("f32[2]{1 2} i64[]{1}"), StartsWith("failed: node 'w' (Add)"));
 }
 
+TEST(LoopTest, ABodyThatNeverRunsStillGivesTheTypeOfItsStack) {
+  const Outcome model(R"((x: f32[n]) {
+    y = Loop<body=(i, go) { w = Neg(x) } (go, w)>(i64[]{0}, _)
+  } (y))");
+  EXPECT_EQ(model.Run("f32[2]{1 2}"), "f32[0,2]{}");
+}
+
 TEST(LoopTest, ACarriedRankMustNotChange) {
   const Outcome model(R"((x: f32[2], trips: i64[]) {
     y = Loop<body=(i, go, v) { w = Flatten(v) } (go, w)>(trips, _, x)
