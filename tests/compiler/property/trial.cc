@@ -143,6 +143,15 @@ bool MayGoUnreported(const Graph& graph, const absl::Status& refusal) {
          llvm::none_of(graph.outputs, [&](const Value& out) { return says("'" + out.name + "'"); });
 }
 
+// The generator does not know when a dim is always too small for the op that it gives it to.
+bool FitsNoShape(const absl::Status& refusal) {
+  constexpr const char* kCauses[] = {"from 0 elements", "has nothing to choose from", "by zero",
+                                     "(TopK)", "has the index"};
+  return absl::IsInvalidArgument(refusal) && llvm::any_of(kCauses, [&](const char* cause) {
+           return absl::StrContains(refusal.message(), cause);
+         });
+}
+
 absl::Status Compare(const Graph& graph, const Outputs& expected, const Outputs& actual) {
   if (!expected.ok()) {
     if (actual.ok() ? MayGoUnreported(graph, expected.status())
@@ -173,6 +182,10 @@ class Referee {
 
   absl::Status Run() {
     auto imported = onnx::Import(context_, onnx_, {.dims = RangesOf(trial_, onnx_)});
+    if (FitsNoShape(imported.status())) {
+      ++counts_["graphs that no shape fits"];
+      return absl::OkStatus();
+    }
     PLIANT_RETURN_IF_ERROR(imported.status());
     PLIANT_RETURN_IF_ERROR(Interpret(ModelIn(**imported)));
     for (const Build& build : trial_.builds) {
