@@ -6,6 +6,7 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "shape_analysis/cost.h"
 #include "shape_analysis/expr_node.h"
 #include "shape_analysis/fact_set.h"
 #include "shape_analysis/rules.h"
@@ -119,7 +120,9 @@ struct ConstraintGraph::State {
 
 ConstraintGraph::ConstraintGraph(ExprContext& context) : state_(std::make_unique<State>(context)) {}
 ConstraintGraph::ConstraintGraph(const ConstraintGraph& other)
-    : state_(std::make_unique<State>(*other.state_)) {}
+    : state_(std::make_unique<State>(*other.state_)) {
+  CountSteps(context(), std::ssize(state_->required));
+}
 ConstraintGraph::~ConstraintGraph() = default;
 
 ConstraintGraph& ConstraintGraph::operator=(const ConstraintGraph& other) {

@@ -9,6 +9,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "shape_analysis/cost.h"
 #include "shape_analysis/scope.h"
 #include "shape_analysis/status.h"
 
@@ -81,6 +82,7 @@ struct ExprContext::Tables {
   explicit Tables(ExprContext& context) : plain_scope(context) {}
 
   Expr Find(const NodeKey& key) {
+    steps += 1 + std::ssize(std::get<absl::Span<const Expr>>(key));
     if (auto found = interned.find(key); found != interned.end()) return found->second;
     const auto& [kind, value, name, extent, operands] = key;
     ExprNode& node = nodes.emplace_back();
@@ -92,6 +94,7 @@ struct ExprContext::Tables {
     node.context = &plain_scope.context;
     node.age = static_cast<int64_t>(nodes.size());
     Summarize(node);
+    steps += std::ssize(node.symbols);
     interned.emplace(NodeKey(kind, value, node.name, extent, node.operands), Expr(&node));
     if (kind == ExprKind::kSymbol) names.insert(node.name);
     return Expr(&node);
@@ -105,6 +108,7 @@ struct ExprContext::Tables {
   absl::flat_hash_map<NodeKey, Expr> interned;
   absl::flat_hash_set<absl::string_view> names;
   int64_t next_fresh = 0;
+  int64_t steps = 0;
   Scope plain_scope;
 };
 
@@ -154,10 +158,29 @@ bool Expr::Uses(Expr symbol) const {
   return std::ranges::find(node_->symbols, symbol) != node_->symbols.end();
 }
 
+int64_t StepsTaken(ExprContext& context) { return context.tables().steps; }
+void CountSteps(ExprContext& context, int64_t steps) { context.tables().steps += steps; }
+
+bool HasAtMostParts(Expr expr, int parts) {
+  if (expr.node()->tree_size <= parts) return true;
+  absl::flat_hash_set<Expr> seen = {expr};
+  std::vector<Expr> pending = {expr};
+  while (!pending.empty() && std::ssize(seen) <= parts) {
+    const Expr next = pending.back();
+    pending.pop_back();
+    for (Expr operand : next.operands()) {
+      if (seen.insert(operand).second) pending.push_back(operand);
+    }
+  }
+  CountSteps(expr.context(), std::ssize(seen));
+  return std::ssize(seen) <= parts;
+}
+
 Scope::Scope(ExprContext& owner) : context(owner) {}
 Scope::~Scope() = default;
 
 Expr Scope::Memoize(ExprKind kind, Expr a, Expr b, absl::FunctionRef<Expr()> rule) {
+  CountSteps(context, 1);
   if (auto found = built_.find(std::tuple(kind, a, b)); found != built_.end()) return found->second;
   const Expr result = rule();
   built_.emplace(std::tuple(kind, a, b), result);
@@ -210,6 +233,7 @@ std::vector<Expr> Leaves(ExprKind kind, Expr expr) {
   std::vector<Expr> leaves;
   for (; expr.kind() == kind; expr = expr.operands()[0]) leaves.push_back(expr.operands()[1]);
   leaves.push_back(expr);
+  CountSteps(expr.context(), std::ssize(leaves));
   std::ranges::reverse(leaves);
   return leaves;
 }

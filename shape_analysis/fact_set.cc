@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "shape_analysis/cost.h"
 #include "shape_analysis/equations.h"
 #include "shape_analysis/expr_node.h"
 #include "shape_analysis/prover.h"
@@ -131,6 +132,7 @@ Scope& FactSet::scope() const {
     scope_ = std::make_unique<Scope>(*context_);
     scope_->replacements = replacements_;
     scope_->has_facts = replacements_ || !conditions_.empty();
+    CountSteps(*context_, 2 * std::ssize(conditions_));
     for (Expr condition : conditions_) Record(*scope_, condition);
   }
   return *scope_;
@@ -175,6 +177,7 @@ void FactSet::Replace(Expr symbol, Expr value, std::vector<Expr>& pending) {
   auto replacements = std::make_shared<absl::flat_hash_map<Expr, Expr>>();
   if (replacements_) *replacements = *replacements_;
   replacements->emplace(symbol, value);
+  CountSteps(*context_, std::ssize(*replacements) / 2);
   replacements_ = std::move(replacements);
   for (Expr older : conditions_) {
     if (older.Uses(symbol)) pending.push_back(older);

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "shape_analysis/cost.h"
 #include "shape_analysis/expr_node.h"
 #include "shape_analysis/remainders.h"
 #include "shape_analysis/rules.h"
@@ -77,6 +78,7 @@ class Prover {
 
   Interval Bounds(const Polynomial& p) {
     work_ -= static_cast<int64_t>(p.size()) + 1;
+    CountSteps(scope_.context, static_cast<int64_t>(p.size()) + 1);
     return SumOfTerms(p, [&](Expr atom) { return AtomBounds(atom); });
   }
 
@@ -226,6 +228,7 @@ class Prover {
 
   // Cancels a term of `p` by taking away a non-negative multiple of `fact`.
   bool UseInequality(const Polynomial& p, const Polynomial& fact, bool search) {
+    CountSteps(scope_.context, static_cast<int64_t>(fact.size()));
     for (const Term& known : fact.terms()) {
       if (known.atoms.empty()) continue;
       for (const Term& term : p.terms()) {

@@ -7,11 +7,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "compiler/limits.h"
 #include "compiler/onnx/onnx.pb.h"
 
 namespace pliant::onnx {
-
-inline constexpr int kMaxRank = 32;
 
 struct TensorData {
   int dtype = 0;  // Numbered as in ONNX
