@@ -20,3 +20,13 @@ pliant_fuzzer(npy
   SOURCES npy_fuzzer.cc ${PROJECT_SOURCE_DIR}/runtime/tensor.cc ${PROJECT_SOURCE_DIR}/tools/npy.cc
   DEPS absl::inlined_vector absl::statusor absl::strings
   PCH base)
+
+# It is the fuzzer's own code, so it is neither traced nor checked. The tests only compile it.
+add_library(pliant_wire_mutator OBJECT wire_mutator.cc)
+target_compile_options(pliant_wire_mutator PRIVATE -fno-sanitize=all)
+if(PLIANT_FUZZ)
+  set(mutator pliant_wire_mutator)
+endif()
+
+pliant_fuzzer(loader SOURCES loader_fuzzer.cc DEPS pliant_runtime ${mutator} PCH base)
+pliant_fuzzer(importer SOURCES importer_fuzzer.cc DEPS pliant_onnx ${mutator} PCH mlir)
