@@ -9,12 +9,20 @@ namespace pliant::runtime {
 
 absl::Status BlockPool::Replace(Block& block, size_t bytes) {
   // Growing by half keeps a run of ever longer inputs from allocating at each call.
-  const size_t generous = block == nullptr || exact_ ? 0 : block->size() + block->size() / 2;
+  const size_t old = block == nullptr || exact_ ? 0 : block->size();
+  size_t generous = old + old / 2;
   block.reset();
+  owned_ -= old;
+  if (owned_ + std::max(bytes, generous) > limit_) {
+    generous = 0;
+    for (const Block& unused : free_) owned_ -= unused->size();
+    free_.clear();
+  }
   absl::StatusOr<Block> grown = device_.Allocate(std::max(bytes, generous));
   if (!grown.ok() && generous > bytes) grown = device_.Allocate(bytes);
   if (!grown.ok()) return grown.status();
   block = *std::move(grown);
+  if (!exact_) owned_ += block->size();
   return absl::OkStatus();
 }
 

@@ -17,8 +17,10 @@ using Block = std::unique_ptr<ral::Buffer>;
 // replaced. So it stops allocating once it has seen the largest sizes.
 class BlockPool {
  public:
-  // With `exact`, for guard pages, every block is new and of just the size asked for.
-  BlockPool(ral::Device& device, bool exact) : device_(device), exact_(exact) {}
+  // With `exact`, for guard pages, every block is new and of just the size asked for. Rather than
+  // own more than `limit` bytes, it drops its free blocks and leaves a new one no room to spare.
+  BlockPool(ral::Device& device, bool exact, size_t limit)
+      : device_(device), exact_(exact), limit_(limit) {}
 
   // Makes `block`, which may be null, hold at least `bytes`. Its contents are lost.
   absl::Status Reserve(Block& block, size_t bytes) {
@@ -36,6 +38,8 @@ class BlockPool {
 
   ral::Device& device_;
   bool exact_;
+  size_t limit_;
+  size_t owned_ = 0;         // In use or free. Not counted with `exact`.
   std::vector<Block> free_;  // Smallest first
 };
 

@@ -97,7 +97,7 @@ absl::Status OutOfMemory(const Plan& plan, absl::Span<const Value> values,
   const std::string dims = TakeInputDims(plan, values, all);
   return absl::ResourceExhaustedError(
       absl::StrCat(cause.message(), dims.empty() ? "" : absl::StrCat(" (", dims, ")"),
-                   "; pass inputs that lead to smaller tensors"));
+                   "; pass inputs that lead to smaller tensors, or allow more memory"));
 }
 
 absl::Status KernelFaulted(const Kernel& kernel, const PliantFault& fault) {

@@ -1,5 +1,6 @@
 #include "runtime/call_memory.h"
 
+#include <algorithm>
 #include <cstring>
 #include <string>
 #include <utility>
@@ -7,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "runtime/call_errors.h"
 #include "runtime/input_binding.h"
+#include "shape_analysis/integer_math.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::runtime {
@@ -15,7 +17,8 @@ CallMemory::CallMemory(const Executable& executable, ral::Stream& stream)
     : executable_(executable),
       plan_(executable.plan),
       stream_(stream),
-      pool_(*executable.device, executable.guarded),
+      budget_(executable.memory_limit),
+      pool_(*executable.device, executable.guarded, executable.memory_limit),
       places_(plan_.buffers.size()),
       outputs_(plan_.outputs.size()) {
   for (BufferId id = 0; id < places_.size(); ++id) {
@@ -64,6 +67,7 @@ absl::Status CallMemory::LayOutArena(const ShapeState& shapes) {
     return shapes.NotASize(plan_.arena_bytes, "the memory for intermediate tensors");
   }
   const int64_t total = *shapes[plan_.arena_bytes];
+  PLIANT_RETURN_IF_ERROR(budget_.Take(MemoryBudget::kArena, total));
   if (!executable_.guarded) PLIANT_RETURN_IF_ERROR(pool_.Reserve(arena_, total));
   for (const BufferId id : arena_buffers_) {
     const int64_t offset = shapes[plan_.buffers[id].offset].value_or(-1);
@@ -111,8 +115,9 @@ void CallMemory::End() {
   for (const BufferId id : owning_buffers_) Release(id);
   for (size_t i = 0; i < outputs_.size(); ++i) {
     outputs_[i] = Tensor();
-    places_[plan_.outputs[i].buffer].address = nullptr;
+    places_[plan_.outputs[i].buffer] = {};
   }
+  budget_.Reset();
 }
 
 absl::Status CallMemory::RequireBytes(BufferId id, int64_t bytes, const ShapeState& shapes) const {
@@ -134,8 +139,19 @@ absl::Status CallMemory::RequireBytes(BufferId id, int64_t bytes, const ShapeSta
 
 absl::StatusOr<void*> CallMemory::Workspace(int64_t bytes) {
   if (bytes == 0) return executable_.empty->address();
+  PLIANT_RETURN_IF_ERROR(budget_.RaiseTo(MemoryBudget::kWorkspace, bytes));
   PLIANT_RETURN_IF_ERROR(pool_.Reserve(workspace_, bytes));
   return workspace_->address();
+}
+
+absl::Status CallMemory::CountScratch(int64_t bytes) {
+  return budget_.RaiseTo(MemoryBudget::kScratch,
+                         shape::CheckedMul(bytes, executable_.threads).value_or(INT64_MAX));
+}
+
+MemoryBudget::Use CallMemory::UseOf(BufferId id) const {
+  return plan_.buffers[id].kind == BufferKind::kOutput ? MemoryBudget::kOutputs
+                                                       : MemoryBudget::kPool;
 }
 
 absl::Status CallMemory::TakeBlock(Place& place, int64_t bytes) {
@@ -149,13 +165,17 @@ absl::Status CallMemory::Allocate(BufferId id, int64_t bytes) {
   Release(id);
   Place& place = places_[id];
   const PlannedBuffer& buffer = plan_.buffers[id];
-  if (buffer.kind == BufferKind::kPool) return TakeBlock(place, bytes);
+  const bool pooled = buffer.kind == BufferKind::kPool;
+  absl::string_view output;
+  if (!pooled) output = plan_.signature.outputs[buffer.index].name;
+  PLIANT_RETURN_IF_ERROR(budget_.Take(UseOf(id), bytes, output));
+  place.counted = bytes;
+  if (pooled) return TakeBlock(place, bytes);
 
   absl::StatusOr<Tensor> tensor = Tensor::Allocate(DType::kUInt8, {bytes});
   if (!tensor.ok()) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("out of memory: cannot allocate ", bytes, " bytes for output '",
-                     plan_.signature.outputs[buffer.index].name, "'"));
+        absl::StrCat("out of memory: cannot allocate ", bytes, " bytes for output '", output, "'"));
   }
   outputs_[buffer.index] = *std::move(tensor);
   if (executable_.guarded) return TakeBlock(place, bytes);
@@ -167,20 +187,27 @@ absl::Status CallMemory::Allocate(BufferId id, int64_t bytes) {
 void CallMemory::Release(BufferId id) {
   Place& place = places_[id];
   if (place.block != nullptr) pool_.GiveBack(std::move(place.block));
+  budget_.GiveBack(UseOf(id), place.counted);
   place = {executable_.empty->address()};
 }
 
 absl::Status CallMemory::Append(BufferId from, BufferId to, int64_t bytes) {
   if (bytes == 0) return absl::OkStatus();
   Place& place = places_[to];
+  // The budget also keeps the total from overflowing.
+  PLIANT_RETURN_IF_ERROR(budget_.Take(MemoryBudget::kPool, bytes));
+  place.counted += bytes;
   const int64_t kept = place.bytes;
   const int64_t total = kept + bytes;
   if (place.block == nullptr || static_cast<int64_t>(place.block->size()) < total) {
     // Doubling makes a loop's appends take linear time.
+    const int64_t spare =
+        executable_.guarded ? 0 : std::min(kept, executable_.memory_limit - total);
     Place grown;
-    PLIANT_RETURN_IF_ERROR(TakeBlock(grown, executable_.guarded ? total : total + kept));
+    PLIANT_RETURN_IF_ERROR(TakeBlock(grown, total + spare));
     PLIANT_RETURN_IF_ERROR(
         stream_.Copy(ral::CopyKind::kDeviceToDevice, grown.address, place.address, kept));
+    grown.counted = std::exchange(place.counted, 0);
     Release(to);
     place = std::move(grown);
   }

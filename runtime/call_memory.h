@@ -11,13 +11,15 @@
 #include "ral/device.h"
 #include "runtime/block_pool.h"
 #include "runtime/executable.h"
+#include "runtime/memory_budget.h"
 #include "runtime/shape_state.h"
 #include "runtime/tensor.h"
 
 namespace pliant::runtime {
 
 // Keeps its arena, workspace and pool for the next call. Kernels use the caller's inputs and the
-// output tensors in place, except with guard pages. Sizes must not be negative.
+// output tensors in place, except with guard pages. Sizes must not be negative. Whatever would take
+// the call past the memory limit fails before it is allocated.
 class CallMemory {
  public:
   CallMemory(const Executable& executable, ral::Stream& stream);
@@ -36,6 +38,8 @@ class CallMemory {
   absl::Status RequireBytes(BufferId id, int64_t bytes, const ShapeState& shapes) const;
 
   absl::StatusOr<void*> Workspace(int64_t bytes);
+  // Counts a launch's scratch, which the stream allocates for each thread.
+  absl::Status CountScratch(int64_t bytes);
 
   // The steps of the same names.
   absl::Status Allocate(BufferId id, int64_t bytes);
@@ -47,17 +51,20 @@ class CallMemory {
   struct Place {
     std::byte* address = nullptr;
     int64_t bytes = 0;
-    Block block;  // Set if the buffer has an allocation to itself
+    Block block;          // Set if the buffer has an allocation to itself
+    int64_t counted = 0;  // What a pool or output buffer has taken from the budget
   };
 
   absl::Status PlaceInput(const Input& input, const TensorView& view);
   absl::Status LayOutArena(const ShapeState& shapes);
   absl::Status FinishOutput(size_t index, const ShapeState& shapes);
+  MemoryBudget::Use UseOf(BufferId id) const;
   absl::Status TakeBlock(Place& place, int64_t bytes);
 
   const Executable& executable_;
   const Plan& plan_;
   ral::Stream& stream_;
+  MemoryBudget budget_;
   BlockPool pool_;
   Block arena_;
   Block workspace_;

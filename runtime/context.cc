@@ -102,6 +102,7 @@ absl::Status Context::RunLaunch(const Kernel& kernel, const Launch& launch) {
   for (const ExprId size : {launch.work, launch.scratch_bytes}) {
     if (!shapes_.IsSize(size)) return shapes_.NotASize(size, kernel.subject);
   }
+  PLIANT_RETURN_IF_ERROR(memory_.CountScratch(*shapes_[launch.scratch_bytes]));
   PLIANT_RETURN_IF_ERROR(ReadScalars(launch.scalars, kernel.subject));
   const ral::Launch arguments = {
       .buffers = buffers_,

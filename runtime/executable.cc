@@ -1,7 +1,5 @@
 #include "runtime/executable.h"
 
-#include <utility>
-
 #include "absl/strings/str_cat.h"
 #include "proto/file.h"
 #include "ral/cpu/cpu_device.h"
@@ -26,16 +24,24 @@ absl::StatusOr<std::unique_ptr<ral::Module>> LoadCode(ral::Device& device,
 
 }  // namespace
 
-absl::StatusOr<Executable> LoadExecutable(proto::VerifiedFile file, const LoadOptions& options) {
+absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
+                                          const LoadOptions& options) {
   if (options.threads < 0) {
     return absl::InvalidArgumentError(absl::StrCat(
         "cannot use ", options.threads, " threads; ask for 1 or more, or 0 for the default"));
+  }
+  if (options.memory_limit < 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot have a memory limit of ", options.memory_limit,
+                     " bytes; ask for 1 or more, or 0 for the default"));
   }
   Executable executable;
   PLIANT_ASSIGN_OR_RETURN(const int code, ChooseCode(file.program()));
   PLIANT_ASSIGN_OR_RETURN(executable.plan, LoadPlan(file, code));
   executable.code_level = file.program().code(code).level();
   executable.threads = ral::cpu::ThreadCount(options.threads);
+  executable.memory_limit =
+      options.memory_limit > 0 ? options.memory_limit : ral::cpu::MemoryBytes();
   executable.guarded = options.guard_pages != GuardPages::kOff;
 
   executable.device = ral::cpu::CreateDevice({executable.threads, ToGuard(options.guard_pages)});
@@ -46,7 +52,7 @@ absl::StatusOr<Executable> LoadExecutable(proto::VerifiedFile file, const LoadOp
     PLIANT_ASSIGN_OR_RETURN(executable.weights.emplace_back(),
                             device.Import(file.weights().data() + weight.offset, weight.bytes));
   }
-  executable.image = std::move(file).TakeImage();
+  executable.image = file.weights_owner();
   return executable;
 }
 

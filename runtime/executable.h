@@ -22,9 +22,10 @@ struct Executable {
   Plan plan;
   std::string code_level;
   int threads = 1;
+  int64_t memory_limit = 0;
   bool guarded = false;  // Whether every buffer needs an allocation of its own
 
-  proto::FileImage image;
+  std::shared_ptr<const proto::FileImage> image;
   std::unique_ptr<ral::Device> device;
   std::unique_ptr<ral::Module> module;
   std::vector<std::unique_ptr<ral::Buffer>> weights;  // Parallel to the plan's
@@ -32,7 +33,8 @@ struct Executable {
 };
 
 // Validates the plan, and then links the first code that this machine can run.
-absl::StatusOr<Executable> LoadExecutable(proto::VerifiedFile file, const LoadOptions& options);
+absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
+                                          const LoadOptions& options);
 
 }  // namespace pliant::runtime
 

@@ -11,14 +11,6 @@
 namespace pliant {
 
 struct Model::State {
-  static absl::StatusOr<std::unique_ptr<Model>> Create(absl::StatusOr<proto::VerifiedFile> file,
-                                                       const LoadOptions& options) {
-    if (!file.ok()) return file.status();
-    PLIANT_ASSIGN_OR_RETURN(runtime::Executable executable,
-                            runtime::LoadExecutable(*std::move(file), options));
-    return std::unique_ptr<Model>(new Model(std::make_unique<State>(std::move(executable))));
-  }
-
   explicit State(runtime::Executable loaded) : executable(std::move(loaded)) {}
 
   template <typename Inputs>
@@ -50,14 +42,24 @@ struct Model::State {
 
 absl::StatusOr<std::unique_ptr<Model>> Model::Load(const std::string& path,
                                                    const LoadOptions& options) {
-  return State::Create(proto::VerifiedFile::Open(path, {options.copy_file, options.verify_weights}),
-                       options);
+  PLIANT_ASSIGN_OR_RETURN(
+      const proto::VerifiedFile file,
+      proto::VerifiedFile::Open(path, {options.copy_file, options.verify_weights}));
+  return LoadVerified(file, options);
 }
 
 absl::StatusOr<std::unique_ptr<Model>> Model::LoadFromBytes(absl::string_view bytes,
                                                             const LoadOptions& options) {
-  return State::Create(
-      proto::VerifiedFile::FromBytes(bytes, {.verify_weights = options.verify_weights}), options);
+  PLIANT_ASSIGN_OR_RETURN(
+      const proto::VerifiedFile file,
+      proto::VerifiedFile::FromBytes(bytes, {.verify_weights = options.verify_weights}));
+  return LoadVerified(file, options);
+}
+
+absl::StatusOr<std::unique_ptr<Model>> Model::LoadVerified(const proto::VerifiedFile& file,
+                                                           const LoadOptions& options) {
+  PLIANT_ASSIGN_OR_RETURN(runtime::Executable executable, runtime::LoadExecutable(file, options));
+  return std::unique_ptr<Model>(new Model(std::make_unique<State>(std::move(executable))));
 }
 
 Model::Model(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -65,6 +67,7 @@ Model::~Model() = default;
 
 const Signature& Model::signature() const { return state_->executable.plan.signature; }
 int Model::threads() const { return state_->executable.threads; }
+int64_t Model::memory_limit() const { return state_->executable.memory_limit; }
 const std::string& Model::code_level() const { return state_->executable.code_level; }
 
 absl::StatusOr<std::vector<Tensor>> Model::Run(absl::Span<const NamedInput> inputs,

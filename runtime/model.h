@@ -16,6 +16,10 @@
 
 namespace pliant {
 
+namespace proto {
+class VerifiedFile;
+}  // namespace proto
+
 // For tests: gives every buffer a mapping of its own, filled with 0xFF and flush against an
 // inaccessible page after or before it, so that a kernel that strays stops the process.
 enum class GuardPages { kOff, kAfter, kBefore };
@@ -27,6 +31,9 @@ struct LoadOptions {
   bool copy_file = false;  // Do not map the file, so that it may be overwritten in place.
   bool verify_weights = true;
   GuardPages guard_pages = GuardPages::kOff;
+  // The most bytes that one call may need, apart from the weights and its inputs. 0 is the physical
+  // memory, or the limit of the process's cgroup if that is less.
+  int64_t memory_limit = 0;
 };
 
 struct DimSpec {
@@ -78,11 +85,16 @@ class Model {
   // Copies `bytes`.
   static absl::StatusOr<std::unique_ptr<Model>> LoadFromBytes(absl::string_view bytes,
                                                               const LoadOptions& options = {});
+  // Shares the weights of `file`, which need not outlive the model.
+  static absl::StatusOr<std::unique_ptr<Model>> LoadVerified(const proto::VerifiedFile& file,
+                                                             const LoadOptions& options = {});
   ~Model();
 
   const Signature& signature() const;
   // How many a call may use, which can be fewer than LoadOptions asked for.
   int threads() const;
+  // What LoadOptions asked for, or the default.
+  int64_t memory_limit() const;
   // The level of the code that was loaded, such as "x86-64-v4".
   const std::string& code_level() const;
 

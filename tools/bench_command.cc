@@ -184,6 +184,7 @@ Command BenchCommand() {
                  true},
                 kInputFlag,
                 kThreadsFlag,
+                kMemoryLimitFlag,
                 {"--seconds", "S", "Time each shape for this long. The default is 1."},
                 {"--runs", "N", "Time this many calls at each shape instead."},
                 {"--warm-up", "N", "Make this many calls first. The default is a fifth as many."},

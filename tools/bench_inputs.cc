@@ -151,11 +151,20 @@ absl::StatusOr<std::vector<NamedTensor>> MakeInputs(const Model& model, const Sh
   std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): runs must be comparable.
   std::vector<NamedTensor> inputs;
   std::vector<size_t> integers;
+  int64_t room = model.memory_limit();
   for (const TensorSpec& input : model.signature().inputs) {
     Tensor tensor;
     if (const Tensor* file = Find(given, input.name)) {
       PLIANT_ASSIGN_OR_RETURN(tensor, Tensor::CopyOf(file->view()));
     } else if (const std::optional<std::vector<int64_t>> dims = DimsToGenerate(input, shape)) {
+      // Allocation may well succeed, and filling the tensor then exhaust the machine.
+      room -= TensorBytes(input.dtype, *dims).value_or(0);
+      if (room < 0) {
+        return absl::ResourceExhaustedError(
+            absl::StrCat("out of memory: input '", input.name, "' of shape ", DimsToString(*dims),
+                         " takes the generated inputs past the memory limit of ",
+                         model.memory_limit(), " bytes; use smaller dims, or allow more memory"));
+      }
       PLIANT_ASSIGN_OR_RETURN(tensor, Tensor::Allocate(input.dtype, *dims));
       if (IsFloat(input.dtype)) {
         FillRandomly(tensor, random);

@@ -16,6 +16,9 @@ inline constexpr Flag kInputFlag = {"--input", "NAME=FILE",
                                     "Read an input from a .npy file or an ONNX .pb tensor.", true};
 inline constexpr Flag kThreadsFlag = {
     "--threads", "N", "Threads for each call. The default is one for each CPU that may be used."};
+inline constexpr Flag kMemoryLimitFlag = {
+    "--memory-limit", "BYTES",
+    "Refuse a call that needs more, such as 512M or 2G. The default is the machine's memory."};
 inline constexpr Flag kForceVersionFlag = {
     "--force-version", "K",
     "For tests: in each kernel, run number K mod N of the N versions whose guards hold."};

@@ -121,6 +121,7 @@ Command RunCommand() {
                  "Create DIR, and write the model's output number K to DIR/output_K.FORMAT."},
                 {"--output-format", "FORMAT", "npy (default) or pb."},
                 kThreadsFlag,
+                kMemoryLimitFlag,
                 kDimPromiseFlag,
                 kForceVersionFlag,
                 kGuardPagesFlag},

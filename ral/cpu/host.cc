@@ -1,6 +1,7 @@
 #include "ral/cpu/host.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -22,6 +23,33 @@ int AffinityCpuCount() {
   std::array<cpu_set_t, 8> mask = {};  // One cpu_set_t holds only 1024 CPUs.
   if (sched_getaffinity(0, sizeof(mask), mask.data()) != 0) return 1;
   return std::max(1, CPU_COUNT_S(sizeof(mask), mask.data()));
+}
+
+struct Cgroup {
+  std::string folder;
+  bool version2 = false;
+};
+
+// This process's cgroups that may have the controller, and their ancestors.
+std::vector<Cgroup> CgroupsOf(const std::string& root, const std::string& controller) {
+  std::vector<Cgroup> found;
+  std::ifstream groups(root + "/proc/self/cgroup");
+  std::string id;
+  std::string controllers;
+  std::string path;
+  while (std::getline(groups, id, ':') && std::getline(groups, controllers, ':') &&
+         std::getline(groups, path)) {
+    const bool version2 = controllers.empty();
+    if (!version2 && !absl::StrContains("," + controllers + ",", "," + controller + ",")) continue;
+    // A container often sees its own cgroup at the mount point, and not at `path`.
+    while (true) {
+      found.push_back({absl::StrCat(root, "/sys/fs/cgroup/", controllers, path), version2});
+      const size_t slash = path.rfind('/');
+      if (slash == std::string::npos) break;
+      path.resize(slash);
+    }
+  }
+  return found;
 }
 
 // The quota of one cgroup. "max", -1 and a missing file all mean that there is none.
@@ -69,25 +97,22 @@ absl::Status CheckHostSupports(absl::string_view architecture,
 
 std::optional<int> CgroupCpuLimit(const std::string& root) {
   std::optional<int> limit;
-  std::ifstream groups(root + "/proc/self/cgroup");
-  std::string id;
-  std::string controllers;
-  std::string path;
-  while (std::getline(groups, id, ':') && std::getline(groups, controllers, ':') &&
-         std::getline(groups, path)) {
-    const bool version2 = controllers.empty();
-    if (!version2 && !absl::StrContains(absl::StrCat(",", controllers, ","), ",cpu,")) continue;
-    // A container often sees its own cgroup at the mount point, and not at `path`.
-    while (true) {
-      const std::optional<int> quota =
-          ReadQuota(absl::StrCat(root, "/sys/fs/cgroup/", controllers, path), version2);
-      if (quota) limit = std::min(*quota, limit.value_or(*quota));
-      const size_t slash = path.rfind('/');
-      if (slash == std::string::npos) break;
-      path.resize(slash);
-    }
+  for (const auto& [folder, version2] : CgroupsOf(root, "cpu")) {
+    const std::optional<int> quota = ReadQuota(folder, version2);
+    if (quota) limit = std::min(*quota, limit.value_or(*quota));
   }
   return limit;
+}
+
+int64_t MemoryBytes(const std::string& root) {
+  const int64_t pages = sysconf(_SC_PHYS_PAGES);
+  int64_t bytes = pages > 0 ? pages * sysconf(_SC_PAGESIZE) : std::numeric_limits<int64_t>::max();
+  for (const auto& [folder, version2] : CgroupsOf(root, "memory")) {
+    int64_t limit = 0;  // "max" and a missing file leave it so.
+    std::ifstream(folder + (version2 ? "/memory.max" : "/memory.limit_in_bytes")) >> limit;
+    if (limit > 0) bytes = std::min(bytes, limit);
+  }
+  return bytes;
 }
 
 int ThreadCount(int requested) {

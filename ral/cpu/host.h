@@ -2,6 +2,7 @@
 #ifndef PLIANT_RAL_CPU_HOST_H_
 #define PLIANT_RAL_CPU_HOST_H_
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -22,6 +23,9 @@ absl::Status CheckHostSupports(absl::string_view architecture,
 // The tightest CPU quota of this process's cgroups (v1 or v2) and their ancestors, rounded up to
 // whole CPUs. /proc and /sys are looked for under `root`.
 std::optional<int> CgroupCpuLimit(const std::string& root = "");
+
+// The physical memory, or the tightest memory limit of those cgroups if that is less.
+int64_t MemoryBytes(const std::string& root = "");
 
 // The number of threads to use for a request. 0 asks for what the affinity and the quota allow. No
 // request gets more than the CPUs in the affinity mask: further threads could only take turns.

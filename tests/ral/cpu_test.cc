@@ -65,6 +65,20 @@ TEST(HostTest, ReadsCgroupQuotas) {
   }
 }
 
+TEST(HostTest, ReadsCgroupMemoryLimits) {
+  const TemporaryFolder root;
+  const int64_t physical = MemoryBytes(root.Path(""));
+  EXPECT_GT(physical, 1 << 20);
+  root.Write("proc/self/cgroup", "0::/a/b\n1:memory:/\n");
+  root.Write("sys/fs/cgroup/a/b/memory.max", "max\n");
+  root.Write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+  EXPECT_EQ(MemoryBytes(root.Path("")), physical);
+  root.Write("sys/fs/cgroup/a/memory.max", "8192\n");
+  EXPECT_EQ(MemoryBytes(root.Path("")), 8192);
+  root.Write("sys/fs/cgroup/memory/memory.limit_in_bytes", "4096\n");
+  EXPECT_EQ(MemoryBytes(root.Path("")), 4096);
+}
+
 TEST(HostTest, ThreadCountRespectsAffinity) {
   cpu_set_t all;
   ASSERT_EQ(sched_getaffinity(0, sizeof(all), &all), 0);

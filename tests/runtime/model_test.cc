@@ -200,6 +200,46 @@ TEST_F(ModelTest, AWarmCallAllocatesOnlyItsOutputsAndMayReadTheLast) {
   EXPECT_EQ(outputs[0].elements<int64_t>()[0], 300);
 }
 
+TEST_F(ModelTest, TheMemoryLimitCoversAllThatThePreviewCounts) {
+  UseAllMemory();
+  const int64_t peak = PreviewCall(b_.File(), {{"n", 3}}, 2).value().peak_bytes;
+  for (const GuardPages guard : {GuardPages::kOff, GuardPages::kAfter}) {
+    const auto fits = b_.Load({.threads = 2, .guard_pages = guard, .memory_limit = peak});
+    const auto tight = b_.Load({.threads = 2, .guard_pages = guard, .memory_limit = peak - 1});
+    for (int round = 0; round < 3; ++round) {
+      EXPECT_EQ(Call(*fits, {{1, 2, 3}}), "2 3 4");
+      EXPECT_THAT(Call(*fits, {Ints(4)}), HasSubstr("bytes for the threads' scratch, on top of"));
+      EXPECT_THAT(Call(*fits, {Ints(100)}), HasSubstr("10000 bytes for workspace"));
+      EXPECT_THAT(Call(*fits, {Ints(1000)}), HasSubstr("bytes for intermediate tensors, but"));
+      EXPECT_THAT(Call(*tight, {{1, 2, 3}}),
+                  AllOf(HasSubstr("needs 24 bytes for output 'y1'"), HasSubstr("n = 3"),
+                        HasSubstr(absl::StrCat("limit is ", peak - 1, " bytes"))));
+      EXPECT_EQ(Call(*tight, {{1, 2}}), "2 3");
+    }
+  }
+  EXPECT_GT(b_.Load()->memory_limit(), peak);
+  EXPECT_THAT(Model::LoadFromBytes(b_.Serialize(), {.memory_limit = -1}).status().message(),
+              HasSubstr("memory limit of -1"));
+}
+
+TEST_F(ModelTest, TheMemoryLimitCountsAppendsAndReleases) {
+  const uint32_t pooled = b_.Pool();
+  for (int round = 0; round < 3; ++round) {
+    for (int i = 0; i < 5; ++i) {
+      proto::Append& append = *b_.Step().mutable_append();
+      append.set_from(x_);
+      append.set_to(pooled);
+      append.set_bytes(b_.Times(n_, 8));
+    }
+    b_.Step().mutable_release()->set_buffer(pooled);
+  }
+  b_.Copy(x_, b_.Output(n_), n_);
+  const auto model = b_.Load({.memory_limit = 80});
+  EXPECT_THAT(Call(*model, {{1, 2, 3}}),
+              HasSubstr("24 bytes for tensors sized in mid-call, on top of 72"));
+  EXPECT_EQ(Call(*model, {{1, 2}}), "1 2");
+}
+
 TEST_F(ModelTest, ConcurrentCallsDoNotMix) {
   UseAllMemory();
   b_.Check(b_.AtMost(n_, 90), "is too long", {});
