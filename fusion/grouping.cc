@@ -18,6 +18,9 @@ using mlir::Value;
 // These bound the size of a kernel's index expressions and the depth of the emitter's recursion.
 constexpr int kMostViewsInChain = 10;
 constexpr int kMostOpsInChain = 64;
+// These bound a kernel that is wide rather than deep. Each part of a concat costs a branch.
+constexpr int kMostOperandsInGroup = 512;
+constexpr int kConcatOperandWeight = 12;
 
 // Free wherever they are used, so every consumer has its own copy.
 bool IsSource(Operation* op) {
@@ -67,6 +70,9 @@ class CopyInserter {
     if (!inline_producers_ && mlir::isa<ir::TransposeOp, ir::SliceOp>(value.getDefiningOp())) {
       return true;
     }
+    // Windows read each element several times, so it pays to put the elements in order first.
+    if (mlir::isa<ir::WindowOp>(use.getOwner()) && value.getDefiningOp<ir::TransposeOp>())
+      return true;
     if (!mlir::isa<ir::MatmulOp>(use.getOwner()) || use.getOperandNumber() != 0) return false;
     Operation* origin = value.getDefiningOp();
     bool has_window = false;
@@ -145,6 +151,10 @@ bool IsBorder(Operation* op) {
   return mlir::isa<ir::PadOp>(op) && llvm::all_of(op->getUsers(), llvm::IsaPred<ir::WindowOp>);
 }
 
+int WidthOf(Operation* op) {
+  return op->getNumOperands() * (mlir::isa<ir::ConcatOp>(op) ? kConcatOperandWeight : 1);
+}
+
 // The ops whose results go to memory, each after its users.
 llvm::SetVector<Operation*> ChooseRoots(ir::ModelOp model, const CopyInserter& copies,
                                         bool inline_producers) {
@@ -155,6 +165,7 @@ llvm::SetVector<Operation*> ChooseRoots(ir::ModelOp model, const CopyInserter& c
   }
   llvm::SetVector<Operation*> roots;
   llvm::DenseMap<Operation*, Reach> reaches;
+  llvm::DenseMap<Operation*, int> widths;  // Of each root, with what has joined it
   for (Operation* op : llvm::reverse(ops)) {
     if (!IsGenerated(op)) continue;
     if (op->use_empty()) {
@@ -166,11 +177,13 @@ llvm::SetVector<Operation*> ChooseRoots(ir::ModelOp model, const CopyInserter& c
     const bool once = !reach.repeated && reach.root->getBlock() == op->getBlock();
     const bool joins = inline_producers && IsElementwise(op) && !copies.IsCopy(op) &&
                        !reach.in_memory && reach.depth < kMostOpsInChain &&
+                       widths[reach.root] + WidthOf(op) <= kMostOperandsInGroup &&
                        (once || recompute.IsCheap(op) || IsBorder(op));
     if (!IsFree(op) && !joins) {
       roots.insert(op);
       reach = {.root = op};
     }
+    if (!IsFree(op)) widths[reach.root] += WidthOf(op);
     reaches[op] = reach;
   }
   return roots;

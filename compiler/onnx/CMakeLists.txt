@@ -5,6 +5,17 @@ set(generated ${PROJECT_BINARY_DIR}/generated)
 set(schema ${generated}/compiler/onnx/onnx)
 file(READ ${PLIANT_ONNX_PROTO} text)
 string(REPLACE "package onnx;" "package pliant.onnx_schema;" text "${text}")
+# What functions have gained since ONNX 1.12, the schema that Debian 12 has.
+if(NOT text MATCHES "attribute_proto = 11")
+  string(REPLACE "message FunctionProto {"
+    "message FunctionProto { repeated AttributeProto attribute_proto = 11;" text "${text}")
+endif()
+if(NOT text MATCHES "overload = 13")
+  string(REPLACE "message FunctionProto {"
+    "message FunctionProto { optional string overload = 13;" text "${text}")
+  string(REPLACE "message NodeProto {"
+    "message NodeProto { optional string overload = 8;" text "${text}")
+endif()
 file(CONFIGURE OUTPUT ${schema}.proto CONTENT "${text}" @ONLY)
 add_custom_command(
   OUTPUT ${schema}.pb.h ${schema}.pb.cc
@@ -19,8 +30,10 @@ pliant_library(pliant_onnx_schema
 
 pliant_library(pliant_onnx
   SOURCES activation_ops.cc attention_ops.cc builder.cc control_flow_ops.cc elementwise_ops.cc
+          encoder_ops.cc functions.cc quantization_ops.cc
           gather_ops.cc graph_importer.cc import.cc matmul_ops.cc model_file.cc node.cc
           normalization_ops.cc op_table.cc primitives.cc reduction_ops.cc reshape_ops.cc
           signature.cc slice_ops.cc source_ops.cc symbolic_values.cc weights.cc
+          channel_norm_ops.cc convolution_ops.cc pool_ops.cc resample.cc resize_ops.cc windows.cc
   DEPS absl::cleanup absl::flat_hash_map pliant_ir pliant_onnx_schema pliant_proto pliant_reference
   PCH mlir)

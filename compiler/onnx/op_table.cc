@@ -18,11 +18,14 @@ struct Family {
 };
 
 constexpr Family kFamilies[] = {
-    {"Element-wise", ElementwiseRules},    {"Activations", ActivationRules},
-    {"Reductions", ReductionRules},        {"Softmax and norms", NormalizationRules},
-    {"Matrix products", MatmulRules},      {"Attention", AttentionRules},
-    {"Constants and shapes", SourceRules}, {"Rearranging", ReshapeRules},
-    {"Slicing and joining", SliceRules},   {"Indexing by data", GatherRules},
+    {"Element-wise", ElementwiseRules},      {"Activations", ActivationRules},
+    {"Reductions", ReductionRules},          {"Softmax and norms", NormalizationRules},
+    {"Matrix products", MatmulRules},        {"Attention", AttentionRules},
+    {"Constants and shapes", SourceRules},   {"Rearranging", ReshapeRules},
+    {"Slicing and joining", SliceRules},     {"Indexing by data", GatherRules},
+    {"Convolution", ConvolutionRules},       {"Pooling", PoolRules},
+    {"Norms of channels", ChannelNormRules}, {"Resizing", ResizeRules},
+    {"Quantisation", QuantizationRules},     {"Fused encoder layers", EncoderRules},
     {"Control flow", ControlFlowRules},
 };
 
@@ -43,21 +46,21 @@ constexpr AttributeKind kAttributeKinds[] = {
     {'F', AttributeProto::FLOATS, "a list of floats"},
 };
 
-absl::Status ValidateAttribute(const AttributeProto& attribute, char letter, const Node& node) {
+absl::Status ValidateAttribute(const NamedAttribute& named, char letter, const Node& node) {
+  const AttributeProto& attribute = *named.value;
   const AttributeKind& kind = *llvm::find_if(
       kAttributeKinds, [&](const AttributeKind& kind) { return kind.letter == letter; });
   if (attribute.type() != kind.type || !attribute.ref_attr_name().empty() ||
       (letter == 'b' && attribute.i() != 0 && attribute.i() != 1)) {
-    return node.Error("needs its attribute '", attribute.name(), "' to be ", kind.description);
+    return node.Error("needs its attribute '", named.name.str(), "' to be ", kind.description);
   }
-  if (node.Attribute(attribute.name()) != &attribute) {
-    return node.Error("has the attribute '", attribute.name(), "' twice");
+  if (node.Attribute(named.name) != &attribute) {
+    return node.Error("has the attribute '", named.name.str(), "' twice");
   }
   return absl::OkStatus();
 }
 
-absl::Status ValidateAttributes(const OpRule& rule, const onnx_schema::NodeProto& proto,
-                                const Node& node) {
+absl::Status ValidateAttributes(const OpRule& rule, const Node& node) {
   std::map<llvm::StringRef, char> letters;
   for (llvm::StringRef entry : llvm::split(rule.attributes, ' ')) {
     if (entry.empty()) continue;
@@ -67,10 +70,10 @@ absl::Status ValidateAttributes(const OpRule& rule, const onnx_schema::NodeProto
       return node.Error("lacks the attribute '", name.str(), "'");
     }
   }
-  for (const AttributeProto& attribute : proto.attribute()) {
-    const auto letter = letters.find(attribute.name());
+  for (const NamedAttribute& attribute : node.attributes()) {
+    const auto letter = letters.find(attribute.name);
     if (letter == letters.end()) {
-      return node.Error("has the attribute '", attribute.name(),
+      return node.Error("has the attribute '", attribute.name.str(),
                         "', which Pliant does not support in opset ", node.opset());
     }
     PLIANT_RETURN_IF_ERROR(ValidateAttribute(attribute, letter->second, node));
@@ -130,6 +133,12 @@ absl::Status ValidateInputs(const OpRule& rule, const onnx_schema::NodeProto& pr
 
 }  // namespace
 
+bool IsDefaultDomain(llvm::StringRef domain) { return domain.empty() || domain == "ai.onnx"; }
+
+std::string RuleName(const onnx_schema::NodeProto& node) {
+  return IsDefaultDomain(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type();
+}
+
 const OpRule* FindRule(llvm::StringRef name, int64_t opset) {
   const OpRule* newest = nullptr;
   for (const Family& family : kFamilies) {
@@ -147,7 +156,7 @@ absl::Status Validate(const OpRule& rule, const onnx_schema::NodeProto& proto, c
     return node.Error("has ", node.output_count(), " outputs, but gives at most ",
                       rule.max_outputs);
   }
-  PLIANT_RETURN_IF_ERROR(ValidateAttributes(rule, proto, node));
+  PLIANT_RETURN_IF_ERROR(ValidateAttributes(rule, node));
   return ValidateInputs(rule, proto, node);
 }
 

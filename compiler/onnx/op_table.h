@@ -17,7 +17,7 @@ inline constexpr int kAnyNumber = INT32_MAX;
 
 // An op has a further rule for each opset that changed its inputs or attributes.
 struct OpRule {
-  const char* name;
+  const char* name;  // Outside the default domain, such as "com.microsoft.Gelu"
   int since;
   // A letter for each input. Inputs with the same capital share one dtype: any (A), a number (N),
   // a float (F), an integer (Z) or bool (B). Small letters mean the same, but each input is free
@@ -33,15 +33,26 @@ struct OpRule {
 // Each is defined beside the functions that it lists.
 llvm::ArrayRef<OpRule> ActivationRules();
 llvm::ArrayRef<OpRule> AttentionRules();
+llvm::ArrayRef<OpRule> ChannelNormRules();
 llvm::ArrayRef<OpRule> ControlFlowRules();
+llvm::ArrayRef<OpRule> ConvolutionRules();
 llvm::ArrayRef<OpRule> ElementwiseRules();
+llvm::ArrayRef<OpRule> EncoderRules();
 llvm::ArrayRef<OpRule> GatherRules();
 llvm::ArrayRef<OpRule> MatmulRules();
 llvm::ArrayRef<OpRule> NormalizationRules();
+llvm::ArrayRef<OpRule> PoolRules();
+llvm::ArrayRef<OpRule> QuantizationRules();
 llvm::ArrayRef<OpRule> ReductionRules();
 llvm::ArrayRef<OpRule> ReshapeRules();
+llvm::ArrayRef<OpRule> ResizeRules();
 llvm::ArrayRef<OpRule> SliceRules();
 llvm::ArrayRef<OpRule> SourceRules();
+
+bool IsDefaultDomain(llvm::StringRef domain);
+
+// The name of the node's op, as the table would have it.
+std::string RuleName(const onnx_schema::NodeProto& node);
 
 // Null if the op is not supported in that opset.
 const OpRule* FindRule(llvm::StringRef name, int64_t opset);

@@ -21,6 +21,7 @@ constexpr Transform kTransforms[] = {
     {"refine-shapes", "Simplify dims by the facts that hold for a whole call", RefineShapes},
     {"fold-constants", "Compute what depends only on constants", FoldConstants},
     {"simplify-algebra", "Apply identities, and sink broadcasts and scales", SimplifyAlgebra},
+    {"sink-transposes", "Move transposes down to their inverses", SinkTransposes},
     {"remove-dead-code", "Remove primitives whose results are not used", RemoveDeadCode},
     {"mark-exact", "Mark the float maps that feed a rounding or a comparison", MarkExact},
     {"pack-weights", "Ask for the panel layout for constant matmul operands", PackWeights},
@@ -42,11 +43,30 @@ class TransformPass : public mlir::PassWrapper<TransformPass, mlir::OperationPas
   Transform transform_;
 };
 
+// A fresh allowance in each round would let the constants multiply from one round to the next.
+class FoldingRoundPass
+    : public mlir::PassWrapper<FoldingRoundPass, mlir::OperationPass<ir::ModelOp>> {
+ public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(FoldingRoundPass)
+
+  llvm::StringRef getArgument() const override { return "fold-constants"; }
+  void runOnOperation() override {
+    if (model_ != getOperation()) allowance_ = FoldingAllowance(getOperation());
+    model_ = getOperation();
+    FoldConstantsWithin(model_, allowance_);
+  }
+
+ private:
+  ir::ModelOp model_;
+  int64_t allowance_ = 0;
+};
+
 void AddSimplifyRound(mlir::OpPassManager& round) {
   round.addPass(AsPass(RefineShapes));
-  round.addPass(AsPass(FoldConstants));
+  round.addPass(std::make_unique<FoldingRoundPass>());
   round.addPass(mlir::createCSEPass());
   round.addPass(AsPass(RemoveDeadCode));
+  round.addPass(AsPass(SinkTransposes));
   round.addPass(AsPass(SimplifyAlgebra));
 }
 

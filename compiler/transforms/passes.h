@@ -17,10 +17,18 @@ void RefineShapes(ir::ModelOp model);
 // `fold-constants`: never makes large data from small, and leaves an op that faults for run time.
 // Afterwards a constant whose elements are all equal is a broadcast of one element.
 void FoldConstants(ir::ModelOp model);
+// The same, for rounds that share one allowance of elements to compute, which each reduces.
+int64_t FoldingAllowance(ir::ModelOp model);
+void FoldConstantsWithin(ir::ModelOp model, int64_t& allowance);
 
 // `simplify-algebra`: identities that survive NaN, infinity and wrap-around. It also moves
-// broadcasts below maps, and scalar scales below matmuls.
+// broadcasts below maps, scalar scales below matmuls, and scales of columns into weights.
 void SimplifyAlgebra(ir::ModelOp model);
+
+// `sink-transposes`: moves transposes below maps, pads, slices, concats, gathers, reductions and
+// reshapes, where they then meet their inverses or a reduction over several axes. This keeps the
+// channels last from one convolution to the next. `simplify-algebra` cancels the pairs it leaves.
+void SinkTransposes(ir::ModelOp model);
 
 // `remove-dead-code`: checks and control flow stay.
 void RemoveDeadCode(ir::ModelOp model);
@@ -38,7 +46,7 @@ void PrintShapeFacts(ir::ModelOp model);
 // One of the functions above as a pass on pl.model.
 std::unique_ptr<mlir::Pass> AsPass(void (*transform)(ir::ModelOp));
 
-// `simplify`: the first four and CSE, until nothing changes.
+// `simplify`: the first five and CSE, until nothing changes.
 std::unique_ptr<mlir::Pass> CreateSimplifyPass();
 
 // Makes these passes, and `cse`, known by name.

@@ -1,0 +1,239 @@
+// Conv and ConvTranspose, as products of sliding windows by weights.
+#include "compiler/onnx/op_table.h"
+#include "compiler/onnx/windows.h"
+
+namespace pliant::onnx {
+namespace {
+
+constexpr int64_t kMostSpatialAxes = 3;
+
+// [N, counts..., channels]
+Dims ResultDims(Tensor x, const Windows& windows, Expr channels) {
+  Dims dims = {x.dim(0)};
+  for (const Window& window : windows) dims.push_back(window.count);
+  dims.push_back(channels);
+  return dims;
+}
+
+Tensor SplitAxis(Tensor x, int64_t axis, Expr outer, Expr inner) {
+  Dims dims = x.dims().vec();
+  dims[axis] = inner;
+  dims.insert(dims.begin() + axis, outer);
+  return Reshape(x, dims);
+}
+
+// Each result reads one channel, which leaves a matmul nothing to share.
+Tensor ConvolveDepthwise(Tensor patches, Tensor weights, const Windows& windows) {
+  Builder& builder = patches.builder();
+  Axes permutation = AxisRange(2, weights.rank());
+  permutation.insert(permutation.end(), {0, 1});
+  Dims dims;
+  for (const Window& window : windows) dims.insert(dims.end(), {builder.Int(1), window.taps});
+  const Expr multiplier = builder.Simplify(shape::FloorDiv(weights.dim(0), patches.dim(-1)));
+  dims.push_back(patches.dim(-1));
+  if (!multiplier.Is(1)) {
+    dims.push_back(multiplier);
+    patches = AppendAxes(patches, 1);
+  }
+  return Reduce(ReduceKind::kSum, patches * Reshape(Transpose(weights, permutation), dims),
+                TapAxes(windows));
+}
+
+// A row for each window, and a column for each tap and channel; for several groups, a matrix each.
+Tensor ConvolveByMatmul(Tensor patches, Tensor weights, const Windows& windows, int64_t groups) {
+  Builder& builder = patches.builder();
+  const Expr rows = Product(builder, ResultDims(patches, windows, builder.Int(1)));
+  const Expr depth = Product(builder, weights.dims().drop_front());
+  const Expr columns = shape::FloorDiv(weights.dim(0), groups);
+  Axes lhs_order = {patches.rank() - 1, 0};
+  for (int64_t axis : TapAxes(windows)) lhs_order.push_back(axis - 1);
+  llvm::append_range(lhs_order, TapAxes(windows));
+  lhs_order.push_back(patches.rank());
+  Axes rhs_order = AxisRange(3, weights.rank() + 1);
+  rhs_order.insert(rhs_order.begin(), 0);
+  rhs_order.insert(rhs_order.end(), {2, 1});
+
+  const Expr count = builder.Int(groups);
+  const Tensor lhs =
+      Transpose(SplitAxis(patches, patches.rank() - 1, count, weights.dim(1)), lhs_order);
+  const Tensor rhs = Transpose(SplitAxis(weights, 0, count, columns), rhs_order);
+  if (groups == 1) return Matmul(Reshape(lhs, {rows, depth}), Reshape(rhs, {depth, columns}));
+  return Transpose(
+      Matmul(Reshape(lhs, {count, rows, depth}), Reshape(rhs, {count, depth, columns})), {1, 0, 2});
+}
+
+// The channels of `x` and of the result come last. `weights` is [M, C / groups, taps...].
+Tensor Convolve(Tensor x, Tensor weights, const Windows& windows, int64_t groups) {
+  const Tensor patches = Slide(x, windows, 0);
+  const Tensor sums = groups > 1 && weights.dim(1).Is(1)
+                          ? ConvolveDepthwise(patches, weights, windows)
+                          : ConvolveByMatmul(patches, weights, windows, groups);
+  return Reshape(sums, ResultDims(x, windows, weights.dim(0)));
+}
+
+// Validates what the two ops share, and returns the number of groups.
+absl::StatusOr<int64_t> ValidateOperands(const Node& node, bool transposed) {
+  Builder& builder = node.builder();
+  const Tensor x = node.input(0);
+  const Tensor weights = node.input(1);
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 3, 2 + kMostSpatialAxes));
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(1, x.rank(), x.rank()));
+  if (node.input(2)) PLIANT_RETURN_IF_ERROR(node.ExpectRank(2, 1, 1));
+  const int64_t groups = node.Int("group", 1);
+  if (groups < 1) return node.Error("has group = ", groups, ", which must be at least 1");
+  const Expr channels = transposed ? weights.dim(0) : weights.dim(1) * groups;
+  builder.Require(shape::Equal(x.dim(1), channels),
+                  "has an input of {0} channels, but weights for {1}", {x.dim(1), channels});
+  builder.Require(shape::Equal(shape::Mod(weights.dim(0), groups), 0),
+                  "cannot divide {0} channels into {1} groups",
+                  {weights.dim(0), builder.Int(groups)});
+  if (node.Has("kernel_shape")) {
+    PLIANT_ASSIGN_OR_RETURN(const auto sizes, SpatialInts(node, "kernel_shape", x.rank() - 2, 1));
+    for (auto [size, dim] : llvm::zip_equal(sizes, weights.dims().drop_front(2))) {
+      builder.Require(shape::Equal(dim, size), "has {0} in kernel_shape, but {1} in its weights",
+                      {builder.Int(size), dim});
+    }
+  }
+  if (builder.contradiction()) return builder.contradiction()->status;
+  return groups;
+}
+
+// Adds the bias to `y`, whose channels come last, and gives it the input's layout and type.
+Tensor Finish(const Node& node, Tensor y) {
+  if (const Tensor bias = node.input(2)) {
+    node.builder().Require(shape::Equal(bias.dim(0), y.dim(-1)),
+                           "has {0} biases for {1} output channels", {bias.dim(0), y.dim(-1)});
+    y = y + Widen(Reshape(bias, y.dim(-1)));
+  }
+  return ChannelsFirst(Cast(y, node.input(0).dtype()));
+}
+
+Result ImportConv(const Node& node) {
+  PLIANT_ASSIGN_OR_RETURN(const int64_t groups, ValidateOperands(node, /*transposed=*/false));
+  const Tensor weights = Widen(Refresh(node.input(1)));
+  PLIANT_ASSIGN_OR_RETURN(const Windows windows, PlacedWindows(node, weights.dims().drop_front(2)));
+  const Tensor x = Widen(ChannelsLast(Refresh(node.input(0))));
+  return Finish(node, Convolve(x, weights, windows, groups));
+}
+
+// Puts `stride` - 1 zeros after each element along `axis`.
+Tensor InsertZeros(Tensor x, int64_t axis, int64_t stride) {
+  if (stride == 1) return x;
+  Builder& builder = x.builder();
+  Dims dims = x.dims().vec();
+  dims[axis] = dims[axis] * stride;
+  x = SplitAxis(x, axis, x.dim(axis), builder.Int(1));
+  Dims spread = x.dims().vec();
+  spread[axis + 1] = builder.Int(stride);
+  return Reshape(Pad(x, Scalar(builder, x.dtype(), 0), Dims(x.rank(), builder.Int(0)), spread),
+                 dims);
+}
+
+// A transposed convolution before any cropping, as an ordinary one by the reversed kernel. Where
+// the stride divides the kernel, each position modulo the stride, or phase, has taps of its own and
+// becomes an output channel. On other axes the input is spread out with zeros.
+Tensor ConvolveTransposed(Tensor x, Tensor weights, const Windows& declared, int64_t groups) {
+  Builder& builder = x.builder();
+  const int64_t rank = declared.size();
+  const Expr inputs = shape::FloorDiv(weights.dim(0), groups);
+  const Expr outputs = weights.dim(1);
+  weights = SplitAxis(weights, 0, builder.Int(groups), inputs);
+  Windows windows;
+  Dims channels = {builder.Int(groups)};
+  Dims kernel = {Expr(), inputs};
+  Dims result = {x.dim(0)};
+  for (int64_t i = 0; i < rank; ++i) {
+    const Window& given = declared[i];
+    const bool phased = given.dilation == 1 && shape::Mod(given.taps, given.stride).Is(0);
+    const int64_t phases = phased ? given.stride : 1;
+    const int64_t spacing = given.stride / phases;
+    Window window = {.taps = shape::FloorDiv(given.taps, phases), .dilation = given.dilation};
+    window.low = window.span() - 1;
+    window.high = window.span() - spacing;
+    window.count = (x.dim(i + 1) - 1) * spacing + window.span();
+    x = InsertZeros(x, i + 1, spacing);
+    weights = Slice(SplitAxis(weights, 3 + 2 * i, window.taps, builder.Int(phases)), 3 + 2 * i,
+                    window.taps - 1, window.taps, builder.Int(-1));
+    windows.push_back(window);
+    channels.push_back(builder.Int(phases));
+    kernel.push_back(window.taps);
+    result.push_back(window.count * phases);
+  }
+  channels.push_back(outputs);
+  kernel[0] = Product(builder, channels);
+  result.push_back(outputs * groups);
+
+  // The weights go from [G, C, M, (taps, phases)...] to [G, phases..., M, C, taps...], and the sums
+  // from [N, counts..., G, phases..., M] to [N, (count, phases)..., G, M].
+  Axes weight_order = {0};
+  Axes sum_order = {0};
+  for (int64_t i = 0; i < rank; ++i) {
+    weight_order.push_back(4 + 2 * i);
+    sum_order.insert(sum_order.end(), {1 + i, rank + 2 + i});
+  }
+  weight_order.insert(weight_order.end(), {2, 1});
+  for (int64_t i = 0; i < rank; ++i) weight_order.push_back(3 + 2 * i);
+  sum_order.insert(sum_order.end(), {rank + 1, 2 * rank + 2});
+  const Tensor sums =
+      Convolve(x, Reshape(Transpose(weights, weight_order), kernel), windows, groups);
+  Dims split = sums.dims().drop_back().vec();
+  llvm::append_range(split, channels);
+  return Reshape(Transpose(Reshape(sums, split), sum_order), result);
+}
+
+// Gives `y`, whose channels come last, the size that the attributes ask for.
+absl::StatusOr<Tensor> Crop(const Node& node, Tensor y, const Windows& windows) {
+  Builder& builder = node.builder();
+  const size_t rank = windows.size();
+  PLIANT_ASSIGN_OR_RETURN(const AutoPad mode, AutoPadOf(node));
+  PLIANT_ASSIGN_OR_RETURN(const auto extra, SpatialInts(node, "output_padding", rank, 0));
+  PLIANT_ASSIGN_OR_RETURN(const auto wanted, SpatialInts(node, "output_shape", rank, 0));
+  Dims low(y.rank(), builder.Int(0));
+  Dims dims = y.dims().vec();
+  for (auto [i, window] : llvm::enumerate(windows)) {
+    const Expr full = y.dim(i + 1) + extra[i];
+    Expr size = full - window.low - window.high;
+    Expr cut = window.low;
+    if (node.Has("output_shape") || mode == AutoPad::kSameUpper || mode == AutoPad::kSameLower) {
+      size = node.Has("output_shape") ? builder.Int(wanted[i])
+                                      : node.input(0).dim(i + 2) * window.stride;
+      const Expr total = shape::Max(full - size, 0);
+      cut = shape::FloorDiv(mode == AutoPad::kSameUpper ? total : total + 1, 2);
+    }
+    builder.Require(shape::LessEqual(0, size), "has pads that leave the size {0}", size);
+    low[i + 1] = -cut;
+    dims[i + 1] = size;
+  }
+  return Pad(y, Scalar(builder, y.dtype(), 0), low, dims);
+}
+
+Result ImportConvTranspose(const Node& node) {
+  Builder& builder = node.builder();
+  PLIANT_ASSIGN_OR_RETURN(const int64_t groups, ValidateOperands(node, /*transposed=*/true));
+  const Tensor weights = Widen(Refresh(node.input(1)));
+  PLIANT_ASSIGN_OR_RETURN(const Windows windows,
+                          DeclaredWindows(node, weights.dims().drop_front(2)));
+  for (Expr size : node.input(0).dims().drop_front(2)) {
+    builder.Require(shape::Less(0, size), "has a spatial axis of {0}; it must be at least 1", size);
+  }
+  if (builder.contradiction()) return builder.contradiction()->status;
+  const Tensor x = Widen(ChannelsLast(Refresh(node.input(0))));
+  PLIANT_ASSIGN_OR_RETURN(const Tensor y,
+                          Crop(node, ConvolveTransposed(x, weights, windows, groups), windows));
+  return Finish(node, y);
+}
+
+constexpr OpRule kRules[] = {
+    {"Conv", 1, "FF?F", "auto_pad:s dilations:I group:i kernel_shape:I pads:I strides:I",
+     ImportConv},
+    {"ConvTranspose", 1, "FF?F",
+     "auto_pad:s dilations:I group:i kernel_shape:I output_padding:I output_shape:I pads:I "
+     "strides:I",
+     ImportConvTranspose},
+};
+
+}  // namespace
+
+llvm::ArrayRef<OpRule> ConvolutionRules() { return kRules; }
+
+}  // namespace pliant::onnx

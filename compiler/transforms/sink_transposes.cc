@@ -1,0 +1,215 @@
+// Moves transposes below the ops that do not care about the order of axes, where that pays.
+//
+// Values that could be computed in another order form regions, each beginning at transposes. A
+// region moves as a whole or not at all, so a transpose that would cancel nothing stays in place.
+#include <optional>
+#include <vector>
+
+#include "compiler/transforms/passes.h"
+#include "compiler/transforms/rewrite.h"
+#include "llvm/ADT/EquivalenceClasses.h"
+
+namespace pliant::transforms {
+namespace {
+
+using llvm::ArrayRef;
+using mlir::OpBuilder;
+using mlir::Operation;
+using mlir::Value;
+using shape::Expr;
+
+// Axis i of a value is axis order[i] of the tensor that is computed in its place.
+using Order = llvm::SmallVector<int64_t>;
+
+Order Inverse(ArrayRef<int64_t> order) {
+  Order inverse(order.size());
+  for (auto [axis, to] : llvm::enumerate(order)) inverse[to] = axis;
+  return inverse;
+}
+
+template <typename T>
+std::vector<T> Reordered(ArrayRef<T> items, ArrayRef<int64_t> order) {
+  std::vector<T> moved(items.size());
+  for (auto [item, to] : llvm::zip_equal(items, order)) moved[to] = item;
+  return moved;
+}
+
+// Absent unless `reshape` only splits axes, and joins those that are neighbours in `order` too.
+std::optional<Order> OrderAfter(ir::ReshapeOp reshape, ArrayRef<int64_t> order) {
+  const ArrayRef<Expr> from = ir::DimsOf(reshape.getInput());
+  const ArrayRef<Expr> to = ir::DimsOf(reshape);
+  shape::ExprContext& exprs = ir::ExprsOf(reshape.getContext());
+  std::vector<int64_t> places;  // For each axis of the result, that of the axis it comes from
+  size_t next = 0;
+  while (places.size() < to.size() && next < from.size()) {
+    const ArrayRef<Expr> rest = to.drop_front(places.size());
+    size_t split = 1;
+    while (split <= rest.size() && exprs.Product(rest.take_front(split)) != from[next]) ++split;
+    if (split <= rest.size()) {
+      places.insert(places.end(), split, order[next++]);
+      continue;
+    }
+    places.push_back(order[next]);
+    for (Expr joined = from[next++]; joined != rest.front(); joined = joined * from[next++]) {
+      if (next == from.size() || order[next] != order[next - 1] + 1) return std::nullopt;
+    }
+  }
+  if (places.size() != to.size() || next != from.size()) return std::nullopt;
+  Order axes = llvm::to_vector(llvm::seq<int64_t>(to.size()));
+  llvm::sort(axes, [&](int64_t a, int64_t b) {
+    return std::pair(places[a], a) < std::pair(places[b], b);
+  });
+  return Inverse(axes);
+}
+
+// Whether `gather` leaves each axis where it is, and has one list of indices.
+bool KeepsAxes(ir::GatherOp gather) {
+  return gather.getIndices().size() == 1 &&
+         ir::TypeOf(gather.getInput()).rank() == gather.getType().rank() &&
+         llvm::all_of(llvm::enumerate(gather.getSources()), [](auto source) {
+           return source.value() < 0 || source.value() == static_cast<int64_t>(source.index());
+         });
+}
+
+// The operands whose axes are those of the result. Empty if `op` cares about their order.
+mlir::ValueRange AlignedOperands(Operation* op) {
+  if (mlir::isa<ir::PadOp>(op)) return op->getOperands().take_front();
+  auto gather = mlir::dyn_cast<ir::GatherOp>(op);
+  if (mlir::isa<ir::MapOp, ir::BroadcastOp, ir::SliceOp, ir::ConcatOp, ir::ReduceOp>(op) ||
+      (gather && KeepsAxes(gather))) {
+    return op->getOperands();
+  }
+  return {};
+}
+
+bool FitsAnyOrder(Value value) {
+  return mlir::isa_and_nonnull<ir::BroadcastOp, ir::ConstantOp, ir::IotaOp>(value.getDefiningOp());
+}
+
+Value InOrder(OpBuilder& builder, Value value, ArrayRef<int64_t> order) {
+  if (auto broadcast = value.getDefiningOp<ir::BroadcastOp>()) {
+    const Value source =
+        ir::TransposeOp::create(builder, value.getLoc(), broadcast.getInput(), Inverse(order));
+    return BroadcastTo(builder, value.getLoc(), source, Reordered(ir::DimsOf(value), order));
+  }
+  return ir::TransposeOp::create(builder, value.getLoc(), value, Inverse(order));
+}
+
+void ReorderAttributes(Operation* op, ArrayRef<int64_t> order) {
+  if (auto slice = mlir::dyn_cast<ir::SliceOp>(op)) {
+    slice.setStartsAttr(ir::ExprsAttr::get(op->getContext(), Reordered(slice.getStarts(), order)));
+    slice.setStepsAttr(ir::ExprsAttr::get(op->getContext(), Reordered(slice.getSteps(), order)));
+  } else if (auto pad = mlir::dyn_cast<ir::PadOp>(op)) {
+    pad.setLowAttr(ir::ExprsAttr::get(op->getContext(), Reordered(pad.getLow(), order)));
+  } else if (auto concat = mlir::dyn_cast<ir::ConcatOp>(op)) {
+    concat.setAxis(order[concat.getAxis()]);
+  } else if (auto reduce = mlir::dyn_cast<ir::ReduceOp>(op)) {
+    Order axes;
+    for (int64_t axis : reduce.getAxes()) axes.push_back(order[axis]);
+    llvm::sort(axes);
+    reduce.setAxes(axes);
+  } else if (auto gather = mlir::dyn_cast<ir::GatherOp>(op)) {
+    std::vector<int64_t> sources = Reordered(gather.getSources(), order);
+    for (int64_t& source : sources) source = source < 0 ? source : order[source];
+    gather.setSources(sources);
+  }
+}
+
+class Regions {
+ public:
+  // Takes each op after its operands.
+  void Add(Operation* op) {
+    if (auto transpose = mlir::dyn_cast<ir::TransposeOp>(op)) {
+      const Order* before = OrderOf(transpose.getInput());
+      if (before != nullptr && *before == Inverse(transpose.getPermutation())) {
+        gains_.push_back(transpose.getInput().getDefiningOp());
+      } else {
+        orders_[op] = Order(transpose.getPermutation());
+        regions_.insert(op);
+      }
+    } else if (auto reshape = mlir::dyn_cast<ir::ReshapeOp>(op)) {
+      const Order* before = OrderOf(reshape.getInput());
+      if (const auto order = before != nullptr ? OrderAfter(reshape, *before) : std::nullopt) {
+        Join(op, *order, reshape.getInput());
+      }
+    } else {
+      AddAligned(op);
+    }
+  }
+
+  // Leaves pairs of transposes between the ops, for simplify-algebra to cancel.
+  void MoveThoseThatGain() {
+    llvm::DenseSet<Operation*> leaders;
+    for (Operation* op : gains_) leaders.insert(regions_.getLeaderValue(op));
+    for (const Member& member : members_) {
+      if (leaders.contains(regions_.getLeaderValue(member.op))) Move(member);
+    }
+  }
+
+ private:
+  struct Member {
+    Operation* op;
+    Order operand_order;
+  };
+
+  const Order* OrderOf(Value value) const {
+    const auto found = orders_.find(value.getDefiningOp());
+    return found == orders_.end() ? nullptr : &found->second;
+  }
+
+  void Join(Operation* op, const Order& order, Value operand) {
+    members_.push_back({op, *OrderOf(operand)});
+    orders_[op] = order;
+    regions_.unionSets(operand.getDefiningOp(), op);
+  }
+
+  void AddAligned(Operation* op) {
+    const mlir::ValueRange operands = AlignedOperands(op);
+    Value guide;
+    for (Value operand : operands) {
+      if (OrderOf(operand) != nullptr && (!guide || FitsAnyOrder(guide))) guide = operand;
+    }
+    if (!guide) return;
+    const Order order = *OrderOf(guide);
+    const auto agrees = [&](Value value) { return OrderOf(value) && *OrderOf(value) == order; };
+    if (!llvm::all_of(operands, [&](Value v) { return agrees(v) || FitsAnyOrder(v); })) return;
+    Join(op, order, guide);
+    for (Value operand : operands) {
+      if (agrees(operand)) regions_.unionSets(operand.getDefiningOp(), op);
+    }
+    // A reduction of whole images leaves too little for its order to matter.
+    auto reduce = mlir::dyn_cast<ir::ReduceOp>(op);
+    if (reduce && reduce.getAxes().size() > 1) gains_.push_back(op);
+  }
+
+  void Move(const Member& member) {
+    Operation* op = member.op;
+    const Order& order = orders_[op];
+    OpBuilder builder(op);
+    const size_t count = mlir::isa<ir::ReshapeOp>(op) ? 1 : AlignedOperands(op).size();
+    for (mlir::OpOperand& operand : op->getOpOperands().take_front(count)) {
+      operand.set(InOrder(builder, operand.get(), member.operand_order));
+    }
+    ReorderAttributes(op, order);
+    Value result = op->getResult(0);
+    result.setType(ir::TypeOf(result).withDims(Reordered(ir::DimsOf(result), order)));
+    builder.setInsertionPointAfter(op);
+    auto back = ir::TransposeOp::create(builder, op->getLoc(), result, order);
+    result.replaceAllUsesExcept(back, back);
+  }
+
+  llvm::DenseMap<Operation*, Order> orders_;
+  llvm::EquivalenceClasses<Operation*> regions_;
+  std::vector<Member> members_;
+  std::vector<Operation*> gains_;
+};
+
+}  // namespace
+
+void SinkTransposes(ir::ModelOp model) {
+  Regions regions;
+  model.walk([&](Operation* op) { regions.Add(op); });
+  regions.MoveThoseThatGain();
+}
+
+}  // namespace pliant::transforms
