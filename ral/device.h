@@ -59,6 +59,12 @@ enum class LibraryFunction {
   // Buffers: bools, int64 positions. Scalars: how many of each. The one item writes the position of
   // each true value.
   kTruePositions,
+  // Buffers: input, int64 positions, updates, result. Scalars: the ONNX type, the number of
+  // elements, the number of updates, how to combine (0 replace, 1 sum, 2 product, 3 min, 4 max).
+  // The one item copies the input, then applies each update in turn; one whose position is outside
+  // the result writes nothing. Bools and 16-bit floats can only be replaced. A NaN wins min and
+  // max.
+  kScatter,
 };
 
 // The arguments of a PliantKernel. The spans need only last until the stream has taken them.

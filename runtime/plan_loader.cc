@@ -228,6 +228,12 @@ class PlanLoader {
       InRange(source.function(), code.functions_size(), "function");
       return launch;
     }
+    if (source.library() == proto::SCATTER) {
+      Require(buffers >= 4 && source.scalars_size() == 4,
+              "a library function has the wrong number of arguments");
+      launch.library = ral::LibraryFunction::kScatter;
+      return launch;
+    }
     const bool sorts = source.library() == proto::ARG_SORT;
     Require(sorts || source.library() == proto::TRUE_POSITIONS, "a launch calls nothing known");
     Require(buffers >= 2 && source.scalars_size() == (sorts ? 4 : 2),

@@ -20,6 +20,18 @@ Result ImportActivation(const Node& node) {
   return Cast(y, node.input(0).dtype());
 }
 
+// The second input, if there is one, is added first.
+template <Formula kFormula>
+Result ImportBiasedActivation(const Node& node) {
+  Tensor x = Widen(node.input(0));
+  if (node.input(1)) {
+    PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 1));
+    PLIANT_RETURN_IF_ERROR(node.ExpectRank(1, 1, 1));
+    x = x + BroadcastInto(Widen(node.input(1)), x.dims());
+  }
+  return Cast(kFormula(node, x), node.input(0).dtype());
+}
+
 Tensor Expm1(Tensor x) { return Map(MapKind::kExpm1, {x}); }
 Tensor ClampToUnit(Tensor x) { return Minimum(Maximum(x, 0), 1); }
 
@@ -40,13 +52,21 @@ Tensor Elu(const Node& node, Tensor x) {
   return Where(Lt(x, 0), node.Float("alpha", 1) * Expm1(x), x);
 }
 
+Tensor ErfGelu(const Node& /*node*/, Tensor x) {
+  return x * (Map(MapKind::kErf, {x * (1 / std::numbers::sqrt2)}) + 1) * 0.5;
+}
+
+Tensor TanhGelu(const Node& /*node*/, Tensor x) {
+  constexpr double kScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return x * (Tanh((x + x * x * x * 0.044715) * kScale) + 1) * 0.5;
+}
+
 Tensor Gelu(const Node& node, Tensor x) {
-  using std::numbers::inv_sqrtpi;
-  using std::numbers::sqrt2;
-  const Tensor sign = node.String("approximate") == "tanh"
-                          ? Tanh((x + x * x * x * 0.044715) * (sqrt2 * inv_sqrtpi))
-                          : Map(MapKind::kErf, {x * (1 / sqrt2)});
-  return x * (sign + 1) * 0.5;
+  return node.String("approximate") == "tanh" ? TanhGelu(node, x) : ErfGelu(node, x);
+}
+
+Tensor QuickGelu(const Node& node, Tensor x) {
+  return x * Sigmoid(node, x * node.Float("alpha", 1.702F));
 }
 
 Tensor HardSigmoid(const Node& node, Tensor x) {
@@ -112,6 +132,10 @@ constexpr OpRule kRules[] = {
     {"SwiGLU", 28, "FF", "alpha:f", ImportActivation<Swish>},
     {"Swish", 24, "F", "alpha:f", ImportActivation<Swish>},
     {"ThresholdedRelu", 10, "F", "alpha:f", ImportActivation<ThresholdedRelu>},
+    {"com.microsoft.BiasGelu", 1, "FF", "", ImportBiasedActivation<ErfGelu>},
+    {"com.microsoft.FastGelu", 1, "F?F", "", ImportBiasedActivation<TanhGelu>},
+    {"com.microsoft.Gelu", 1, "F", "", ImportActivation<ErfGelu>},
+    {"com.microsoft.QuickGelu", 1, "F", "alpha:f", ImportActivation<QuickGelu>},
 };
 
 }  // namespace

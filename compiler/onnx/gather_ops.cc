@@ -1,5 +1,6 @@
 // Ops that take positions from data, or give them.
 #include "compiler/onnx/op_table.h"
+#include "llvm/ADT/StringSwitch.h"
 
 namespace pliant::onnx {
 namespace {
@@ -30,7 +31,8 @@ Tensor GatherAlong(Tensor x, Tensor indices, int64_t axis) {
   return Gather(x, {indices}, sources, indices.dims());
 }
 
-Result ImportGatherElements(const Node& node) {
+// For an op whose first inputs are data and an index for each element. Gives its axis.
+absl::StatusOr<int64_t> IndexedAxis(const Node& node) {
   const Tensor x = node.input(0);
   const Tensor indices = node.input(1);
   PLIANT_ASSIGN_OR_RETURN(const int64_t axis, node.Axis(node.Int("axis"), x.rank()));
@@ -41,7 +43,12 @@ Result ImportGatherElements(const Node& node) {
                            "has indices of size {0} on axis {2}, where its data has only {1}",
                            {indices.dim(i), x.dim(i), node.builder().Int(i)});
   }
-  return GatherAlong(x, indices, axis);
+  return axis;
+}
+
+Result ImportGatherElements(const Node& node) {
+  PLIANT_ASSIGN_OR_RETURN(const int64_t axis, IndexedAxis(node));
+  return GatherAlong(node.input(0), node.input(1), axis);
 }
 
 // Element `i` of the last axis, without that axis.
@@ -84,6 +91,123 @@ Result ImportGatherND(const Node& node) {
     coordinates.push_back(AppendAxes(Coordinate(indices, i), rest.size()));
   }
   return Gather(x, coordinates, sources, dims);
+}
+
+// Counts a negative index from the end, and fails the call for one that is out of range.
+Tensor InBounds(Tensor indices, Expr size) {
+  return Take(Iota(indices.builder(), size), indices, 0);
+}
+
+// `coordinates` has, for each axis of `x`, positions in bounds that broadcast to `updates`.
+Result Scatter(const Node& node, Tensor x, const Tensors& coordinates, Tensor updates) {
+  Builder& builder = node.builder();
+  const std::string reduction = node.String("reduction", "none");
+  const bool is_bool = x.dtype() == DType::kBool;
+  const auto kind = llvm::StringSwitch<std::optional<ReduceKind>>(reduction)
+                        .Case("add", is_bool ? ReduceKind::kMax : ReduceKind::kSum)
+                        .Case("mul", ReduceKind::kProduct)
+                        .Case("min", ReduceKind::kMin)
+                        .Case("max", ReduceKind::kMax)
+                        .Default(std::nullopt);
+  if (!kind && reduction != "none")
+    return node.Error("has the unknown reduction '", reduction, "'");
+  Tensor positions = coordinates[0];
+  for (int64_t axis = 1; axis < x.rank(); ++axis) {
+    positions = positions * Scalar(builder, x.dim(axis)) + coordinates[axis];
+  }
+  updates = Refresh(updates);
+  positions = BroadcastTo(positions, updates.dims());
+  const auto operand = [&](Tensor t) {
+    return !kind ? t : (is_bool ? Cast(t, DType::kU8) : Widen(t));
+  };
+  const Tensor input = operand(x);
+  const Tensor result = builder.Emit<ir::ScatterOp>(
+      input.type(), input.value(), positions.value(), operand(updates).value(),
+      kind ? ir::ReduceKindAttr::get(builder.context(), *kind) : ir::ReduceKindAttr());
+  return Cast(result, x.dtype());
+}
+
+void RequireUpdates(Tensor updates, llvm::ArrayRef<Expr> dims) {
+  Builder& builder = updates.builder();
+  for (int64_t axis = 0; axis < updates.rank(); ++axis) {
+    builder.Require(shape::Equal(updates.dim(axis), dims[axis]),
+                    "has updates of size {0} on axis {2}, but needs {1}",
+                    {updates.dim(axis), dims[axis], builder.Int(axis)});
+  }
+}
+
+// Each update keeps its own position, except on `axis`.
+Result ScatterAlong(const Node& node, Tensor indices, Tensor updates, int64_t axis) {
+  const Tensor x = node.input(0);
+  Tensors coordinates;
+  for (int64_t i = 0; i < x.rank(); ++i) {
+    coordinates.push_back(i == axis ? InBounds(indices, x.dim(i))
+                                    : Iota(node.builder(), updates.dim(i), i, x.rank()));
+  }
+  return Scatter(node, x, coordinates, updates);
+}
+
+Result ImportScatterElements(const Node& node) {
+  PLIANT_ASSIGN_OR_RETURN(const int64_t axis, IndexedAxis(node));
+  const Tensor indices = node.input(1);
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(2, indices.rank(), indices.rank()));
+  RequireUpdates(node.input(2), indices.dims());
+  return ScatterAlong(node, indices, node.input(2), axis);
+}
+
+Result ImportScatterND(const Node& node) {
+  const Tensor x = node.input(0);
+  const Tensor indices = node.input(1);
+  for (size_t i : {0, 1}) PLIANT_RETURN_IF_ERROR(node.ExpectRank(i, 1));
+  const int64_t rank = node.input(2).rank();
+  // The ranks say how many axes an index covers, even where its last dim is dynamic.
+  const int64_t count = x.rank() + indices.rank() - 1 - rank;
+  if (count < 0 || count > x.rank()) {
+    return node.Error("cannot update ", TypeToString(x.type()), " at ",
+                      TypeToString(indices.type()), " with ", TypeToString(node.input(2).type()),
+                      "; the ranks do not fit");
+  }
+  node.builder().Require(shape::Equal(indices.dim(-1), count),
+                         "has indices for {0} axes, but its updates need them for {1}",
+                         {indices.dim(-1), node.builder().Int(count)});
+  Dims dims = indices.dims().drop_back().vec();
+  llvm::append_range(dims, x.dims().drop_front(count));
+  RequireUpdates(node.input(2), dims);
+  if (node.builder().contradiction()) return node.builder().contradiction()->status;
+  Tensors coordinates;
+  for (int64_t i = 0; i < x.rank(); ++i) {
+    coordinates.push_back(
+        i < count ? AppendAxes(InBounds(Coordinate(indices, i), x.dim(i)), x.rank() - count)
+                  : Iota(node.builder(), x.dim(i), rank - x.rank() + i, rank));
+  }
+  return Scatter(node, x, coordinates, node.input(2));
+}
+
+Result ImportTensorScatter(const Node& node) {
+  Builder& builder = node.builder();
+  const Tensor cache = node.input(0);
+  const Tensor updates = node.input(1);
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(1, cache.rank(), cache.rank()));
+  PLIANT_ASSIGN_OR_RETURN(const int64_t axis, node.Axis(node.Int("axis", -2), cache.rank()));
+  if (axis == 0) return node.Error("cannot write along axis 0, which is the batch");
+  const std::string mode = node.String("mode", "linear");
+  if (mode != "linear" && mode != "circular")
+    return node.Error("has the unknown mode '", mode, "'");
+  Dims dims = cache.dims().vec();
+  dims[axis] = updates.dim(axis);
+  RequireUpdates(updates, dims);
+  builder.Require(shape::LessEqual(dims[axis], cache.dim(axis)),
+                  "cannot write {0} positions into a cache of {1}", {dims[axis], cache.dim(axis)});
+  Tensor indices = Iota(builder, dims[axis], axis, cache.rank());
+  if (node.input(2)) {
+    PLIANT_RETURN_IF_ERROR(node.ExpectRank(2, 1, 1));
+    const Tensor starts = BroadcastInto(Cast(node.input(2), DType::kI64), dims[0]);
+    indices = indices + AppendAxes(starts, cache.rank() - 1);
+  }
+  if (mode == "circular") {
+    indices = Binary(MapKind::kRem, indices, Scalar(builder, shape::Max(cache.dim(axis), 1)));
+  }
+  return ScatterAlong(node, indices, updates, axis);
 }
 
 Result ImportOneHot(const Node& node) {
@@ -178,6 +302,12 @@ constexpr OpRule kRules[] = {
     {"GatherND", 12, "Ai", "batch_dims:i", ImportGatherND},
     {"NonZero", 9, "A", "", ImportNonZero},
     {"OneHot", 9, "nna", "axis:i", ImportOneHot},
+    {"Scatter", 9, "AiA", "axis:i", ImportScatterElements},
+    {"ScatterElements", 11, "AiA", "axis:i", ImportScatterElements},
+    {"ScatterElements", 16, "AiA", "axis:i reduction:s", ImportScatterElements},
+    {"ScatterND", 11, "AiA", "", ImportScatterND},
+    {"ScatterND", 16, "AiA", "reduction:s", ImportScatterND},
+    {"TensorScatter", 24, "AA?i", "axis:i mode:s", ImportTensorScatter},
     {"TopK", 1, "N", "axis:i k:i!", ImportTopK, 2},
     {"TopK", 10, "Ni", "axis:i", ImportTopK, 2},
     {"TopK", 11, "Ni", "axis:i largest:b sorted:b", ImportTopK, 2},

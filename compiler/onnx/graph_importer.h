@@ -3,6 +3,7 @@
 #define PLIANT_COMPILER_ONNX_GRAPH_IMPORTER_H_
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,25 +23,34 @@ class GraphImporter {
 
   Builder& builder() const { return builder_; }
   WeightLoader& weights() const { return weights_; }
-  int64_t opset() const { return opset_; }
+  int64_t opset() const { return frame_.opset; }
 
   // Emits the graph into the builder's scope, and returns its outputs. `inputs` hide initializers
   // of the same name. A subgraph sees the names of the graphs that are being imported around it.
   absl::StatusOr<Tensors> Import(const onnx_schema::GraphProto& graph, Names inputs);
 
  private:
+  using Nodes = google::protobuf::RepeatedPtrField<onnx_schema::NodeProto>;
+
+  // What the nodes of the model's graph, or of one call of a function, can see.
+  struct Frame {
+    int64_t opset;
+    NamedAttributes attributes;
+    std::string place;  // Ends the origin of each node
+    std::vector<Names> names;
+  };
+
+  absl::Status ImportNodes(const Nodes& nodes);
+  Result ImportCall(const onnx_schema::FunctionProto& function, const Node& call);
   absl::Status ImportInitializers(const onnx_schema::GraphProto& graph);
-  absl::Status ImportNode(const onnx_schema::GraphProto& graph,
-                          const onnx_schema::NodeProto& proto);
-  // Null if nothing has that name.
-  Tensor Find(const std::string& name) const;
+  absl::Status ImportNode(const Nodes& nodes, const onnx_schema::NodeProto& proto);
+  // Absent if nothing has that name, and null for an input that a call leaves out.
+  std::optional<Tensor> Find(const std::string& name) const;
 
   Builder& builder_;
   WeightLoader& weights_;
-  int64_t opset_;
-  // Subgraphs are imported on trial, and nested trials multiply.
-  int64_t nodes_left_;
-  std::vector<Names> names_;
+  const FunctionTable& functions_;
+  Frame frame_;
 };
 
 }  // namespace pliant::onnx

@@ -1,4 +1,5 @@
-// MatMul, Gemm and Einsum.
+// MatMul, Gemm, Einsum, and ONNX Runtime's fused forms.
+#include <algorithm>
 #include <cmath>
 #include <map>
 
@@ -7,17 +8,6 @@
 
 namespace pliant::onnx {
 namespace {
-
-// As NumPy's, where an operand may be a vector.
-Tensor MatrixProduct(Tensor lhs, Tensor rhs) {
-  const Tensor product =
-      Matmul(lhs.rank() == 1 ? Reshape(lhs, {lhs.builder().Int(1), lhs.dim(0)}) : lhs,
-             rhs.rank() == 1 ? AppendAxes(rhs, 1) : rhs);
-  Axes added;
-  if (lhs.rank() == 1) added.push_back(product.rank() - 2);
-  if (rhs.rank() == 1) added.push_back(product.rank() - 1);
-  return DropAxes(product, added);
-}
 
 Result ImportMatMul(const Node& node) {
   for (size_t i : {0, 1}) PLIANT_RETURN_IF_ERROR(node.ExpectRank(i, 1));
@@ -46,6 +36,41 @@ Result ImportGemm(const Node& node) {
     y = y + BroadcastInto(scale(Widen(node.input(2)), beta), y.dims());
   }
   return Cast(y, a.dtype());
+}
+
+Result ImportFusedMatMul(const Node& node) {
+  const auto operand = [&](size_t input, const char* batch, const char* matrix) {
+    Tensor x = node.input(input);
+    if (x.rank() == 1) return x;
+    if (node.Flag(batch)) {
+      Axes permutation = AxisRange(0, x.rank());
+      std::rotate(permutation.begin(), permutation.begin() + 1, permutation.end() - 1);
+      x = Transpose(x, permutation);
+    }
+    return node.Flag(matrix) ? SwapLastAxes(x) : x;
+  };
+  for (size_t i : {0, 1}) PLIANT_RETURN_IF_ERROR(node.ExpectRank(i, 1));
+  const Tensor a = operand(0, "transBatchA", "transA");
+  const Tensor y = MatrixProduct(a, operand(1, "transBatchB", "transB"));
+  const float alpha = node.Float("alpha", 1);
+  return Cast(alpha == 1 ? y : y * alpha, a.dtype());
+}
+
+// The activation is an ONNX op, whose attributes have the prefix "activation_".
+Result ImportFusedGemm(const Node& node) {
+  constexpr llvm::StringRef kActivations[] = {"Elu",  "HardSigmoid",    "LeakyRelu", "Relu",
+                                              "Selu", "Sigmoid",        "Softplus",  "Softsign",
+                                              "Tanh", "ThresholdedRelu"};
+  const std::string name = node.String("activation");
+  if (!llvm::is_contained(kActivations, name)) {
+    return node.Error("has the activation '", name, "', which Pliant does not support");
+  }
+  PLIANT_ASSIGN_OR_RETURN(const Outputs product, ImportGemm(node));
+  NamedAttributes attributes;
+  for (NamedAttribute attribute : node.attributes()) {
+    if (attribute.name.consume_front("activation_")) attributes.push_back(attribute);
+  }
+  return FindRule(name, kLatestOpset)->import(node.With(product.tensors, attributes));
 }
 
 // A letter is its character. The axes under an ellipsis are negative, counted from its end.
@@ -207,6 +232,12 @@ constexpr OpRule kRules[] = {
     {"Einsum", 12, "N+", "equation:s!", ImportEinsum},
     {"Gemm", 7, "NN?N", "alpha:f beta:f transA:i transB:i", ImportGemm},
     {"MatMul", 1, "NN", "", ImportMatMul},
+    {"com.microsoft.FusedGemm", 1, "FF?F",
+     "activation:s! activation_alpha:f activation_beta:f activation_gamma:f alpha:f beta:f "
+     "transA:i transB:i",
+     ImportFusedGemm},
+    {"com.microsoft.FusedMatMul", 1, "FF", "alpha:f transA:i transB:i transBatchA:i transBatchB:i",
+     ImportFusedMatMul},
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "compiler/onnx/functions.h"
 #include "compiler/onnx/onnx.pb.h"
 
 namespace pliant::onnx {
@@ -17,10 +18,12 @@ absl::StatusOr<onnx_schema::ModelProto> ReadModel(const std::string& path);
 
 struct ModelSummary {
   int64_t opset = 0;       // Of the default domain
-  int64_t node_count = 0;  // Subgraphs included
+  int64_t node_count = 0;  // With subgraphs, and with a function's nodes once for each call
+  FunctionTable functions;
 };
 
-// Succeeds only if the op table has a rule for every node. The error lists all ops that have none.
+// Succeeds only if the op table has a rule for every node that calls no function, and if the
+// functions expand to a graph of bounded size and depth. The error lists all ops that have none.
 absl::StatusOr<ModelSummary> Survey(const onnx_schema::ModelProto& model);
 
 }  // namespace pliant::onnx

@@ -15,16 +15,21 @@ std::string TypeToString(ir::TensorType type) {
   return ir::stringifyDType(type.getDtype()).str() + DimsToString(type.getDims());
 }
 
-Node::Node(GraphImporter& importer, const onnx_schema::NodeProto& proto, Tensors inputs)
-    : importer_(importer), proto_(proto), inputs_(std::move(inputs)), origin_(NodeOrigin(proto)) {}
+Node::Node(GraphImporter& importer, const onnx_schema::NodeProto& proto, Tensors inputs,
+           NamedAttributes attributes)
+    : importer_(importer),
+      proto_(proto),
+      inputs_(std::move(inputs)),
+      attributes_(std::move(attributes)),
+      origin_(importer.builder().origin()) {}
 
 Builder& Node::builder() const { return importer_.builder(); }
 int64_t Node::opset() const { return importer_.opset(); }
 int64_t Node::output_count() const { return proto_.output_size(); }
 
 const onnx_schema::AttributeProto* Node::Attribute(llvm::StringRef name) const {
-  for (const onnx_schema::AttributeProto& attribute : proto_.attribute()) {
-    if (attribute.name() == name) return &attribute;
+  for (const NamedAttribute& attribute : attributes_) {
+    if (attribute.name == name) return attribute.value;
   }
   return nullptr;
 }

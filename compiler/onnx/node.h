@@ -30,10 +30,23 @@ struct Outputs {
 };
 using Result = absl::StatusOr<Outputs>;
 
+// In a function, the value may be an attribute of the call, which has another name.
+struct NamedAttribute {
+  llvm::StringRef name;
+  const onnx_schema::AttributeProto* value;
+};
+using NamedAttributes = std::vector<NamedAttribute>;
+
 // The node has been validated against its row of the op table.
 class Node {
  public:
-  Node(GraphImporter& importer, const onnx_schema::NodeProto& proto, Tensors inputs);
+  Node(GraphImporter& importer, const onnx_schema::NodeProto& proto, Tensors inputs,
+       NamedAttributes attributes);
+
+  // For importing a part of this node as another op.
+  Node With(Tensors inputs, NamedAttributes attributes) const {
+    return {importer_, proto_, std::move(inputs), std::move(attributes)};
+  }
 
   GraphImporter& importer() const { return importer_; }
   Builder& builder() const;
@@ -45,6 +58,7 @@ class Node {
   Tensor input(size_t i) const { return i < inputs_.size() ? inputs_[i] : Tensor(); }
   int64_t output_count() const;
 
+  const NamedAttributes& attributes() const { return attributes_; }
   // Null if the node does not have it.
   const onnx_schema::AttributeProto* Attribute(llvm::StringRef name) const;
   bool Has(llvm::StringRef name) const { return Attribute(name) != nullptr; }
@@ -85,6 +99,7 @@ class Node {
   GraphImporter& importer_;
   const onnx_schema::NodeProto& proto_;
   Tensors inputs_;
+  NamedAttributes attributes_;
   std::string origin_;
 };
 

@@ -57,7 +57,8 @@ Result ImportLayerNormalization(const Node& node) {
 
 Result ImportRmsNormalization(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(const Rows rows, RowsOf(node));
-  return ScaleAndShift(node, rows.x / RootMeanSquare(node, rows.x, rows.axes));
+  const Tensor norm = RootMeanSquare(node, rows.x, rows.axes);
+  return Tensors{ScaleAndShift(node, rows.x / norm), Cast(1 / norm, rows.stash)};
 }
 
 Result ImportLpNormalization(const Node& node) {
@@ -73,10 +74,11 @@ Result ImportLpNormalization(const Node& node) {
 constexpr char kNorm[] = "axis:i epsilon:f stash_type:i";
 
 constexpr OpRule kRules[] = {
-    {"LayerNormalization", 17, "FF?F", kNorm, ImportLayerNormalization, 3},
+    {"LayerNormalization", 1, "FF?F", kNorm, ImportLayerNormalization, 3},
     {"LogSoftmax", 1, "F", "axis:i", ImportSoftmax<true>},
     {"LpNormalization", 1, "F", "axis:i p:i", ImportLpNormalization},
     {"RMSNormalization", 23, "ff", kNorm, ImportRmsNormalization},
+    {"SimplifiedLayerNormalization", 1, "ff", kNorm, ImportRmsNormalization, 2},
     {"Softmax", 1, "F", "axis:i", ImportSoftmax<false>},
 };
 

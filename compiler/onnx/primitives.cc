@@ -42,12 +42,16 @@ Tensor TensorOf(Term term, Tensor beside) {
 }
 
 // Both have rank 2, or the same batch dims; `depth` stands for the dim that they share.
-Tensor MultiplyAligned(Tensor lhs, Tensor rhs, const Dims& batch, Expr depth) {
+Tensor MultiplyAligned(Tensor lhs, Tensor rhs, const Dims& batch, Expr depth, bool integral) {
   Builder& builder = lhs.builder();
   const Expr rows = builder.Simplify(lhs.dim(-2));
   const Expr columns = builder.Simplify(rhs.dim(-1));
   lhs = Stretch(lhs, Joined(batch, {rows, depth}));
   rhs = Stretch(rhs, Joined(batch, {depth, columns}));
+  if (integral) {
+    return builder.Emit<ir::MatmulOp>(builder.Type(DType::kI32, Joined(batch, {rows, columns})),
+                                      lhs.value(), rhs.value());
+  }
   if (lhs.dtype() == DType::kF32) return builder.Emit<ir::MatmulOp>(lhs.value(), rhs.value());
   const Tensor products =
       AppendAxes(lhs, 1) * Reshape(rhs, Joined(batch, {builder.Int(1), depth, columns}));
@@ -166,7 +170,18 @@ Tensor Pad(Tensor x, Tensor fill, llvm::ArrayRef<Expr> low, llvm::ArrayRef<Expr>
 }
 
 Tensor Concat(const Tensors& parts, int64_t axis) {
+  // A kernel tests each index against every part, so many parts are joined by way of a tree.
+  constexpr size_t kMostParts = 16;
   Builder& builder = parts[0].builder();
+  if (parts.size() > kMostParts) {
+    Tensors groups;
+    for (llvm::ArrayRef<Tensor> rest = parts; !rest.empty() && !builder.contradiction();) {
+      const llvm::ArrayRef<Tensor> group = rest.take_front(kMostParts);
+      groups.push_back(Concat(group.vec(), axis));
+      rest = rest.drop_front(group.size());
+    }
+    return groups.empty() ? parts[0] : Concat(groups, axis);
+  }
   for (Tensor part : parts) {
     for (int64_t i = 0; i < part.rank(); ++i) {
       if (i == axis) continue;
@@ -238,7 +253,10 @@ Tensor Reduce(ReduceKind kind, Tensor x, Axes axes) {
   return x.builder().Emit<ir::ReduceOp>(kind, x.value(), llvm::ArrayRef(axes));
 }
 
+// A norm's mean and variance shift and scale a whole row at once, so their rounding errors do not
+// average out downstream. Summing in f64 leaves a single rounding.
 Tensor Mean(Tensor x, const Axes& axes) {
+  if (x.dtype() == DType::kF32) return Cast(Mean(Cast(x, DType::kF64), axes), DType::kF32);
   Builder& builder = x.builder();
   Expr count = builder.Int(1);
   for (int64_t axis : axes) count = count * x.dim(axis);
@@ -247,7 +265,7 @@ Tensor Mean(Tensor x, const Axes& axes) {
   return Reduce(ReduceKind::kSum, x, axes) / divisor;
 }
 
-Tensor Matmul(Tensor lhs, Tensor rhs) {
+Tensor Matmul(Tensor lhs, Tensor rhs, bool integral) {
   Builder& builder = lhs.builder();
   builder.Require(shape::Equal(lhs.dim(-1), rhs.dim(-2)),
                   "cannot multiply a matrix of {0} columns by one of {1} rows; they must be equal",
@@ -256,13 +274,23 @@ Tensor Matmul(Tensor lhs, Tensor rhs) {
   rhs = Widen(rhs);
   if (rhs.rank() > 2) {
     const Dims batch = BroadcastDims(builder, lhs.dims().drop_back(2), rhs.dims().drop_back(2));
-    return MultiplyAligned(lhs, rhs, batch, builder.Simplify(lhs.dim(-1)));
+    return MultiplyAligned(lhs, rhs, batch, builder.Simplify(lhs.dim(-1)), integral);
   }
   const llvm::ArrayRef<Expr> rows = lhs.dims().drop_back();
   const Expr depth = builder.Simplify(rhs.dim(0));
   const Tensor product =
-      MultiplyAligned(Reshape(lhs, {Product(builder, rows), depth}), rhs, {}, depth);
+      MultiplyAligned(Reshape(lhs, {Product(builder, rows), depth}), rhs, {}, depth, integral);
   return Reshape(product, Joined(rows, rhs.dim(1)));
+}
+
+Tensor MatrixProduct(Tensor lhs, Tensor rhs, bool integral) {
+  const Tensor product =
+      Matmul(lhs.rank() == 1 ? Reshape(lhs, {lhs.builder().Int(1), lhs.dim(0)}) : lhs,
+             rhs.rank() == 1 ? AppendAxes(rhs, 1) : rhs, integral);
+  Axes added;
+  if (lhs.rank() == 1) added.push_back(product.rank() - 2);
+  if (rhs.rank() == 1) added.push_back(product.rank() - 1);
+  return DropAxes(product, added);
 }
 
 }  // namespace pliant::onnx

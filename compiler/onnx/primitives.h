@@ -91,7 +91,10 @@ Tensor Reduce(ReduceKind kind, Tensor x, Axes axes);
 Tensor Mean(Tensor x, const Axes& axes);
 
 // Of numbers of rank 2 or more; f16 and bf16 give f32. Requires that the sizes fit.
-Tensor Matmul(Tensor lhs, Tensor rhs);
+// If `integral`, the operands are f32 that hold integers in [-255, 255], and the result is i32.
+Tensor Matmul(Tensor lhs, Tensor rhs, bool integral = false);
+// As NumPy's, where an operand may also be a vector.
+Tensor MatrixProduct(Tensor lhs, Tensor rhs, bool integral = false);
 
 }  // namespace pliant::onnx
 

@@ -73,6 +73,19 @@ Expr TrafficOf(Operation* op) {
   return ir::ExprsOf(op->getContext()).Sum(terms);
 }
 
+proto::LibraryFunction LibraryFunctionOf(Operation* op) {
+  if (mlir::isa<ir::ScatterOp>(op)) return proto::SCATTER;
+  return mlir::isa<ir::ArgSortOp>(op) ? proto::ARG_SORT : proto::TRUE_POSITIONS;
+}
+
+// As proto::SCATTER numbers them.
+int64_t CombinationOf(ir::ScatterOp scatter) {
+  constexpr std::optional<ir::ReduceKind> kOrder[] = {std::nullopt, ir::ReduceKind::kSum,
+                                                      ir::ReduceKind::kProduct,
+                                                      ir::ReduceKind::kMin, ir::ReduceKind::kMax};
+  return llvm::find(kOrder, scatter.getCombine()) - std::begin(kOrder);
+}
+
 codegen::Version LibraryVersion(Operation* op) {
   shape::ExprContext& context = ir::ExprsOf(op->getContext());
   const Expr zero = context.Constant(0);
@@ -93,6 +106,10 @@ codegen::Version LibraryVersion(Operation* op) {
               .item_cost = kSortCost * length,
               .scratch_bytes = 8 * length};
   }
+  if (auto scatter = mlir::dyn_cast<ir::ScatterOp>(op)) {
+    launch.scalars = {context.Constant(static_cast<int64_t>(ir::DTypeOf(input))), CountOf(input),
+                      CountOf(scatter.getUpdates()), context.Constant(CombinationOf(scatter))};
+  }
   return {op->getName().stripDialect().str(), one, one, zero, {launch}};
 }
 
@@ -111,7 +128,7 @@ void AddVersion(Operation* op, const codegen::Version& source, uint32_t code, Ex
     if (mlir::isa<ir::FusionOp>(op)) {
       launch.set_function(planned.function);
     } else {
-      launch.set_library(mlir::isa<ir::ArgSortOp>(op) ? proto::ARG_SORT : proto::TRUE_POSITIONS);
+      launch.set_library(LibraryFunctionOf(op));
     }
     exprs.AddAll(planned.scalars, *launch.mutable_scalars());
     launch.set_work(exprs.Add(planned.work));

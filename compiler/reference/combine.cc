@@ -139,6 +139,26 @@ absl::StatusOr<Array> Matmul(const Array& lhs, const Array& rhs, DType dtype) {
   return result;
 }
 
+absl::StatusOr<Array> Scatter(const Array& input, const Array& positions, const Array& updates,
+                              std::optional<ReduceKind> combine) {
+  if (positions.dims() != updates.dims()) return Misfit();
+  Array result(input.dtype(), input.dims(), input.bytes().str());
+  const int64_t width = input.element_bytes();
+  for (int64_t i = 0; i < updates.size(); ++i) {
+    const int64_t at = positions.IntegerAt(i);
+    if (at < 0 || at >= result.size()) return Misfit();
+    if (combine) {
+      Accumulator total(*combine, input.dtype());
+      total.Add(result, at);
+      total.Add(updates, i);
+      total.Write(result, at);
+    } else {
+      std::copy_n(updates.bytes().begin() + i * width, width, result.mutable_data() + at * width);
+    }
+  }
+  return result;
+}
+
 Array ArgSort(const Array& input, int64_t axis, bool descending) {
   Array result(DType::kI64, input.dims());
   const Lines lines(input.dims(), axis);

@@ -86,6 +86,8 @@ absl::StatusOr<Array> Compute(mlir::Operation* op, llvm::ArrayRef<Array> in, con
       .Case([&](ir::MatmulOp matmul) { return Matmul(in[0], in[1], ir::DTypeOf(matmul)); })
       .Case(
           [&](ir::ArgSortOp sort) { return ArgSort(in[0], sort.getAxis(), sort.getDescending()); })
+      .Case(
+          [&](ir::ScatterOp scatter) { return Scatter(in[0], in[1], in[2], scatter.getCombine()); })
       .Case([&](ir::TruePositionsOp) { return TruePositions(in[0]); })
       .Case([&](ir::StageOp) { return in[0]; })
       .Default([](mlir::Operation*) { return absl::InternalError("is not a primitive"); });

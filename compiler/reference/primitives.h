@@ -5,6 +5,7 @@
 #define PLIANT_COMPILER_REFERENCE_PRIMITIVES_H_
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -55,6 +56,8 @@ absl::StatusOr<Array> Gather(const Array& input, llvm::ArrayRef<Array> indices,
 Array Reduce(ir::ReduceKind kind, const Array& input, llvm::ArrayRef<int64_t> axes);
 Array Scan(ir::ReduceKind kind, const Array& input, int64_t axis);
 absl::StatusOr<Array> Matmul(const Array& lhs, const Array& rhs, ir::DType dtype);
+absl::StatusOr<Array> Scatter(const Array& input, const Array& positions, const Array& updates,
+                              std::optional<ir::ReduceKind> combine);
 Array ArgSort(const Array& input, int64_t axis, bool descending);
 Array TruePositions(const Array& input);
 

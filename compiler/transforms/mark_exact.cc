@@ -34,7 +34,7 @@ bool PassesElementsOn(mlir::Operation* op) {
            (map.getKind() != MapKind::kErf && map.getKind() != MapKind::kTanh);
   }
   return mlir::isa<ir::WindowOp, ir::BroadcastOp, ir::ReshapeOp, ir::TransposeOp, ir::SliceOp,
-                   ir::PadOp, ir::ConcatOp, ir::GatherOp>(op);
+                   ir::PadOp, ir::ConcatOp, ir::GatherOp, ir::ScatterOp>(op);
 }
 
 }  // namespace

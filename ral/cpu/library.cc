@@ -1,8 +1,10 @@
 #include "ral/cpu/library.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <numeric>
+#include <type_traits>
 
 namespace pliant::ral::cpu {
 namespace {
@@ -98,10 +100,84 @@ int32_t TruePositions(void* const* buffers, const int64_t* scalars, int64_t /*be
   return 0;
 }
 
+enum Combination : int64_t { kReplace, kSum, kProduct, kMin, kMax };
+
+template <typename T>
+T Combine(int64_t combination, T old, T update) {
+  // Integers wrap.
+  using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
+  const bool is_nan = std::isnan(update);
+  switch (combination) {
+    case kSum:
+      return static_cast<Wide>(old) + static_cast<Wide>(update);
+    case kProduct:
+      return static_cast<Wide>(old) * static_cast<Wide>(update);
+    case kMin:
+      return is_nan || update < old ? update : old;
+    case kMax:
+      return is_nan || update > old ? update : old;
+    default:
+      return update;
+  }
+}
+
+template <typename T>
+int32_t Scatter(void* const* buffers, const int64_t* scalars, int64_t /*begin*/, int64_t /*end*/,
+                void* /*scratch*/, PliantFault* /*fault*/) {
+  const auto* positions = static_cast<const int64_t*>(buffers[1]);
+  const auto* updates = static_cast<const T*>(buffers[2]);
+  auto* result = static_cast<T*>(buffers[3]);
+  const int64_t size = scalars[1];
+  const int64_t combination = scalars[3];
+  std::copy_n(static_cast<const T*>(buffers[0]), size, result);
+  for (int64_t i = 0, count = scalars[2]; i < count; ++i) {
+    const int64_t at = positions[i];
+    if (at >= 0 && at < size) result[at] = Combine(combination, result[at], updates[i]);
+  }
+  return 0;
+}
+
+PliantKernel FindScatter(int64_t onnx_type, int64_t combination) {
+  struct Entry {
+    int64_t onnx_type;
+    PliantKernel kernel;
+    int64_t last_combination = kMax;
+  };
+  static constexpr Entry kKernels[] = {
+      {1, Scatter<float>},
+      {2, Scatter<uint8_t>},
+      {3, Scatter<int8_t>},
+      {4, Scatter<uint16_t>},
+      {5, Scatter<int16_t>},
+      {6, Scatter<int32_t>},
+      {7, Scatter<int64_t>},
+      {9, Scatter<uint8_t>, kReplace},
+      {10, Scatter<uint16_t>, kReplace},
+      {11, Scatter<double>},
+      {12, Scatter<uint32_t>},
+      {13, Scatter<uint64_t>},
+      {16, Scatter<uint16_t>, kReplace},
+  };
+  for (const Entry& entry : kKernels) {
+    if (entry.onnx_type != onnx_type) continue;
+    return combination >= kReplace && combination <= entry.last_combination ? entry.kernel
+                                                                            : nullptr;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 absl::StatusOr<PliantKernel> FindLibraryKernel(LibraryFunction function, const Launch& launch) {
   const absl::Span<const int64_t> scalars = launch.scalars;
+  if (function == LibraryFunction::kScatter) {
+    if (launch.buffers.size() >= 4 && scalars.size() == 4 && launch.work <= 1) {
+      if (const PliantKernel kernel = FindScatter(scalars[0], scalars[3])) return kernel;
+    }
+    return absl::InvalidArgumentError(
+        "scattering takes four buffers, a known type, two counts, a way to combine that suits the "
+        "type, and one item");
+  }
   if (function == LibraryFunction::kTruePositions) {
     if (launch.buffers.size() >= 2 && scalars.size() == 2 && launch.work <= 1) return TruePositions;
     return absl::InvalidArgumentError(

@@ -235,6 +235,33 @@ TEST_P(ConformanceTest, FindsTruePositions) {
   EXPECT_EQ(session_.Download(out, 2), Ints({1, 3}));
 }
 
+TEST_P(ConformanceTest, ScattersInOrder) {
+  void* out = session_.Allocate(24);
+  const std::vector<void*> buffers = {session_.Upload(Ints{2, 3, 4}),
+                                      session_.Upload(Ints{2, 0, 2, 3}),
+                                      session_.Upload(Ints{5, -1, -6, 9}), out};
+  const Ints results[] = {{-1, 3, -6}, {1, 3, 3}, {-2, 3, -120}, {-1, 3, -6}, {2, 3, 5}};
+  for (int64_t how = 0; how < std::ssize(results); ++how) {
+    ASSERT_TRUE(
+        session_->CallLibrary(LibraryFunction::kScatter, {buffers, {7, 3, 4, how}, 1}).ok());
+    EXPECT_EQ(session_.Download(out, 3), results[how]) << how;
+  }
+  EXPECT_FALSE(session_->CallLibrary(LibraryFunction::kScatter, {buffers, {7, 3, 4, 5}, 1}).ok());
+  EXPECT_FALSE(session_->CallLibrary(LibraryFunction::kScatter, {buffers, {10, 3, 4, 1}, 1}).ok());
+  EXPECT_FALSE(session_->CallLibrary(LibraryFunction::kScatter, {.work = 1}).ok());
+}
+
+TEST_P(ConformanceTest, ScattersNanIntoExtremes) {
+  void* out = session_.Allocate(8);
+  const std::vector<void*> buffers = {session_.Upload<float>({NAN, 1}), session_.Upload(Ints{0, 1}),
+                                      session_.Upload<float>({1, NAN}), out};
+  for (int64_t how : {3, 4}) {
+    ASSERT_TRUE(
+        session_->CallLibrary(LibraryFunction::kScatter, {buffers, {1, 2, 2, how}, 1}).ok());
+    for (float value : session_.Download<float>(out, 2)) EXPECT_TRUE(std::isnan(value));
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(BackEnds, ConformanceTest, ::testing::ValuesIn(kBackEnds),
                          [](const auto& info) { return info.param.name; });
 

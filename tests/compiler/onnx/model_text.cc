@@ -113,7 +113,9 @@ class Parser {
   void Attribute(AttributeProto& attribute) {
     attribute.set_name(Word());
     Expect("=");
-    if (Skip().starts_with("(")) {
+    if (Accept("@")) {
+      attribute.set_ref_attr_name(Word());
+    } else if (Skip().starts_with("(")) {
       attribute.set_type(AttributeProto::GRAPH);
       Graph(*attribute.mutable_g());
     } else if (Skip().starts_with("[")) {

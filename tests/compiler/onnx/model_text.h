@@ -4,7 +4,7 @@
 //
 // A tensor among a node's inputs becomes an initializer, and `_` leaves an input out. An input
 // followed by `= TENSOR` has a default. An attribute is an integer, a float, [integers], 'text',
-// a tensor or a graph. Text that does not parse aborts.
+// a tensor, a graph or a @reference. Text that does not parse aborts.
 #ifndef PLIANT_TESTS_COMPILER_ONNX_MODEL_TEXT_H_
 #define PLIANT_TESTS_COMPILER_ONNX_MODEL_TEXT_H_
 

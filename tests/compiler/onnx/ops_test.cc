@@ -245,6 +245,219 @@ TEST(OpsTest, Indexing) {
   });
 }
 
+// The results in the next four tests are ONNX Runtime's.
+TEST(OpsTest, Convolutions) {
+  ExpectResults({
+      {19, "Conv<pads=[1,0] dilations=[2]>",
+       "f32[1,2,4]{0 1 3 5 -4 -3 4 5} f32[2,2,2]{-2 -1 4 0 -2 4 -2 0} f32[2]{2 1}",
+       "f32[1,2,3]{1 -17 -17 5 21 25}"},
+      {19, "Conv<auto_pad='SAME_LOWER' strides=[2,2]>",
+       "f32[1,1,3,4]{-4 -4 4 3 4 1 4 -1 0 3 -3 -1} f32[1,1,2,3]{-3 0 5 -3 -1 0}",
+       "f32[1,1,2,2]{4 8 5 -14}"},
+      {19, "Conv<group=2>",
+       "f32[1,4,3]{5 -2 1 -2 -4 3 -4 -2 0 0 -3 5} f32[2,2,2]{3 5 -4 3 -2 1 5 -2}",
+       "f32[1,2,2]{1 24 12 -21}"},
+      {19, "Conv<group=2>", "f32[1,2,3]{3 -3 -1 5 0 1} f32[4,1,2]{-2 -3 0 2 0 3 -1 2}",
+       "f32[1,4,2]{3 9 -6 -2 0 3 -5 2}"},
+      {19, "Conv", "f32[1,1,2,2,3]{3 5 0 -4 3 1 4 0 -1 -4 0 2} f32[1,1,2,1,2]{3 4 -2 1}",
+       "f32[1,1,1,2,2]{21 14 8 15}"},
+      {19, "ConvTranspose<strides=[2] pads=[1,1]>",
+       "f32[1,2,2]{4 -2 -1 4} f32[2,2,4]{1 1 2 1 5 3 -4 -3 1 4 -4 2 3 3 4 -3} f32[2]{1 4}",
+       "f32[1,2,4]{1 15 17 -19 13 -14 1 28}"},
+      {19, "ConvTranspose<strides=[2,2] pads=[1,0,0,1] output_padding=[0,1]>",
+       "f32[1,1,2,2]{-1 -3 0 -4} f32[1,1,2,3]{-2 4 2 4 4 4}",
+       "f32[1,1,3,5]{-4 -4 -16 -12 -12 0 0 8 -16 -8 0 0 -16 -16 -16}"},
+      {19, "ConvTranspose<group=2 dilations=[2]>",
+       "f32[1,2,3]{-1 0 2 -2 5 -4} f32[2,1,2]{4 2 -2 3}", "f32[1,2,5]{-4 0 6 0 4 4 -10 2 15 -12}"},
+      {19, "ConvTranspose<strides=[2] auto_pad='SAME_UPPER'>",
+       "f32[1,1,3]{0 4 5} f32[1,1,3]{-2 0 -2}", "f32[1,1,6]{0 0 -8 0 -18 0}"},
+  });
+}
+
+TEST(OpsTest, Pools) {
+  ExpectResults({
+      {19, "MaxPool<kernel_shape=[2,2] storage_order=1>",
+       "f32[1,2,2,3]{2 2 4 4 5 5 4 -3 -4 0 -1 4}", "f32[1,2,1,2]{5 5 4 4} i64[1,2,1,2]{3 3 6 11}"},
+      {19, "MaxPool<kernel_shape=[2] strides=[2] ceil_mode=1>", "f32[2,1,5]{3 0 1 1 4 -4 0 2 0 5}",
+       "f32[2,1,3]{3 1 4 0 2 5} i64[2,1,3]{0 2 4 6 7 9}"},
+      {19, "MaxPool<kernel_shape=[2] pads=[1,1]>", "i8[1,1,3]{-5 -7 -3}", "i8[1,1,4]{-5 -5 -3 -3}"},
+      {19, "AveragePool<kernel_shape=[2] pads=[1,1] dilations=[2]>", "f32[1,1,5]{5 4 0 4 -4}",
+       "f32[1,1,5]{4 2.5 4 -2 4}"},
+      {19, "AveragePool<kernel_shape=[3] strides=[2] pads=[1,1] ceil_mode=1 count_include_pad=1>",
+       "f32[1,1,6]{2 -2 -2 2 3 4}", "f32[1,1,4]{0 -0.6667 3 2}"},
+      {19, "LpPool<kernel_shape=[2] p=3>", "f32[1,1,4]{-2 4 4 -1}", "f32[1,1,3]{4.16 5.04 4.021}"},
+      {19, "GlobalAveragePool", "f32[1,2,2,2]{-4 3 4 0 -3 -3 -1 3}", "f32[1,2,1,1]{0.75 -1}"},
+      {19, "GlobalMaxPool", "f32[1,2,3]{-1 -4 2 3 -3 1}", "f32[1,2,1]{2 3}"},
+      {19, "GlobalLpPool", "f32[1,2,3]{-1 1 -4 2 -2 1}", "f32[1,2,1]{4.243 3}"},
+  });
+}
+
+TEST(OpsTest, NormsOfChannels) {
+  ExpectResults({
+      {19, "BatchNormalization",
+       "f32[2,2,2]{0 2 -3 -1 2 3 -1 -4} f32[2]{2 3} f32[2]{1 -1} f32[2]{0.5 1.5} f32[2]{3 7}",
+       "f32[2,2,2]{0.4227 2.732 -6.103 -3.835 2.732 3.887 -3.835 -7.236}"},
+      {19, "BatchNormalization<training_mode=1>",
+       "f32[2,2,2]{3 1 2 -3 0 4 4 -1} f32[2]{2 3} f32[2]{1 -1} f32[2]{0.5 1.5} f32[2]{3 7}",
+       "f32[2,2,2]{2.265 -0.2649 0.6713 -4.9 -1.53 3.53 2.9 -2.671} f32[2]{0.65 1.4} f32[2]{2.95 "
+       "7.025}"},
+      {19, "InstanceNormalization", "f32[1,2,3]{2 -4 4 -2 -1 5} f32[2]{2 3} f32[2]{1 -1}",
+       "f32[1,2,3]{1.784 -1.746 2.961 -3.588 -2.617 3.205}"},
+      {21, "GroupNormalization<num_groups=2>",
+       "f32[1,4,2]{1 4 -3 3 5 -4 -2 -3} f32[4]{2 3 4 5} f32[4]{1 -1 2 3}",
+       "f32[1,4,2]{0.8135 3.052 -5.756 0.9583 8.788 -1.394 1.586 0.1716}"},
+  });
+}
+
+TEST(OpsTest, Resizing) {
+  ExpectResults({
+      {19, "Resize", "f32[1,10]{-2 -1 -4 4 -2 5 3 -3 2 3} _ f32[2]{1 0.7}",
+       "f32[1,7]{-2 -4 4 -2 3 -3 3}"},
+      {19, "Resize<mode='linear' coordinate_transformation_mode='align_corners'>",
+       "f32[2,2]{-3 -3 -1 -4} _ _ i64[2]{3 3}", "f32[3,3]{-3 -3 -3 -2 -2.75 -3.5 -1 -2.5 -4}"},
+      {19, "Resize<mode='cubic' exclude_outside=1>", "f32[1,4]{1 2 4 8} _ f32[2]{1 1.5}",
+       "f32[1,6]{0.8986 1.286 2.304 3.383 6.343 8.405}"},
+      {19, "Resize<mode='linear' antialias=1>", "f32[1,7]{1 2 4 8 3 5 9} _ _ i64[2]{1 3}",
+       "f32[1,3]{1.938 5.353 6.375}"},
+      {19, "Resize<keep_aspect_ratio_policy='not_larger'>",
+       "f32[2,4]{0 0 2 1 0 -2 1 0} _ _ i64[2]{3 2}", "f32[1,2]{0 2}"},
+      {19,
+       "Resize<mode='linear' coordinate_transformation_mode='tf_crop_and_resize' "
+       "extrapolation_value=9.0>",
+       "f32[1,4]{1 2 4 8} f32[4]{0 0.5 1 1.25} _ i64[2]{1 3}", "f32[1,3]{3 6.5 9}"},
+      {9, "Upsample", "f32[1,2]{4 2} f32[2]{2 1.5}", "f32[2,3]{4 4 2 4 4 2}"},
+      {19, "DepthToSpace<blocksize=2>", "f32[1,8,1,1]{3 1 -1 -2 0 1 -1 -3}",
+       "f32[1,2,2,2]{3 -1 0 -1 1 -2 1 -3}"},
+      {19, "DepthToSpace<blocksize=2 mode='CRD'>", "f32[1,8,1,1]{-3 -4 -2 0 -2 -3 -1 3}",
+       "f32[1,2,2,2]{-3 -4 -2 0 -2 -3 -1 3}"},
+      {19, "SpaceToDepth<blocksize=2>", "f32[1,2,2,2]{-1 5 1 -3 5 4 3 -3}",
+       "f32[1,8,1,1]{-1 5 5 4 1 3 -3 -3}"},
+  });
+}
+
+TEST(OpsTest, WindowsAndSizesThatDoNotFit) {
+  const Example kRefused[] = {
+      {19, "Conv", "f32[1,1,1]{1} f32[1,1,2]{1 2}", "does not fit an axis of 1"},
+      {19, "Conv", "f32[1,2,1]{1 2} f32[1,1,1]{1}", "2 channels, but weights for 1"},
+      {19, "Conv<strides=[0]>", "f32[1,1,1]{1} f32[1,1,1]{1}", "has 0 in 'strides'"},
+      {19, "MaxPool<kernel_shape=[1,1]>", "f32[1,1,1]{1}", "2 values in 'kernel_shape'"},
+      {19, "Resize", "f32[0]{} _ _ i64[1]{2}", "cannot resize an empty axis"},
+      {19, "Resize<mode='area'>", "f32[1]{1} _ f32[1]{2}", "none of nearest, linear, cubic"},
+      {19, "SpaceToDepth<blocksize=2>", "f32[1,1,1,2]{1 2}", "cannot divide 1 into blocks of 2"},
+  };
+  for (const Example& example : kRefused) {
+    for (Form form : {Form::kStaticInputs, Form::kDynamicInputs}) {
+      EXPECT_THAT(RunAs({example.opset, example.op, example.inputs, "f32[]{}"}, form),
+                  ::testing::HasSubstr(example.outputs.str()));
+    }
+  }
+}
+
+TEST(OpsTest, Scattering) {
+  ExpectResults({
+      {9, "Scatter<axis=1>", "f32[2,3]{1 2 3 4 5 6} i32[2,1]{-1 0} f32[2,1]{7 8}",
+       "f32[2,3]{1 2 7 8 5 6}"},
+      {18, "ScatterElements<reduction='add'>", "f16[3]{1 2 3} i64[3]{0 0 2} f16[3]{4 5 6}",
+       "f16[3]{10 2 9}"},
+      {18, "ScatterElements<reduction='mul'>", "i8[2]{100 2} i64[2]{0 1} i8[2]{2 -3}",
+       "i8[2]{-56 -6}"},
+      {18, "ScatterElements<reduction='add'>", "bool[2]{1 0} i64[2]{0 1} bool[2]{1 1}",
+       "bool[2]{1 1}"},
+      {18, "ScatterElements<reduction='min'>", "f32[2]{1 2} i64[3]{1 1 0} f32[3]{-1 0 5}",
+       "f32[2]{1 -1}"},
+      {18, "ScatterND", "i64[3,2]{1 2 3 4 5 6} i64[2,1]{-1 0} i64[2,2]{7 8 9 10}",
+       "i64[3,2]{9 10 3 4 7 8}"},
+      {18, "ScatterND<reduction='max'>", "f32[2,2]{1 2 3 4} i64[2]{1 0} f32[]{9}",
+       "f32[2,2]{1 2 9 4}"},
+      {18, "ScatterND", "f32[2]{1 2} i64[0,1]{} f32[0]{}", "f32[2]{1 2}"},
+      {24, "TensorScatter<mode='circular'>",
+       "f32[2,3,1]{1 2 3 4 5 6} f32[2,2,1]{7 8 9 10} i64[2]{0 5}", "f32[2,3,1]{7 8 3 10 5 9}"},
+  });
+  // The flat position, 3, would be inside the data.
+  const Outcome outside("(i: i64[2]) { y = ScatterND(f32[2,2]{1 2 3 4}, i, f32[]{9}) } (y)");
+  EXPECT_THAT(outside.Run("i64[2]{0 3}"), ::testing::StartsWith("failed: node 'y' (ScatterND)"));
+}
+
+TEST(OpsTest, Quantization) {
+  ExpectResults({
+      {10, "QuantizeLinear", "f32[5]{1 3 -9 999 -inf} f32[]{2} u8[]{3}", "u8[5]{3 5 0 255 0}"},
+      {13, "QuantizeLinear<axis=0>", "f32[2,2]{2 4 2 4} f32[2]{1 2} i8[2]{0 -9}",
+       "i8[2,2]{2 4 -8 -7}"},
+      {21, "QuantizeLinear<block_size=2 output_dtype=5>", "f32[1,3]{2 400 9} f32[1,2]{1 3}",
+       "i16[1,3]{2 400 3}"},
+      {13, "DequantizeLinear", "u8[2,2]{0 255 3 4} f32[2]{2 0.5} u8[2]{255 0}",
+       "f32[2,2]{-510 127.5 -504 2}"},
+      {21, "DequantizeLinear<axis=0 block_size=2>", "i8[3]{1 2 3} f16[2]{2 4}", "f16[3]{2 4 12}"},
+      {11, "DynamicQuantizeLinear", "f32[3]{-10 1 500}", "u8[3]{0 5 255} f32[]{2} u8[]{5}"},
+      {11, "DynamicQuantizeLinear", "f32[2]{0 0}", "u8[2]{0 0} f32[]{1} u8[]{0}"},
+      {10, "MatMulInteger", "u8[2,2]{1 2 3 4} i8[2,2]{5 6 7 8} u8[2]{1 4} i8[2]{0 10}",
+       "i32[2,2]{7 -2 -5 4}"},
+      {10, "QLinearMatMul",
+       "u8[1,2]{3 4} f32[]{2} u8[]{1} i8[2,1]{5 7} f32[]{1} i8[]{0} f32[]{4} u8[]{9}",
+       "u8[1,1]{25}"},
+      {18, "com.microsoft.DynamicQuantizeMatMul",
+       "f32[1,2]{-10 500} i8[2,1]{3 2} f32[]{0.5} i8[]{1} f32[1]{7}", "f32[1,1]{247}"},
+      {18, "com.microsoft.MatMulIntegerToFloat",
+       "u8[1,1]{5} u8[1,2]{3 4} f32[]{2} f32[2]{1 10} u8[]{1}", "f32[1,2]{24 320}"},
+  });
+}
+
+TEST(OpsTest, FusedByOnnxRuntime) {
+  ExpectResults({
+      {18, "com.microsoft.Gelu", "f32[2]{-1 1}", "f32[2]{-0.1587 0.8413}"},
+      {18, "com.microsoft.BiasGelu", "f32[2]{-2 0} f32[2]{1 1}", "f32[2]{-0.1587 0.8413}"},
+      {18, "com.microsoft.FastGelu", "f32[2]{-1 1}", "f32[2]{-0.1588 0.8412}"},
+      {18, "com.microsoft.QuickGelu", "f32[1]{1}", "f32[1]{0.8458}"},
+      {18, "com.microsoft.FusedMatMul<alpha=0.5 transA=1>", "f32[2,1]{1 2} f32[2,1]{3 4}",
+       "f32[1,1]{5.5}"},
+      {18, "com.microsoft.FusedMatMul<transBatchA=1>", "f32[2,2,1]{1 2 3 4} f32[2,1,1]{1 10}",
+       "f32[2,2,1]{1 3 20 40}"},
+      {18, "com.microsoft.FusedGemm<alpha=2.0 activation='LeakyRelu' activation_alpha=0.25>",
+       "f32[1,1]{1} f32[1,2]{3 -3}", "f32[1,2]{6 -1.5}"},
+      {14, "LayerNormalization", "f32[1,2]{1 5} f32[2]{2 3}", "f32[1,2]{-2 3}"},
+      {14, "SimplifiedLayerNormalization", "f32[1,2]{1 7} f32[2]{1 2}", "f32[1,2]{0.2 2.8}"},
+      {18, "com.microsoft.SkipLayerNormalization",
+       "f32[1,2]{1 2} f32[1,2]{0 1} f32[2]{2 3} f32[2]{1 1} f32[2]{0 2}",
+       "f32[1,2]{-1 4} f32[1,1]{3} f32[1,1]{0.5} f32[1,2]{1 5}"},
+      {18, "com.microsoft.SkipSimplifiedLayerNormalization",
+       "f32[1,2]{1 2} f32[1,2]{0 1} f32[2]{1 2} f32[2]{0 4}", "f32[1,2]{0.2 2.8}"},
+      {18, "com.microsoft.QEmbedLayerNormalization",
+       "i32[1,1]{0} _ u8[1,2]{3 1} u8[1,2]{0 3} _ u8[2]{2 3} u8[2]{4 4} _ f32[]{2} f32[]{1} _ "
+       "f32[]{3} f32[]{0.5} u8[]{1} u8[]{0} _ u8[]{1} u8[]{2}",
+       "f32[1,1,2]{4 -5} i32[1]{0}"},
+      {18, "com.microsoft.EmbedLayerNormalization",
+       "i32[1,2]{1 0} _ f32[2,2]{0 1 4 0} f32[3,2]{0 1 0 2 9 9} _ f32[2]{1 2} f32[2]{0 0} "
+       "i32[1,2]{1 0}",
+       "f32[1,2,2]{1 -2 -1 2} i32[1]{1} f32[1,2,2]{4 1 0 3}"},
+  });
+}
+
+// Where the queries are 0, each result is the mean of the values that are visible.
+TEST(OpsTest, AttentionFusedByOnnxRuntime) {
+  constexpr char kSelf[] = "com.microsoft.Attention<num_heads=1>";
+  ExpectResults({
+      {18, kSelf, "f32[1,2,1]{0 1} f32[1,3]{1 1 1}", "f32[1,2,1]{0.5 0.7311}"},
+      {18, kSelf, "f32[1,3,1]{1 2 6} f32[1,3]{0 1 1} f32[3]{0 0 1} i32[1]{2}",
+       "f32[1,3,1]{2.5 2.5 2.5}"},
+      {18, kSelf, "f32[1,3,1]{1 2 6} f32[1,3]{0 1 1} _ i32[2]{3 1}", "f32[1,3,1]{4 4 4}"},
+      {18, kSelf, "f32[1,3,1]{1 2 6} f32[1,3]{0 1 1} _ i32[1,3]{1 0 1}", "f32[1,3,1]{3.5 3.5 3.5}"},
+      {18, kSelf, "f32[1,2,1]{1 2} f32[1,3]{0 1 1} _ i32[1,2,2]{0 1 1 0}", "f32[1,2,1]{2 1}"},
+      {18, "com.microsoft.Attention<num_heads=1 unidirectional=1>",
+       "f32[1,2,1]{2 6} f32[1,3]{0 2 1} _ _ f32[2,1,1,1,1]{9 1}",
+       "f32[1,2,1]{1.5 3} f32[2,1,1,3,1]{9 4 12 1 2 6}"},
+      {18, "com.microsoft.QAttention<num_heads=1>",
+       "u8[1,2,1]{3 5} i8[1,3]{1 2 4} f32[3]{0 0 1} f32[]{2} f32[]{0.5} _ u8[]{1} i8[]{1}",
+       "f32[1,2,1]{10 10}"},
+      {18, "com.microsoft.MultiHeadAttention<num_heads=2>",
+       "f32[1,1,2]{0 0} f32[1,2,2]{1 2 3 4} f32[1,2,2]{1 10 3 30} _ _ f32[1,2,1,2]{0 0 -inf 0}",
+       "f32[1,1,2]{2 30}"},
+  });
+  const Outcome rotary(
+      "(x: f32[1,1,3]) { y = com.microsoft.Attention<num_heads=1 do_rotary=1>(x, x) } (y)");
+  EXPECT_THAT(rotary.Run(),
+              ::testing::HasSubstr("sets 'do_rotary', which Pliant does not support"));
+}
+
 TEST(OpsTest, TheManualListsEveryOp) {
   std::stringstream manual;
   manual << std::ifstream("docs/operators.md").rdbuf();

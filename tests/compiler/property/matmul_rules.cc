@@ -55,13 +55,13 @@ Value Epilogue(GraphBuilder& g, Value y) {
   return g.OneIn(3) ? Arithmetic(g, g.Name({"Add", "Mul", "Max"}), y, Partner(g, y, kF32)) : y;
 }
 
-Grown Linear(GraphBuilder& g, Value x) {
-  x = AsTokens(g, x);
+Grown Linear(GraphBuilder& g, const Value& input) {
+  Value x = AsTokens(g, input);
   return Epilogue(g, Project(g, x, RandomWidth(g), !x.is_exact() || g.OneIn(4)));
 }
 
-Grown SharedOperand(GraphBuilder& g, Value x) {
-  x = AsTokens(g, x);
+Grown SharedOperand(GraphBuilder& g, const Value& input) {
+  Value x = AsTokens(g, input);
   const Dim width = RandomWidth(g);
   const auto section = [&] {
     return Epilogue(g, Project(g, x, g.OneIn(3) ? RandomWidth(g) : width, /*sparse=*/true));
@@ -71,9 +71,9 @@ Grown SharedOperand(GraphBuilder& g, Value x) {
   return section();
 }
 
-Grown DynamicMatmul(GraphBuilder& g, Value x) {
-  const bool keeps_type = x.dtype != DType::kF16 && x.dtype != DType::kBool && g.OneIn(3);
-  x = keeps_type ? Tame(g, x) : Cast(g, AsFloat(g, x), kF32);
+Grown DynamicMatmul(GraphBuilder& g, const Value& input) {
+  const bool keeps_type = input.dtype != DType::kF16 && input.dtype != DType::kBool && g.OneIn(3);
+  Value x = keeps_type ? Tame(g, input) : Cast(g, AsFloat(g, input), kF32);
   if (g.OneIn(4)) x = SwapLastAxes(g, x);
   Value y = x;
   bool transposed = true;
@@ -92,6 +92,21 @@ Grown DynamicMatmul(GraphBuilder& g, Value x) {
   if (x.dtype == kF32 && g.OneIn(4)) y = Arithmetic(g, "Mul", y, g.Scalar(kF32, 0.5));
   const Value product = Averaged(g, Matmul(g, x, y), x.dims.back(), x);
   return x.dtype == kF32 && product.dims.back().is_static() ? Epilogue(g, product) : product;
+}
+
+Grown IntegerMatmul(GraphBuilder& g, const Value& from) {
+  if (!from.is_exact()) return std::nullopt;
+  const Value x = Cast(g, from, g.Choose({DType::kI8, DType::kU8}));
+  const DType dtype = g.Choose({DType::kI8, DType::kU8});
+  const Dims sizes = {x.dims.back(), RandomWidth(g)};
+  const bool constant = sizes[0].is_static() && !g.OneIn(4);
+  const Value weights = constant ? g.RandomConstant(dtype, sizes) : Filled(g, dtype, sizes, x);
+  const Value zero_point = g.OneIn(2) ? g.RandomConstant(dtype, {sizes[1]}) : Value();
+  Dims dims = x.dims;
+  dims.back() = sizes[1];
+  g.graph().products.push_back(Product({Product(dims), sizes[0]}));
+  return g.Emit("MatMulInteger", {x, weights, g.Scalar(x.dtype, g.Choose({0, 3, 127})), zero_point},
+                {.dtype = DType::kI32, .dims = dims});
 }
 
 // The masks leave the bound and the error of `scores` as they are, as far as a softmax can tell.
@@ -134,8 +149,8 @@ Value Attend(GraphBuilder& g, Value queries, const Value& keys, const Value& val
   return result;
 }
 
-Grown Attention(GraphBuilder& g, Value x) {
-  x = Tame(g, AsTokens(g, x), 4);
+Grown Attention(GraphBuilder& g, const Value& input) {
+  Value x = Tame(g, AsTokens(g, input), 4);
   if (x.rank() < 2 || x.rank() > 3) return std::nullopt;
   Value memory = x;
   if (g.OneIn(3)) {
@@ -156,8 +171,11 @@ Grown Attention(GraphBuilder& g, Value x) {
                  x.dims);
 }
 
-constexpr Rule kRules[] = {
-    {5, Linear, 1}, {2, SharedOperand, 1}, {6, DynamicMatmul, 2}, {4, Attention, 1}};
+constexpr Rule kRules[] = {{5, Linear, 1},
+                           {2, SharedOperand, 1},
+                           {6, DynamicMatmul, 2},
+                           {4, Attention, 1},
+                           {2, IntegerMatmul, 1}};
 
 }  // namespace
 

@@ -27,7 +27,7 @@ Dims FactorsOf(GraphBuilder& g, const Dim& dim) {
 }
 
 // Takes a run of axes apart into its factors, and groups those anew, at times in another order.
-Grown Regroup(GraphBuilder& g, Value x) {
+Grown Regroup(GraphBuilder& g, const Value& x) {
   const int64_t first = g.Between(0, std::max<int64_t>(x.rank() - 1, 0));
   const int64_t end = std::min(x.rank(), first + g.Between(1, 3));
   Dims factors;
@@ -45,14 +45,14 @@ Grown Regroup(GraphBuilder& g, Value x) {
   return dims == x.dims ? Grown() : Reshape(g, x, dims);
 }
 
-Grown Permute(GraphBuilder& g, Value x) {
+Grown Permute(GraphBuilder& g, const Value& x) {
   Ints permutation(x.rank());
   std::iota(permutation.begin(), permutation.end(), 0);
   g.Shuffle(permutation);
   return llvm::is_sorted(permutation) ? SwapLastAxes(g, x) : Transpose(g, x, permutation);
 }
 
-Grown Slice(GraphBuilder& g, Value x) {
+Grown Slice(GraphBuilder& g, const Value& x) {
   const int64_t axis = g.Below(x.rank());
   const Dim dim = x.dims[axis];
   const auto slice = [&](const Value& start, const Value& end, int64_t step, const Dim& length) {
@@ -79,7 +79,7 @@ Grown Slice(GraphBuilder& g, Value x) {
   return slice(g.List({far}), g.List({near == 0 ? INT64_MIN : near}), step, length);
 }
 
-Grown Split(GraphBuilder& g, Value x) {
+Grown Split(GraphBuilder& g, const Value& x) {
   const int64_t axis = g.Below(x.rank());
   const int64_t parts = g.Between(2, 3);
   if (x.dims[axis].factor % parts != 0) return std::nullopt;
@@ -90,7 +90,7 @@ Grown Split(GraphBuilder& g, Value x) {
   return results.back();
 }
 
-Grown Pad(GraphBuilder& g, Value x) {
+Grown Pad(GraphBuilder& g, const Value& x) {
   const std::string mode = g.OneIn(3) ? g.Name({"edge", "reflect", "wrap"}) : "constant";
   const Value fill = g.RandomConstant(x.dtype, {});
   Value y = Either(x, fill, x.dims);
@@ -104,7 +104,7 @@ Grown Pad(GraphBuilder& g, Value x) {
   return g.Emit("Pad", {x, g.List(pads), fill}, y, {{"mode", mode}});
 }
 
-Grown Concat(GraphBuilder& g, Value x) {
+Grown Concat(GraphBuilder& g, const Value& x) {
   const int64_t axis = g.Below(x.rank());
   Values parts = {x};
   Value y = x;
@@ -120,7 +120,7 @@ Grown Concat(GraphBuilder& g, Value x) {
 
 // Positions in an axis of `x`, counted from either end. Now and then some are out of bounds.
 Value Positions(GraphBuilder& g, const Value& x, int64_t axis, const Dims& dims) {
-  const Value raw = Filled(g, g.Choose({DType::kI32, DType::kI64}), dims, x);
+  Value raw = Filled(g, g.Choose({DType::kI32, DType::kI64}), dims, x);
   if (g.OneIn(8)) return raw;
   const Value size = Cast(g, g.SizeOf(x.dims[axis], x), raw.dtype);
   const Value positions = g.Emit("Mod", {raw, size}, raw);
@@ -133,7 +133,7 @@ Dims IndexDims(GraphBuilder& g, const Value& x) {
   return dims;
 }
 
-Grown Gather(GraphBuilder& g, Value x) {
+Grown Gather(GraphBuilder& g, const Value& x) {
   const int64_t axis = g.Below(x.rank());
   const Value positions = Positions(g, x, axis, IndexDims(g, x));
   Dims dims = x.dims;
@@ -141,7 +141,8 @@ Grown Gather(GraphBuilder& g, Value x) {
   return g.Emit("Gather", {x, positions}, WithDims(x, dims), {{"axis", axis}});
 }
 
-Grown Embed(GraphBuilder& g, Value x) {
+Grown Embed(GraphBuilder& g, const Value& input) {
+  Value x = input;
   if (!x.is_exact()) return std::nullopt;
   const Value table = g.RandomConstant(DType::kF32, {{8}, RandomWidth(g)});
   const Value positions = Wrap(g, Cast(g, x, DType::kI64));
@@ -149,13 +150,31 @@ Grown Embed(GraphBuilder& g, Value x) {
   return g.Emit("Gather", {table, positions}, WithDims(table, x.dims));
 }
 
-Grown GatherElements(GraphBuilder& g, Value x) {
+Grown GatherElements(GraphBuilder& g, const Value& x) {
   const int64_t axis = g.Below(x.rank());
   const Value y = g.OneIn(2) ? x : WithDim(x, axis, {g.Between(1, 5)});
   return g.Emit("GatherElements", {x, Positions(g, x, axis, y.dims)}, y, {{"axis", axis}});
 }
 
-Grown GatherNd(GraphBuilder& g, Value x) {
+// Positions repeat, so the order of the updates shows.
+Grown Scatter(GraphBuilder& g, const Value& x) {
+  const int64_t axis = g.Below(x.rank());
+  const std::string reduction = g.Name({"none", "min", "max"});
+  if (g.OneIn(2)) {
+    const Dims dims = WithDim(x, axis, {g.Between(1, 5)}).dims;
+    const Value updates = Filled(g, x.dtype, dims, x);
+    return g.Emit("ScatterElements", {x, Positions(g, x, axis, dims), updates},
+                  Either(x, updates, x.dims), {{"axis", axis}, {"reduction", reduction}});
+  }
+  Dims dims = x.dims;
+  dims[0] = {g.Between(1, 5)};
+  const Value rows = Cast(g, Positions(g, x, 0, {dims[0], {1}}), DType::kI64);
+  const Value updates = Filled(g, x.dtype, dims, x);
+  return g.Emit("ScatterND", {x, rows, updates}, Either(x, updates, x.dims),
+                {{"reduction", reduction}});
+}
+
+Grown GatherNd(GraphBuilder& g, const Value& x) {
   const int64_t batch = g.Below(std::min<int64_t>(x.rank(), 2));
   const int64_t depth = g.Between(1, std::min<int64_t>(x.rank() - batch, 2));
   Dims dims(x.dims.begin(), x.dims.begin() + batch);
@@ -172,7 +191,7 @@ Grown GatherNd(GraphBuilder& g, Value x) {
   return g.Emit("GatherND", {x, positions}, WithDims(x, dims), {{"batch_dims", batch}});
 }
 
-Grown Tile(GraphBuilder& g, Value x) {
+Grown Tile(GraphBuilder& g, const Value& x) {
   const int64_t axis = g.Below(x.rank());
   Dims repeats(x.rank());
   repeats[axis] = g.OneIn(4) ? x.dims[g.Below(x.rank())] : Dim{g.Between(2, 3)};
@@ -180,12 +199,12 @@ Grown Tile(GraphBuilder& g, Value x) {
                 WithDim(x, axis, Product({x.dims[axis], repeats[axis]})));
 }
 
-Grown Expand(GraphBuilder& g, Value x) {
-  const int64_t axis = g.Between(0, x.rank());
+Grown Expand(GraphBuilder& g, const Value& input) {
+  const int64_t axis = g.Between(0, input.rank());
   const Value first = g.graph().inputs.front();
-  Dims dims = x.dims;
+  Dims dims = input.dims;
   dims.insert(dims.begin() + axis, Dim{});
-  x = g.Emit("Unsqueeze", {x, g.List({axis})}, WithDims(x, dims));
+  Value x = g.Emit("Unsqueeze", {input, g.List({axis})}, WithDims(input, dims));
   const bool dynamic = first.rank() > 0 && g.OneIn(2);
   dims[axis] = dynamic ? first.dims[g.Below(first.rank())] : Dim{g.Between(1, 4)};
   Dims target = g.OneIn(2) ? dims : Dims(dims.size());
@@ -193,11 +212,11 @@ Grown Expand(GraphBuilder& g, Value x) {
   return g.Emit("Expand", {x, g.ShapeOf(target, x)}, WithDims(x, dims));
 }
 
-Grown Triangle(GraphBuilder& g, Value x) {
+Grown Triangle(GraphBuilder& g, const Value& x) {
   return g.Emit("Trilu", {x, g.Scalar(DType::kI64, g.Between(-1, 1))}, x, {{"upper", g.Below(2)}});
 }
 
-Grown Range(GraphBuilder& g, Value x) {
+Grown Range(GraphBuilder& g, const Value& x) {
   const Dim dim = x.dims[g.Below(x.rank())];
   Values arguments = {g.Scalar(DType::kI64, g.Below(3)), g.SizeOf(dim, x),
                       g.Scalar(DType::kI64, g.Choose({1, 2, 3, -1, -2}))};
@@ -207,7 +226,7 @@ Grown Range(GraphBuilder& g, Value x) {
                 {.dtype = DType::kI64, .dims = {g.NewSymbol(Symbol::kDerived, {dim, {2}})}});
 }
 
-Grown NonZero(GraphBuilder& g, Value x) {
+Grown NonZero(GraphBuilder& g, const Value& x) {
   if (!x.is_exact()) return std::nullopt;
   const Dim count = g.NewSymbol(Symbol::kDerived, {Product(x.dims)});
   if (g.OneIn(2))
@@ -218,10 +237,11 @@ Grown NonZero(GraphBuilder& g, Value x) {
                 WithDim(x, axis, g.NewSymbol(Symbol::kDerived, {x.dims[axis]})), {{"axis", axis}});
 }
 
-constexpr Rule kRules[] = {{10, Regroup},   {8, Permute, 2},  {6, Slice, 1},         {2, Split, 1},
-                           {3, Pad, 1},     {4, Concat, 1},   {2, Gather, 1},        {1, Embed},
-                           {2, Tile, 1},    {3, Expand},      {1, Triangle, 2},      {1, Range, 1},
-                           {1, NonZero, 1}, {1, GatherNd, 1}, {1, GatherElements, 1}};
+constexpr Rule kRules[] = {
+    {10, Regroup},   {8, Permute, 2}, {6, Slice, 1},    {2, Split, 1},
+    {3, Pad, 1},     {4, Concat, 1},  {2, Gather, 1},   {1, Embed},
+    {2, Tile, 1},    {3, Expand},     {1, Triangle, 2}, {1, Range, 1},
+    {1, NonZero, 1}, {2, Scatter, 1}, {1, GatherNd, 1}, {1, GatherElements, 1}};
 
 }  // namespace
 
