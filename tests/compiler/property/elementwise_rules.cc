@@ -22,8 +22,8 @@ Value Positive(GraphBuilder& g, const Value& x) {
   return Arithmetic(g, "Add", g.Emit("Abs", {x}, x), g.Scalar(x.dtype, 1));
 }
 
-Grown SmoothMap(GraphBuilder& g, Value x) {
-  x = AsFloat(g, x);
+Grown SmoothMap(GraphBuilder& g, const Value& input) {
+  Value x = AsFloat(g, input);
   const double b = std::max(x.bound, 1.0);
   if (g.OneIn(5)) return ApplySmooth(g, {"Exp", 7.4, 7.4}, Tame(g, x, 2));
   if (g.OneIn(5)) {
@@ -44,7 +44,7 @@ Grown SmoothMap(GraphBuilder& g, Value x) {
       x);
 }
 
-Grown PlainMap(GraphBuilder& g, Value x) {
+Grown PlainMap(GraphBuilder& g, const Value& x) {
   if (x.dtype == DType::kBool) return g.Emit("Not", {x}, x);
   if (ir::IsInteger(x.dtype)) {
     const char* op = ir::IsSignedInteger(x.dtype) ? g.Name({"Neg", "Abs", "Sign", "BitwiseNot"})
@@ -56,7 +56,8 @@ Grown PlainMap(GraphBuilder& g, Value x) {
                 {.dtype = x.dtype, .dims = x.dims, .bound = std::ceil(x.bound)});
 }
 
-Grown Binary(GraphBuilder& g, Value x) {
+Grown Binary(GraphBuilder& g, const Value& input) {
+  Value x = input;
   Value y = Partner(g, x, x.dtype);
   if (g.OneIn(2)) std::swap(x, y);
   const Dims dims = *BroadcastDims(g, x.dims, y.dims);
@@ -71,8 +72,8 @@ Grown Binary(GraphBuilder& g, Value x) {
   return Arithmetic(g, g.Name({"Add", "Add", "Sub", "Mul", "Mul", "Min", "Max"}), x, y);
 }
 
-Grown Divide(GraphBuilder& g, Value x) {
-  x = AsNumber(g, x);
+Grown Divide(GraphBuilder& g, const Value& input) {
+  Value x = AsNumber(g, input);
   Value y = Partner(g, x, x.dtype);
   const Dims dims = *BroadcastDims(g, x.dims, y.dims);
   if (ir::IsInteger(x.dtype)) {
@@ -91,15 +92,15 @@ Grown Divide(GraphBuilder& g, Value x) {
 }
 
 // A bool with the dims of `x`, or dims that they broadcast to.
-Grown Compare(GraphBuilder& g, Value x) {
-  x = AsNumber(g, x);
+Grown Compare(GraphBuilder& g, const Value& input) {
+  Value x = AsNumber(g, input);
   const Value y = Partner(g, x, x.dtype);
   if (!x.is_exact() || !y.is_exact()) return std::nullopt;
   return g.Emit(g.Name({"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}), {x, y},
                 BoolOf(*BroadcastDims(g, x.dims, y.dims)));
 }
 
-Grown Select(GraphBuilder& g, Value x) {
+Grown Select(GraphBuilder& g, const Value& x) {
   const Grown compared = g.OneIn(2) ? Compare(g, x) : std::nullopt;
   const Value condition = compared ? *compared : Partner(g, x, DType::kBool);
   const Value y = Partner(g, x, x.dtype);
@@ -108,14 +109,14 @@ Grown Select(GraphBuilder& g, Value x) {
   return Where(g, condition, x, y);
 }
 
-Grown Convert(GraphBuilder& g, Value x) {
+Grown Convert(GraphBuilder& g, const Value& x) {
   const DType dtype = RandomDType(g);
   if (dtype == x.dtype || (!x.is_exact() && !ir::IsFloat(dtype))) return std::nullopt;
   return Cast(g, x, dtype);
 }
 
 // Turns a few elements into NaN or an infinity.
-Grown Poison(GraphBuilder& g, Value x) {
+Grown Poison(GraphBuilder& g, const Value& x) {
   if (!x.is_exact() || !ir::IsFloat(x.dtype)) return std::nullopt;
   const Value rare = g.Emit("Equal", {x, g.Scalar(x.dtype, 2)}, BoolOf(x.dims));
   const auto special = g.Choose<double>({NAN, kUnbounded, -kUnbounded});

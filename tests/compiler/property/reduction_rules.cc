@@ -75,11 +75,11 @@ Value Reduce(GraphBuilder& g, Value x, const Reduction& over) {
   return Averaged(g, emit(g.Name({"Sum", "Sum", "L1"}), Summed(x, over.count)), over.count, x);
 }
 
-Grown OneReduction(GraphBuilder& g, Value x) {
+Grown OneReduction(GraphBuilder& g, const Value& x) {
   return Reduce(g, x, RandomReduction(g, x, g.OneIn(2)));
 }
 
-Grown SiblingReductions(GraphBuilder& g, Value x) {
+Grown SiblingReductions(GraphBuilder& g, const Value& x) {
   const Reduction over = RandomReduction(g, x, g.OneIn(2));
   const Value first = Reduce(g, x, over);
   g.Offer(first);
@@ -87,15 +87,15 @@ Grown SiblingReductions(GraphBuilder& g, Value x) {
 }
 
 // A reduction whose result meets its own input again.
-Grown Recentre(GraphBuilder& g, Value x) {
-  x = AsNumber(g, x);
+Grown Recentre(GraphBuilder& g, const Value& input) {
+  Value x = AsNumber(g, input);
   const Value reduced = Reduce(g, x, RandomReduction(g, x, /*keeps=*/true));
   if (g.OneIn(3)) g.Offer(reduced);
   return Arithmetic(g, g.Name({"Sub", "Mul", "Max"}), Cast(g, x, reduced.dtype), reduced);
 }
 
-Grown AnySoftmax(GraphBuilder& g, Value x) {
-  x = AsFloat(g, x);
+Grown AnySoftmax(GraphBuilder& g, const Value& input) {
+  Value x = AsFloat(g, input);
   const int64_t axis = RandomAxis(g, x);
   if (!g.OneIn(5)) return Softmax(g, x, axis);
   Value y = x;
@@ -105,8 +105,8 @@ Grown AnySoftmax(GraphBuilder& g, Value x) {
 }
 
 // An epsilon of 1 keeps a row of equal elements well conditioned.
-Grown Normalize(GraphBuilder& g, Value x) {
-  x = Tame(g, Cast(g, AsFloat(g, x), DType::kF32), 4);
+Grown Normalize(GraphBuilder& g, const Value& input) {
+  Value x = Tame(g, Cast(g, AsFloat(g, input), DType::kF32), 4);
   const int64_t axis = g.OneIn(3) ? g.Below(x.rank()) : x.rank() - 1;
   const Dims row(x.dims.begin() + axis, x.dims.end());
   const Value scale = Tame(g, Filled(g, x.dtype, row, x), 2);
@@ -124,7 +124,7 @@ Grown Normalize(GraphBuilder& g, Value x) {
   return results.front();
 }
 
-Grown ArgExtreme(GraphBuilder& g, Value x) {
+Grown ArgExtreme(GraphBuilder& g, const Value& x) {
   if (!x.is_exact()) return std::nullopt;
   const int64_t axis = RandomAxis(g, x);
   const bool keeps = g.OneIn(2);
@@ -136,9 +136,9 @@ Grown ArgExtreme(GraphBuilder& g, Value x) {
                 {{"axis", axis}, {"keepdims", keeps}, {"select_last_index", g.Below(2)}});
 }
 
-Grown CumulativeSum(GraphBuilder& g, Value x) {
-  const int64_t axis = g.Below(x.rank());
-  x = AsSummand(g, x, x.dims[axis]);
+Grown CumulativeSum(GraphBuilder& g, const Value& input) {
+  const int64_t axis = g.Below(input.rank());
+  Value x = AsSummand(g, input, input.dims[axis]);
   const Value sums = Summed(x, x.dims[axis]);
   // A scan is not blocked, so its rounding error grows with its length.
   if (!sums.is_exact() && (!x.dims[axis].is_static() || x.dims[axis].factor > 256))
@@ -147,9 +147,9 @@ Grown CumulativeSum(GraphBuilder& g, Value x) {
                 {{"exclusive", g.Below(2)}, {"reverse", g.Below(2)}});
 }
 
-Grown TopK(GraphBuilder& g, Value x) {
-  if (!x.is_exact()) return std::nullopt;
-  x = AsNumber(g, x);
+Grown TopK(GraphBuilder& g, const Value& input) {
+  if (!input.is_exact()) return std::nullopt;
+  Value x = AsNumber(g, input);
   const int64_t axis = RandomAxis(g, x);
   Value top = x;
   if (!g.OneIn(4))

@@ -13,7 +13,7 @@ using Grown = std::optional<Value>;
 struct Rule {
   int weight;
   // Adds an op or a motif that consumes `x`, or gives nothing if `x` does not suit it.
-  Grown (*apply)(GraphBuilder& g, Value x);
+  Grown (*apply)(GraphBuilder& g, const Value& x);
   int64_t least_rank = 0;
 };
 
@@ -21,6 +21,7 @@ llvm::ArrayRef<Rule> ElementwiseRules();
 llvm::ArrayRef<Rule> MovementRules();
 llvm::ArrayRef<Rule> ReductionRules();
 llvm::ArrayRef<Rule> MatmulRules();
+llvm::ArrayRef<Rule> WindowRules();
 
 // The K or N of a matmul, around the width of a weight panel and now and then past a block of K.
 Dim RandomWidth(GraphBuilder& g);
