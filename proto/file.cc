@@ -1,6 +1,10 @@
 #include "proto/file.h"
 
-#include <limits>
+#include <algorithm>
+#include <filesystem>
+#include <optional>
+#include <system_error>
+#include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -13,10 +17,11 @@
 namespace pliant::proto {
 namespace {
 
+namespace fs = std::filesystem;
+
 // `File` is framed by hand, so that the weights never pass through protobuf, which would copy them.
 // The framing is canonical: sizes and checksums decide every byte outside the program and weights.
 constexpr absl::string_view kMagicField = "\x0a\x06PLIANT";
-constexpr size_t kMaxFileBytes = std::numeric_limits<int32_t>::max();
 
 enum WireType { kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
 constexpr char Tag(int field, WireType type) { return static_cast<char>(field << 3 | type); }
@@ -24,6 +29,7 @@ constexpr char kVersionTag = Tag(File::kFormatVersionFieldNumber, kFixed32);
 constexpr char kProgramChecksumTag = Tag(File::kProgramChecksumFieldNumber, kFixed64);
 constexpr char kWeightsChecksumTag = Tag(File::kWeightsChecksumFieldNumber, kFixed64);
 constexpr char kProgramTag = Tag(File::kProgramFieldNumber, kDelimited);
+constexpr char kSideFileTag = Tag(File::kSideFileBytesFieldNumber, kFixed64);
 constexpr char kPaddingTag = Tag(File::kPaddingFieldNumber, kDelimited);
 constexpr char kWeightsTag = Tag(File::kWeightsFieldNumber, kDelimited);
 
@@ -36,6 +42,7 @@ constexpr size_t kFixedHeaderBytes = kWeightsChecksumAt + 8;
 // Lengths are varints of a fixed width, so that the padding does not depend on its own length.
 constexpr size_t kLengthBytes = 5;
 constexpr size_t kFieldHeadBytes = 1 + kLengthBytes;
+constexpr size_t kSideFileFieldBytes = 1 + 8;
 
 uint64_t Checksum(absl::string_view bytes) {
   return llvm::xxh3_64bits(
@@ -60,32 +67,43 @@ size_t PaddingBytes(size_t program_bytes) {
   return (kWeightsAlignment - before % kWeightsAlignment) % kWeightsAlignment;
 }
 
-// All of the file that comes before the weights themselves.
-absl::StatusOr<std::string> SerializeHead(const Artifact& artifact) {
-  const size_t program_bytes = artifact.program.ByteSizeLong();
-  const size_t padding = PaddingBytes(program_bytes);
-  const size_t total =
-      kFixedHeaderBytes + 3 * kFieldHeadBytes + program_bytes + padding + artifact.weights.size();
-  if (total > kMaxFileBytes) {
+// The size of a file that holds its weights.
+size_t WholeFileBytes(size_t program_bytes, size_t weight_bytes) {
+  return kFixedHeaderBytes + 3 * kFieldHeadBytes + program_bytes + PaddingBytes(program_bytes) +
+         weight_bytes;
+}
+
+absl::StatusOr<std::string> SerializeProgram(const Program& program) {
+  if (const size_t size = program.ByteSizeLong(); WholeFileBytes(size, 0) > kMaxFileBytes) {
     return absl::UnimplementedError(
-        absl::StrCat("the compiled model would take ", total,
-                     " bytes, but a .pliant file must be under 2 GiB; split the model in parts"));
+        absl::StrCat("the plan and code would take ", size,
+                     " bytes, but they must be under 2 GiB; split the model in parts"));
   }
-  const std::string program = artifact.program.SerializeAsString();
+  std::string bytes = program.SerializeAsString();
   // Serialising accepts what parsing refuses: text that is not UTF-8, and very deep nesting.
-  if (!Program().ParseFromString(program)) {
+  if (!Program().ParseFromString(bytes)) {
     return absl::InvalidArgumentError(
         "the model cannot be stored: a name in it is not UTF-8, or its control flow is nested "
         "too deeply");
   }
+  return bytes;
+}
+
+// The file as far as the end of its program.
+std::string Head(absl::string_view program, uint64_t weights_checksum) {
   std::string head(kMagicField);
   AppendFixed(head, kVersionTag, kFormatVersion, 4);
   AppendFixed(head, kProgramChecksumTag, Checksum(program), 8);
-  AppendFixed(head, kWeightsChecksumTag, Checksum(artifact.weights), 8);
-  absl::StrAppend(&head, FieldHead(kProgramTag, program.size()), program,
-                  FieldHead(kPaddingTag, padding), std::string(padding, '\0'),
-                  FieldHead(kWeightsTag, artifact.weights.size()));
+  AppendFixed(head, kWeightsChecksumTag, weights_checksum, 8);
+  absl::StrAppend(&head, FieldHead(kProgramTag, program.size()), program);
   return head;
+}
+
+// All that comes before `weights` in a file that holds them.
+std::string BeforeWeights(absl::string_view program, absl::string_view weights) {
+  const size_t padding = PaddingBytes(program.size());
+  return absl::StrCat(Head(program, Checksum(weights)), FieldHead(kPaddingTag, padding),
+                      std::string(padding, '\0'), FieldHead(kWeightsTag, weights.size()));
 }
 
 // The errors below continue a sentence that starts with the file's name.
@@ -153,10 +171,13 @@ absl::StatusOr<absl::string_view> ReadField(absl::string_view bytes, size_t& pos
 struct Parts {
   uint32_t version = 0;
   absl::string_view program;
+  uint64_t weights_checksum = 0;
   absl::string_view weights;
+  std::optional<uint64_t> side_file_bytes;
 };
 
-absl::StatusOr<Parts> Split(absl::string_view bytes, bool verify_weights) {
+// Checks all but the weights' checksum.
+absl::StatusOr<Parts> Split(absl::string_view bytes) {
   using llvm::support::endian::read64le;
   Parts parts;
   PLIANT_ASSIGN_OR_RETURN(parts.version, CheckHeader(bytes));
@@ -164,6 +185,14 @@ absl::StatusOr<Parts> Split(absl::string_view bytes, bool verify_weights) {
   PLIANT_ASSIGN_OR_RETURN(parts.program, ReadField(bytes, position, kProgramTag, "plan and code"));
   if (Checksum(parts.program) != read64le(bytes.data() + kProgramChecksumAt)) {
     return Damaged("the checksum of its plan and code does not match");
+  }
+  parts.weights_checksum = read64le(bytes.data() + kWeightsChecksumAt);
+  if (position < bytes.size() && bytes[position] == kSideFileTag) {
+    const size_t rest = bytes.size() - position;
+    if (rest < kSideFileFieldBytes) return Truncated(bytes.size(), "side file's size");
+    if (rest > kSideFileFieldBytes) return Damaged("extra bytes follow its side file's size");
+    parts.side_file_bytes = read64le(bytes.data() + position + 1);
+    return parts;
   }
   PLIANT_ASSIGN_OR_RETURN(const absl::string_view padding,
                           ReadField(bytes, position, kPaddingTag, "padding"));
@@ -174,54 +203,176 @@ absl::StatusOr<Parts> Split(absl::string_view bytes, bool verify_weights) {
   if (position != bytes.size()) {
     return Damaged(absl::StrCat(bytes.size() - position, " extra bytes follow its weights"));
   }
-  if (verify_weights && Checksum(parts.weights) != read64le(bytes.data() + kWeightsChecksumAt)) {
-    return Damaged("the checksum of its weights does not match");
-  }
   return parts;
+}
+
+absl::Status About(absl::string_view subject, const absl::Status& status) {
+  return absl::Status(status.code(), absl::StrCat(subject, " ", status.message()));
+}
+
+absl::StatusOr<FileImage> ImageOf(const std::string& path, const ReadOptions& options) {
+  return options.copy ? FileImage::Read(path) : FileImage::Map(path);
+}
+
+// The folder of the file that `path` leads to, which need not exist yet.
+fs::path FolderOf(const std::string& path) {
+  std::error_code error;
+  const fs::path target = fs::is_symlink(path, error) ? fs::canonical(path, error) : fs::path(path);
+  const fs::path folder = (target.empty() ? fs::path(path) : target).parent_path();
+  return folder.empty() ? "." : folder;
+}
+
+std::string SideFileName(uint64_t checksum) {
+  return absl::StrCat("pliant-", absl::Hex(checksum, absl::kZeroPad16), ".weights");
+}
+
+// Empty unless `path` is a sound model with a side file.
+std::string SideFileNamedBy(const std::string& path) {
+  std::error_code error;
+  if (!fs::is_regular_file(path, error)) return "";
+  const absl::StatusOr<FileImage> image = FileImage::Map(path);
+  if (!image.ok()) return "";
+  const absl::StatusOr<Parts> parts = Split(image->bytes());
+  return parts.ok() && parts->side_file_bytes ? SideFileName(parts->weights_checksum) : "";
+}
+
+// Models with equal weights share a side file, as do copies of one model.
+void RemoveIfUnused(const fs::path& folder, const std::string& side_file) {
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    if (SideFileNamedBy(entry->path()) == side_file) return;
+  }
+  if (!error) fs::remove(folder / side_file, error);
+}
+
+absl::Status WriteWithSideFile(absl::string_view program, absl::string_view weights,
+                               const std::string& path) {
+  std::error_code error;
+  if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot write '", path, "': the model's ", weights.size(),
+                     " bytes of weights need a side file, so the output must be a regular file"));
+  }
+  const uint64_t checksum = Checksum(weights);
+  std::string contents = Head(program, checksum);
+  AppendFixed(contents, kSideFileTag, weights.size(), 8);
+  const fs::path folder = FolderOf(path);
+  PLIANT_RETURN_IF_ERROR(WriteAtomically(folder / SideFileName(checksum), weights));
+  absl::Status status = WriteAtomically(path, contents);
+  if (!status.ok()) RemoveIfUnused(folder, SideFileName(checksum));
+  return status;
+}
+
+// A download cache links each of its files separately, so the link's own folder comes first.
+std::string FindSideFile(const std::string& model_path, uint64_t checksum) {
+  std::error_code error;
+  const fs::path beside = fs::path(model_path).parent_path() / SideFileName(checksum);
+  if (fs::exists(beside, error) || !fs::is_symlink(model_path, error)) return beside;
+  return FolderOf(model_path) / SideFileName(checksum);
+}
+
+absl::StatusOr<FileImage> ReadSideFile(const std::string& path, const Parts& parts,
+                                       const ReadOptions& options) {
+  const auto refusal = [&](absl::StatusCode code, const auto&... reason) {
+    return absl::Status(code, absl::StrCat("keeps its weights in '", path, "', ", reason...,
+                                           "; copy both files again, or compile the model again"));
+  };
+  absl::StatusOr<FileImage> image = ImageOf(path, options);
+  const absl::StatusCode code = image.status().code();
+  if (code == absl::StatusCode::kNotFound) return refusal(code, "which is missing");
+  if (!image.ok()) return refusal(code, "but ", image.status().message());
+  if (image->bytes().size() != *parts.side_file_bytes) {
+    return refusal(absl::StatusCode::kDataLoss, "which is truncated or damaged: it has ",
+                   image->bytes().size(), " bytes, not ", *parts.side_file_bytes);
+  }
+  if (options.verify_weights && Checksum(image->bytes()) != parts.weights_checksum) {
+    return refusal(absl::StatusCode::kDataLoss, "which is damaged: its checksum does not match");
+  }
+  return image;
 }
 
 }  // namespace
 
 absl::StatusOr<std::string> Serialize(const Artifact& artifact) {
-  PLIANT_ASSIGN_OR_RETURN(std::string bytes, SerializeHead(artifact));
-  bytes += artifact.weights;
-  return bytes;
+  PLIANT_ASSIGN_OR_RETURN(const std::string program, SerializeProgram(artifact.program));
+  const size_t total = WholeFileBytes(program.size(), artifact.weights.size());
+  if (total > kMaxFileBytes) {
+    return absl::OutOfRangeError(
+        absl::StrCat("the compiled model takes ", total,
+                     " bytes, but one message must be under 2 GiB; write it to a file instead"));
+  }
+  return absl::StrCat(BeforeWeights(program, artifact.weights), artifact.weights);
 }
 
-absl::Status WriteFile(const Artifact& artifact, const std::string& path) {
-  PLIANT_ASSIGN_OR_RETURN(const std::string head, SerializeHead(artifact));
-  const absl::string_view pieces[] = {head, artifact.weights};
-  return WriteAtomically(path, pieces);
+absl::Status WriteFile(const Artifact& artifact, const std::string& path,
+                       const WriteOptions& options) {
+  PLIANT_ASSIGN_OR_RETURN(const std::string program, SerializeProgram(artifact.program));
+  const std::string old_side_file = SideFileNamedBy(path);
+  if (WholeFileBytes(program.size(), artifact.weights.size()) >
+      std::min(options.side_file_threshold, kMaxFileBytes)) {
+    PLIANT_RETURN_IF_ERROR(WriteWithSideFile(program, artifact.weights, path));
+  } else {
+    PLIANT_RETURN_IF_ERROR(
+        WriteAtomically(path, {BeforeWeights(program, artifact.weights), artifact.weights}));
+  }
+  if (!old_side_file.empty()) RemoveIfUnused(FolderOf(path), old_side_file);
+  return absl::OkStatus();
 }
 
 bool HasMagic(absl::string_view bytes) { return absl::StartsWith(bytes, kMagicField); }
 
 absl::StatusOr<VerifiedFile> VerifiedFile::Open(const std::string& path,
                                                 const ReadOptions& options) {
-  PLIANT_ASSIGN_OR_RETURN(FileImage image,
-                          options.copy ? FileImage::Read(path) : FileImage::Map(path));
-  return Verify(std::move(image), absl::StrCat("'", path, "'"), options);
+  PLIANT_ASSIGN_OR_RETURN(FileImage image, ImageOf(path, options));
+  absl::StatusOr<VerifiedFile> file = Verify(std::move(image), path, options);
+  if (!file.ok()) return About(absl::StrCat("'", path, "'"), file.status());
+  return file;
 }
 
 absl::StatusOr<VerifiedFile> VerifiedFile::FromBytes(absl::string_view bytes,
                                                      const ReadOptions& options) {
   PLIANT_ASSIGN_OR_RETURN(FileImage image, FileImage::Copy(bytes));
-  return Verify(std::move(image), "the model in memory", options);
+  absl::StatusOr<VerifiedFile> file = Verify(std::move(image), "", options);
+  if (!file.ok()) return About("the model in memory", file.status());
+  return file;
 }
 
-absl::StatusOr<VerifiedFile> VerifiedFile::Verify(FileImage image, absl::string_view subject,
+absl::StatusOr<VerifiedFile> VerifiedFile::FromArtifact(const Artifact& artifact) {
+  PLIANT_ASSIGN_OR_RETURN(const std::string program, SerializeProgram(artifact.program));
+  PLIANT_ASSIGN_OR_RETURN(FileImage image, FileImage::Copy(artifact.weights));
+  VerifiedFile file;
+  file.program_ = artifact.program;
+  file.format_version_ = kFormatVersion;
+  file.file_bytes_ = WholeFileBytes(program.size(), artifact.weights.size());
+  file.weights_ = image.bytes();
+  file.image_ = std::make_shared<const FileImage>(std::move(image));
+  return file;
+}
+
+absl::StatusOr<VerifiedFile> VerifiedFile::Verify(FileImage image, const std::string& path,
                                                   const ReadOptions& options) {
-  const auto about_subject = [&](const absl::Status& status) {
-    return absl::Status(status.code(), absl::StrCat(subject, " ", status.message()));
-  };
-  VerifiedFile file(std::move(image));
-  const absl::StatusOr<Parts> parts = Split(file.image_.bytes(), options.verify_weights);
-  if (!parts.ok()) return about_subject(parts.status());
-  if (!file.program_.ParseFromArray(parts->program.data(), parts->program.size())) {
-    return about_subject(Damaged("its plan cannot be parsed"));
+  PLIANT_ASSIGN_OR_RETURN(const Parts parts, Split(image.bytes()));
+  VerifiedFile file;
+  if (!file.program_.ParseFromArray(parts.program.data(), parts.program.size())) {
+    return Damaged("its plan cannot be parsed");
   }
-  file.weights_ = parts->weights;
-  file.format_version_ = parts->version;
+  file.format_version_ = parts.version;
+  file.file_bytes_ = image.bytes().size() + parts.side_file_bytes.value_or(0);
+  file.weights_ = parts.weights;
+  if (parts.side_file_bytes) {
+    if (path.empty()) {
+      return absl::FailedPreconditionError(absl::StrCat("keeps its weights in '",
+                                                        SideFileName(parts.weights_checksum),
+                                                        "'; load it from a file beside that one"));
+    }
+    file.side_file_ = FindSideFile(path, parts.weights_checksum);
+    PLIANT_ASSIGN_OR_RETURN(image, ReadSideFile(file.side_file_, parts, options));
+    file.weights_ = image.bytes();
+  } else if (options.verify_weights && Checksum(parts.weights) != parts.weights_checksum) {
+    return Damaged("the checksum of its weights does not match");
+  }
+  file.image_ = std::make_shared<const FileImage>(std::move(image));
   return file;
 }
 

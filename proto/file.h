@@ -4,8 +4,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
+#include <memory>
 #include <string>
-#include <utility>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
@@ -25,11 +26,21 @@ struct Artifact {
   std::string weights;
 };
 
-// The bytes of the .pliant file. Fails if they would be 2 GiB or more.
+// Protobuf's limit on one message.
+inline constexpr size_t kMaxFileBytes = std::numeric_limits<int32_t>::max();
+
+// The bytes of a .pliant file that holds its weights. Fails past kMaxFileBytes.
 absl::StatusOr<std::string> Serialize(const Artifact& artifact);
 
-// Writes the .pliant file. `path` afterwards holds either all of it or what it held before.
-absl::Status WriteFile(const Artifact& artifact, const std::string& path);
+struct WriteOptions {
+  // Weights that would take the file past this, or past kMaxFileBytes, go in a side file.
+  size_t side_file_threshold = kMaxFileBytes;
+};
+
+// Writes the .pliant file. `path` afterwards holds either all of it or what it held before. The
+// side file of a model that it replaces is removed, unless another model in the folder needs it.
+absl::Status WriteFile(const Artifact& artifact, const std::string& path,
+                       const WriteOptions& options = {});
 
 // Whether `bytes` begin as a .pliant file of any version does. The first 8 decide.
 bool HasMagic(absl::string_view bytes);
@@ -40,7 +51,7 @@ struct ReadOptions {
 };
 
 // A .pliant file whose framing and checksums are right. Whether its plan makes sense is a question
-// for the runtime.
+// for the runtime. Copies share the weights.
 class VerifiedFile {
  public:
   static absl::StatusOr<VerifiedFile> Open(const std::string& path,
@@ -48,22 +59,30 @@ class VerifiedFile {
   // Copies `bytes`.
   static absl::StatusOr<VerifiedFile> FromBytes(absl::string_view bytes,
                                                 const ReadOptions& options = {});
+  // What writing `artifact` and opening the file would give, at any size. Copies the weights.
+  static absl::StatusOr<VerifiedFile> FromArtifact(const Artifact& artifact);
 
   const Program& program() const { return program_; }
   // Stays at the same address when this object is moved.
   absl::string_view weights() const { return weights_; }
   uint32_t format_version() const { return format_version_; }
-  size_t file_bytes() const { return image_.bytes().size(); }
+  // With the side file's.
+  size_t file_bytes() const { return file_bytes_; }
+  // The path of the side file that was read, or empty.
+  const std::string& side_file() const { return side_file_; }
 
-  // Gives up the memory that weights() points into, for a caller that is done with the program.
-  FileImage TakeImage() && { return std::move(image_); }
+  // Keeps weights() alive, for a caller that is done with the program.
+  std::shared_ptr<const FileImage> weights_owner() const { return image_; }
 
  private:
-  explicit VerifiedFile(FileImage image) : image_(std::move(image)) {}
-  static absl::StatusOr<VerifiedFile> Verify(FileImage image, absl::string_view subject,
+  VerifiedFile() = default;
+  // `path` is empty for a model in memory. An error continues a sentence about the model.
+  static absl::StatusOr<VerifiedFile> Verify(FileImage image, const std::string& path,
                                              const ReadOptions& options);
 
-  FileImage image_;
+  std::shared_ptr<const FileImage> image_;
+  std::string side_file_;
+  size_t file_bytes_ = 0;
   Program program_;
   absl::string_view weights_;
   uint32_t format_version_ = 0;

@@ -29,6 +29,7 @@ void PrintFile(const proto::VerifiedFile& file, std::ostream& out) {
   table.AddRow({"compiler", file.program().compiler_version()});
   table.AddRow({"size", absl::StrCat(SizeText(file.file_bytes()), ", of which weights ",
                                      SizeText(file.weights().size()))});
+  if (!file.side_file().empty()) table.AddRow({"side file", file.side_file()});
   for (const proto::Code& code : file.program().code()) {
     table.AddRow(
         {"code", absl::StrCat(code.target(), " ", code.level(), ", ", code.functions_size(),

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -12,6 +13,7 @@ namespace pliant::proto {
 namespace {
 
 using ::testing::HasSubstr;
+using ::testing::UnorderedElementsAre;
 
 Artifact Sample(size_t name_length = 3) {
   Artifact artifact;
@@ -101,6 +103,113 @@ TEST(FileTest, AnOpenFileSurvivesItsReplacement) {
   ASSERT_TRUE(mapped.ok() && copied.ok());
   EXPECT_EQ(mapped->weights(), "some weights");
   EXPECT_EQ(copied->weights(), "other weights");
+}
+
+TEST(FileTest, OpensAnArtifactAsItsFileWouldOpen) {
+  const VerifiedFile file = VerifiedFile::FromArtifact(Sample()).value();
+  EXPECT_EQ(file.program().inputs(0).name(), "xxx");
+  EXPECT_EQ(file.weights(), "some weights");
+  EXPECT_EQ(reinterpret_cast<uintptr_t>(file.weights().data()) % kWeightsAlignment, 0);
+  EXPECT_EQ(file.file_bytes(), Serialize(Sample())->size());
+}
+
+class SideFileTest : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    ASSERT_TRUE(WriteFile(Sample(), path_, kAlways).ok());
+    side_ = VerifiedFile::Open(path_).value().side_file();
+    side_name_ = std::filesystem::path(side_).filename();
+  }
+
+  std::vector<std::string> Files() const {
+    std::vector<std::string> names;
+    for (const auto& entry : std::filesystem::directory_iterator(folder_.Path(""))) {
+      names.push_back(entry.path().filename());
+    }
+    return names;
+  }
+
+  std::string Problem(const ReadOptions& options = {}) const {
+    return std::string(VerifiedFile::Open(path_, options).status().message());
+  }
+
+  static constexpr WriteOptions kAlways = {.side_file_threshold = 0};
+  const TemporaryFolder folder_;
+  const std::string path_ = folder_.Path("model.pliant");
+  std::string side_;
+  std::string side_name_;
+};
+
+TEST_F(SideFileTest, HoldsTheWeightsOfAFileThatIsStillOneMessage) {
+  EXPECT_THAT(side_name_, ::testing::MatchesRegex("pliant-[0-9a-f]{16}[.]weights"));
+  EXPECT_THAT(Files(), UnorderedElementsAre("model.pliant", side_name_));
+  for (bool copy : {false, true}) {
+    EXPECT_EQ(VerifiedFile::Open(path_, {.copy = copy}).value().weights(), "some weights");
+  }
+  File message;
+  ASSERT_TRUE(message.ParseFromString(std::string(FileImage::Read(path_)->bytes())));
+  EXPECT_EQ(message.side_file_bytes(), 12);
+  EXPECT_EQ(message.weights(), "");
+}
+
+TEST_F(SideFileTest, IsUsedOnlyPastTheThreshold) {
+  const size_t size = Serialize(Sample())->size();
+  ASSERT_TRUE(WriteFile(Sample(), path_, {size - 1}).ok());
+  EXPECT_THAT(Files(), UnorderedElementsAre("model.pliant", side_name_));
+  ASSERT_TRUE(WriteFile(Sample(), path_, {size}).ok());
+  EXPECT_THAT(Files(), UnorderedElementsAre("model.pliant"));
+}
+
+TEST_F(SideFileTest, IsRefusedByNameIfDamagedOrMissing) {
+  folder_.Write(side_name_, "some weightz");
+  EXPECT_THAT(Problem(), HasSubstr(side_ + "', which is damaged"));
+  EXPECT_EQ(Problem({.verify_weights = false}), "");
+  folder_.Write(side_name_, "some");
+  EXPECT_THAT(Problem({.verify_weights = false}), HasSubstr("it has 4 bytes, not 12"));
+  std::filesystem::remove(side_);
+  EXPECT_THAT(Problem(), HasSubstr(side_ + "', which is missing"));
+  EXPECT_THAT(Refusal(FileImage::Read(path_)->bytes()), HasSubstr(side_name_));
+}
+
+TEST_F(SideFileTest, LeavesNoByteOfTheMainFileUnchecked) {
+  const std::string bytes(FileImage::Read(path_)->bytes());
+  for (size_t i = 0; i < bytes.size(); ++i) {
+    std::string changed = bytes;
+    changed[i] ^= 1;
+    for (const std::string& contents : {changed, bytes.substr(0, i), bytes + "x"}) {
+      folder_.Write("model.pliant", contents);
+      ASSERT_NE(Problem(), "") << i;
+    }
+  }
+}
+
+TEST_F(SideFileTest, GoesWithTheLastModelThatNeedsIt) {
+  const VerifiedFile loaded = VerifiedFile::Open(path_).value();
+  const std::string copy = folder_.Path("copy");
+  std::filesystem::copy(path_, copy);
+  ASSERT_TRUE(WriteFile({.weights = "other weights"}, path_, kAlways).ok());
+  EXPECT_EQ(VerifiedFile::Open(copy).value().weights(), "some weights");
+  ASSERT_TRUE(WriteFile({.weights = "other weights"}, copy, kAlways).ok());
+  EXPECT_FALSE(std::filesystem::exists(side_));
+  EXPECT_EQ(Files().size(), 3);
+  EXPECT_EQ(loaded.weights(), "some weights");
+}
+
+TEST_F(SideFileTest, IsNotLeftByAFailedWrite) {
+  const Artifact other = {.weights = "other weights"};
+  EXPECT_FALSE(WriteFile(other, folder_.Path(std::string(300, 'x')), kAlways).ok());
+  EXPECT_THAT(WriteFile(other, folder_.Path(""), kAlways).ToString(), HasSubstr("regular file"));
+  EXPECT_THAT(Files(), UnorderedElementsAre("model.pliant", side_name_));
+}
+
+TEST_F(SideFileTest, StaysBesideTheTargetOfALink) {
+  const TemporaryFolder elsewhere;
+  const std::string link = elsewhere.Path("link.pliant");
+  std::filesystem::create_symlink(path_, link);
+  ASSERT_TRUE(WriteFile({.weights = "other weights"}, link, kAlways).ok());
+  EXPECT_EQ(VerifiedFile::Open(link).value().weights(), "other weights");
+  EXPECT_EQ(VerifiedFile::Open(path_).value().weights(), "other weights");
+  EXPECT_EQ(Files().size(), 2);
 }
 
 TEST(FileTest, NamesAPathThatCannotBeRead) {
