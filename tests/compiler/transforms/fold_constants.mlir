@@ -72,3 +72,17 @@ pl.model() -> ["zero divisor", "bad index"] {
   %g = pl.gather [-1] %a, %b : (!i2, !i2) -> !i2
   pl.yield %q, %g : !i2, !i2
 }
+
+// CHECK-LABEL: ["windows and zeros"]
+pl.model() -> ["windows and zeros"] {
+  %c = pl.constant <f32 [1.0, 2.0]> : !pl.tensor<f32[2]>
+  %zero = pl.constant <f32 [0.0]> : !pl.tensor<f32[]>
+  %0 = pl.pad low <0> %c, %zero : (!pl.tensor<f32[2]>, !pl.tensor<f32[]>) -> !pl.tensor<f32[99]>
+  // CHECK: pl.window
+  %1 = pl.window 0 stride 1 dilation 1 %0 : (!pl.tensor<f32[99]>) -> !pl.tensor<f32[50, 50]>
+  // CHECK: pl.pad
+  %2 = pl.pad low <0> %c, %zero : (!pl.tensor<f32[2]>, !pl.tensor<f32[]>) -> !pl.tensor<f32[2500]>
+  %3 = pl.reshape %1 : (!pl.tensor<f32[50, 50]>) -> !pl.tensor<f32[2500]>
+  %4 = pl.map add %2, %3 : (!pl.tensor<f32[2500]>, !pl.tensor<f32[2500]>) -> !pl.tensor<f32[2500]>
+  pl.yield %4 : !pl.tensor<f32[2500]>
+}
