@@ -221,6 +221,12 @@ absl::StatusOr<Tensor> Attend(const Node& node, const Heads& heads, size_t mask_
   Tensor penalty;
   if (unmasked) penalty = Where(unmasked, zero, node.Float("mask_filter_value", -10000));
   if (node.Flag("unidirectional")) {
+    // With more keys, ONNX Runtime's kernel lets the last query see ahead, against its description.
+    const Expr positions = heads.past_length + scores.dim(2);
+    builder.Require(
+        shape::Or(shape::LessEqual(scores.dim(3), positions), shape::LessEqual(scores.dim(2), 1)),
+        "is unidirectional with {0} keys for {1} positions, which Pliant does not support",
+        {scores.dim(3), positions});
     const Tensor query = Iota(builder, scores.dim(2), 2, 4) + Scalar(builder, heads.past_length);
     // A lone query sees every key.
     const Tensor visible =
