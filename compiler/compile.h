@@ -3,11 +3,13 @@
 #define PLIANT_COMPILER_COMPILE_H_
 
 #include <cstdint>
+#include <functional>
 #include <ostream>
 #include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
 #include "proto/file.h"
 
 namespace pliant {
@@ -36,6 +38,8 @@ struct CompileOptions {
   std::string dump_ir;
   // If not null, is told why neighbouring kernels were not fused.
   std::ostream* explain = nullptr;
+  // If set, is called on the compiling thread as each stage begins, such as with "import".
+  std::function<void(absl::string_view stage)> progress;
 };
 
 // Thread-safe. A model that is damaged or unsupported is an error that says why.

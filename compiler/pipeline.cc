@@ -44,7 +44,7 @@ std::vector<Stage> Pipeline(FusionLevel level) {
 }
 
 // The importer refuses what is wrong with a model, so any later complaint is about Pliant itself.
-absl::Status RunPipeline(ir::ModelOp model, FusionLevel level, DumpFolder& dump) {
+absl::Status RunPipeline(ir::ModelOp model, const CompileOptions& options, DumpFolder& dump) {
   std::string complaints;
   const mlir::ScopedDiagnosticHandler handler(model.getContext(), [&](mlir::Diagnostic& note) {
     if (note.getSeverity() != mlir::DiagnosticSeverity::Error) return;
@@ -57,7 +57,8 @@ absl::Status RunPipeline(ir::ModelOp model, FusionLevel level, DumpFolder& dump)
         absl::StrCat("this is a bug in Pliant: the stage '", stage, "' failed", complaints));
   };
   PLIANT_RETURN_IF_ERROR(finish("import", mlir::verify(model)));
-  for (Stage& stage : Pipeline(level)) {
+  for (Stage& stage : Pipeline(options.fusion)) {
+    if (options.progress) options.progress(stage.name);
     auto passes = mlir::PassManager::on<ir::ModelOp>(model.getContext());
     passes.enableVerifier();
     passes.addPass(std::move(stage.pass));
@@ -103,19 +104,25 @@ void Explain(ir::ModelOp model, FusionLevel level, std::ostream& out) {
 
 }  // namespace
 
-absl::StatusOr<proto::Artifact> CompileModel(ir::ModelOp model, const CompileOptions& options) {
+absl::StatusOr<plan::PlannedModel> PlanModel(ir::ModelOp model, const CompileOptions& options) {
   DumpFolder dump(options.dump_ir);
   PLIANT_ASSIGN_OR_RETURN(const Generators generators,
                           CreateGenerators(*model.getContext(), options, dump));
-  PLIANT_RETURN_IF_ERROR(RunPipeline(model, options.fusion, dump));
+  PLIANT_RETURN_IF_ERROR(RunPipeline(model, options, dump));
   if (options.explain != nullptr) Explain(model, options.fusion, *options.explain);
 
+  if (options.progress) options.progress("generate-code");
   std::vector<codegen::Generator*> targets;
   for (const auto& generator : generators) targets.push_back(generator.get());
-  PLIANT_ASSIGN_OR_RETURN(proto::Artifact artifact, plan::Plan(model, targets));
+  PLIANT_ASSIGN_OR_RETURN(plan::PlannedModel planned, plan::Plan(model, targets));
   PLIANT_RETURN_IF_ERROR(dump.status());
-  artifact.program.set_compiler_version(PLIANT_VERSION);
-  return artifact;
+  planned.program.set_compiler_version(PLIANT_VERSION);
+  return planned;
+}
+
+absl::StatusOr<proto::Artifact> CompileModel(ir::ModelOp model, const CompileOptions& options) {
+  PLIANT_ASSIGN_OR_RETURN(plan::PlannedModel planned, PlanModel(model, options));
+  return plan::Assemble(std::move(planned));
 }
 
 void RegisterAllPasses() {

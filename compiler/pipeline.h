@@ -4,6 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/compile.h"
+#include "compiler/plan/weights.h"
 #include "ir/ops.h"
 
 namespace pliant {
@@ -11,6 +12,9 @@ namespace pliant {
 // Does all that Compile does after the import, and leaves `model` optimised and fused. Its context
 // must be single-threaded. The options that only the importer reads are ignored.
 absl::StatusOr<proto::Artifact> CompileModel(ir::ModelOp model, const CompileOptions& options = {});
+
+// CompileModel, but for its last step, plan::Assemble.
+absl::StatusOr<plan::PlannedModel> PlanModel(ir::ModelOp model, const CompileOptions& options);
 
 // Makes every pass known by name.
 void RegisterAllPasses();

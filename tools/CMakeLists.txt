@@ -4,7 +4,7 @@ find_library(PLIANT_PCRE2 pcre2-8 REQUIRED)
 pliant_library(pliant_tool_parts
   SOURCES bench_inputs.cc call_flags.cc case_folder.cc compare.cc dim_flag.cc elements.cc escape.cc
           fixed_dims.cc flags.cc inspection.cc inspection_dot.cc inspection_json.cc
-          inspection_text.cc measure.cc npy.cc pattern.cc table.cc tensor_file.cc
+          inspection_text.cc measure.cc npy.cc pattern.cc progress_line.cc table.cc tensor_file.cc
   DEPS pliant_onnx_schema pliant_runtime absl::str_format LLVM ${PLIANT_PCRE2}
   PCH base)
 

@@ -69,7 +69,7 @@ absl::Status CompileToFile(const Arguments& arguments, std::ostream& out) {
 
   std::ostringstream explanation;
   if (arguments.Has("--explain")) request.options.explain = &explanation;
-  const absl::StatusOr<proto::Artifact> artifact = Compile(model, request.options);
+  const absl::StatusOr<proto::Artifact> artifact = CompileShowingProgress(model, request.options);
   out << PrintableLines(explanation.str());
   PLIANT_RETURN_IF_ERROR(artifact.status());
   return proto::WriteFile(*artifact, *output);

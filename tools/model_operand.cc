@@ -1,10 +1,14 @@
 #include "tools/model_operand.h"
 
+#include <unistd.h>
+
+#include <iostream>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/compile.h"
 #include "proto/file_image.h"
 #include "shape_analysis/status.h"
+#include "tools/progress_line.h"
 
 namespace pliant::tools {
 
@@ -15,14 +19,23 @@ absl::StatusOr<bool> IsCompiledModel(const std::string& path) {
   return !absl::StartsWith(image.bytes(), kOnnxIrVersionTag) && path.ends_with(".pliant");
 }
 
+absl::StatusOr<proto::Artifact> CompileShowingProgress(const std::string& onnx_path,
+                                                       CompileOptions options) {
+  if (isatty(STDERR_FILENO) == 0) return Compile(onnx_path, options);
+  ProgressLine line([](const std::string& text) { std::cerr << text; }, std::chrono::seconds(1));
+  options.progress = [&](absl::string_view stage) { line.SetStage(stage); };
+  return Compile(onnx_path, options);
+}
+
 absl::StatusOr<ModelOperand> ModelOperand::Resolve(const std::string& path,
                                                    const CompileRequest& request) {
   ModelOperand operand;
   operand.path_ = path;
   PLIANT_ASSIGN_OR_RETURN(const bool compiled, IsCompiledModel(path));
   if (!compiled) {
-    PLIANT_ASSIGN_OR_RETURN(const proto::Artifact artifact, Compile(path, request.options));
-    PLIANT_ASSIGN_OR_RETURN(operand.compiled_, proto::Serialize(artifact));
+    PLIANT_ASSIGN_OR_RETURN(const proto::Artifact artifact,
+                            CompileShowingProgress(path, request.options));
+    PLIANT_ASSIGN_OR_RETURN(operand.compiled_, proto::VerifiedFile::FromArtifact(artifact));
   } else if (!request.flag_given.empty()) {
     return UsageError(absl::StrCat(request.flag_given, " is for compiling an ONNX model, but '",
                                    path, "' is compiled already"));
@@ -31,11 +44,12 @@ absl::StatusOr<ModelOperand> ModelOperand::Resolve(const std::string& path,
 }
 
 absl::StatusOr<std::unique_ptr<Model>> ModelOperand::Load(const LoadOptions& options) const {
-  return compiled_ ? Model::LoadFromBytes(*compiled_, options) : Model::Load(path_, options);
+  return compiled_ ? Model::LoadVerified(*compiled_, options) : Model::Load(path_, options);
 }
 
 absl::StatusOr<proto::VerifiedFile> ModelOperand::Open() const {
-  return compiled_ ? proto::VerifiedFile::FromBytes(*compiled_) : proto::VerifiedFile::Open(path_);
+  if (compiled_) return *compiled_;
+  return proto::VerifiedFile::Open(path_);
 }
 
 absl::StatusOr<std::unique_ptr<Model>> LoadModel(const std::string& path,

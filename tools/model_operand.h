@@ -16,6 +16,10 @@ namespace pliant::tools {
 // Goes by the first bytes, and by the extension only if they are of neither format.
 absl::StatusOr<bool> IsCompiledModel(const std::string& path);
 
+// Compile, with a line of progress if standard error is a terminal.
+absl::StatusOr<proto::Artifact> CompileShowingProgress(const std::string& onnx_path,
+                                                       CompileOptions options);
+
 class ModelOperand {
  public:
   // Compiles an ONNX model. With a compiled one, a compiler's flag is a UsageError.
@@ -28,7 +32,7 @@ class ModelOperand {
 
  private:
   std::string path_;
-  std::optional<std::string> compiled_;  // The bytes of a .pliant file, if `path_` is not one
+  std::optional<proto::VerifiedFile> compiled_;  // Set if `path_` is an ONNX model
 };
 
 // Resolve, then Load.

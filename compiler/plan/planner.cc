@@ -52,8 +52,8 @@ class Planner {
         exprs_(program),
         weights_(program) {}
 
-  // Returns the bytes of the weights.
-  absl::StatusOr<std::string> Run();
+  // Returns the elements of the weights.
+  absl::StatusOr<std::vector<ir::Bytes>> Run();
 
  private:
   void AddInput(mlir::BlockArgument argument);
@@ -103,7 +103,7 @@ class Planner {
   proto::Evaluate* open_ = nullptr;
 };
 
-absl::StatusOr<std::string> Planner::Run() {
+absl::StatusOr<std::vector<ir::Bytes>> Planner::Run() {
   Steps& steps = *program_.mutable_steps();
   for (Expr symbol : InputSymbols(model_)) input_dims_.insert(symbol);
   OpenSegment(&model_.getBody()->front(), steps);
@@ -382,11 +382,11 @@ uint32_t Planner::BufferOf(Value value) {
 
 }  // namespace
 
-absl::StatusOr<proto::Artifact> Plan(ir::ModelOp model,
-                                     llvm::ArrayRef<codegen::Generator*> generators) {
-  proto::Artifact artifact;
-  PLIANT_ASSIGN_OR_RETURN(artifact.weights, Planner(model, generators, artifact.program).Run());
-  return artifact;
+absl::StatusOr<PlannedModel> Plan(ir::ModelOp model,
+                                  llvm::ArrayRef<codegen::Generator*> generators) {
+  PlannedModel planned;
+  PLIANT_ASSIGN_OR_RETURN(planned.elements, Planner(model, generators, planned.program).Run());
+  return planned;
 }
 
 }  // namespace pliant::plan

@@ -4,15 +4,15 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/codegen/kernel.h"
+#include "compiler/plan/weights.h"
 #include "ir/ops.h"
-#include "proto/file.h"
 
 namespace pliant::plan {
 
 // Outside its fusions, `model` has only constants, reshapes, library ops, checks and control flow.
 // Each generator gives one piece of code, in order, and is finished afterwards.
-absl::StatusOr<proto::Artifact> Plan(ir::ModelOp model,
-                                     llvm::ArrayRef<codegen::Generator*> generators);
+absl::StatusOr<PlannedModel> Plan(ir::ModelOp model,
+                                  llvm::ArrayRef<codegen::Generator*> generators);
 
 }  // namespace pliant::plan
 

@@ -1,7 +1,12 @@
 #include "compiler/plan/weights.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <cstring>
+#include <numeric>
+#include <string>
+#include <utility>
 
 #include "compiler/codegen/kernel.h"
 #include "llvm/Support/MathExtras.h"
@@ -41,7 +46,7 @@ uint32_t WeightTable::Add(ir::DataAttr data, ir::TensorType type, bool packed, b
   const auto [entry, added] =
       positions_.try_emplace({data, keeps_dims ? type : mlir::Type(), packed}, data_.size());
   if (!added) return entry->second;
-  data_.push_back(data);
+  data_.push_back(data.getBytes());
   const std::vector<int64_t> dims = *type.staticDims();
   proto::Weight& weight = *program_.add_weights();
   weight.set_dtype(static_cast<proto::DType>(data.getDtype()));
@@ -52,7 +57,7 @@ uint32_t WeightTable::Add(ir::DataAttr data, ir::TensorType type, bool packed, b
   return entry->second;
 }
 
-std::string WeightTable::LayOut() {
+std::vector<ir::Bytes> WeightTable::LayOut() {
   uint64_t end = 0;
   for (proto::Weight::Layout layout : {proto::Weight::PANELS_64, proto::Weight::ROW_MAJOR}) {
     for (proto::Weight& weight : *program_.mutable_weights()) {
@@ -61,17 +66,36 @@ std::string WeightTable::LayOut() {
       end = weight.offset() + weight.bytes();
     }
   }
-  std::string bytes(end, '\0');
-  for (size_t i = 0; i < data_.size(); ++i) {
-    const proto::Weight& weight = program_.weights(i);
-    const llvm::StringRef elements = data_[i].getBytes().view();
+  return std::move(data_);
+}
+
+proto::Artifact Assemble(PlannedModel model) {
+  constexpr size_t kBytesBetweenTrims = 64 << 20;
+  const auto& weights = model.program.weights();
+  const auto end_of = [&](int i) { return weights[i].offset() + weights[i].bytes(); };
+  std::vector<int> order(weights.size());
+  std::iota(order.begin(), order.end(), 0);
+  llvm::sort(order, [&](int a, int b) { return end_of(a) < end_of(b); });
+
+  std::string bytes;
+  if (!order.empty()) bytes.reserve(end_of(order.back()));  // Takes no memory until it is written.
+  size_t next_trim = kBytesBetweenTrims;
+  for (int i : order) {
+    const proto::Weight& weight = weights[i];
+    if (end_of(i) >= next_trim) {
+      malloc_trim(0);  // The allocator keeps what is freed in the middle of its heap.
+      next_trim = end_of(i) + kBytesBetweenTrims;
+    }
+    const ir::Bytes source = std::move(model.elements[i]);
+    const llvm::StringRef elements = source.view();
+    bytes.resize(end_of(i));
     if (weight.layout() == proto::Weight::PANELS_64) {
       Pack(elements.begin(), weight.dims(0), weight.dims(1), bytes.data() + weight.offset());
     } else {
       std::copy(elements.begin(), elements.end(), bytes.data() + weight.offset());
     }
   }
-  return bytes;
+  return {std::move(model.program), std::move(bytes)};
 }
 
 }  // namespace pliant::plan

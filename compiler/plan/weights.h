@@ -3,15 +3,24 @@
 #define PLIANT_COMPILER_PLAN_WEIGHTS_H_
 
 #include <cstdint>
-#include <string>
 #include <tuple>
 #include <vector>
 
 #include "ir/ops.h"
 #include "llvm/ADT/DenseMap.h"
-#include "proto/model.pb.h"
+#include "proto/file.h"
 
 namespace pliant::plan {
+
+// A compiled model whose weights are not yet laid out. It may outlive the IR and its context.
+struct PlannedModel {
+  proto::Program program;
+  std::vector<ir::Bytes> elements;  // Row-major, for each of Program.weights
+};
+
+// Lets go of each weight's elements as soon as it has copied them. If the context is gone by then,
+// the constants that folding made give back memory as fast as the result takes it.
+proto::Artifact Assemble(PlannedModel model);
 
 class WeightTable {
  public:
@@ -22,16 +31,17 @@ class WeightTable {
   uint32_t Add(ir::ConstantOp constant);
   uint32_t AddDefault(ir::DataAttr data, ir::TensorType type);
 
-  // Sets the offsets and returns the bytes. Packed weights come first, back to back in the order
-  // in which they were added, because a kernel prefetches past the end of one into the next.
-  std::string LayOut();
+  // Sets the offsets and returns PlannedModel::elements. Packed weights come first, back to back in
+  // the order in which they were added, because a kernel prefetches past the end of one into the
+  // next.
+  std::vector<ir::Bytes> LayOut();
 
  private:
   uint32_t Add(ir::DataAttr data, ir::TensorType type, bool packed, bool keeps_dims);
 
   proto::Program& program_;
   llvm::DenseMap<std::tuple<mlir::Attribute, mlir::Type, int>, uint32_t> positions_;
-  std::vector<ir::DataAttr> data_;
+  std::vector<ir::Bytes> data_;
 };
 
 }  // namespace pliant::plan

@@ -53,7 +53,7 @@ proto::Artifact PlanOf(const std::string& text) {
   });
   FakeGenerator first;
   FakeGenerator second;
-  return Plan(parsed.model(), {&first, &second}).value();
+  return Assemble(Plan(parsed.model(), {&first, &second}).value());
 }
 
 // The runtime validates the plan on its way to a preview.
