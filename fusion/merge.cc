@@ -12,6 +12,8 @@ namespace {
 
 // Bounds the time that one kernel takes to analyse and compile.
 constexpr size_t kMostOpsInKernel = 400;
+// Without this, each layer that reads a shared mask would search all the layers before it.
+constexpr int kMostOpsBetween = 1000;
 
 }  // namespace
 
@@ -29,17 +31,23 @@ absl::StatusOr<Merge> Merge::Propose(ir::FusionOp first, ir::FusionOp second, ir
 
 absl::Status Merge::FindDependents() {
   llvm::SmallPtrSet<mlir::Operation*, 8> dependents;
+  const auto reads_first = [&](mlir::Value operand) { return operand.getDefiningOp() == first_; };
   const auto reads_dependent = [&](mlir::Operation* op) {
     return llvm::any_of(op->getOperands(), [&](mlir::Value operand) {
       return dependents.contains(operand.getDefiningOp());
     });
   };
+  int between = 0;
   for (mlir::Operation* op = first_->getNextNode(); op != second_; op = op->getNextNode()) {
     if (op == nullptr || ir::EndsSegment(op)) {
       return absl::FailedPreconditionError(
           "control flow or a data-dependent size lies between them");
     }
-    if (reads_dependent(op) || llvm::is_contained(first_->getUsers(), op)) {
+    if (++between > kMostOpsBetween) {
+      return absl::FailedPreconditionError(
+          absl::StrCat("more than ", kMostOpsBetween, " ops lie between them"));
+    }
+    if (reads_dependent(op) || llvm::any_of(op->getOperands(), reads_first)) {
       dependents.insert(op);
       dependents_.push_back(op);
     }
