@@ -7,6 +7,7 @@
 
 #include "absl/status/status.h"
 #include "ir/ops.h"
+#include "llvm/ADT/DenseMap.h"
 
 namespace pliant {
 
@@ -18,7 +19,8 @@ class DumpFolder {
 
   bool enabled() const { return !path_.empty(); }
 
-  // Writes text that pliant-opt reads, with each op's origin.
+  // Writes text that pliant-opt reads, with each op's origin. Each large constant goes in `data/`,
+  // once for all stages.
   void WriteModel(const std::string& stage, ir::ModelOp model);
   void WriteText(const std::string& name, const std::string& text);
 
@@ -26,7 +28,13 @@ class DumpFolder {
   const absl::Status& status() const { return status_; }
 
  private:
+  // Returns the file's path within the folder.
+  std::string SaveData(const ir::Bytes& bytes);
+  void Write(const std::string& name, llvm::StringRef contents);
+
   std::string path_;
+  // By address: the context keeps one copy of equal data, for as long as it lives.
+  llvm::DenseMap<std::pair<const char*, size_t>, std::string> data_files_;
   int count_ = 0;
   absl::Status status_;
 };

@@ -21,7 +21,7 @@ pliant_tablegen(ops.td ops.cc.inc -gen-op-defs)
 add_custom_target(pliant_ir_generated DEPENDS ${generated_files})
 
 pliant_library(pliant_ir
-  SOURCES data.cc dialect.cc indexing.cc ops.cc shape_facts.cc verify.cc
+  SOURCES data.cc data_files.cc dialect.cc indexing.cc ops.cc shape_facts.cc verify.cc
   DEPS pliant_shape_analysis MLIR LLVM
   PCH mlir)
 add_dependencies(pliant_ir pliant_ir_generated)

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/data.h"
+#include "ir/data_files.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "mlir/IR/Builders.h"
@@ -191,6 +192,12 @@ mlir::Attribute ExprsAttr::parse(AsmParser& parser, mlir::Type /*type*/) {
 
 void DataAttr::print(AsmPrinter& printer) const {
   printer << '<' << stringifyDType(getDtype()) << ' ';
+  if (const std::optional<std::string> file = ScopedDataFiles::FileFor(getBytes())) {
+    printer << "file ";
+    printer.printString(*file);
+    printer << '>';
+    return;
+  }
   const int64_t count = ElementCount(*this);
   if (count > kMostElementsPrintedAsNumbers) {
     printer << '"' << llvm::toHex(getBytes().view()) << "\">";
@@ -213,7 +220,15 @@ mlir::Attribute DataAttr::parse(AsmParser& parser, mlir::Type /*type*/) {
   mlir::Attribute data;
   std::string hex;
   std::string bytes;
-  if (mlir::failed(parser.parseOptionalString(&hex))) {
+  if (mlir::succeeded(parser.parseOptionalKeyword("file"))) {
+    const std::optional<Bytes> contents = ParseDataFile(parser);
+    if (!contents) return {};
+    if (contents->view().size() % ByteSize(dtype) == 0) {
+      data = get(parser.getContext(), dtype, *contents);
+    } else {
+      parser.emitError(parser.getNameLoc(), "expected a file of whole elements");
+    }
+  } else if (mlir::failed(parser.parseOptionalString(&hex))) {
     data = ParseNumbers(parser, dtype);
   } else if (llvm::tryGetFromHex(hex, bytes) && bytes.size() % ByteSize(dtype) == 0) {
     data = get(parser.getContext(), dtype, Bytes(std::move(bytes)));
