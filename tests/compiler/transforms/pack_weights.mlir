@@ -26,3 +26,44 @@ pl.model(%x "x": !pl.tensor<f32[1, n, 2]>, %y "y": !x) -> ["batched", "empty"] {
   %1 = pl.matmul %y, %e : (!x, !pl.tensor<f32[2, 0]>) -> !pl.tensor<f32[n, 0]>
   pl.yield %0, %1 : !pl.tensor<f32[1, n, 1]>, !pl.tensor<f32[n, 0]>
 }
+
+!table = !pl.tensor<f32[3, 2]>
+!head = !pl.tensor<f32[2, 3]>
+!y = !pl.tensor<f32[n, 3]>
+!ids = !pl.tensor<i64[n, 2]>
+
+// CHECK-LABEL: ["tied"]
+pl.model(%i "i": !ids, %j "j": !ids) -> ["tied"] {
+  // CHECK-NEXT: %[[PACKED:.*]] = pl.constant packed
+  %table = pl.constant <f32 [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]> : !table
+  %head = pl.constant <f32 [1.0, 3.0, 5.0, 2.0, 4.0, 6.0]> : !head
+  // CHECK-NEXT: pl.gather [1, -1] %[[PACKED]], %arg0 :
+  %0 = pl.gather [-1, 1] %table, %i : (!table, !ids) -> !x
+  // CHECK-NEXT: pl.gather [-1, -1] %[[PACKED]], %arg1, %arg0 :
+  %1 = pl.gather [-1, -1] %table, %i, %j : (!table, !ids, !ids) -> !x
+  // CHECK-NEXT: pl.gather [-1, 1] %[[PACKED]], %arg0 :
+  %2 = pl.gather [-1, 1] %head, %i : (!head, !ids) -> !x
+  %3 = pl.map add %0, %1 : (!x, !x) -> !x
+  %4 = pl.map add %2, %3 : (!x, !x) -> !x
+  // CHECK: pl.matmul packed %{{.*}}, %[[PACKED]]
+  %5 = pl.matmul %4, %head : (!x, !head) -> !y
+  pl.yield %5 : !y
+}
+
+// One table differs from the transpose in its last element, and one has the weight's bytes.
+// CHECK-LABEL: ["untied"]
+pl.model(%i "i": !ids) -> ["untied"] {
+  // CHECK-NEXT: pl.constant packed
+  // CHECK-NEXT: %[[NEAR:.*]] = pl.constant <f32
+  // CHECK-NEXT: %[[RESHAPED:.*]] = pl.constant <f32
+  %near = pl.constant <f32 [1.0, 2.0, 3.0, 4.0, 5.0, 7.0]> : !table
+  %reshaped = pl.constant <f32 [1.0, 3.0, 5.0, 2.0, 4.0, 6.0]> : !table
+  %head = pl.constant <f32 [1.0, 3.0, 5.0, 2.0, 4.0, 6.0]> : !head
+  // CHECK-NEXT: pl.gather [-1, 1] %[[NEAR]]
+  %0 = pl.gather [-1, 1] %near, %i : (!table, !ids) -> !x
+  // CHECK-NEXT: pl.gather [-1, 1] %[[RESHAPED]]
+  %1 = pl.gather [-1, 1] %reshaped, %i : (!table, !ids) -> !x
+  %2 = pl.map add %0, %1 : (!x, !x) -> !x
+  %3 = pl.matmul %2, %head : (!x, !head) -> !y
+  pl.yield %3 : !y
+}
