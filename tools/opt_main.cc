@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "compiler/codegen/builder.h"
 #include "compiler/pipeline.h"
 #include "ir/dialect.h"
 #include "mlir/IR/DialectRegistry.h"
@@ -11,6 +12,7 @@ int main(int argc, char** argv) {
   pliant::RegisterAllPasses();
   mlir::DialectRegistry registry;
   registry.insert<pliant::ir::PliantDialect>();
+  pliant::codegen::RegisterKernelDialects(registry);
 
   // All the models of a file share one table of expressions, which is not thread-safe.
   char single_threaded[] = "--mlir-disable-threading";

@@ -33,11 +33,17 @@ uint32_t AlignmentOf(Type type) {
 
 Type ElementTypeOf(Value value) { return mlir::getElementTypeOrSelf(value); }
 
+void RegisterKernelDialects(mlir::DialectRegistry& registry) {
+  registry.insert<arith::ArithDialect, LLVM::LLVMDialect, mlir::math::MathDialect, scf::SCFDialect,
+                  vector::VectorDialect>();
+}
+
 Builder::Builder(mlir::ModuleOp module, int lanes)
     : module_(module), ops_(module.getContext()), lanes_(lanes) {
-  module.getContext()
-      ->loadDialect<arith::ArithDialect, LLVM::LLVMDialect, mlir::math::MathDialect,
-                    scf::SCFDialect, vector::VectorDialect>();
+  mlir::DialectRegistry registry;
+  RegisterKernelDialects(registry);
+  module.getContext()->appendDialectRegistry(registry);
+  module.getContext()->loadAllAvailableDialects();
 }
 
 Type Builder::Pointer() { return LLVM::LLVMPointerType::get(ops_.getContext()); }

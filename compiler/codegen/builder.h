@@ -55,6 +55,9 @@ struct Number {
   double real = 0;
 };
 
+// The dialects that a Builder emits.
+void RegisterKernelDialects(mlir::DialectRegistry& registry);
+
 class Builder {
  public:
   // Loads the dialects that it needs. Every vector has `lanes` lanes.

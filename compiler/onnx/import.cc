@@ -49,6 +49,22 @@ void EraseUnusedPrimitives(mlir::Block& block) {
   }
 }
 
+// A contradiction may only show that two dims which differ were given one name.
+absl::Status SuspectDimNames(const absl::Status& contradiction, const Signature& signature) {
+  if (absl::IsResourceExhausted(contradiction)) return contradiction;
+  absl::flat_hash_set<Expr> seen;
+  for (const Signature::Input& input : signature.inputs) {
+    for (Expr dim : input.type.getDims()) {
+      if (dim.constant() || seen.insert(dim).second) continue;
+      return absl::InvalidArgumentError(absl::StrCat(
+          contradiction.message(), "\nInput dims that share a name, as '", dim.name(),
+          "' of input '", input.name,
+          "' does, are taken to be equal. If they are not, compile with --ignore-dim-names."));
+    }
+  }
+  return contradiction;
+}
+
 absl::StatusOr<Module> ImportModel(mlir::MLIRContext& context, onnx_schema::ModelProto contents,
                                    const std::string& path, const ImportOptions& options) {
   context.getOrLoadDialect<ir::PliantDialect>();
@@ -69,11 +85,14 @@ absl::StatusOr<Module> ImportModel(mlir::MLIRContext& context, onnx_schema::Mode
     inputs[input.name] = Tensor(builder, argument);
   }
   builder.set_origin("the model's outputs");
-  PLIANT_ASSIGN_OR_RETURN(
-      const Tensors outputs,
-      GraphImporter(builder, weights, summary).Import(proto->graph(), std::move(inputs)));
-  if (builder.contradiction()) return builder.contradiction()->status;
-  builder.Create<ir::YieldOp>(ValuesOf(outputs));
+  const absl::StatusOr<Tensors> outputs =
+      GraphImporter(builder, weights, summary).Import(proto->graph(), std::move(inputs));
+  if (builder.contradiction() &&
+      (outputs.ok() || outputs.status() == builder.contradiction()->status)) {
+    return SuspectDimNames(builder.contradiction()->status, signature);
+  }
+  if (!outputs.ok()) return outputs.status();
+  builder.Create<ir::YieldOp>(ValuesOf(*outputs));
   EraseUnusedPrimitives(*body);
   return module;
 }

@@ -56,7 +56,7 @@ Tensor SliceAxis(Tensor x, int64_t axis, Expr start, Expr end, Expr step) {
   if (step.constant() || step.kind() == shape::ExprKind::kSymbol) {
     step = builder.Simplify(shape::Max(shape::Min(step, kBeyondAnyDim), -kBeyondAnyDim));
   }
-  const Expr forward = builder.Simplify(shape::Less(0, step));
+  const Expr forward = builder.Simplify(shape::LessEqual(0, step));
   const Run run = RunOf(builder, x.dim(axis), start, end, step, !forward.Is(0));
   if (forward.constant()) return Slice(x, axis, run.start, run.size, step);
   const Run back = RunOf(builder, x.dim(axis), start, end, step, /*forward=*/false);

@@ -6,7 +6,6 @@
 #include "compiler/codegen/cpu/transpose.h"
 #include "compiler/codegen/element_types.h"
 #include "llvm/Support/MathExtras.h"
-#include "shape_analysis/status.h"
 #include "shape_analysis/substitute.h"
 
 namespace pliant::codegen::cpu {
@@ -43,8 +42,9 @@ Expr BlockCount(Expr extent, int64_t most, const shape::ConstraintGraph& facts) 
 
 Expr RunLength(ir::MatmulOp matmul, ir::Indexing& indexing) {
   const std::optional<fusion::LhsAccess> access = fusion::FindLhsAccess(matmul.getLhs(), indexing);
-  PLIANT_CHECK(access.has_value());
-  return access->run_length;
+  // Fusion proved that the offset separates. A version's further facts may give it a form in which
+  // that does not show, and runs of one column are right in any case.
+  return access ? access->run_length : indexing.Constant(1);
 }
 
 // `expr` with each variable that is not already 0 replaced.

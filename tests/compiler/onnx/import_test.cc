@@ -116,6 +116,27 @@ TEST(ShapesTest, AContradictionNamesBothNodes) {
   EXPECT_THAT(model.Ir(), AllOf(StartsWith("refused: node 'b'"), HasSubstr("node 'a'")));
 }
 
+TEST(ShapesTest, AContradictionThroughAProductNamesBothNodes) {
+  const Outcome model(R"((x: f32[n,m]) {
+    a = Reshape(x, i64[1]{12})
+    b = Reshape(x, i64[2]{5 -1})
+  } (a, b))");
+  EXPECT_THAT(model.Ir(), AllOf(StartsWith("refused: node 'b'"), HasSubstr("node 'a'")));
+}
+
+TEST(ShapesTest, AContradictionBetweenNamesakesSuggestsIgnoringNames) {
+  const Outcome model(R"((x: f32[n], y: f32[n]) {
+    a = MatMul(x, f32[2]{1 2})
+    b = MatMul(y, f32[3]{1 2 3})
+  } (a, b))");
+  EXPECT_THAT(model.Ir(), AllOf(StartsWith("refused: node 'b'"), HasSubstr("--ignore-dim-names")));
+}
+
+TEST(ShapesTest, AMeanIsRoundedOnce) {
+  const Outcome model("(x: f32[n]) { y = ReduceMean(x) } (y)");
+  EXPECT_THAT(model.Ir(), testing::ContainsRegex("pl.reduce sum.*f64"));
+}
+
 TEST(ShapesTest, AMatrixOfWeightsSeesAllRowsAtOnce) {
   EXPECT_THAT(Outcome("(x: f32[b,s,2]) { y = MatMul(x, f32[2,1]{1 2}) } (y)").Ir(),
               HasSubstr("(!pl.tensor<f32[\"b*s\", 2]>, !pl.tensor<f32[2, 1]>)"));
