@@ -22,12 +22,17 @@ inline constexpr int kMaxExpressionParts = 256;
 
 // The steps of shape_analysis/cost.h that importing may take. The second is for each node.
 inline constexpr int64_t kImportSteps = 5'000'000;
-inline constexpr int64_t kImportStepsPerNode = 2000;
+inline constexpr int64_t kImportStepsPerNode = 500;
 
 // The elements that constant folding may compute in all. The second is for each stored element.
 // Whatever is left is computed at run time.
 inline constexpr int64_t kFoldedElements = int64_t{1} << 24;
 inline constexpr int64_t kFoldedElementsPerStored = 16;
+
+// For each target: the operations of all distinct kernels before LLVM has seen them, and the steps
+// that their index arithmetic may take.
+inline constexpr int64_t kMaxGeneratedOps = 400'000;
+inline constexpr int64_t kCodegenSteps = 30'000'000;
 
 // How many times over the tensors may cover a file of external data. Identical ranges count once.
 inline constexpr int kMaxExternalDataOverlap = 4;

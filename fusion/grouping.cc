@@ -115,7 +115,7 @@ class CopyInserter {
 // How the kernels that would inline an op reach it.
 struct Reach {
   Operation* root = nullptr;  // The kernel
-  Operation* via = nullptr;   // The last op on the way that changes the index
+  const void* via = nullptr;  // The last op, or part of a concat, that changes the index
   bool repeated = false;      // Whether an element would be computed more than once
   bool in_memory = false;     // Whether some user needs an address
   int depth = 0;
@@ -137,12 +137,12 @@ Reach ReachThrough(mlir::OpOperand& use, const llvm::DenseMap<Operation*, Reach>
   Reach reach = reaches.lookup(user);
   ++reach.depth;
   if (!mlir::isa<ir::MapOp>(user)) reach.via = user;
+  if (mlir::isa<ir::ConcatOp>(user)) reach.via = &use;
   const bool is_input = use.getOperandNumber() == 0;
-  reach.repeated |= mlir::isa<ir::BroadcastOp, ir::WindowOp>(user) ||
-                    (mlir::isa<ir::GatherOp>(user) && is_input) ||
-                    (mlir::isa<ir::PadOp>(user) && !is_input) ||
-                    (mlir::isa<ir::ConcatOp, ir::GatherOp>(user) &&
-                     llvm::count(user->getOperands(), use.get()) > 1);
+  reach.repeated |=
+      mlir::isa<ir::BroadcastOp, ir::WindowOp>(user) ||
+      (mlir::isa<ir::GatherOp>(user) && is_input) || (mlir::isa<ir::PadOp>(user) && !is_input) ||
+      (mlir::isa<ir::GatherOp>(user) && llvm::count(user->getOperands(), use.get()) > 1);
   return reach;
 }
 

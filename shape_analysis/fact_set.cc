@@ -19,6 +19,8 @@ constexpr int kMaxCloseRevisits = 32;
 constexpr int kMaxLooseRevisits = 4;
 constexpr int kMaxRevisitedTreeSize = 64;
 
+constexpr int64_t kStepsPerRecord = 8;
+
 bool IsEquation(Expr condition) {
   return condition.kind() == ExprKind::kIsZero && !IsCondition(condition.operands()[0]);
 }
@@ -132,7 +134,7 @@ Scope& FactSet::scope() const {
     scope_ = std::make_unique<Scope>(*context_);
     scope_->replacements = replacements_;
     scope_->has_facts = replacements_ || !conditions_.empty();
-    CountSteps(*context_, 2 * std::ssize(conditions_));
+    CountSteps(*context_, kStepsPerRecord * std::ssize(conditions_));
     for (Expr condition : conditions_) Record(*scope_, condition);
   }
   return *scope_;

@@ -49,6 +49,7 @@ class Generator {
 
   // The kernel's versions, the last one unconditional. Its buffers are the fusion's operands,
   // then its results. `facts` holds wherever it runs, and outlives the generator's last use.
+  // There may be none once the model has passed a limit, which Finish then reports.
   virtual std::vector<Version> Generate(ir::FusionOp fusion,
                                         const shape::ConstraintGraph& facts) = 0;
 

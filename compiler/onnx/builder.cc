@@ -6,6 +6,7 @@
 #include "compiler/onnx/symbolic_values.h"
 #include "compiler/reference/interpreter.h"
 #include "ir/data.h"
+#include "shape_analysis/cost.h"
 
 namespace pliant::onnx {
 namespace {
@@ -60,6 +61,7 @@ ir::DataAttr Fold(const Builder& builder, mlir::Operation* op) {
     const ir::DataAttr data = builder.DataOf(operand);
     if (!data) return {};
     operands.emplace_back(data, *ir::TypeOf(operand).staticDims());
+    shape::CountSteps(builder.exprs(), operands.back().size());
   }
   const absl::StatusOr<reference::Array> result = reference::Evaluate(op, operands);
   return result.ok() ? result->ToData(op->getContext()) : ir::DataAttr();
@@ -71,7 +73,8 @@ std::string BlameReplacements(const shape::ConstraintGraph& facts, llvm::ArrayRe
   std::vector<std::string> likely;
   std::vector<std::string> possible;
   for (const shape::Fact& fact : facts.facts()) {
-    bool replaces = false;
+    bool replaces = fact.kind == shape::FactKind::kCollapseEquality ||
+                    fact.kind == shape::FactKind::kDivisibility;
     bool matches = false;
     for (Expr symbol : fact.condition.symbols()) {
       const Expr replacement = facts.Simplify(symbol);
@@ -120,6 +123,12 @@ bool Scope::Owns(Expr expr) const {
 Builder::Builder(mlir::MLIRContext& context, Scope& scope)
     : ops_(&context), scope_(&scope), location_(ops_.getUnknownLoc()) {}
 
+Expr Builder::Simplify(Expr expr) const {
+  // What is left of the op then finishes quickly.
+  if (over_limit_ && !expr.constant()) return Int(1);
+  return facts().Simplify(expr);
+}
+
 Dims Builder::Simplify(llvm::ArrayRef<Expr> exprs) const {
   Dims simplified;
   for (Expr expr : exprs) simplified.push_back(expr.constant() ? expr : Simplify(expr));
@@ -136,6 +145,8 @@ void Builder::set_origin(std::string origin) {
 }
 
 void Builder::Require(Expr condition, llvm::StringRef message, llvm::ArrayRef<Expr> values) {
+  Spend(1);
+  RequireSmall(values);
   if (contradiction_ || condition.Is(1)) return;
   if (condition.kind() == shape::ExprKind::kUndefined) condition = Int(0);
   const absl::StatusOr<Expr> check = scope_->facts.Require(condition, origin_);
@@ -154,7 +165,36 @@ void Builder::Require(Expr condition, llvm::StringRef message, llvm::ArrayRef<Ex
   contradiction_ = {absl::InvalidArgumentError(text), origin_, message.str(), values.vec()};
 }
 
+void Builder::PassLimit(const std::string& how) {
+  if (std::exchange(over_limit_, true)) return;
+  contradiction_ = {absl::ResourceExhaustedError(absl::StrCat(origin_, " ", how)), origin_, how};
+}
+
+void Builder::AllowSteps(int64_t steps) {
+  first_step_ = shape::StepsTaken(exprs());
+  allowed_steps_ = steps;
+}
+
+void Builder::Spend(int64_t steps) {
+  shape::CountSteps(exprs(), steps);
+  if (shape::StepsTaken(exprs()) - first_step_ <= allowed_steps_) return;
+  PassLimit(absl::StrCat("takes the work on shapes past the ", allowed_steps_,
+                         " steps that Pliant allows a model of this size; fix some dims with "
+                         "--dim, or nest loops and branches less deeply"));
+}
+
+void Builder::RequireSmall(llvm::ArrayRef<Expr> exprs) {
+  const auto is_small = [](Expr expr) { return shape::HasAtMostParts(expr, kMaxExpressionParts); };
+  if (llvm::all_of(exprs, is_small)) return;
+  PassLimit(absl::StrCat("computes a size whose formula has more than ", kMaxExpressionParts,
+                         " parts, the most that Pliant allows; fix some dims with --dim, or "
+                         "simplify the model's shape arithmetic"));
+}
+
 void Builder::RequireSaneSize(ir::TensorType type) {
+  Spend(1);
+  RequireSmall(type.getDims());
+  if (over_limit_) return;
   // Zeros are left out, so that no product of some of the dims can overflow either.
   Expr bytes = Int(ir::ByteSize(type.getDtype()));
   for (Expr dim : type.getDims()) {
@@ -174,6 +214,7 @@ Tensor Builder::Track(mlir::Operation* op) {
     return result;
   }
   std::optional<Dims> elements = EvaluateSymbolically(*this, op);
+  if (elements) RequireSmall(*elements);
   if (contradiction_) return result;
   if (!elements) {
     const ir::DataAttr data = Fold(*this, op);
@@ -277,6 +318,8 @@ Dims Builder::BindElements(mlir::Value value, int depth) {
 Dims Builder::Bind(mlir::Value value, shape::SymbolKind kind, absl::string_view stem) {
   Dims symbols(*ir::TypeOf(value).elementCount().constant());
   for (Expr& symbol : symbols) symbol = exprs().Fresh(kind, stem);
+  // Each later pass copies the facts at each pl.bind.
+  Spend(std::ssize(symbols) + 8 * std::ssize(facts().facts()));
   Create<ir::BindOp>(value, llvm::ArrayRef<Expr>(symbols));
   llvm::append_range(scope_->symbols, symbols);
   return symbols;

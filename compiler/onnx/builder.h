@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "compiler/limits.h"
 #include "ir/ops.h"
 #include "llvm/ADT/DenseMap.h"
 #include "shape_analysis/constraint_graph.h"
@@ -75,7 +76,7 @@ struct Contradiction {
 };
 
 // The first contradiction sticks. Emitting more IR after it is safe, but that IR means nothing,
-// so the code for an op need not test for one.
+// so the code for an op need not test for one. Passing a limit counts as one that cannot be taken.
 class Builder {
  public:
   Builder(mlir::MLIRContext& context, Scope& scope);
@@ -84,7 +85,7 @@ class Builder {
   shape::ExprContext& exprs() const { return scope_->facts.context(); }
   const shape::ConstraintGraph& facts() const { return scope_->facts; }
   Expr Int(int64_t value) const { return exprs().Constant(value); }
-  Expr Simplify(Expr expr) const { return facts().Simplify(expr); }
+  Expr Simplify(Expr expr) const;
   Dims Simplify(llvm::ArrayRef<Expr> exprs) const;
   ir::TensorType Type(DType dtype, llvm::ArrayRef<Expr> dims) const;
 
@@ -100,7 +101,14 @@ class Builder {
   // Makes `condition` a fact, with a pl.check unless it is provable.
   void Require(Expr condition, llvm::StringRef message, llvm::ArrayRef<Expr> values = {});
   const std::optional<Contradiction>& contradiction() const { return contradiction_; }
-  std::optional<Contradiction> TakeContradiction() { return std::exchange(contradiction_, {}); }
+  std::optional<Contradiction> TakeContradiction() {
+    return over_limit_ ? contradiction_ : std::exchange(contradiction_, {});
+  }
+
+  // Sets how many steps of shape_analysis/cost.h may be taken from now on.
+  void AllowSteps(int64_t steps);
+  // Counts `steps` more, and holds the total to the limit.
+  void Spend(int64_t steps);
 
   template <typename Op, typename... Args>
   Op Create(Args&&... args) {
@@ -133,6 +141,8 @@ class Builder {
  private:
   Tensor Track(mlir::Operation* op);
   void RequireSaneSize(ir::TensorType type);
+  void RequireSmall(llvm::ArrayRef<Expr> exprs);
+  void PassLimit(const std::string& how);
   Dims BindElements(mlir::Value value, int depth);
 
   mlir::OpBuilder ops_;
@@ -140,10 +150,10 @@ class Builder {
   std::string origin_;
   mlir::Location location_;
   std::optional<Contradiction> contradiction_;
+  bool over_limit_ = false;
+  int64_t first_step_ = 0;
+  int64_t allowed_steps_ = INT64_MAX;
 };
-
-// The longest list of sizes or axes that an op may take.
-inline constexpr int64_t kMaxListLength = 4096;
 
 // Text such as "[batch, 3]", for messages.
 std::string DimsToString(llvm::ArrayRef<Expr> dims);

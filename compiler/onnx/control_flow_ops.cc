@@ -39,6 +39,7 @@ class Region {
     absl::StatusOr<Tensors> outputs = emit();
     builder_.set_scope(outer_);
     contradiction_ = builder_.TakeContradiction();
+    if (builder_.contradiction()) return builder_.contradiction()->status;  // A limit was passed.
     if (contradiction_) return absl::OkStatus();
     PLIANT_ASSIGN_OR_RETURN(outputs_, std::move(outputs));
     return absl::OkStatus();

@@ -69,12 +69,17 @@ absl::StatusOr<ir::Bytes> WeightLoader::ExternalBytesOf(const TensorProto& tenso
     return FileError(location, "which has ", bytes.size(), " bytes, too few for ", size,
                      " at offset ", offset, "; that file is truncated or is for another model");
   }
+  Coverage& coverage = coverage_[file.get()];
+  if (coverage.ranges.emplace(offset, size).second) coverage.bytes += size;
+  if (coverage.bytes > kMaxExternalDataOverlap * bytes.size()) {
+    return FileError(location, "whose ", bytes.size(), " bytes the tensors cover more than ",
+                     kMaxExternalDataOverlap, " times over; the model is damaged");
+  }
   return ir::Bytes(llvm::StringRef(bytes.data() + offset, size), file);
 }
 
 absl::StatusOr<std::shared_ptr<const proto::FileImage>> WeightLoader::MapFile(
     const std::string& location) {
-  if (const auto found = files_.find(location); found != files_.end()) return found->second;
   if (model_path_.empty()) return FileError(location, "but a model in memory has no folder");
   const fs::path relative = location;
   if (location.empty() || location.find('\0') != std::string::npos || relative.is_absolute() ||
@@ -93,12 +98,16 @@ absl::StatusOr<std::shared_ptr<const proto::FileImage>> WeightLoader::MapFile(
       !IsInside(path, fs::canonical(model_path_, error).parent_path())) {
     return FileError(location, "a link that leads out of the model's folder; copy the file there");
   }
+  // One file has many spellings.
+  if (const auto found = files_.find(path.string()); found != files_.end()) return found->second;
+  // Merely opening a device can have effects.
+  if (!fs::is_regular_file(path, error)) return FileError(location, "which is not a regular file");
   absl::StatusOr<proto::FileImage> file = proto::FileImage::Map(path.string());
   if (!file.ok()) return FileError(location, "which cannot be read: ", file.status().message());
   if (IsLfsPointer(file->bytes())) {
     return FileError(location, "which is only a Git LFS pointer; fetch it with `git lfs pull`");
   }
-  return files_[location] = std::make_shared<const proto::FileImage>(*std::move(file));
+  return files_[path.string()] = std::make_shared<const proto::FileImage>(*std::move(file));
 }
 
 }  // namespace pliant::onnx

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 
@@ -39,6 +40,12 @@ class WeightLoader {
   std::shared_ptr<const onnx_schema::ModelProto> model_;
   std::filesystem::path model_path_;
   std::map<std::string, std::shared_ptr<const proto::FileImage>> files_;
+  // The ranges that tensors have taken from each file, as offset and size, and their total size.
+  struct Coverage {
+    std::set<std::pair<uint64_t, uint64_t>> ranges;
+    uint64_t bytes = 0;
+  };
+  std::map<const proto::FileImage*, Coverage> coverage_;
 };
 
 }  // namespace pliant::onnx

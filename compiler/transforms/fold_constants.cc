@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "compiler/limits.h"
 #include "compiler/reference/interpreter.h"
 #include "compiler/transforms/passes.h"
 #include "compiler/transforms/rewrite.h"
@@ -16,6 +17,14 @@ using reference::Array;
 constexpr int64_t kSmallElements = 1024;
 // The interpreter does about this many multiplications in a second.
 constexpr double kMostMatmulProducts = 1e9;
+constexpr double kProductsPerElement = 64;
+
+// False, and takes nothing, if too little is left.
+bool Take(double elements, int64_t& allowance) {
+  if (elements > allowance) return false;
+  allowance -= static_cast<int64_t>(elements);
+  return true;
+}
 
 std::optional<int64_t> StaticCount(Value value) {
   if (!ir::TypeOf(value).staticDims()) return std::nullopt;
@@ -48,7 +57,7 @@ Value SplitUniform(ir::ConstantOp constant, mlir::OpBuilder& builder) {
 }
 
 // Computes at the dims that the operands have before their broadcasts.
-Value FoldBeforeBroadcasts(ir::MapOp map, mlir::OpBuilder& builder) {
+Value FoldBeforeBroadcasts(ir::MapOp map, mlir::OpBuilder& builder, int64_t& allowance) {
   std::vector<Array> operands;
   std::vector<int64_t> cover(map.getType().rank(), 1);
   int64_t budget = kSmallElements;
@@ -61,7 +70,7 @@ Value FoldBeforeBroadcasts(ir::MapOp map, mlir::OpBuilder& builder) {
   }
   double count = 1;
   for (int64_t size : cover) count *= size;
-  if (count > budget) return {};
+  if (count > budget || !Take(count, allowance)) return {};
   for (Array& operand : operands) {
     absl::StatusOr<Array> expanded = reference::EvaluateBroadcast(operand, cover);
     if (!expanded.ok()) return {};
@@ -92,14 +101,19 @@ absl::StatusOr<Array> Expand(Value operand) {
   return reference::EvaluateBroadcast(*stored, *ir::TypeOf(operand).staticDims());
 }
 
-Value FoldWhole(mlir::Operation* op, mlir::OpBuilder& builder) {
+Value FoldWhole(mlir::Operation* op, mlir::OpBuilder& builder, int64_t& allowance) {
   const std::optional<int64_t> budget = BudgetOf(op);
   const auto fits = [&](Value value) { return StaticCount(value).value_or(INT64_MAX) <= *budget; };
   if (!budget || !fits(op->getResult(0)) || !llvm::all_of(op->getOperands(), fits)) return {};
+  double cost = 0;
+  for (Value operand : op->getOperands()) cost += *StaticCount(operand);
+  cost = std::max<double>(cost, *StaticCount(op->getResult(0)));
   if (auto matmul = mlir::dyn_cast<ir::MatmulOp>(op)) {
     const double depth = *ir::DimsOf(matmul.getLhs()).back().constant();
     if (depth * *StaticCount(matmul) > kMostMatmulProducts) return {};
+    cost += depth * *StaticCount(matmul) / kProductsPerElement;
   }
+  if (!Take(cost, allowance)) return {};
   std::vector<Array> operands;
   for (Value operand : op->getOperands()) {
     absl::StatusOr<Array> expanded = Expand(operand);
@@ -110,7 +124,7 @@ Value FoldWhole(mlir::Operation* op, mlir::OpBuilder& builder) {
   return result.ok() ? BuildConstant(builder, op, *result) : Value();
 }
 
-Value Fold(mlir::Operation* op, mlir::PatternRewriter& rewriter) {
+Value Fold(mlir::Operation* op, mlir::PatternRewriter& rewriter, int64_t& allowance) {
   if (auto constant = mlir::dyn_cast<ir::ConstantOp>(op)) return SplitUniform(constant, rewriter);
   // Kernels compute these for less than a load costs.
   if (mlir::isa<ir::BroadcastOp, ir::IotaOp>(op)) return {};
@@ -120,13 +134,31 @@ Value Fold(mlir::Operation* op, mlir::PatternRewriter& rewriter) {
     }
   }
   if (auto map = mlir::dyn_cast<ir::MapOp>(op)) {
-    if (const Value folded = FoldBeforeBroadcasts(map, rewriter)) return folded;
+    if (const Value folded = FoldBeforeBroadcasts(map, rewriter, allowance)) return folded;
   }
-  return FoldWhole(op, rewriter);
+  return FoldWhole(op, rewriter, allowance);
 }
 
 }  // namespace
 
-void FoldConstants(ir::ModelOp model) { ApplyRule(model, Fold); }
+int64_t FoldingAllowance(ir::ModelOp model) {
+  int64_t stored = 0;
+  llvm::DenseSet<mlir::Attribute> seen;
+  model.walk([&](ir::ConstantOp constant) {
+    if (seen.insert(constant.getData()).second) stored += ir::ElementCount(constant.getData());
+  });
+  return kFoldedElements + kFoldedElementsPerStored * stored;
+}
+
+void FoldConstantsWithin(ir::ModelOp model, int64_t& allowance) {
+  ApplyRule(model, [&](mlir::Operation* op, mlir::PatternRewriter& rewriter) {
+    return Fold(op, rewriter, allowance);
+  });
+}
+
+void FoldConstants(ir::ModelOp model) {
+  int64_t allowance = FoldingAllowance(model);
+  FoldConstantsWithin(model, allowance);
+}
 
 }  // namespace pliant::transforms

@@ -4,10 +4,13 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "compiler/codegen/cpu/object_code.h"
 #include "compiler/codegen/cpu/variants.h"
+#include "compiler/limits.h"
 #include "llvm/ADT/StringExtras.h"
 #include "ral/kernel_abi.h"
+#include "shape_analysis/cost.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::codegen::cpu {
@@ -26,11 +29,16 @@ class CpuGenerator : public Generator {
     std::vector<bool> packed;
     for (mlir::Value operand : fusion.getInputs()) packed.push_back(IsPacked(operand));
     std::vector<Version>& versions = generated_[{body, fusion.getKind(), packed, &facts}];
-    if (versions.empty()) versions = GenerateVersions(fusion, facts);
+    if (!versions.empty() || !status_.ok()) return versions;
+    const int64_t before = shape::StepsTaken(facts.context());
+    versions = GenerateVersions(fusion, facts);
+    steps_ += shape::StepsTaken(facts.context()) - before;
+    status_ = CheckLimits(fusion);
     return versions;
   }
 
   absl::StatusOr<proto::Code> Finish() override {
+    PLIANT_RETURN_IF_ERROR(status_);
     const Target& target = module_.target;
     proto::Code code;
     PLIANT_ASSIGN_OR_RETURN(*code.mutable_object(), CompileToObject(*module_.op, target, options_));
@@ -46,6 +54,15 @@ class CpuGenerator : public Generator {
   }
 
  private:
+  absl::Status CheckLimits(ir::FusionOp last) const {
+    const bool too_long = module_.exported_ops > kMaxGeneratedOps;
+    if (!too_long && steps_ <= kCodegenSteps) return absl::OkStatus();
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "the model's kernels take more than ", too_long ? kMaxGeneratedOps : kCodegenSteps,
+        too_long ? " operations" : " steps of work on shapes", ", the most that Pliant allows, by ",
+        ir::OriginOf(last), "; fix some dims with --dim, or split the model in parts"));
+  }
+
   // A variant that the facts rule out is dropped, and one that they decide on is the last.
   std::vector<Version> GenerateVersions(ir::FusionOp fusion, const ConstraintGraph& facts) {
     std::vector<Variant> variants = VariantsOf(fusion, facts, module_.target);
@@ -93,6 +110,8 @@ class CpuGenerator : public Generator {
   GeneratorOptions options_;
   KernelModule module_;
   RegionSet fusions_;
+  int64_t steps_ = 0;
+  absl::Status status_;
   std::map<std::tuple<size_t, ir::FusionKind, std::vector<bool>, const ConstraintGraph*>,
            std::vector<Version>>
       generated_;

@@ -85,6 +85,7 @@ void VersionBuilder::AddLaunch(llvm::function_ref<Work(Body&)> schedule) {
   const auto [number, is_new] = module_.bodies.Insert(body->getRegion(0));
   launches_.back().function = number;
   if (is_new) {
+    body->walk([&](mlir::Operation* /*op*/) { ++module_.exported_ops; });
     Export(name, body_name);
   } else {
     b.Erase(body_name);

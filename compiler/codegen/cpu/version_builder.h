@@ -22,6 +22,7 @@ struct KernelModule {
   Builder builder;
   RegionSet bodies;
   std::vector<std::string> exported;
+  int64_t exported_ops = 0;  // In the bodies of those functions
 };
 
 // Hands out aligned parts of a block of memory.

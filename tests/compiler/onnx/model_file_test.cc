@@ -1,4 +1,6 @@
 // Damaged files, unsupported models and external data.
+#include <sys/stat.h>
+
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -92,11 +94,64 @@ TEST_F(ModelFileTest, ExternalDataStaysInTheModelsFolder) {
   EXPECT_THAT(Outcome::OfFile(WriteExternal("model/m.onnx", "link")).Ir(), HasSubstr("leads out"));
 }
 
+TEST_F(ModelFileTest, NoDetourLeavesTheModelsFolder) {
+  Write("model-2/w.bin", "abc");  // Its folder's name begins with that of the model's.
+  Write("model/sub/w.bin", "abc");
+  fs::create_directory_symlink("../model-2", folder_ / "model/out");
+  fs::create_symlink("out/w.bin", folder_ / "model/two_hops");
+  fs::create_symlink("sub/w.bin", folder_ / "model/in");
+  fs::create_symlink("circle", folder_ / "model/circle");
+  ASSERT_EQ(mkfifo((folder_ / "model/pipe").c_str(), 0600), 0);
+  const std::string cases[][2] = {
+      {"sub/w.bin", "u8[2]{98 99}"},
+      {"./in", "u8[2]{98 99}"},
+      {"out/w.bin", "leads out"},
+      {"two_hops", "leads out"},
+      {"sub/../../model-2/w.bin", "not a path inside"},
+      {std::string("in\0", 3), "not a path inside"},
+      {"", "not a path inside"},
+      {"circle", "cannot be opened"},
+      {"pipe", "not a regular file"},
+      {"sub", "not a regular file"},
+  };
+  for (const auto& [location, expected] : cases) {
+    EXPECT_THAT(Outcome::OfFile(WriteExternal("model/m.onnx", location)).Run(),
+                HasSubstr(expected));
+  }
+}
+
+TEST_F(ModelFileTest, ExternalDataCannotBeMultiplied) {
+  Write("w.bin", std::string(100, 'a'));
+  onnx_schema::ModelProto model = ParseModel(kModel);
+  for (const int stride : {0, 1}) {
+    for (int i = 0; i < 9; ++i) {
+      onnx_schema::TensorProto& tensor = *model.mutable_graph()->add_initializer();
+      tensor.set_name(absl::StrCat("w", stride, i));
+      tensor.set_data_type(onnx_schema::TensorProto::UINT8);
+      tensor.add_dims(90);
+      tensor.set_data_location(onnx_schema::TensorProto::EXTERNAL);
+      const std::string location = "." + std::string(i + 1, '/') + "w.bin";
+      for (const auto& [key, value] :
+           {std::pair("location", location), {"offset", absl::StrCat(i * stride)}}) {
+        auto& entry = *tensor.add_external_data();
+        entry.set_key(key);
+        entry.set_value(value);
+      }
+    }
+    EXPECT_THAT(Outcome::OfFile(Write("m.onnx", model.SerializeAsString())).Run(),
+                HasSubstr(stride == 0 ? "u8[2]{1 2}" : "cover more than 4 times over"));
+  }
+}
+
 TEST_F(ModelFileTest, ACacheOfLinksLoads) {
   fs::create_directory(folder_ / "snapshot");
   fs::create_symlink(Write("blobs/1", "abc"), folder_ / "snapshot/w.bin");
   fs::create_symlink(WriteExternal("blobs/2", "w.bin"), folder_ / "snapshot/m.onnx");
   EXPECT_EQ(Outcome::OfFile(folder_ / "snapshot/m.onnx").Run(), "u8[2]{98 99}");
+
+  fs::create_symlink(Write("token", "abc"), folder_ / "snapshot/other.bin");
+  fs::create_symlink(WriteExternal("blobs/3", "other.bin"), folder_ / "snapshot/n.onnx");
+  EXPECT_THAT(Outcome::OfFile(folder_ / "snapshot/n.onnx").Ir(), HasSubstr("leads out"));
 }
 
 TEST(SurveyTest, AllUnsupportedOpsAreListedTogether) {
