@@ -31,7 +31,7 @@ bool IsUseful(GraphBuilder& g, const Value& value) {
          Evaluate(Product(value.dims), small) <= kMostElements / 8;
 }
 
-Grown Branch(GraphBuilder& g, Value x) {
+Grown Branch(GraphBuilder& g, const Value& x) {
   if (g.in_subgraph()) return std::nullopt;
   Value condition = Filled(g, DType::kBool, {}, x);
   if (x.rank() > 0 && g.OneIn(2)) {
@@ -53,10 +53,10 @@ Grown Branch(GraphBuilder& g, Value x) {
 }
 
 // The carried value is wrapped at each turn, so it stays exact. It may also gain a slice.
-Grown Loop(GraphBuilder& g, Value x) {
+Grown Loop(GraphBuilder& g, const Value& input) {
   constexpr int64_t kMostTrips = 3;
-  if (g.in_subgraph() || !x.is_exact()) return std::nullopt;
-  x = Wrap(g, AsNumber(g, x));
+  if (g.in_subgraph() || !input.is_exact()) return std::nullopt;
+  Value x = Wrap(g, AsNumber(g, input));
   Value trips = g.Scalar(DType::kI64, kMostTrips);
   if (x.rank() > 0) trips = g.Emit("Min", {trips, g.SizeOf(x.dims[g.Below(x.rank())], x)}, trips);
   const bool lengthens = x.rank() > 0 && g.OneIn(3);
@@ -96,7 +96,7 @@ const Rule& RandomRule(GraphBuilder& g) {
     static constexpr Rule kControlFlow[] = {{2, Branch}, {2, Loop}};
     auto* rules = new std::vector<Rule>;
     for (auto family : {ElementwiseRules(), MovementRules(), ReductionRules(), MatmulRules(),
-                        llvm::ArrayRef(kControlFlow)}) {
+                        WindowRules(), llvm::ArrayRef(kControlFlow)}) {
       for (const Rule& rule : family) rules->insert(rules->end(), rule.weight, rule);
     }
     return rules;
