@@ -15,6 +15,7 @@ constexpr int64_t kMaxTrackedElements = 64;
 // With more symbolic elements, the op that computes them is simpler than a list of them.
 constexpr int64_t kMaxListedElements = 8;
 constexpr int64_t kMaxFoldedOperandElements = 1 << 16;
+constexpr int64_t kNameBytesPerStep = 32;
 constexpr int kMaxBindDepth = 8;
 constexpr size_t kMaxBlamedFacts = 4;
 
@@ -141,6 +142,7 @@ ir::TensorType Builder::Type(DType dtype, llvm::ArrayRef<Expr> dims) const {
 
 void Builder::set_origin(std::string origin) {
   origin_ = std::move(origin);
+  shape::CountSteps(exprs(), std::ssize(origin_) / kNameBytesPerStep);
   location_ = ir::OriginLocation(context(), origin_);
 }
 

@@ -32,6 +32,7 @@ Result ImportConstant(const Node& node) {
           ? ir::IntegerData(builder.context(), DType::kI64, node.Ints("value_ints"))
           : ir::FloatData(builder.context(), DType::kF32,
                           std::vector<double>(floats->floats().begin(), floats->floats().end()));
+  builder.Spend(ir::ElementCount(data));
   return builder.Emit<ir::ConstantOp>(
       builder.Type(data.getDtype(), builder.Int(ir::ElementCount(data))), data);
 }

@@ -29,6 +29,7 @@ bool IsInside(const fs::path& file, const fs::path& folder) {
 }  // namespace
 
 absl::StatusOr<Weight> WeightLoader::Load(const TensorProto& tensor, const std::string& subject) {
+  if (const auto found = loaded_.find(&tensor); found != loaded_.end()) return found->second;
   absl::StatusOr<ir::Bytes> bytes = BytesOf(tensor);
   if (!bytes.ok()) {
     return absl::Status(bytes.status().code(),
@@ -37,8 +38,8 @@ absl::StatusOr<Weight> WeightLoader::Load(const TensorProto& tensor, const std::
   const auto dtype = static_cast<ir::DType>(tensor.data_type());
   shape::Dims dims;
   for (int64_t dim : tensor.dims()) dims.push_back(ir::ExprsOf(&context_).Constant(dim));
-  return Weight{ir::DataAttr::get(&context_, dtype, *std::move(bytes)),
-                ir::TensorType::get(&context_, dtype, dims)};
+  return loaded_[&tensor] = {ir::DataAttr::get(&context_, dtype, *std::move(bytes)),
+                             ir::TensorType::get(&context_, dtype, dims)};
 }
 
 absl::StatusOr<ir::Bytes> WeightLoader::BytesOf(const TensorProto& tensor) {

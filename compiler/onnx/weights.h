@@ -40,6 +40,8 @@ class WeightLoader {
   std::shared_ptr<const onnx_schema::ModelProto> model_;
   std::filesystem::path model_path_;
   std::map<std::string, std::shared_ptr<const proto::FileImage>> files_;
+  // A function or a subgraph may be imported many times.
+  std::map<const onnx_schema::TensorProto*, Weight> loaded_;
   // The ranges that tensors have taken from each file, as offset and size, and their total size.
   struct Coverage {
     std::set<std::pair<uint64_t, uint64_t>> ranges;
