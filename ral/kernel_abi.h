@@ -30,11 +30,11 @@ typedef int32_t (*PliantKernel)(void* const* buffers, const int64_t* scalars, in
 
 // The only outside symbols that a kernel may use. Each math function comes as NAME and NAMEf.
 #define PLIANT_KERNEL_MEMORY_IMPORTS(X) X(memcpy) X(memmove) X(memset)
-#define PLIANT_KERNEL_UNARY_MATH_IMPORTS(X)                                                      \
-  X(acos)                                                                                        \
-  X(acosh)                                                                                       \
-  X(asin) X(asinh) X(atan) X(atanh) X(cos) X(cosh) X(erf) X(exp) X(expm1) X(log) X(log1p) X(sin) \
-      X(sinh) X(tan) X(tanh)
+// clang-format off
+#define PLIANT_KERNEL_UNARY_MATH_IMPORTS(X) \
+  X(acos) X(acosh) X(asin) X(asinh) X(atan) X(atanh) X(cos) X(cosh) X(erf) X(exp) X(expm1) \
+  X(log) X(log1p) X(sin) X(sinh) X(tan) X(tanh)
+// clang-format on
 #define PLIANT_KERNEL_BINARY_MATH_IMPORTS(X) X(fmod) X(pow)
 
 #endif  // PLIANT_RAL_KERNEL_ABI_H_
