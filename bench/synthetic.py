@@ -15,7 +15,7 @@ SWAP = [0, 2, 1, 3]  # Between [batch, sequence, head, ...] and [batch, head, se
 class Graph:
     """Builds a model from `x`, of dims [*dims, width]."""
 
-    def __init__(self, dims: Sequence[str], width: int) -> None:
+    def __init__(self, dims: Sequence[str], width: int | str) -> None:
         self._inputs: list[onnx.ValueInfoProto] = []
         self._outputs: list[onnx.ValueInfoProto] = []
         self._nodes: list[onnx.NodeProto] = []
