@@ -1,5 +1,7 @@
-// Conv and ConvTranspose, as products of sliding windows by weights.
+// Convolutions, as products of sliding windows by weights.
+#include "compiler/onnx/onnx.pb.h"
 #include "compiler/onnx/op_table.h"
+#include "compiler/onnx/quantization.h"
 #include "compiler/onnx/windows.h"
 
 namespace pliant::onnx {
@@ -40,7 +42,8 @@ Tensor ConvolveDepthwise(Tensor patches, Tensor weights, const Windows& windows)
 }
 
 // A row for each window, and a column for each tap and channel; for several groups, a matrix each.
-Tensor ConvolveByMatmul(Tensor patches, Tensor weights, const Windows& windows, int64_t groups) {
+Tensor ConvolveByMatmul(Tensor patches, Tensor weights, const Windows& windows, int64_t groups,
+                        bool integral) {
   Builder& builder = patches.builder();
   const Expr rows = Product(builder, ResultDims(patches, windows, builder.Int(1)));
   const Expr depth = Product(builder, weights.dims().drop_front());
@@ -57,28 +60,34 @@ Tensor ConvolveByMatmul(Tensor patches, Tensor weights, const Windows& windows, 
   const Tensor lhs =
       Transpose(SplitAxis(patches, patches.rank() - 1, count, weights.dim(1)), lhs_order);
   const Tensor rhs = Transpose(SplitAxis(weights, 0, count, columns), rhs_order);
-  if (groups == 1) return Matmul(Reshape(lhs, {rows, depth}), Reshape(rhs, {depth, columns}));
+  if (groups == 1)
+    return Matmul(Reshape(lhs, {rows, depth}), Reshape(rhs, {depth, columns}), integral);
   return Transpose(
-      Matmul(Reshape(lhs, {count, rows, depth}), Reshape(rhs, {count, depth, columns})), {1, 0, 2});
+      Matmul(Reshape(lhs, {count, rows, depth}), Reshape(rhs, {count, depth, columns}), integral),
+      {1, 0, 2});
 }
 
 // The channels of `x` and of the result come last. `weights` is [M, C / groups, taps...].
-Tensor Convolve(Tensor x, Tensor weights, const Windows& windows, int64_t groups) {
-  const Tensor patches = Slide(x, windows, 0);
-  const Tensor sums = groups > 1 && weights.dim(1).Is(1)
-                          ? ConvolveDepthwise(patches, weights, windows)
-                          : ConvolveByMatmul(patches, weights, windows, groups);
+// `integral` is as for Matmul.
+Tensor Convolve(Tensor x, Tensor weights, const Windows& windows, int64_t groups,
+                bool integral = false) {
+  const DType dtype = integral ? DType::kI32 : x.dtype();
+  const Tensor sums =
+      groups > 1 && weights.dim(1).Is(1)
+          ? ConvolveDepthwise(Slide(Cast(x, dtype), windows, 0), Cast(weights, dtype), windows)
+          : ConvolveByMatmul(Slide(x, windows, 0), weights, windows, groups, integral);
   return Reshape(sums, ResultDims(x, windows, weights.dim(0)));
 }
 
-// Validates what the two ops share, and returns the number of groups.
+// Validates what the ops share, and returns the number of groups.
 absl::StatusOr<int64_t> ValidateOperands(const Node& node, bool transposed) {
   Builder& builder = node.builder();
   const Tensor x = node.input(0);
   const Tensor weights = node.input(1);
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 3, 2 + kMostSpatialAxes));
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(1, x.rank(), x.rank()));
-  if (node.input(2)) PLIANT_RETURN_IF_ERROR(node.ExpectRank(2, 1, 1));
+  const bool has_bias = node.input(2) && ir::IsFloat(x.dtype());
+  if (has_bias) PLIANT_RETURN_IF_ERROR(node.ExpectRank(2, 1, 1));
   const int64_t groups = node.Int("group", 1);
   if (groups < 1) return node.Error("has group = ", groups, ", which must be at least 1");
   const Expr channels = transposed ? weights.dim(0) : weights.dim(1) * groups;
@@ -114,6 +123,47 @@ Result ImportConv(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(const Windows windows, PlacedWindows(node, weights.dims().drop_front(2)));
   const Tensor x = Widen(ChannelsLast(Refresh(node.input(0))));
   return Finish(node, Convolve(x, weights, windows, groups));
+}
+
+// The zero points go first, so that padding stands for a real 0.
+Result ImportConvInteger(const Node& node) {
+  Builder& builder = node.builder();
+  PLIANT_ASSIGN_OR_RETURN(const int64_t groups, ValidateOperands(node, /*transposed=*/false));
+  Tensor zero_point = node.input(2);
+  if (zero_point) {
+    PLIANT_ASSIGN_OR_RETURN(zero_point, node.ScalarInput(2));
+  }
+  PLIANT_ASSIGN_OR_RETURN(const Tensor x, Centered(node, ChannelsLast(Refresh(node.input(0))),
+                                                   zero_point, Side::kLeft));
+  const Tensor given = Refresh(node.input(1));
+  const Tensor rows = Reshape(given, {given.dim(0), Product(builder, given.dims().drop_front())});
+  PLIANT_ASSIGN_OR_RETURN(const Tensor weights, Centered(node, rows, node.input(3), Side::kLeft));
+  PLIANT_ASSIGN_OR_RETURN(const Windows windows, PlacedWindows(node, given.dims().drop_front(2)));
+  return ChannelsFirst(
+      Convolve(x, Reshape(weights, given.dims()), windows, groups, /*integral=*/true));
+}
+
+// A convolution, plus an optional addend, then an activation.
+Result ImportFusedConv(const Node& node) {
+  PLIANT_ASSIGN_OR_RETURN(const Outputs convolved, ImportConv(node));
+  Tensor y = convolved.tensors.front();
+  if (node.input(3)) {
+    PLIANT_RETURN_IF_ERROR(node.ExpectRank(3, y.rank(), y.rank()));
+    y = y + BroadcastInto(node.input(3), y.dims());
+  }
+  const std::string name = node.String("activation");
+  const onnx_schema::AttributeProto* given = node.Attribute("activation_params");
+  std::vector<double> p;
+  if (given != nullptr) p.assign(given->floats().begin(), given->floats().end());
+  if (name.empty()) return y;
+  if (name == "LeakyRelu" && p.size() == 1) return Where(Lt(y, 0), y * p[0], y);
+  if (name == "Clip" && p.size() == 2) return Minimum(Maximum(y, p[0]), p[1]);
+  if (name == "HardSigmoid" && p.size() == 2) return Minimum(Maximum(y * p[0] + p[1], 0), 1);
+  if (name == "Relu" || name == "Sigmoid" || name == "Tanh") {
+    return FindRule(name, kLatestOpset)->import(node.With({y}, {}));
+  }
+  return node.Error("has the activation '", name, "' with ", p.size(),
+                    " parameters, which Pliant does not support");
 }
 
 // Puts `stride` - 1 zeros after each element along `axis`.
@@ -226,6 +276,12 @@ Result ImportConvTranspose(const Node& node) {
 constexpr OpRule kRules[] = {
     {"Conv", 1, "FF?F", "auto_pad:s dilations:I group:i kernel_shape:I pads:I strides:I",
      ImportConv},
+    {"ConvInteger", 10, "zz?zz", "auto_pad:s dilations:I group:i kernel_shape:I pads:I strides:I",
+     ImportConvInteger},
+    {"com.microsoft.FusedConv", 1, "FF?FF",
+     "activation:s activation_params:F auto_pad:s dilations:I group:i kernel_shape:I pads:I "
+     "strides:I",
+     ImportFusedConv},
     {"ConvTranspose", 1, "FF?F",
      "auto_pad:s dilations:I group:i kernel_shape:I output_padding:I output_shape:I pads:I "
      "strides:I",

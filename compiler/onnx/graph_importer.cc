@@ -2,6 +2,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_set.h"
+#include "compiler/onnx/node_order.h"
 #include "compiler/onnx/op_table.h"
 #include "compiler/onnx/tensor_data.h"
 
@@ -21,11 +22,9 @@ absl::Status UndefinedName(const google::protobuf::RepeatedPtrField<NodeProto>& 
   for (const NodeProto& node : nodes) {
     if (!llvm::is_contained(node.output(), name)) continue;
     return absl::InvalidArgumentError(
-        absl::StrCat(start, " before ", NodeOrigin(node),
-                     " computes it; the nodes are out of order or form a cycle"));
+        absl::StrCat(start, " before ", NodeOrigin(node), " computes it; the nodes form a cycle"));
   }
-  return absl::InvalidArgumentError(start +
-                                    ", which no input, initializer or earlier node defines");
+  return absl::InvalidArgumentError(start + ", which no input, initializer or node defines");
 }
 
 Result ImportOp(const NodeProto& proto, const Node& node) {
@@ -69,8 +68,8 @@ absl::StatusOr<Tensors> GraphImporter::Import(const GraphProto& graph, Names inp
 }
 
 absl::Status GraphImporter::ImportNodes(const Nodes& nodes) {
-  for (const NodeProto& node : nodes) {
-    const absl::Status status = ImportNode(nodes, node);
+  for (const NodeProto* node : InDependencyOrder(nodes)) {
+    const absl::Status status = ImportNode(nodes, *node);
     if (builder_.contradiction()) return builder_.contradiction()->status;
     PLIANT_RETURN_IF_ERROR(status);
   }

@@ -105,7 +105,8 @@ absl::Status ValidateInputs(const OpRule& rule, const onnx_schema::NodeProto& pr
   const bool repeats = signature.consume_back("+");
   const auto [required, optional] = signature.split('?');
   const std::string letters = required.str() + optional.str();
-  const size_t count = node.inputs().size();
+  size_t count = node.inputs().size();
+  while (!repeats && count > letters.size() && !node.input(count - 1)) --count;
   if (count > letters.size() && !repeats) {
     return node.Error("has ", count, " inputs, but takes at most ", letters.size());
   }

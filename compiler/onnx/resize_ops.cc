@@ -186,7 +186,11 @@ Tensor Round(const Node& node, const std::string& rounding, Tensor positions, Te
   if (IsUpsample(node)) return Where(Lt(scale, 1), ceil(positions), floor(positions));
   if (rounding == "floor") return floor(positions);
   if (rounding == "ceil") return ceil(positions);
-  return rounding == "round_prefer_ceil" ? floor(positions + 0.5) : ceil(positions - 0.5);
+  // A position that is halfway in exact arithmetic may be an ulp to either side in f32.
+  constexpr double kTie = 1e-6;
+  const Tensor below = floor(positions);
+  const Tensor past_half = positions - below - 0.5;
+  return Where(Lt(rounding == "round_prefer_ceil" ? -kTie : kTie, past_half), below + 1, below);
 }
 
 Result ImportResize(const Node& node) {

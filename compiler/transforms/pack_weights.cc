@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <vector>
 
@@ -9,22 +10,32 @@ namespace pliant::transforms {
 
 namespace {
 
-// Whether `a` is the transpose of the f32 matrix `b`.
-bool IsTransposeOf(ir::ConstantOp a, ir::ConstantOp b) {
-  constexpr int64_t kBand = 16;  // Rows of `a` at a time, so that whole cache lines of `b` are used
-  const llvm::ArrayRef<shape::Expr> dims = ir::DimsOf(b);
-  if (a.getType() != b.getType().withDims({dims[1], dims[0]})) return false;
-  const int64_t rows = *dims[1].constant();
-  const int64_t columns = *dims[0].constant();
-  const char* x = a.getData().getBytes().view().begin();
-  const char* y = b.getData().getBytes().view().begin();
+// The bits of an f32, f16 or bf16 element, as an f32.
+uint32_t WidenedBits(ir::DataAttr data, int64_t position) {
+  if (data.getDtype() != ir::DType::kF32) {
+    return std::bit_cast<uint32_t>(static_cast<float>(ir::FloatAt(data, position)));
+  }
+  uint32_t bits = 0;
+  std::memcpy(&bits, data.getBytes().view().begin() + position * sizeof(bits), sizeof(bits));
+  return bits;
+}
+
+// Whether `table` has the values of the matrix `weight`, or of its transpose.
+bool HasValuesOf(ir::ConstantOp table, ir::ConstantOp weight, bool transposed) {
+  constexpr int64_t kBand = 16;  // Rows at a time, so that whole cache lines of both are used
+  shape::Dims dims = ir::DimsOf(weight);
+  if (transposed) std::swap(dims[0], dims[1]);
+  if (ir::DimsOf(table) != llvm::ArrayRef(dims)) return false;
+  const int64_t rows = *dims[0].constant();
+  const int64_t columns = *dims[1].constant();
+  const ir::DataAttr x = table.getData();
+  const ir::DataAttr y = weight.getData();
   for (int64_t top = 0; top < rows; top += kBand) {
     for (int64_t j = 0; j < columns; ++j) {
       for (int64_t i = top; i < std::min(top + kBand, rows); ++i) {
-        if (std::memcmp(x + (i * columns + j) * sizeof(float), y + (j * rows + i) * sizeof(float),
-                        sizeof(float)) != 0) {
+        const int64_t position = i * columns + j;
+        if (WidenedBits(x, position) != WidenedBits(y, transposed ? j * rows + i : position))
           return false;
-        }
       }
     }
   }
@@ -34,15 +45,24 @@ bool IsTransposeOf(ir::ConstantOp a, ir::ConstantOp b) {
 // A table that is also a matmul's weight, as tied embeddings are, is read from the packed copy.
 void ShareTable(ir::GatherOp gather, llvm::ArrayRef<ir::ConstantOp> weights) {
   auto table = gather.getInput().getDefiningOp<ir::ConstantOp>();
-  if (!table || table.getPacked()) return;
+  const ir::TensorType type = gather.getType();
+  const ir::DType dtype = type.getDtype();
+  if (!table || table.getPacked() || !ir::IsFloat(dtype) || dtype == ir::DType::kF64) return;
   for (ir::ConstantOp weight : weights) {
-    const bool same = table.getType() == weight.getType() && table.getData() == weight.getData();
-    if (!same && !IsTransposeOf(table, weight)) continue;
+    const bool same = HasValuesOf(table, weight, /*transposed=*/false);
+    if (!same && !HasValuesOf(table, weight, /*transposed=*/true)) continue;
     gather.getInputMutable().assign(weight);
     if (!same) {
       gather.setSources(llvm::to_vector(llvm::reverse(gather.getSources())));
       gather.getIndicesMutable().assign(
           llvm::to_vector_of<mlir::Value>(llvm::reverse(gather.getIndices())));
+    }
+    if (dtype != ir::DType::kF32) {
+      mlir::OpBuilder builder(gather->getNextNode());
+      const mlir::Value wide = gather.getResult();
+      gather.getResult().setType(type.withDtype(ir::DType::kF32));
+      auto narrow = ir::MapOp::create(builder, gather.getLoc(), type, ir::MapKind::kCast, wide);
+      gather.getResult().replaceAllUsesExcept(narrow, narrow);
     }
     if (table->use_empty()) table.erase();
     return;

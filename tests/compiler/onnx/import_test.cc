@@ -132,6 +132,11 @@ TEST(ShapesTest, AContradictionBetweenNamesakesSuggestsIgnoringNames) {
   EXPECT_THAT(model.Ir(), AllOf(StartsWith("refused: node 'b'"), HasSubstr("--ignore-dim-names")));
 }
 
+TEST(GraphTest, NodesMayComeInAnyOrder) {
+  const Outcome model("(x: f32[n]) { y = Sub(b, a) b = Mul(a, a) a = Neg(x) } (y)");
+  EXPECT_EQ(model.Run("f32[2]{1 2}"), "f32[2]{2 6}");
+}
+
 TEST(ShapesTest, AMeanIsRoundedOnce) {
   const Outcome model("(x: f32[n]) { y = ReduceMean(x) } (y)");
   EXPECT_THAT(model.Ir(), testing::ContainsRegex("pl.reduce sum.*f64"));
@@ -182,7 +187,7 @@ TEST(MalformedTest, TheErrorNamesTheNode) {
       {"y = Add(x, k)", "which are f32[n, 3] and i64[1]"},
       {"y = Sqrt(k)", "needs a float"},
       {"y = Neg(nowhere)", "uses 'nowhere', which no"},
-      {"y = Neg(z) z = Neg(y)", "before node 'z' (Neg) computes it"},
+      {"z = Neg(y) y = Neg(z)", "before node 'z' (Neg) computes it; the nodes form a cycle"},
       {"y = Neg(x) y = Neg(x)", "defined already"},
       {"y = Softmax<axis=2>(x)", "axis 2, which is out of range for rank 2"},
       {"y = Softmax<axis=1.0>(x)", "to be an integer"},

@@ -67,3 +67,16 @@ pl.model(%i "i": !ids) -> ["untied"] {
   %3 = pl.matmul %2, %head : (!x, !head) -> !y
   pl.yield %3 : !y
 }
+
+// A half table is read from the f32 weight that it was widened to.
+// CHECK-LABEL: ["half", "product"]
+pl.model(%i "i": !ids, %x "x": !x) -> ["half", "product"] {
+  // CHECK-NEXT: %[[WIDE:.*]] = pl.constant packed
+  // CHECK-NEXT: %[[ROWS:.*]] = pl.gather [1, -1] %[[WIDE]]
+  // CHECK-NEXT: pl.map cast %[[ROWS]] : (!pl.tensor<f32{{.*}}>) -> !pl.tensor<f16
+  %table = pl.constant <f16 [1.0, 2.0, 3.0, 4.0, 5.0, 6.0]> : !pl.tensor<f16[3, 2]>
+  %head = pl.constant <f32 [1.0, 3.0, 5.0, 2.0, 4.0, 6.0]> : !head
+  %0 = pl.gather [-1, 1] %table, %i : (!pl.tensor<f16[3, 2]>, !ids) -> !pl.tensor<f16[n, 2]>
+  %1 = pl.matmul %x, %head : (!x, !head) -> !y
+  pl.yield %0, %1 : !pl.tensor<f16[n, 2]>, !y
+}

@@ -1,0 +1,18 @@
+// The order in which a graph's nodes can be imported.
+#ifndef PLIANT_COMPILER_ONNX_NODE_ORDER_H_
+#define PLIANT_COMPILER_ONNX_NODE_ORDER_H_
+
+#include <vector>
+
+#include "compiler/onnx/onnx.pb.h"
+
+namespace pliant::onnx {
+
+// Each node after those whose outputs it uses, and otherwise as listed. ONNX asks for that order
+// in the file, but some converters ignore it. Nodes in a cycle come in any order.
+std::vector<const onnx_schema::NodeProto*> InDependencyOrder(
+    const google::protobuf::RepeatedPtrField<onnx_schema::NodeProto>& nodes);
+
+}  // namespace pliant::onnx
+
+#endif  // PLIANT_COMPILER_ONNX_NODE_ORDER_H_
