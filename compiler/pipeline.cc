@@ -1,7 +1,7 @@
 #include "compiler/pipeline.h"
 
-#include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -21,6 +21,7 @@
 namespace pliant {
 namespace {
 
+using codegen::cpu::Target;
 using Generators = std::vector<std::unique_ptr<codegen::Generator>>;
 
 struct Stage {
@@ -68,24 +69,27 @@ absl::Status RunPipeline(ir::ModelOp model, const CompileOptions& options, DumpF
 }
 
 // One for each distinct level, the most capable first.
-absl::StatusOr<Generators> CreateGenerators(mlir::MLIRContext& context,
-                                            const CompileOptions& options, DumpFolder& dump) {
-  std::map<std::pair<int, std::string>, codegen::cpu::GeneratorOptions> ranked;
-  for (const std::string& level : options.cpu_levels) {
-    PLIANT_ASSIGN_OR_RETURN(const int rank, codegen::cpu::RankOfLevel(level));
-    ranked[{rank, level}].level = level;
+absl::StatusOr<std::vector<const Target*>> FindTargets(std::vector<std::string> levels) {
+  if (levels.empty()) levels.emplace_back();
+  std::set<const Target*> found;  // Their addresses are in the order of Targets().
+  for (const std::string& level : levels) {
+    PLIANT_ASSIGN_OR_RETURN(const Target* target, codegen::cpu::FindTarget(level));
+    found.insert(target);
   }
-  if (ranked.empty()) ranked[{}] = {};
+  return std::vector(found.begin(), found.end());
+}
+
+Generators CreateGenerators(mlir::MLIRContext& context, llvm::ArrayRef<const Target*> targets,
+                            const CompileOptions& options, DumpFolder& dump) {
+  codegen::cpu::GeneratorOptions chosen = {.versions = options.versions};
+  if (dump.enabled()) {
+    chosen.dump = [&dump](const std::string& name, const std::string& text) {
+      dump.WriteText(name, text);
+    };
+  }
   Generators generators;
-  for (auto& [rank, chosen] : ranked) {
-    chosen.versions = options.versions;
-    if (dump.enabled()) {
-      chosen.dump = [&dump](const std::string& name, const std::string& text) {
-        dump.WriteText(name, text);
-      };
-    }
-    PLIANT_ASSIGN_OR_RETURN(generators.emplace_back(),
-                            codegen::cpu::CreateGenerator(context, chosen));
+  for (const Target* target : targets) {
+    generators.push_back(codegen::cpu::CreateGenerator(context, *target, chosen));
   }
   return generators;
 }
@@ -102,26 +106,37 @@ void Explain(ir::ModelOp model, FusionLevel level, std::ostream& out) {
   if (refusals.empty()) out << "No kernel reads the result of another.\n";
 }
 
-}  // namespace
-
-absl::StatusOr<plan::PlannedModel> PlanModel(ir::ModelOp model, const CompileOptions& options) {
+absl::StatusOr<plan::PlannedModel> PlanFor(llvm::ArrayRef<const Target*> targets, ir::ModelOp model,
+                                           const CompileOptions& options) {
   DumpFolder dump(options.dump_ir);
-  PLIANT_ASSIGN_OR_RETURN(const Generators generators,
-                          CreateGenerators(*model.getContext(), options, dump));
+  const Generators generators = CreateGenerators(*model.getContext(), targets, options, dump);
   PLIANT_RETURN_IF_ERROR(RunPipeline(model, options, dump));
   if (options.explain != nullptr) Explain(model, options.fusion, *options.explain);
 
   if (options.progress) options.progress("generate-code");
-  std::vector<codegen::Generator*> targets;
-  for (const auto& generator : generators) targets.push_back(generator.get());
-  PLIANT_ASSIGN_OR_RETURN(plan::PlannedModel planned, plan::Plan(model, targets));
+  std::vector<codegen::Generator*> pointers;
+  for (const auto& generator : generators) pointers.push_back(generator.get());
+  PLIANT_ASSIGN_OR_RETURN(plan::PlannedModel planned, plan::Plan(model, pointers));
   PLIANT_RETURN_IF_ERROR(dump.status());
   planned.program.set_compiler_version(PLIANT_VERSION);
   return planned;
 }
 
+}  // namespace
+
+absl::StatusOr<plan::PlannedModel> PlanModel(ir::ModelOp model, const CompileOptions& options) {
+  PLIANT_ASSIGN_OR_RETURN(const auto targets, FindTargets(options.cpu_levels));
+  return PlanFor(targets, model, options);
+}
+
 absl::StatusOr<proto::Artifact> CompileModel(ir::ModelOp model, const CompileOptions& options) {
   PLIANT_ASSIGN_OR_RETURN(plan::PlannedModel planned, PlanModel(model, options));
+  return plan::Assemble(std::move(planned));
+}
+
+absl::StatusOr<proto::Artifact> CompileModelFor(const Target& target, ir::ModelOp model,
+                                                const CompileOptions& options) {
+  PLIANT_ASSIGN_OR_RETURN(plan::PlannedModel planned, PlanFor({&target}, model, options));
   return plan::Assemble(std::move(planned));
 }
 

@@ -119,15 +119,9 @@ class CpuGenerator : public Generator {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Generator>> CreateGenerator(mlir::MLIRContext& context,
-                                                           const GeneratorOptions& options) {
-  PLIANT_ASSIGN_OR_RETURN(const Target* target, FindTarget(options.level));
-  return std::make_unique<CpuGenerator>(context, *target, options);
-}
-
-absl::StatusOr<int> RankOfLevel(const std::string& level) {
-  PLIANT_ASSIGN_OR_RETURN(const Target* target, FindTarget(level));
-  return static_cast<int>(target - Targets().data());
+std::unique_ptr<Generator> CreateGenerator(mlir::MLIRContext& context, const Target& target,
+                                           const GeneratorOptions& options) {
+  return std::make_unique<CpuGenerator>(context, target, options);
 }
 
 }  // namespace pliant::codegen::cpu

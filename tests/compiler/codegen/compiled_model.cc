@@ -18,7 +18,39 @@
 namespace pliant {
 namespace {
 
+using codegen::cpu::Target;
 using reference::Array;
+
+// The schedules of x86-64-v4 in the instructions of x86-64-v3, for which LLVM splits each vector in
+// two. No --cpu level names it.
+const Target& WideOnAvx2() {
+  static const Target kTarget = [] {
+    const Target& avx2 = *codegen::cpu::FindTarget("x86-64-v3").value();
+    Target target = *codegen::cpu::FindTarget("x86-64-v4").value();
+    target.level = "x86-64-v4-on-avx2";
+    target.llvm_cpu = avx2.llvm_cpu;
+    target.features = avx2.features;
+    target.has_scalef = avx2.has_scalef;
+    return target;
+  }();
+  return kTarget;
+}
+
+std::vector<Target> TestedTargets() {
+  std::vector<Target> targets(codegen::cpu::Targets().begin(), codegen::cpu::Targets().end());
+  if (!CheckRuns(*codegen::cpu::FindTarget("x86-64-v4").value()).ok()) {
+    targets.push_back(WideOnAvx2());
+  }
+  return targets;
+}
+
+proto::Artifact CompileText(const std::string& text, const CompileOptions& options) {
+  ParsedModel parsed(text);
+  if (options.cpu_levels == std::vector<std::string>{WideOnAvx2().level}) {
+    return CompileModelFor(WideOnAvx2(), parsed.model(), options).value();
+  }
+  return CompileModel(parsed.model(), options).value();
+}
 
 // Neighbouring floats have neighbouring ordinals.
 uint64_t OrdinalAt(const Array& array, int64_t position) {
@@ -74,7 +106,7 @@ Array RandomArray(ir::DType dtype, const std::vector<int64_t>& dims, uint32_t se
 
 CompiledModel::CompiledModel(const std::string& text, const CompileOptions& options)
     : original_(text),
-      artifact_(CompileModel(ParsedModel(text).model(), options).value()),
+      artifact_(CompileText(text, options)),
       file_(proto::Serialize(artifact_).value()) {}
 
 std::vector<const proto::Kernel*> CompiledModel::Kernels() const {
@@ -172,9 +204,13 @@ void CompiledModel::ExpectFails(const Arrays& inputs, const std::string& cause) 
   }
 }
 
+absl::Status CheckRuns(const Target& target) {
+  const std::vector<std::string> features = absl::StrSplit(target.features, ',');
+  return ral::cpu::CheckHostSupports(target.architecture, features);
+}
+
 void KernelTest::SetUp() {
-  const std::vector<std::string> features = absl::StrSplit(GetParam().features, ',');
-  const absl::Status runs = ral::cpu::CheckHostSupports(GetParam().architecture, features);
+  const absl::Status runs = CheckRuns(GetParam());
   if (!runs.ok()) GTEST_SKIP() << runs.message();
 }
 
@@ -183,9 +219,7 @@ std::vector<int64_t> KernelTest::Sizes(int64_t prime) {
   return {0, 1, lanes - 1, lanes, lanes + 1, prime};
 }
 
-INSTANTIATE_TEST_SUITE_P(Level, KernelTest,
-                         ::testing::ValuesIn(codegen::cpu::Targets().begin(),
-                                             codegen::cpu::Targets().end()),
+INSTANTIATE_TEST_SUITE_P(Level, KernelTest, ::testing::ValuesIn(TestedTargets()),
                          [](const auto& info) {
                            return absl::StrReplaceAll(info.param.level, {{"-", "_"}});
                          });

@@ -68,7 +68,11 @@ class CompiledModel {
   std::map<std::pair<int, GuardPages>, std::unique_ptr<Model>> loaded_;
 };
 
-// Runs once for each CPU level, and skips those whose code this machine cannot run.
+// Fails, saying why, unless the runtime can run the code of `target` here.
+absl::Status CheckRuns(const codegen::cpu::Target& target);
+
+// Runs once for each CPU level, and skips those whose code this machine cannot run. Without
+// AVX-512 it also runs for "x86-64-v4-on-avx2": that level's lanes and tiles, in AVX2 instructions.
 class KernelTest : public ::testing::TestWithParam<codegen::cpu::Target> {
  protected:
   void SetUp() override;
