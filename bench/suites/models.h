@@ -1,0 +1,62 @@
+// The models that the suites run, written in the ops that exporters use.
+#ifndef PLIANT_BENCH_SUITES_MODELS_H_
+#define PLIANT_BENCH_SUITES_MODELS_H_
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+namespace pliant::bench {
+
+class Graph;
+
+struct Recipe {
+  std::string name;  // Recipes of one name build the same model.
+  std::function<void(Graph&)> build;
+};
+
+enum class Family {
+  kBert,   // An encoder with a padding mask
+  kGpt2,   // A decoder with learnt positions, LayerNorm, biases and GELU
+  kLlama,  // A decoder with rotary positions, RMSNorm, grouped queries and SwiGLU
+};
+
+struct Transformer {
+  const char* name;
+  Family family;
+  int64_t layers;
+  int64_t width;
+  int64_t heads;
+  int64_t key_heads;
+  int64_t hidden;
+  int64_t vocabulary;
+  int64_t positions;
+
+  bool is_decoder() const { return family != Family::kBert; }
+  int64_t head_size() const { return width / heads; }
+  int64_t key_width() const { return key_heads * head_size(); }
+  // The elements of the matrices by which each token is multiplied.
+  int64_t MatrixElements() const;
+};
+
+// The dims are `batch` and `sequence`. A decoder also has `past`, and `total` for their sum. It
+// gives the logits of every position, and its cache with the new keys and values appended.
+Recipe TransformerModel(const Transformer& transformer);
+
+// [rows, depth] times constant weights.
+Recipe MatmulModel(int64_t depth, int64_t columns);
+
+// Q, K and V of [batch, heads, sequence, head_size], and an additive mask over the keys.
+Recipe AttentionModel(int64_t heads, int64_t head_size);
+
+// Each of these maps [rows, columns] to the same shape.
+Recipe SoftmaxModel(int64_t columns);
+Recipe LayerNormModel(int64_t columns);
+Recipe BiasGeluModel(int64_t columns);
+
+// A Relu of [elements].
+Recipe OneKernelModel();
+
+}  // namespace pliant::bench
+
+#endif  // PLIANT_BENCH_SUITES_MODELS_H_
