@@ -2,8 +2,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "proto/file.h"
-#include "ral/cpu/cpu_device.h"
-#include "ral/cpu/host.h"
 #include "runtime/plan_loader.h"
 #include "shape_analysis/status.h"
 
@@ -24,6 +22,11 @@ absl::StatusOr<std::unique_ptr<ral::Module>> LoadCode(ral::Device& device,
 
 }  // namespace
 
+BackEnd& CurrentBackEnd() {
+  static BackEnd back_end;
+  return back_end;
+}
+
 absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
                                           const LoadOptions& options) {
   if (options.threads < 0) {
@@ -35,16 +38,19 @@ absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
         absl::StrCat("cannot have a memory limit of ", options.memory_limit,
                      " bytes; ask for 1 or more, or 0 for the default"));
   }
+  const BackEnd& back_end = CurrentBackEnd();
+  ral::cpu::Guard guard = ToGuard(options.guard_pages);
+  if (back_end.always_guarded && guard == ral::cpu::Guard::kNone) guard = ral::cpu::Guard::kAfter;
   Executable executable;
-  PLIANT_ASSIGN_OR_RETURN(const int code, ChooseCode(file.program()));
+  PLIANT_ASSIGN_OR_RETURN(const int code, ChooseCode(file.program(), back_end.check_supports));
   PLIANT_ASSIGN_OR_RETURN(executable.plan, LoadPlan(file, code));
   executable.code_level = file.program().code(code).level();
   executable.threads = ral::cpu::ThreadCount(options.threads);
   executable.memory_limit =
       options.memory_limit > 0 ? options.memory_limit : ral::cpu::MemoryBytes();
-  executable.guarded = options.guard_pages != GuardPages::kOff;
+  executable.guarded = guard != ral::cpu::Guard::kNone;
 
-  executable.device = ral::cpu::CreateDevice({executable.threads, ToGuard(options.guard_pages)});
+  executable.device = back_end.create_device({executable.threads, guard});
   ral::Device& device = *executable.device;
   PLIANT_ASSIGN_OR_RETURN(executable.module, LoadCode(device, file.program().code(code)));
   PLIANT_ASSIGN_OR_RETURN(executable.empty, device.Allocate(0));

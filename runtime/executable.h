@@ -8,6 +8,8 @@
 
 #include "absl/status/statusor.h"
 #include "proto/file_image.h"
+#include "ral/cpu/cpu_device.h"
+#include "ral/cpu/host.h"
 #include "ral/device.h"
 #include "runtime/model.h"
 #include "runtime/plan.h"
@@ -32,7 +34,18 @@ struct Executable {
   std::unique_ptr<ral::Buffer> empty;                 // Gives buffers of no bytes an address.
 };
 
-// Validates the plan, and then links the first code that this machine can run.
+// Where code runs.
+struct BackEnd {
+  decltype(&ral::cpu::CheckHostSupports) check_supports = ral::cpu::CheckHostSupports;
+  decltype(&ral::cpu::CreateDevice) create_device = ral::cpu::CreateDevice;
+  // For a device whose kernels reach only its own buffers. With guard pages they get no others.
+  bool always_guarded = false;
+};
+
+// This machine's CPU, unless a test has assigned another before any thread loads a model.
+BackEnd& CurrentBackEnd();
+
+// Validates the plan, and then links the first code that the back end can run.
 absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
                                           const LoadOptions& options);
 

@@ -9,7 +9,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "ral/cpu/host.h"
 #include "ral/kernel_abi.h"
 #include "runtime/call_errors.h"
 
@@ -337,7 +336,7 @@ class PlanLoader {
   std::string flaw_;
 };
 
-absl::Status CheckCanRun(const proto::Code& code) {
+absl::Status CheckCanRun(const proto::Code& code, SupportCheck check_supports) {
   if (code.target() != "cpu") {
     return absl::UnimplementedError(
         absl::StrCat("the code is for target '", code.target(), "', which this Pliant lacks"));
@@ -348,16 +347,16 @@ absl::Status CheckCanRun(const proto::Code& code) {
                      ", but this Pliant has version ", PLIANT_KERNEL_ABI_VERSION));
   }
   const std::vector<std::string> features(code.features().begin(), code.features().end());
-  return ral::cpu::CheckHostSupports(code.architecture(), features);
+  return check_supports(code.architecture(), features);
 }
 
 }  // namespace
 
-absl::StatusOr<int> ChooseCode(const proto::Program& program) {
+absl::StatusOr<int> ChooseCode(const proto::Program& program, SupportCheck check_supports) {
   if (program.code().empty()) return MalformedPlan("it has no code");
   std::vector<std::string> reasons;
   for (int i = 0; i < program.code_size(); ++i) {
-    const absl::Status status = CheckCanRun(program.code(i));
+    const absl::Status status = CheckCanRun(program.code(i), check_supports);
     if (status.ok()) return i;
     reasons.push_back(absl::StrCat("at level ", program.code(i).level(), ", ", status.message()));
   }

@@ -3,9 +3,14 @@
 #define PLIANT_RUNTIME_PLAN_LOADER_H_
 
 #include <cstdint>
+#include <string>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/string_view.h"
+#include "absl/types/span.h"
 #include "proto/file.h"
+#include "ral/cpu/host.h"
 #include "runtime/plan.h"
 
 namespace pliant::runtime {
@@ -13,8 +18,12 @@ namespace pliant::runtime {
 // How deeply branches and loops may nest.
 inline constexpr int kMaxNesting = 32;
 
-// The position of the first code that this machine can run. The error says why each is unfit.
-absl::StatusOr<int> ChooseCode(const proto::Program& program);
+// Fails, saying why, unless a device runs code of this architecture and these features.
+using SupportCheck = absl::FunctionRef<decltype(ral::cpu::CheckHostSupports)>;
+
+// The position of the first code that the device can run. The error says why each is unfit.
+absl::StatusOr<int> ChooseCode(const proto::Program& program,
+                               SupportCheck check_supports = ral::cpu::CheckHostSupports);
 
 // Validates the versions of every code, and keeps those of `code`.
 absl::StatusOr<Plan> LoadPlan(const proto::VerifiedFile& file, int code);

@@ -12,6 +12,7 @@ add_subdirectory(runtime)
 add_subdirectory(compiler)
 add_subdirectory(tools)
 add_subdirectory(fuzz)
+add_subdirectory(aarch64)
 
 find_program(PLIANT_LIT lit PATHS ${PLIANT_LLVM_ROOT}/bin NO_DEFAULT_PATH REQUIRED)
 add_test(NAME lit

@@ -11,7 +11,7 @@
 #include "compiler/pipeline.h"
 #include "compiler/reference/interpreter.h"
 #include "gmock/gmock.h"
-#include "ral/cpu/host.h"
+#include "runtime/executable.h"
 #include "shape_analysis/status.h"
 #include "tests/compiler/plan/array_tensors.h"
 
@@ -34,6 +34,11 @@ const Target& WideOnAvx2() {
     return target;
   }();
   return kTarget;
+}
+
+absl::Status CheckRuns(const Target& target) {
+  const std::vector<std::string> features = absl::StrSplit(target.features, ',');
+  return runtime::CurrentBackEnd().check_supports(target.architecture, features);
 }
 
 std::vector<Target> TestedTargets() {
@@ -145,6 +150,10 @@ std::string CompiledModel::VersionAt(const DimValues& dims) const {
   return Preview(dims).kernels[0].version.value_or("undecided");
 }
 
+std::string CompiledModel::LoadedLevel() const {
+  return Model::LoadFromBytes(file_, {.threads = 1}).value()->code_level();
+}
+
 Arrays CompiledModel::RandomInputs(const DimValues& dims) {
   Arrays inputs;
   for (mlir::Value input : original_.model().getBody()->getArguments()) {
@@ -202,11 +211,6 @@ void CompiledModel::ExpectFails(const Arrays& inputs, const std::string& cause) 
                   ::testing::HasSubstr(cause));
     }
   }
-}
-
-absl::Status CheckRuns(const Target& target) {
-  const std::vector<std::string> features = absl::StrSplit(target.features, ',');
-  return ral::cpu::CheckHostSupports(target.architecture, features);
 }
 
 void KernelTest::SetUp() {

@@ -47,6 +47,9 @@ class CompiledModel {
   std::string VersionAt(const DimValues& dims) const;
   CallPreview Preview(const DimValues& dims) const;
 
+  // The level of the code that the runtime chooses.
+  std::string LoadedLevel() const;
+
   Arrays RandomInputs(const DimValues& dims);
   absl::StatusOr<Arrays> Run(const Arrays& inputs, const RunOptions& options = {},
                              const LoadOptions& load = {.threads = 1});
@@ -68,10 +71,7 @@ class CompiledModel {
   std::map<std::pair<int, GuardPages>, std::unique_ptr<Model>> loaded_;
 };
 
-// Fails, saying why, unless the runtime can run the code of `target` here.
-absl::Status CheckRuns(const codegen::cpu::Target& target);
-
-// Runs once for each CPU level, and skips those whose code this machine cannot run. Without
+// Runs once for each CPU level, and skips those whose code the back end cannot run. Without
 // AVX-512 it also runs for "x86-64-v4-on-avx2": that level's lanes and tiles, in AVX2 instructions.
 class KernelTest : public ::testing::TestWithParam<codegen::cpu::Target> {
  protected:

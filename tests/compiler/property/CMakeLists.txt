@@ -7,3 +7,8 @@ pliant_program(graph_property_test
 set_target_properties(graph_property_test PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 add_test(NAME graph_property_test COMMAND graph_property_test)
+# Only for `ctest -C all`, in parts that it can run at once.
+foreach(seed 1000 1100 1200)
+  add_test(NAME random_graphs_from_${seed} COMMAND graph_property_test --seed ${seed} --graphs 100
+           CONFIGURATIONS all)
+endforeach()
