@@ -172,7 +172,8 @@ absl::Status CallMemory::Allocate(BufferId id, int64_t bytes) {
   place.counted = bytes;
   if (pooled) return TakeBlock(place, bytes);
 
-  absl::StatusOr<Tensor> tensor = Tensor::Allocate(DType::kUInt8, {bytes});
+  absl::StatusOr<Tensor> tensor =
+      executable_.outputs->Allocate(bytes, budget_.taken(MemoryBudget::kOutputs));
   if (!tensor.ok()) {
     return absl::ResourceExhaustedError(
         absl::StrCat("out of memory: cannot allocate ", bytes, " bytes for output '", output, "'"));

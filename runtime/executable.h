@@ -12,6 +12,7 @@
 #include "ral/cpu/host.h"
 #include "ral/device.h"
 #include "runtime/model.h"
+#include "runtime/output_pool.h"
 #include "runtime/plan.h"
 
 namespace pliant::proto {
@@ -32,6 +33,7 @@ struct Executable {
   std::unique_ptr<ral::Module> module;
   std::vector<std::unique_ptr<ral::Buffer>> weights;  // Parallel to the plan's
   std::unique_ptr<ral::Buffer> empty;                 // Gives buffers of no bytes an address.
+  std::shared_ptr<OutputPool> outputs = std::make_shared<OutputPool>();
 };
 
 // Where code runs.

@@ -20,6 +20,8 @@ class MemoryBudget {
 
   void Reset() { *this = MemoryBudget(limit_); }
 
+  int64_t taken(Use use) const { return taken_[use]; }
+
   // `output` is the name of the output, for kOutputs.
   absl::Status Take(Use use, int64_t bytes, absl::string_view output = "") {
     if (bytes > left_) return Exceeded(use, bytes, output);

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "ral/kernel_abi.h"
+#include "runtime/output_pool.h"
 #include "shape_analysis/status.h"
 
 namespace pliant {
@@ -89,19 +92,26 @@ absl::StatusOr<Tensor> Tensor::Allocate(DType dtype, absl::Span<const int64_t> d
         absl::StrCat(Describe(dtype, dims), " cannot exist: its size is negative or too large"));
   }
   // Aligning by hand keeps small tensors on malloc's per-thread fast path.
-  Tensor tensor;
-  tensor.bytes_ = *bytes;
-  size_t space = tensor.bytes_ + PLIANT_BUFFER_ALIGNMENT;
-  tensor.block_.reset(std::malloc(space));
-  if (tensor.block_ == nullptr) {
+  std::unique_ptr<void, Free> block(
+      std::malloc(static_cast<size_t>(*bytes) + PLIANT_BUFFER_ALIGNMENT));
+  if (block == nullptr) {
     return absl::ResourceExhaustedError(absl::StrCat("out of memory: cannot allocate ", *bytes,
                                                      " bytes for ", Describe(dtype, dims)));
   }
-  tensor.data_ = tensor.block_.get();
-  std::align(PLIANT_BUFFER_ALIGNMENT, tensor.bytes_, tensor.data_, space);
-  tensor.dtype_ = dtype;
-  tensor.dims_.assign(dims.begin(), dims.end());
-  return tensor;
+  return Tensor(dtype, dims, *bytes, std::move(block));
+}
+
+Tensor::Tensor(DType dtype, absl::Span<const int64_t> dims, size_t bytes,
+               std::unique_ptr<void, Free> block)
+    : dtype_(dtype),
+      dims_(dims.begin(), dims.end()),
+      block_(std::move(block)),
+      data_(__builtin_align_up(block_.get(), PLIANT_BUFFER_ALIGNMENT)),
+      bytes_(bytes) {}
+
+void Tensor::Free::operator()(void* block) const {
+  if (const auto owner = pool.lock()) return owner->GiveBack(block, capacity);
+  std::free(block);
 }
 
 absl::StatusOr<Tensor> Tensor::CopyOf(const TensorView& view) {

@@ -4,7 +4,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,6 +14,10 @@
 #include "absl/types/span.h"
 
 namespace pliant {
+
+namespace runtime {
+class OutputPool;
+}  // namespace runtime
 
 // Numbered as in ONNX. A bool is one byte, and any byte but 0 is true.
 enum class DType : int32_t {
@@ -93,9 +96,19 @@ class Tensor {
   absl::Status Reinterpret(DType dtype, absl::Span<const int64_t> dims);
 
  private:
+  friend class runtime::OutputPool;
+
+  // Frees a block from malloc, unless it came from a pool that still exists.
   struct Free {
-    void operator()(void* block) const { std::free(block); }
+    void operator()(void* block) const;
+
+    std::weak_ptr<runtime::OutputPool> pool;
+    size_t capacity;
   };
+
+  // `block` has room to align the data.
+  Tensor(DType dtype, absl::Span<const int64_t> dims, size_t bytes,
+         std::unique_ptr<void, Free> block);
 
   DType dtype_ = DType::kUnspecified;
   absl::InlinedVector<int64_t, 8> dims_;

@@ -15,9 +15,10 @@ endfunction()
 
 pliant_library(pliant_fuzz_replay SOURCES replay.cc PCH base)
 
-# The two sources stand in for their libraries, which take minutes to build under the sanitizers.
+# These sources stand in for their libraries, which take minutes to build under the sanitizers.
 pliant_fuzzer(npy
-  SOURCES npy_fuzzer.cc ${PROJECT_SOURCE_DIR}/runtime/tensor.cc ${PROJECT_SOURCE_DIR}/tools/npy.cc
+  SOURCES npy_fuzzer.cc ${PROJECT_SOURCE_DIR}/runtime/output_pool.cc
+          ${PROJECT_SOURCE_DIR}/runtime/tensor.cc ${PROJECT_SOURCE_DIR}/tools/npy.cc
   DEPS absl::inlined_vector absl::statusor absl::strings
   PCH base)
 
