@@ -1,8 +1,9 @@
 pliant_library(pliant_codegen
   SOURCES approximations.cc arithmetic.cc builder.cc coordinates.cc element_types.cc emitter.cc
           kernel.cc region_set.cc storage.cc
-          cpu/generator.cc cpu/loop_schedule.cc cpu/matmul_schedule.cc cpu/object_code.cc
-          cpu/panel_product.cc cpu/register_tile.cc cpu/row_passes.cc cpu/row_schedule.cc
+          cpu/bands.cc cpu/direct_product.cc cpu/generator.cc cpu/loop_schedule.cc
+          cpu/matmul_schedule.cc cpu/object_code.cc cpu/panel_product.cc cpu/register_tile.cc
+          cpu/row_blocks.cc cpu/row_passes.cc cpu/row_schedule.cc
           cpu/stitch_schedule.cc cpu/sweep.cc cpu/target.cc cpu/transpose.cc cpu/variants.cc
           cpu/version_builder.cc
   DEPS pliant_fusion pliant_proto

@@ -23,13 +23,17 @@ Value Polynomial(Builder& b, Value x, llvm::ArrayRef<double> coefficients) {
 Value AtMost(Builder& b, Value x, double limit) { return b.Select(b.Less(limit, x), limit, x); }
 Value AtLeast(Builder& b, Value x, double limit) { return b.Select(b.Less(x, limit), limit, x); }
 
-// In two steps, because 2^n alone may overflow or be denormal where x * 2^n does not.
-Value ScaleByPowerOfTwo(Builder& b, Value x, Value n) {
-  const auto power = [&](Value exponent) {
-    return b.Bitcast(b.Apply(Binary::kShl, b.Add(exponent, 127), 23), b.F32());
-  };
-  const Value half = b.Apply(Binary::kShr, n, 1);
-  return b.Apply(Binary::kExactMul, b.Mul(x, power(half)), power(b.Sub(n, half)));
+// Twice the exponent's bias, so that each half of n plus this is a float's exponent field.
+constexpr double kTwoBiases = 254;
+
+// `biased` has n + kTwoBiases in its low bits. It takes two steps, because 2^n alone may overflow
+// or be denormal where x * 2^n does not.
+Value ScaleByPowerOfTwo(Builder& b, Value x, Value biased) {
+  constexpr int64_t kExponentField = 0x7f800000;
+  const Value whole = b.Apply(Binary::kShl, b.Bitcast(biased, b.IntType(32)), 23);
+  const Value half = b.And(b.Apply(Binary::kShrU, whole, 1), kExponentField);
+  return b.Apply(Binary::kExactMul, b.Mul(x, b.Bitcast(half, b.F32())),
+                 b.Bitcast(b.Sub(whole, half), b.F32()));
 }
 
 }  // namespace
@@ -44,8 +48,8 @@ Value ApproximateExp(Builder& b, Value x, bool has_scalef) {
   const Value is_zero = b.Less(x, kUnderflows);
   x = b.Select(is_zero, 0, AtMost(b, x, kOverflows));
 
-  const Value shifted = b.Fma(x, std::numbers::log2e, kRounder);
-  const Value n = b.Sub(shifted, kRounder);
+  const Value shifted = b.Fma(x, std::numbers::log2e, kRounder + kTwoBiases);
+  const Value n = b.Sub(shifted, kRounder + kTwoBiases);
   const Value rest = b.Fma(n, -kLn2Low, b.Fma(n, -kLn2High, x));
   Value result = Polynomial(
       b, rest, {1, 1, 0.499999934, 0.166665205, 0.0416683899, 0.00836873581, 0.00138145599});
@@ -55,8 +59,7 @@ Value ApproximateExp(Builder& b, Value x, bool has_scalef) {
     result = b.CallIntrinsic("llvm.x86.avx512.mask.scalef.ps.512",
                              {result, n, result, all_lanes, current_rounding}, result.getType());
   } else {
-    const Value rounder_bits = b.Bitcast(b.Constant(kRounder, b.F32()), b.IntType(32));
-    result = ScaleByPowerOfTwo(b, result, b.Sub(b.Bitcast(shifted, b.IntType(32)), rounder_bits));
+    result = ScaleByPowerOfTwo(b, result, shifted);
   }
   return b.Select(is_zero, 0, result);
 }

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -299,6 +300,20 @@ Value Builder::If(Value condition, llvm::function_ref<Value()> then,
                                   /*addThenBlock=*/false, /*addElseBlock=*/false);
   for (int side : {0, 1}) branch->getRegion(side).push_back(sides[side].release());
   return branch.getResult(0);
+}
+
+void Builder::Interleave(int count, llvm::function_ref<void(int)> part) {
+  std::vector<mlir::Block> parts(count);
+  for (int i = 0; i < count; ++i) {
+    const mlir::OpBuilder::InsertionGuard guard(ops_);
+    ops_.setInsertionPointToEnd(&parts[i]);
+    part(i);
+  }
+  while (!llvm::all_of(parts, [](mlir::Block& block) { return block.empty(); })) {
+    for (mlir::Block& block : parts) {
+      if (!block.empty()) block.front().moveBefore(ops_.getBlock(), ops_.getInsertionPoint());
+    }
+  }
 }
 
 mlir::Operation* Builder::Define(const std::string& name, Linkage linkage,

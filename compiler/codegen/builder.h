@@ -124,6 +124,10 @@ class Builder {
   mlir::Value If(mlir::Value condition, llvm::function_ref<mlir::Value()> then,
                  llvm::function_ref<mlir::Value()> otherwise);
 
+  // Emits `count` parts, none of which uses another's values or memory, and mixes their ops one for
+  // one. A CPU looks too few instructions ahead to overlap long chains that follow each other.
+  void Interleave(int count, llvm::function_ref<void(int)> part);
+
   // Functions. Only exported ones are visible outside, and may have pointer parameters that alias.
   // `body` returns the result, or null if `result` is. One may be defined in the midst of another.
   enum class Linkage { kExported, kPrivate };

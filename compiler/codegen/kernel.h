@@ -13,8 +13,9 @@
 
 namespace pliant::codegen {
 
-// The columns in a panel of a packed weight, on every CPU.
-inline constexpr int64_t kPanelWidth = 64;
+// The columns in a panel of a packed weight, on every CPU: one cache line. A matmul reads several
+// panels side by side, and one core gets a third more from memory in four streams than in one.
+inline constexpr int64_t kPanelWidth = 16;
 
 inline bool IsPacked(mlir::Value operand) {
   auto constant = operand.getDefiningOp<ir::ConstantOp>();

@@ -51,7 +51,7 @@ uint32_t WeightTable::Add(ir::DataAttr data, ir::TensorType type, bool packed, b
   proto::Weight& weight = *program_.add_weights();
   weight.set_dtype(static_cast<proto::DType>(data.getDtype()));
   weight.mutable_dims()->Add(dims.begin(), dims.end());
-  weight.set_layout(packed ? proto::Weight::PANELS_64 : proto::Weight::ROW_MAJOR);
+  weight.set_layout(packed ? proto::Weight::PANELS_16 : proto::Weight::ROW_MAJOR);
   weight.set_bytes(packed ? llvm::alignTo(dims[1], codegen::kPanelWidth) * dims[0] * sizeof(float)
                           : data.getBytes().view().size());
   return entry->second;
@@ -59,7 +59,7 @@ uint32_t WeightTable::Add(ir::DataAttr data, ir::TensorType type, bool packed, b
 
 std::vector<ir::Bytes> WeightTable::LayOut() {
   uint64_t end = 0;
-  for (proto::Weight::Layout layout : {proto::Weight::PANELS_64, proto::Weight::ROW_MAJOR}) {
+  for (proto::Weight::Layout layout : {proto::Weight::PANELS_16, proto::Weight::ROW_MAJOR}) {
     for (proto::Weight& weight : *program_.mutable_weights()) {
       if (weight.layout() != layout) continue;
       weight.set_offset(llvm::alignTo(end, PLIANT_BUFFER_ALIGNMENT));
@@ -89,7 +89,7 @@ proto::Artifact Assemble(PlannedModel model) {
     const ir::Bytes source = std::move(model.elements[i]);
     const llvm::StringRef elements = source.view();
     bytes.resize(end_of(i));
-    if (weight.layout() == proto::Weight::PANELS_64) {
+    if (weight.layout() == proto::Weight::PANELS_16) {
       Pack(elements.begin(), weight.dims(0), weight.dims(1), bytes.data() + weight.offset());
     } else {
       std::copy(elements.begin(), elements.end(), bytes.data() + weight.offset());

@@ -31,11 +31,13 @@ void AddLoop(VersionBuilder& version, mlir::ValueRange values, bool strided) {
     };
     Space space = ChooseSpace(body.indexing, ir::DimsOf(values.front()), reads, strided);
     Expr terms = body.indexing.Constant(1);
+    int copies = CopiesFor(values, Traffic::kStreaming);
     if (auto reduce = values.front().getDefiningOp<ir::ReduceOp>()) {
       terms = body.indexing.Product(ir::ReducedDims(reduce));
       space.block_length = kLengthOfHeavyBlock;
+      copies = 1;
     }
-    Sweep(body.at, space, BlockRange{body.begin, body.end}, {}, 1, [&] {
+    Sweep(body.at, space, BlockRange{body.begin, body.end}, {}, copies, [&] {
       for (Value value : values) {
         const ir::Element element = ElementAt(space, value, body.indexing);
         const Value result = body.emitter.Compute(element);

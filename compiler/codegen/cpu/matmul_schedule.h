@@ -1,4 +1,5 @@
-// The schedule of a `matmul` fusion. An item is a block of rows times a panel of one section.
+// The schedule of a `matmul` fusion. An item is a slice of a block of rows times a band of one
+// section's columns.
 #ifndef PLIANT_COMPILER_CODEGEN_CPU_MATMUL_SCHEDULE_H_
 #define PLIANT_COMPILER_CODEGEN_CPU_MATMUL_SCHEDULE_H_
 
@@ -8,7 +9,7 @@
 namespace pliant::codegen::cpu {
 
 // `prefetches` is how many cache lines of weights an iteration of the innermost loop fetches ahead.
-// The fewer rows share a panel, the more it takes to have the next one in time.
+// The fewer rows share a band, the more it takes to have the next one in time.
 void AddMatmul(VersionBuilder& version, llvm::ArrayRef<fusion::Section> sections, int prefetches);
 
 }  // namespace pliant::codegen::cpu

@@ -4,7 +4,8 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/codegen/kernel.h"
+#include "absl/strings/str_join.h"
+#include "compiler/codegen/cpu/bands.h"
 
 namespace pliant::codegen::cpu {
 namespace {
@@ -12,56 +13,88 @@ namespace {
 using mlir::Value;
 using mlir::ValueRange;
 
-// The function for one number of rows and of vectors.
+constexpr int64_t kCacheLine = 64;
+
+struct TileShape {
+  int64_t rows = 0;
+  int64_t vectors = 0;
+  int64_t prefetches = 0;  // In each iteration, from each of a band's panels
+};
+
+// Calls the function named for `stem` and `form`, which `body` defines if it is the first call.
+void CallShared(Builder& b, const std::string& stem, const TileForm& form, const TileArguments& x,
+                llvm::function_ref<void(const TileArguments&)> body) {
+  const std::string name =
+      absl::StrCat(stem, "_panel", form.panel_width, form.unit_lhs_step ? "" : "_stepped",
+                   form.integer_sums ? "_i32" : "");
+  const Values arguments = {x.depth,         x.lhs,        x.row_offsets, x.panels,
+                            x.sums,          x.accumulate, x.panel_size,  x.prefetch,
+                            x.prefetch_pace, x.lhs_step,   x.rows,        x.vectors};
+  if (!b.IsDefined(name)) {
+    b.Define(name, Builder::Linkage::kPrivate, ValueRange(arguments).getTypes(), {},
+             [&](ValueRange p) {
+               body({p[10], p[11], p[0], p[1], p[2], p[9], p[3], p[6], p[4], p[5], p[7], p[8]});
+               return Value();
+             });
+  }
+  b.Call(name, arguments);
+}
+
+// The function for one shape.
 class TileFunction {
  public:
-  TileFunction(Builder& b, const TileForm& form, int64_t rows, int64_t vectors)
-      : b_(b), form_(form), rows_(rows), vectors_(vectors) {}
+  TileFunction(Builder& b, const TileForm& form, const TileShape& shape)
+      : b_(b), form_(form), shape_(shape) {}
 
+  // Here `prefetch_pace` is the bytes from each prefetch to the next in the same panel.
   void Call(const TileArguments& x) {
-    const std::string name = absl::StrCat(
-        "tile_", rows_, "x", vectors_, "_stride", form_.panel_stride, "_prefetch", form_.prefetches,
-        form_.unit_lhs_step ? "" : "_stepped", form_.integer_sums ? "_i32" : "");
-    const Values arguments = {x.depth, x.lhs,        x.row_offsets, x.lhs_step,       x.panel,
-                              x.sums,  x.accumulate, x.prefetch,    x.prefetch_stride};
-    if (!b_.IsDefined(name)) {
-      b_.Define(name, Builder::Linkage::kPrivate, ValueRange(arguments).getTypes(), {},
-                [&](ValueRange p) {
-                  x_ = {{}, {}, p[0], p[1], p[2], p[3], p[4], p[5], p[6], p[7], p[8]};
-                  EmitBody();
-                  return Value();
-                });
-    }
-    b_.Call(name, arguments);
+    const std::string stem =
+        absl::StrCat("tile_", shape_.rows, "x", shape_.vectors, "_prefetch", shape_.prefetches);
+    CallShared(b_, stem, form_, x, [&](const TileArguments& given) {
+      x_ = given;
+      EmitBody();
+    });
   }
 
  private:
   Value At(Value base, Number offset) { return b_.Address(base, b_.F32(), offset); }
-  Value LoadVector(Value address) { return b_.Load(b_.VectorOf(b_.F32()), address); }
+  Value InPanel(Value base, int64_t panel) { return At(base, b_.Mul(x_.panel_size, panel)); }
 
-  Values Step(Value k, ValueRange sums) {
-    Values columns;
-    for (int64_t v = 0; v < vectors_; ++v) {
-      columns.push_back(
-          LoadVector(At(At(x_.panel, b_.Mul(k, form_.panel_stride)), v * b_.lanes())));
+  // Each value is loaded at its first use, and the longer side is the outer loop, so that only the
+  // shorter side's values need registers for the whole step.
+  Values Step(Value k, Values sums) {
+    Values factors(shape_.rows);
+    Values columns(shape_.vectors);
+    const bool by_rows = shape_.rows >= shape_.vectors;
+    for (int64_t i = 0; i < shape_.rows * shape_.vectors; ++i) {
+      const int64_t r = by_rows ? i / shape_.vectors : i % shape_.rows;
+      const int64_t v = by_rows ? i % shape_.vectors : i / shape_.rows;
+      if (!columns[v]) {
+        const int64_t column = v * b_.lanes();
+        const Value step =
+            At(InPanel(x_.panels, column / form_.panel_width), b_.Mul(k, form_.panel_width));
+        columns[v] = b_.Load(b_.VectorOf(b_.F32()), At(step, column % form_.panel_width));
+      }
+      if (!factors[r]) {
+        factors[r] =
+            b_.Load(b_.F32(), At(lhs_rows_[r], form_.unit_lhs_step ? k : b_.Mul(k, x_.lhs_step)));
+      }
+      Value& sum = sums[r * shape_.vectors + v];
+      sum = b_.Fma(factors[r], columns[v], sum);
     }
-    Values next;
-    for (Value row : lhs_rows_) {
-      const Value factor =
-          b_.Load(b_.F32(), At(row, form_.unit_lhs_step ? k : b_.Mul(k, x_.lhs_step)));
-      for (Value column : columns) next.push_back(b_.Fma(factor, column, sums[next.size()]));
-    }
-    return next;
+    return sums;
   }
 
   // The last carried value is the address to prefetch.
   Values Iterate(Value first, ValueRange carried) {
     Values sums = carried.drop_back();
     Value prefetch = carried.back();
+    const int64_t panels = shape_.prefetches == 0 ? 0 : kBandWidth / form_.panel_width;
     for (int64_t step = 0, issued = 0; step < kStepsPerIteration; ++step) {
-      for (; issued * kStepsPerIteration < (step + 1) * form_.prefetches; ++issued) {
-        b_.PrefetchToL2(prefetch);
-        prefetch = b_.Address(prefetch, b_.IntType(8), x_.prefetch_stride);
+      for (; issued * kStepsPerIteration < (step + 1) * shape_.prefetches * panels; ++issued) {
+        b_.PrefetchToL2(InPanel(prefetch, issued % panels));
+        if (issued % panels + 1 < panels) continue;
+        prefetch = b_.Address(prefetch, b_.IntType(8), x_.prefetch_pace);
       }
       sums = Step(b_.Add(first, step), sums);
     }
@@ -70,10 +103,10 @@ class TileFunction {
   }
 
   void EmitBody() {
-    for (int64_t r = 0; r < rows_; ++r) {
+    for (int64_t r = 0; r < shape_.rows; ++r) {
       lhs_rows_.push_back(At(x_.lhs, b_.Load(b_.I64(), b_.Address(x_.row_offsets, b_.I64(), r))));
     }
-    Values sums(rows_ * vectors_, b_.Splat(b_.Constant(0, b_.F32())));
+    Values sums(shape_.rows * shape_.vectors, b_.Splat(b_.Constant(0, b_.F32())));
     sums.push_back(x_.prefetch);
     const Value whole = b_.And(x_.depth, -kStepsPerIteration);
     sums = b_.For(0, whole, kStepsPerIteration, sums,
@@ -83,8 +116,9 @@ class TileFunction {
                   [&](Value k, ValueRange carried) { return Step(k, carried); });
 
     const auto store = [&](bool accumulate) {
-      for (int64_t i = 0; i < rows_ * vectors_; ++i) {
-        const Value address = At(x_.sums, i / vectors_ * kPanelWidth + i % vectors_ * b_.lanes());
+      for (int64_t i = 0; i < shape_.rows * shape_.vectors; ++i) {
+        const Value address =
+            At(x_.sums, i / shape_.vectors * kBandWidth + i % shape_.vectors * b_.lanes());
         const Value sum = form_.integer_sums ? b_.Convert(sums[i], b_.IntType(32)) : sums[i];
         b_.Store(accumulate ? b_.Add(b_.Load(sum.getType(), address), sum) : sum, address);
       }
@@ -95,8 +129,7 @@ class TileFunction {
 
   Builder& b_;
   const TileForm& form_;
-  const int64_t rows_;
-  const int64_t vectors_;
+  const TileShape shape_;
   TileArguments x_;
   Values lhs_rows_;
 };
@@ -107,29 +140,66 @@ void Switch(Builder& b, Value value, const std::set<int64_t>& cases,
   for (int64_t each : cases) b.If(b.Equal(value, each), [&] { body(each); });
 }
 
-}  // namespace
+// Few rows leave registers for more columns, without which the FMAs would wait for each other.
+TileShape WidestTile(const Target& target, const TileForm& form, int64_t rows) {
+  TileShape shape = {rows, target.tile_vectors};
+  while (2 * shape.vectors * target.lanes <= kBandWidth &&
+         2 * shape.vectors * rows <= target.tile_rows * target.tile_vectors) {
+    shape.vectors *= 2;
+  }
+  // One row reads all of a band's panels side by side, and then the CPU's own prefetcher does best.
+  if (form.prefetches == 0 || (rows == 1 && shape.vectors * target.lanes == kBandWidth))
+    return shape;
+  // A tile this short is its block's only one, so it must fetch as much as it uses.
+  constexpr int64_t kLinesUsed = kStepsPerIteration * kBandWidth * 4 / kCacheLine;
+  const int64_t in_band = 2 * rows <= target.tile_rows ? kLinesUsed : form.prefetches;
+  const int64_t in_pass = in_band * shape.vectors * target.lanes / kBandWidth;
+  shape.prefetches = std::max<int64_t>(in_pass * form.panel_width / kBandWidth, 1);
+  return shape;
+}
 
-// A panel may be wider than the registers hold, and then takes several tiles.
-void EmitRegisterTile(Builder& b, const Target& target, const TileForm& form,
-                      const TileArguments& arguments) {
+// A band may be wider than the registers hold, and then takes several passes.
+void EmitPasses(Builder& b, const TileForm& form, const TileShape& widest,
+                const TileArguments& arguments) {
   std::set<int64_t> widths;
   for (int64_t vectors : form.vectors) {
-    widths.insert(std::min<int64_t>(vectors, target.tile_vectors));
-    widths.insert((vectors - 1) % target.tile_vectors + 1);
+    widths.insert(std::min(vectors, widest.vectors));
+    widths.insert((vectors - 1) % widest.vectors + 1);
   }
-  b.For(0, arguments.vectors, target.tile_vectors, [&](Value first) {
+  const int64_t passes = kBandWidth / (widest.vectors * b.lanes());
+  const int64_t prefetches = std::max<int64_t>(widest.prefetches, 1);
+  const Value pace = b.Min(b.CeilDiv(arguments.prefetch_pace, passes * prefetches), kCacheLine);
+  const Value prefetched_by_pass =
+      b.Mul(b.Apply(Binary::kDivU, arguments.depth, kStepsPerIteration), b.Mul(pace, prefetches));
+  b.For(0, arguments.vectors, widest.vectors, [&](Value first) {
     TileArguments part = arguments;
-    part.panel = b.Address(part.panel, b.F32(), b.Mul(first, b.lanes()));
-    part.sums = b.Address(part.sums, b.F32(), b.Mul(first, b.lanes()));
-    const Value iterations = b.Apply(Binary::kDivU, part.depth, kStepsPerIteration);
-    const Value earlier_tiles = b.Apply(Binary::kDivU, first, target.tile_vectors);
-    part.prefetch = b.Address(
-        part.prefetch, b.IntType(8),
-        b.Mul(b.Mul(earlier_tiles, iterations), b.Mul(part.prefetch_stride, form.prefetches)));
-    Switch(b, b.Min(b.Sub(part.vectors, first), target.tile_vectors), widths, [&](int64_t vectors) {
-      Switch(b, part.rows, form.rows,
-             [&](int64_t rows) { TileFunction(b, form, rows, vectors).Call(part); });
+    const Value column = b.Mul(first, b.lanes());
+    const Value panel = b.Apply(Binary::kDivU, column, form.panel_width);
+    part.panels = b.Address(
+        part.panels, b.F32(),
+        b.Add(b.Mul(panel, part.panel_size), b.Apply(Binary::kRemU, column, form.panel_width)));
+    part.sums = b.Address(part.sums, b.F32(), column);
+    part.prefetch =
+        b.Address(part.prefetch, b.IntType(8),
+                  b.Mul(b.Apply(Binary::kDivU, first, widest.vectors), prefetched_by_pass));
+    part.prefetch_pace = pace;
+    Switch(b, b.Min(b.Sub(part.vectors, first), widest.vectors), widths, [&](int64_t vectors) {
+      TileFunction(b, form, {widest.rows, vectors, widest.prefetches}).Call(part);
     });
+  });
+}
+
+}  // namespace
+
+// The choice among shapes is a function too, so that each kernel has one call.
+void EmitRegisterTile(Builder& b, const Target& target, const TileForm& form,
+                      const TileArguments& arguments) {
+  const std::string stem =
+      absl::StrCat("tiles_", absl::StrJoin(form.rows, "_"), "_by_",
+                   absl::StrJoin(form.vectors, "_"), "_prefetch", form.prefetches);
+  CallShared(b, stem, form, arguments, [&](const TileArguments& given) {
+    Switch(b, given.rows, form.rows,
+           [&](int64_t rows) { EmitPasses(b, form, WidestTile(target, form, rows), given); });
   });
 }
 

@@ -40,8 +40,8 @@ class RowPasses {
       reductions.push_back(value);
       reducers.push_back({value.getDefiningOp<ir::ReduceOp>().getKind(), ir::DTypeOf(value)});
     }
-    const Values totals = Sweep(body_.at, space_, std::nullopt, reducers, CopiesFor(pass_),
-                                [&] { return EmitPass(); });
+    const Values totals = Sweep(body_.at, space_, std::nullopt, reducers,
+                                CopiesFor(pass_, Traffic::kInCache), [&] { return EmitPass(); });
     for (auto [value, total] : llvm::zip(reductions, totals)) Keep(ScalarOf(value), total);
     pass_.clear();
   }

@@ -1,8 +1,6 @@
 #include "compiler/codegen/cpu/row_schedule.h"
 
 #include "compiler/codegen/element_types.h"
-#include "fusion/cost_model.h"
-#include "llvm/ADT/SetVector.h"
 
 namespace pliant::codegen::cpu {
 namespace {
@@ -32,7 +30,8 @@ ir::Element TermAt(const Space& space, ir::ReduceOp reduce, const ir::Index& ind
 Value SweepTerms(Body& body, ir::ReduceOp reduce, const ir::Index& index, const Space& space,
                  std::optional<BlockRange> range) {
   const ir::Element term = TermAt(space, reduce, index, body.indexing);
-  return Sweep(body.at, space, range, ReducerOf(reduce), CopiesFor(reduce.getResult()),
+  return Sweep(body.at, space, range, ReducerOf(reduce),
+               CopiesFor(reduce.getResult(), Traffic::kInCache),
                [&]() -> Values { return {body.emitter.Use(term)}; })[0];
 }
 
@@ -50,22 +49,6 @@ Space ChooseTermSpace(ir::Indexing& indexing, ir::ReduceOp reduce, const ir::Ind
   return ChooseSpace(indexing, ir::ReducedDims(reduce), [&](const Space& space) {
     return fusion::ReadsToUse(TermAt(space, reduce, index, indexing), indexing);
   });
-}
-
-int CopiesFor(mlir::ValueRange values) {
-  constexpr int64_t kInstructionsThatHideLatency = 12;
-  llvm::SetVector<mlir::Operation*> ops;
-  for (Value value : values) ops.insert(value.getDefiningOp());
-  if (llvm::none_of(ops, llvm::IsaPred<ir::ReduceOp>)) return 1;
-  int64_t instructions = 0;
-  for (size_t i = 0; i < ops.size(); ++i) {
-    instructions += fusion::InstructionCount(ops[i]);
-    for (Value operand : ops[i]->getOperands()) {
-      mlir::Operation* op = operand.getDefiningOp();
-      if (op != nullptr && !mlir::isa<ir::StageOp, ir::ReduceOp>(op)) ops.insert(op);
-    }
-  }
-  return instructions < kInstructionsThatHideLatency ? 4 : 1;
 }
 
 void EmitRowReduction(Body& body, ir::ReduceOp reduce, const ir::Index& index) {

@@ -13,9 +13,6 @@ ir::ReduceOp AsRowReduction(mlir::Value value);
 // The space over the terms of `reduce` at `index`.
 Space ChooseTermSpace(ir::Indexing& indexing, ir::ReduceOp reduce, const ir::Index& index);
 
-// How many copies of a loop body that computes `values` keep the accumulators busy.
-int CopiesFor(mlir::ValueRange values);
-
 // Computes and stores one element of `reduce`. No lanes may be bound.
 void EmitRowReduction(Body& body, ir::ReduceOp reduce, const ir::Index& index);
 

@@ -1,8 +1,10 @@
 #include "compiler/codegen/cpu/stitch_schedule.h"
 
 #include <deque>
+#include <memory>
 #include <vector>
 
+#include "compiler/codegen/cpu/direct_product.h"
 #include "compiler/codegen/cpu/loop_schedule.h"
 #include "compiler/codegen/cpu/panel_product.h"
 #include "compiler/codegen/cpu/row_passes.h"
@@ -58,42 +60,49 @@ void PlaceValues(Body& body, const RowTiling& tiling, ArrayRef<Step> phase, Expr
   }
 }
 
-// A matmul whose whole right operand is packed in scratch.
-class ResidentProduct {
+// A matmul step. Its whole right operand is packed in scratch, unless one row reads it in place.
+class StitchedProduct {
  public:
-  ResidentProduct(Body& body, const Step& step, const RowBlocks& rows)
-      : body_(body),
-        product_(body, step, rows, /*prefetches=*/0),
-        panels_(
-            body.ReserveScratch(product_.panel_count() * product_.panel_size(), ir::DType::kF32)),
-        packed_identity_(body.ReserveScratch(body.indexing.Constant(1), ir::DType::kI64)) {}
+  StitchedProduct(Body& body, const Step& step, const RowBlocks& rows)
+      : body_(body), bands_(body, step, rows) {
+    if (IsDirect(bands_, body.at.facts())) return;
+    packed_ = std::make_unique<PanelProduct>(body, bands_, /*prefetches=*/0);
+    panels_ = body.ReserveScratch(bands_.count() * packed_->band_size(), ir::DType::kF32);
+    packed_identity_ = body.ReserveScratch(body.indexing.Constant(1), ir::DType::kI64);
+  }
 
   // Packs the current matrix's right operand, unless it is the one already there.
   void Multiply(Value is_first_item) {
+    if (packed_ == nullptr) {
+      return ForBands([&](Value band) { EmitDirectProduct(body_, bands_, band); });
+    }
     Builder& b = body_.b;
-    const Value identity = product_.RhsIdentity();
+    const Value size = body_.at.Emit(packed_->band_size());
+    const auto address = [&](Value band) { return b.Address(panels_, b.F32(), b.Mul(band, size)); };
+    const Value identity = packed_->RhsIdentity();
     const Value is_stale = b.Not(b.Equal(b.Load(b.I64(), packed_identity_), identity));
-    b.If(b.Or(is_first_item, is_stale), [&] { ForPanels(&PanelProduct::Pack); });
+    b.If(b.Or(is_first_item, is_stale),
+         [&] { ForBands([&](Value band) { packed_->Pack(band, address(band)); }); });
     b.Store(identity, packed_identity_);
-    product_.LocateRows();
-    ForPanels(&PanelProduct::Multiply);
+    packed_->LocateRows();
+    const Share all_tiles = {b.Int(0), bands_.rows.tile_count};
+    ForBands([&](Value band) { packed_->Multiply(band, address(band), all_tiles); });
   }
 
-  Expr Cycles() const { return product_.panel_count() * product_.CyclesPerPanel(); }
+  Expr Cycles() const { return bands_.count() * bands_.Cycles(bands_.rows.most_rows()); }
 
  private:
-  void ForPanels(void (PanelProduct::*action)(Value, Value)) {
-    Builder& b = body_.b;
+  void ForBands(llvm::function_ref<void(Value)> action) {
     const Coordinates::Scope outer(body_.at);
-    const Value size = body_.at.Emit(product_.panel_size());
-    b.For(0, body_.at.Emit(product_.panel_count()), 1, [&](Value panel) {
+    body_.b.For(0, body_.at.Emit(bands_.count()), 1, [&](Value band) {
       const Coordinates::Scope inner(body_.at);
-      (product_.*action)(panel, b.Address(panels_, b.F32(), b.Mul(panel, size)));
+      action(band);
     });
   }
 
   Body& body_;
-  PanelProduct product_;
+  Bands bands_;
+  std::unique_ptr<PanelProduct> packed_;
   Value panels_;
   Value packed_identity_;
 };
@@ -130,7 +139,7 @@ void AddStitchedBlocks(VersionBuilder& version, const RowTiling& tiling) {
     RowBlocks rows(body, tiling.rows, kRowsInBlock);
     const Expr first_row = body.indexing.NewVariable(tiling.rows[1]);
     const std::vector<ArrayRef<Step>> phases = SplitIntoPhases(tiling.steps);
-    std::deque<ResidentProduct> products;
+    std::deque<StitchedProduct> products;
     Expr cycles = version.CyclesFor(LongestRow(tiling, body.indexing)) * rows.most_rows();
     for (ArrayRef<Step> phase : phases) {
       PlaceValues(body, tiling, phase, rows.most_rows(), rows.row - first_row);

@@ -1,5 +1,7 @@
 #include "compiler/codegen/cpu/sweep.h"
 
+#include "fusion/cost_model.h"
+#include "llvm/ADT/SetVector.h"
 #include "shape_analysis/substitute.h"
 
 namespace pliant::codegen::cpu {
@@ -44,10 +46,10 @@ Values EmitUnrolled(Coordinates& at, const LaneLoop& loop, Value begin, Value en
   for (int copy = 0; copy < loop.copies; ++copy) sums.append(Identities(b, loop.reducers));
   sums = b.For(begin, end, loop.copies * b.lanes(), sums, [&](Value first, ValueRange carried) {
     Values next;
-    for (int copy = 0; copy < loop.copies; ++copy) {
+    b.Interleave(loop.copies, [&](int copy) {
       next.append(EmitVector(at, loop, b.Add(first, copy * b.lanes()), {},
                              carried.slice(copy * count, count), body));
-    }
+    });
     return next;
   });
   Values total(ArrayRef(sums).take_front(count));
@@ -66,6 +68,29 @@ bool IsDense(Expr expr, Expr variable, const shape::ConstraintGraph& facts, bool
 
 }  // namespace
 
+int CopiesFor(ValueRange values, Traffic traffic) {
+  constexpr int kCopies = 4;
+  constexpr int64_t kLongChain = 20;
+  constexpr int64_t kMostCopiedInstructions = 120;
+  llvm::SetVector<mlir::Operation*> ops;
+  for (Value value : values) {
+    if (mlir::Operation* op = value.getDefiningOp()) ops.insert(op);
+  }
+  int64_t instructions = 0;
+  for (size_t i = 0; i < ops.size(); ++i) {
+    if (mlir::isa<ir::MatmulOp>(ops[i])) continue;
+    // Branches would keep the copies apart.
+    if (mlir::isa<ir::GatherOp, ir::PadOp, ir::ConcatOp>(ops[i])) return 1;
+    instructions += fusion::InstructionCount(ops[i]);
+    for (Value operand : ops[i]->getOperands()) {
+      mlir::Operation* op = operand.getDefiningOp();
+      if (op != nullptr && !mlir::isa<ir::StageOp, ir::ReduceOp>(op)) ops.insert(op);
+    }
+  }
+  if (instructions > kMostCopiedInstructions) return 1;
+  return traffic == Traffic::kInCache || instructions >= kLongChain ? kCopies : 1;
+}
+
 Values ForLanes(Coordinates& at, const LaneLoop& loop, Value begin, Value end, LaneBody body) {
   Builder& b = at.builder();
   const int64_t lanes = b.lanes();
@@ -78,6 +103,7 @@ Values ForLanes(Coordinates& at, const LaneLoop& loop, Value begin, Value end, L
   if (loop.copies > 1 && longest >= loop.copies * lanes) {
     const Value stop = last_multiple(loop.copies * lanes);
     sums = EmitUnrolled(at, loop, std::exchange(begin, stop), stop, body);
+    if (divisor % (loop.copies * lanes) == 0) return sums;
   }
   if (longest >= lanes) {
     const Value stop = last_multiple(lanes);

@@ -18,12 +18,18 @@ struct LaneLoop {
   shape::Expr variable;
   shape::Expr extent;
   llvm::ArrayRef<Reducer> reducers;
-  // More than one copy of the body hides the accumulators' latency.
+  // Interleaved copies of the body, each with its own accumulators, hide its latency. At most 4.
   int copies = 1;
 };
 
-// Covers [begin, end). `begin` is a multiple of the lane count, and so is `end` unless it is the
-// extent. Returns each reducer's accumulator, as a vector.
+// A short loop body that streams through memory gains nothing from copies.
+enum class Traffic { kInCache, kStreaming };
+
+// How many copies of a loop body that computes `values` keep the CPU busy.
+int CopiesFor(mlir::ValueRange values, Traffic traffic);
+
+// Covers [begin, end). `begin` is a multiple of 64, and so is `end` unless it is the extent.
+// Returns each reducer's accumulator, as a vector.
 Values ForLanes(Coordinates& at, const LaneLoop& loop, mlir::Value begin, mlir::Value end,
                 LaneBody body);
 

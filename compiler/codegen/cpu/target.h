@@ -24,6 +24,8 @@ struct Target {
   bool has_scalef;
   // Whether some CPUs of the level take a hundred cycles over a denormal. Such a level has MXCSR.
   bool has_slow_denormals;
+
+  int64_t tile_columns() const { return int64_t{tile_vectors} * lanes; }
 };
 
 // The most capable first.

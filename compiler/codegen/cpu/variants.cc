@@ -62,8 +62,9 @@ std::vector<Variant> MatmulVariants(ir::FusionOp fusion, ir::Indexing& indexing,
   const auto prefetching = [&](int lines) {
     return [sections = *sections, lines](VersionBuilder& v) { AddMatmul(v, sections, lines); };
   };
-  if (!matmul.getPacked()) return {{"any rows", prefetching(4)}};
-  return {{"one row", prefetching(16), shape::Equal(rows, 1)},
+  const Variant one_row = {"one row", prefetching(16), shape::Equal(rows, 1)};
+  if (!matmul.getPacked()) return {one_row, {"any rows", prefetching(4)}};
+  return {one_row,
           {"few rows", prefetching(8), LessEqual(rows, 3 * target.tile_rows)},
           {"many rows", prefetching(4)}};
 }
@@ -73,7 +74,8 @@ std::vector<Variant> StitchVariants(ir::FusionOp fusion, ir::Indexing& indexing)
   PLIANT_CHECK(found.ok());
   const auto tiling = std::make_shared<const fusion::RowTiling>(*std::move(found));
   if (tiling->has_matmul()) {
-    return {{"row blocks", [=](VersionBuilder& v) { AddStitchedBlocks(v, *tiling); }}};
+    const auto blocks = [=](VersionBuilder& v) { AddStitchedBlocks(v, *tiling); };
+    return {{"one row", blocks, shape::Equal(tiling->rows[1], 1)}, {"row blocks", blocks}};
   }
   const Expr length = LongestRow(*tiling, indexing);
   return {{.name = "few long rows",

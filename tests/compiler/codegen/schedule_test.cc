@@ -2,6 +2,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
 #include "gmock/gmock.h"
 #include "ral/cpu/host.h"
@@ -159,7 +160,7 @@ TEST_P(KernelTest, Scans) {
 TEST_P(KernelTest, MatmulByPackedWeights) {
   for (auto [depth, columns] : {std::pair(1, 3), std::pair(19, 128), std::pair(521, 67)}) {
     CompiledModel model(models::Linear(depth, columns), Options());
-    EXPECT_EQ(model.program().weights(0).layout(), proto::Weight::PANELS_64);
+    EXPECT_EQ(model.program().weights(0).layout(), proto::Weight::PANELS_16);
     for (int64_t m : {0, 1, 2, 3, 4, 5, 6, 7, 13, 18, 19, 192, 193, 389}) {
       model.ExpectAgreesAt({{"m", m}}, kReordered);
     }
@@ -193,6 +194,26 @@ TEST_P(KernelTest, MatmulOfTwoInputs) {
     }
     model.ExpectAgreesAt({{"b", 0}, {"m", 2}, {"k", 2}, {"n", 2}});
     model.ExpectAgreesAt({{"b", 1}, {"m", 193}, {"k", 521}, {"n", 67}}, kReordered);
+  }
+}
+
+TEST_P(KernelTest, OneRowReadsTheRightOperandInPlace) {
+  for (const char* text : {kBatchedMatmul, kMatmulThroughViews}) {
+    // A known width decides how many vectors go together.
+    for (const char* width : {"n", "1", "32", "80", "96"}) {
+      CompiledModel model(absl::StrReplaceAll(text, {{"n]", absl::StrCat(width, "]")},
+                                                     {"n,", absl::StrCat(width, ",")}}),
+                          Options());
+      EXPECT_THAT(model.VersionNames(), ::testing::Contains("one row"));
+      for (int64_t k : {0, 1, 17, 257, 4099}) {
+        if (*width != 'n') {
+          model.ExpectAgreesAt({{"b", 2}, {"m", 1}, {"k", k}}, kReordered);
+          continue;
+        }
+        for (int64_t n : Sizes(131))
+          model.ExpectAgreesAt({{"b", 2}, {"m", 1}, {"k", k}, {"n", n}}, kReordered);
+      }
+    }
   }
 }
 
@@ -266,6 +287,7 @@ TEST(ThreadsTest, ResultsAreIdenticalForAnyNumberOfThreads) {
       {models::Reduce("sum", "f32", 0), {{"r", 1009}, {"c", 1009}}},
       {models::Softmax(), {{"r", 3}, {"c", 100'003}}},
       {models::Linear(521, 131), {{"m", 389}}},
+      {models::Linear(521, 64), {{"m", 101}}},
       {models::Attention(false), {{"h", 3}, {"s", 211}, {"t", 211}}}};
   for (const auto& [text, dims] : cases) {
     CompiledModel model(text);

@@ -144,15 +144,15 @@ TEST(PlannerTest, PacksWeightsFirstInOrderOfUseAndStoresEachOnce) {
   const auto& weights = artifact.program.weights();
   ASSERT_EQ(weights.size(), 3);
   EXPECT_EQ(weights[1].offset(), 0);
-  EXPECT_EQ(weights[2].offset(), 2 * 40 * 256);
-  EXPECT_EQ(weights[0].offset(), 2 * 40 * 256 + 70 * 256);
+  EXPECT_EQ(weights[2].offset(), 5 * 40 * 64);
+  EXPECT_EQ(weights[0].offset(), 5 * 40 * 64 + 3 * 70 * 64);
   EXPECT_TRUE(artifact.weights.substr(weights[0].offset()) == bytes);
 
-  std::vector<float> panels(2 * 40 * 64);
+  std::vector<float> panels(5 * 40 * 16);
   std::memcpy(panels.data(), artifact.weights.data(), 4 * panels.size());
   for (int k = 0; k < 40; ++k) {
-    for (int n = 0; n < 128; ++n) {
-      ASSERT_EQ(panels[(n / 64 * 40 + k) * 64 + n % 64], n < 70 ? matrix[k * 70 + n] : 0);
+    for (int n = 0; n < 80; ++n) {
+      ASSERT_EQ(panels[(n / 16 * 40 + k) * 16 + n % 16], n < 70 ? matrix[k * 70 + n] : 0);
     }
   }
 }
