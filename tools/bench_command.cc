@@ -25,7 +25,14 @@ constexpr int64_t kMaxRuns = 100'000'000;
 struct Result {
   Shape shape;
   Latency latency;
+  std::optional<std::vector<double>> samples;
   std::optional<std::vector<KernelCost>> kernels;
+};
+
+struct Report {
+  double load_seconds = 0;
+  std::optional<double> first_call_seconds;
+  std::vector<Result> results;
 };
 
 double Ratio(double amount, double total) { return total > 0 ? amount / total : 0; }
@@ -106,17 +113,27 @@ void WriteResult(const Result& result, llvm::json::OStream& json) {
   json.attribute("median_ms", result.latency.median * 1e3);
   json.attribute("min_ms", result.latency.min * 1e3);
   json.attribute("p99_ms", result.latency.p99 * 1e3);
+  if (result.samples) {
+    json.attributeArray("samples_ms", [&] {
+      for (const double seconds : *result.samples) json.value(seconds * 1e3);
+    });
+  }
   if (result.kernels) json.attributeArray("kernels", [&] { WriteKernels(*result.kernels, json); });
 }
 
-void PrintJson(const Model& model, absl::Span<const Result> results, std::ostream& out) {
+void PrintJson(const Model& model, const Report& report, std::ostream& out) {
   llvm::raw_os_ostream stream(out);
   llvm::json::OStream json(stream, /*IndentSize=*/2);
   json.object([&] {
     json.attribute("level", ValidUtf8(model.code_level()));
     json.attribute("threads", model.threads());
+    json.attribute("load_ms", report.load_seconds * 1e3);
+    if (report.first_call_seconds) {
+      json.attribute("first_call_ms", *report.first_call_seconds * 1e3);
+    }
+    if (const auto bytes = PeakResidentBytes()) json.attribute("peak_resident_bytes", *bytes);
     json.attributeArray("results", [&] {
-      for (const Result& result : results) json.object([&] { WriteResult(result, json); });
+      for (const Result& result : report.results) json.object([&] { WriteResult(result, json); });
     });
   });
   stream << '\n';
@@ -128,17 +145,49 @@ absl::StatusOr<MeasureOptions> ReadMeasureFlags(const Arguments& arguments) {
   PLIANT_ASSIGN_OR_RETURN(options.runs, arguments.Integer("--runs", 1, kMaxRuns));
   PLIANT_ASSIGN_OR_RETURN(options.warm_up, arguments.Integer("--warm-up", 0, kMaxRuns));
   if (seconds && options.runs) return UsageError("give --seconds or --runs, not both");
+  if (arguments.Has("--samples") && !arguments.Has("--json")) {
+    return UsageError("--samples needs --json");
+  }
   options.seconds = seconds.value_or(options.seconds);
   return options;
 }
 
 absl::StatusOr<std::vector<DimFlag>> WithFixedDims(std::vector<DimFlag> dims,
+                                                   const std::string& path,
                                                    const ModelOperand& operand) {
-  PLIANT_ASSIGN_OR_RETURN(const proto::VerifiedFile file, operand.Open());
+  // Loading has checked the weights. To read them through a second mapping would count them twice
+  // in the resident size.
+  PLIANT_ASSIGN_OR_RETURN(const bool compiled, IsCompiledModel(path));
+  PLIANT_ASSIGN_OR_RETURN(
+      const proto::VerifiedFile file,
+      compiled ? proto::VerifiedFile::Open(path, {.verify_weights = false}) : operand.Open());
   for (const auto& [name, size] : FixedDims(file.program())) {
     if (std::ranges::find(dims, name, &DimFlag::name) == dims.end()) dims.push_back({name, {size}});
   }
   return dims;
+}
+
+// A default of static shape is left to the model, as MakeInputs leaves it.
+bool LeavesNothingToGenerate(const Signature& signature, absl::Span<const NamedTensor> given) {
+  return std::ranges::all_of(signature.inputs, [&](const TensorSpec& input) {
+    const bool is_static =
+        std::ranges::all_of(input.dims, [](const DimSpec& dim) { return dim.size.has_value(); });
+    return (input.has_default && is_static) ||
+           std::ranges::find(given, input.name, &NamedTensor::name) != given.end();
+  });
+}
+
+absl::StatusOr<Result> Measure(const Model& model, const Shape& shape,
+                               absl::Span<const NamedInput> inputs, const MeasureOptions& options,
+                               const Arguments& arguments) {
+  PLIANT_ASSIGN_OR_RETURN(std::vector<double> samples, TimeCalls(model, inputs, options));
+  Result result = {.shape = shape};
+  if (arguments.Has("--samples")) result.samples = samples;
+  result.latency = Summarize(std::move(samples));
+  if (arguments.Has("--profile")) {
+    PLIANT_ASSIGN_OR_RETURN(result.kernels, MeasureKernels(model, inputs, options));
+  }
+  return result;
 }
 
 absl::Status Benchmark(const Arguments& arguments, std::ostream& out) {
@@ -149,21 +198,36 @@ absl::Status Benchmark(const Arguments& arguments, std::ostream& out) {
                           ReadCompileFlags(arguments, DimSizes::kUseInCalls));
 
   PLIANT_ASSIGN_OR_RETURN(const ModelOperand operand, ModelOperand::Resolve(path, compile));
+  const Stopwatch loading;
   PLIANT_ASSIGN_OR_RETURN(const std::unique_ptr<Model> model, operand.Load(call.load));
-  PLIANT_ASSIGN_OR_RETURN(const auto dims, WithFixedDims(compile.call_dims, operand));
+  Report report = {.load_seconds = loading.seconds()};
+  PLIANT_ASSIGN_OR_RETURN(const auto dims, WithFixedDims(compile.call_dims, path, operand));
   PLIANT_ASSIGN_OR_RETURN(const auto given, ReadInputs(call.inputs, model->signature()));
   PLIANT_ASSIGN_OR_RETURN(const std::vector<Shape> shapes,
                           ShapesToMeasure(model->signature(), dims, given));
-  std::vector<Result> results;
-  for (const Shape& shape : shapes) {
-    PLIANT_ASSIGN_OR_RETURN(const auto inputs, MakeInputs(*model, shape, given));
-    Result& result = results.emplace_back(Result{.shape = shape});
-    PLIANT_ASSIGN_OR_RETURN(result.latency, MeasureLatency(*model, ViewsOf(inputs), options));
-    if (arguments.Has("--profile")) {
-      PLIANT_ASSIGN_OR_RETURN(result.kernels, MeasureKernels(*model, ViewsOf(inputs), options));
-    }
+
+  // Generating inputs tries them on the model, so only given ones leave a first call to time.
+  const bool all_given = LeavesNothingToGenerate(model->signature(), given);
+  if (all_given) {
+    const Stopwatch calling;
+    const auto outputs = model->Run(ViewsOf(given));
+    report.first_call_seconds = calling.seconds();
+    PLIANT_RETURN_IF_ERROR(outputs.status());
   }
-  (arguments.Has("--json") ? PrintJson : PrintText)(*model, results, out);
+  for (const Shape& shape : shapes) {
+    std::vector<NamedTensor> made;
+    if (!all_given) {
+      PLIANT_ASSIGN_OR_RETURN(made, MakeInputs(*model, shape, given));
+    }
+    PLIANT_ASSIGN_OR_RETURN(Result result, Measure(*model, shape, ViewsOf(all_given ? given : made),
+                                                   options, arguments));
+    report.results.push_back(std::move(result));
+  }
+  if (arguments.Has("--json")) {
+    PrintJson(*model, report, out);
+  } else {
+    PrintText(*model, report.results, out);
+  }
   return absl::OkStatus();
 }
 
@@ -189,7 +253,8 @@ Command BenchCommand() {
                 {"--runs", "N", "Time this many calls at each shape instead."},
                 {"--warm-up", "N", "Make this many calls first. The default is a fifth as many."},
                 {"--profile", "", "Also time each kernel, in further calls."},
-                {"--json", "", "Print JSON."}},
+                {"--json", "", "Print JSON, which also has the load time and the peak memory."},
+                {"--samples", "", "With --json, list the time of each call."}},
       .run = Benchmark,
   };
 }

@@ -1,7 +1,7 @@
 #include "tools/measure.h"
 
 #include <algorithm>
-#include <chrono>
+#include <fstream>
 #include <map>
 #include <utility>
 
@@ -11,17 +11,11 @@
 namespace pliant::tools {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-double SecondsSince(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
-
 // Calls `body` as often as `runs` says, or else for `seconds`.
 absl::Status Repeat(std::optional<int64_t> runs, double seconds,
                     absl::FunctionRef<absl::Status()> body) {
-  const Clock::time_point start = Clock::now();
-  for (int64_t done = 0; runs ? done < *runs : done == 0 || SecondsSince(start) < seconds; ++done) {
+  const Stopwatch watch;
+  for (int64_t done = 0; runs ? done < *runs : done == 0 || watch.seconds() < seconds; ++done) {
     PLIANT_RETURN_IF_ERROR(body());
   }
   return absl::OkStatus();
@@ -38,8 +32,9 @@ Latency Summarize(std::vector<double> samples) {
           .p99 = samples[(count * 99 + 99) / 100 - 1]};
 }
 
-absl::StatusOr<Latency> MeasureLatency(const Model& model, absl::Span<const NamedInput> inputs,
-                                       const MeasureOptions& options) {
+absl::StatusOr<std::vector<double>> TimeCalls(const Model& model,
+                                              absl::Span<const NamedInput> inputs,
+                                              const MeasureOptions& options) {
   const auto call = [&] { return model.Run(inputs).status(); };
   std::optional<int64_t> warm_up = options.warm_up;
   if (!warm_up && options.runs) warm_up = (*options.runs + 4) / 5;
@@ -47,12 +42,22 @@ absl::StatusOr<Latency> MeasureLatency(const Model& model, absl::Span<const Name
 
   std::vector<double> samples;
   PLIANT_RETURN_IF_ERROR(Repeat(options.runs, options.seconds, [&] {
-    const Clock::time_point start = Clock::now();
+    const Stopwatch watch;
     absl::Status status = call();
-    samples.push_back(SecondsSince(start));
+    samples.push_back(watch.seconds());
     return status;
   }));
-  return Summarize(std::move(samples));
+  return samples;
+}
+
+// getrusage would count what the parent had resident when it started this process.
+std::optional<int64_t> PeakResidentBytes() {
+  std::ifstream status("/proc/self/status");
+  int64_t kib = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:" && status >> kib) return kib * 1024;
+  }
+  return std::nullopt;
 }
 
 absl::StatusOr<std::vector<KernelCost>> MeasureKernels(const Model& model,

@@ -2,6 +2,7 @@
 #ifndef PLIANT_TOOLS_MEASURE_H_
 #define PLIANT_TOOLS_MEASURE_H_
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -12,6 +13,15 @@
 #include "runtime/model.h"
 
 namespace pliant::tools {
+
+class Stopwatch {
+ public:
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  Clock::time_point start_ = Clock::now();
+};
 
 struct MeasureOptions {
   double seconds = 1;              // How long to go on calling, at least once
@@ -30,8 +40,13 @@ struct Latency {
 // `samples` must not be empty.
 Latency Summarize(std::vector<double> samples);
 
-absl::StatusOr<Latency> MeasureLatency(const Model& model, absl::Span<const NamedInput> inputs,
-                                       const MeasureOptions& options);
+// The seconds that each timed call took, in order.
+absl::StatusOr<std::vector<double>> TimeCalls(const Model& model,
+                                              absl::Span<const NamedInput> inputs,
+                                              const MeasureOptions& options);
+
+// The most that this process has had resident, mapped files included. Absent without /proc.
+std::optional<int64_t> PeakResidentBytes();
 
 // All that one version of one kernel does in a call. A loop may launch it many times.
 struct KernelCost {
