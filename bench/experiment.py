@@ -87,10 +87,11 @@ def take_turns(timers: Mapping[str, Callable[[], float]], rounds: int) -> dict[s
 
 
 def cpu_name() -> str:
-    for line in Path("/proc/cpuinfo").read_text().splitlines():
-        if line.startswith("model name"):
-            return line.partition(":")[2].strip()
-    return platform.machine()
+    """With the family and model, because a virtual machine's name may say little."""
+    lines = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
+    info = {key.strip(): value.strip() for key, _, value in lines}
+    numbers = "".join(f", {key} {info[key]}" for key in ("cpu family", "model") if key in info)
+    return info.get("model name", platform.machine()) + numbers.replace("cpu ", "")
 
 
 def print_setting(options: argparse.Namespace, report: Mapping[str, Any]) -> None:
@@ -100,7 +101,10 @@ def print_setting(options: argparse.Namespace, report: Mapping[str, Any]) -> Non
     print(f"- {call(options.pliant, '--version').strip()}")
 
 
+def markdown_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = (heading, ["---"] * len(heading), *rows)
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
 def print_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    print()
-    for cells in (heading, ["---"] * len(heading), *rows):
-        print(f"| {' | '.join(cells)} |")
+    print(f"\n{markdown_table(heading, rows)}")

@@ -5,6 +5,7 @@ from pathlib import Path
 from huggingface_hub import hf_hub_download
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+WEIGHTS = "sentence-transformers/all-MiniLM-L6-v2"  # The same model, for PyTorch
 
 
 def model_path() -> Path:

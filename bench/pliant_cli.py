@@ -54,12 +54,17 @@ class CompiledModel:
             count = len(list(folder.glob("output_*.npy")))
             return [np.load(folder / f"output_{k}.npy") for k in range(count)]
 
-    def median_ms(self, inputs: Inputs, threads: int, seconds: float) -> float:
+    def bench(self, *flags: str) -> dict[str, Any]:
         """Times calls in a process that has ended, threads and all, by the time this returns."""
+        report: dict[str, Any] = json.loads(
+            call(self.program, "bench", self.path, "--json", *flags)
+        )
+        return report
+
+    def median_ms(self, inputs: Inputs, threads: int, seconds: float) -> float:
         with tempfile.TemporaryDirectory() as name:
             flags = input_flags(inputs, Path(name))
-            flags += ["--json", f"--threads={threads}", f"--seconds={seconds}"]
-            report = json.loads(call(self.program, "bench", self.path, *flags))
+            report = self.bench(*flags, f"--threads={threads}", f"--seconds={seconds}")
         return float(report["results"][0]["median_ms"])
 
 

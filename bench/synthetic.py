@@ -1,4 +1,4 @@
-"""Models of any depth and weight, for measuring the compiler."""
+"""Models of any depth and weight, and single layers, for measuring the compiler."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 from pliant_cli import Array
 
 SWAP = [0, 2, 1, 3]  # Between [batch, sequence, head, ...] and [batch, head, sequence, ...]
+ROW = 768  # The width of the single layers
 
 
 class Graph:
@@ -102,3 +103,28 @@ def heavy(layers: int, path: Path, external: bool) -> Path:
         product = g.node("Gemm", x, g.weight(4096, 4096), g.weight(4096), transB=1)
         x = g.node("Add", x, g.node("Tanh", product))
     return g.save(x, path, external)
+
+
+def softmax(path: Path) -> Path:
+    g = Graph(["rows"], ROW)
+    return g.save(g.node("Softmax", "x"), path)
+
+
+def layer_norm(path: Path) -> Path:
+    g = Graph(["rows"], ROW)
+    return g.save(g.node("LayerNormalization", "x", g.weight(ROW), g.weight(ROW)), path)
+
+
+def bias_gelu(path: Path) -> Path:
+    """The exact GELU, in the nodes that PyTorch exports below opset 20."""
+    g = Graph(["rows"], ROW)
+    root, one, half = (g.constant(np.array(value, np.float32)) for value in (2**0.5, 1, 0.5))
+    x = g.node("Add", "x", g.weight(ROW))
+    gate = g.node("Add", g.node("Erf", g.node("Div", x, root)), one)
+    return g.save(g.node("Mul", g.node("Mul", x, gate), half), path)
+
+
+def relu(path: Path) -> Path:
+    """One column, so that a call on one row is all overhead."""
+    g = Graph(["rows"], 1)
+    return g.save(g.node("Relu", "x"), path)
