@@ -143,6 +143,8 @@ absl::Status Harness::TimeRepeated(benchmark::State& state, int threads, const R
   const std::vector<NamedInput> named = tools::ViewsOf(warm_->inputs);
   const InputViews inputs(model.signature(), warm_->inputs, call.shape);
   std::vector<Tensor> outputs;
+  // A call's outputs are made while the last one's live, so the second call has new pages too.
+  while (warm_->calls++ < 2) PLIANT_RETURN_IF_ERROR(model.RunByPosition(inputs.get(), outputs));
   const Stopwatch stopwatch;
   while (state.KeepRunning()) {
     PLIANT_RETURN_IF_ERROR(api == Api::kByName ? model.Run(named).status()

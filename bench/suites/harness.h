@@ -64,6 +64,7 @@ class Harness {
   struct Warm {
     std::unique_ptr<Model> model;
     std::vector<tools::NamedTensor> inputs;
+    int calls = 0;  // Made to warm the output pool
   };
 
   benchmark::internal::Benchmark* Add(const std::string& name, int threads, const Body& body);

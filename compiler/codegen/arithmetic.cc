@@ -30,8 +30,11 @@ Value CallMathLibrary(Builder& b, llvm::StringRef function, ValueRange operands)
 Value Extreme(Builder& b, Value x, Value y, DType dtype, bool greatest) {
   if (ir::IsSignedInteger(dtype)) return b.Apply(greatest ? Binary::kMax : Binary::kMin, x, y);
   if (!ir::IsFloat(dtype)) return b.Apply(greatest ? Binary::kMaxU : Binary::kMinU, x, y);
-  // The inner select is one instruction on x86, and already gives x if x is NaN.
-  return b.Select(b.IsNan(y), y, b.Select(greatest ? b.Less(x, y) : b.Less(y, x), y, x));
+  // The first select is one instruction on x86, and already gives x if x is NaN. The fence keeps
+  // LLVM from merging the two into something slower.
+  const Value ordered = b.Select(greatest ? b.Less(x, y) : b.Less(y, x), y, x);
+  return b.Select(b.IsNan(y), y,
+                  b.CallIntrinsic("llvm.arithmetic.fence", ordered, ordered.getType()));
 }
 
 // Multiplies by the reciprocal of a divisor that all lanes share. The divisor is first scaled by a

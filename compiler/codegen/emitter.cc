@@ -30,10 +30,12 @@ Emitter::Emitter(Coordinates& at, ir::FusionOp fusion, ValueRange buffers, Value
   for (auto [operand, buffer] : llvm::zip(fusion.getBody()->getArguments(), buffers)) {
     sources_[operand] = {.base = buffer,
                          .panels = IsPacked(fusion.getInputs()[operand.getArgNumber()])};
+    buffers_.emplace_back(operand, buffer);
   }
   for (auto [result, buffer] : llvm::zip(fusion.getBody()->getTerminator()->getOperands(),
                                          buffers.drop_front(fusion.getNumOperands()))) {
     destinations_[result].push_back({buffer});
+    buffers_.emplace_back(result, buffer);
   }
 }
 
@@ -44,6 +46,13 @@ void Emitter::Place(Value value, const Storage& storage) {
 
 void Emitter::Store(const ir::Element& element, Value value) {
   for (const Storage& storage : destinations_[element.value]) storage.Store(at_, element, value);
+}
+
+void Emitter::Prefetch(Expr count, Value position) {
+  for (auto [tensor, base] : buffers_) {
+    if (!at_.facts().ProvesEqual(ir::TypeOf(tensor).elementCount(), count)) continue;
+    b_.PrefetchToL2(b_.Address(base, MemoryType(b_, ir::DTypeOf(tensor)), position));
+  }
 }
 
 Value Emitter::Use(const ir::Element& element) {

@@ -28,6 +28,10 @@ class Emitter {
   // Writes it to its place, and to the results that it is.
   void Store(const ir::Element& element, mlir::Value value);
 
+  // Prefetches from each operand and result that has `count` elements, at `position`, which may be
+  // past its end.
+  void Prefetch(shape::Expr count, mlir::Value position);
+
  private:
   mlir::Value UseOperand(mlir::OpOperand& operand, const ir::Index& index);
   mlir::Value ComputeMap(ir::MapOp map, const ir::Index& index);
@@ -48,6 +52,7 @@ class Emitter {
   std::vector<mlir::Operation*> fault_sites_;
   mlir::Value fault_;
   bool has_scalef_;
+  llvm::SmallVector<std::pair<mlir::Value, mlir::Value>> buffers_;  // Each tensor, and its address
   llvm::DenseMap<mlir::Value, Storage> sources_;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<Storage, 1>> destinations_;
 };

@@ -48,6 +48,18 @@ void Bands::Enter(Value band) {
   }
 }
 
+void Bands::PrefetchEpilogue(const Share& band_rows) {
+  constexpr int64_t kFloatsInLine = 16;
+  Builder& b = body_.b;
+  body_.at.ForEach(rows.row, band_rows.first, b.Add(band_rows.first, band_rows.count), [&] {
+    const Value first =
+        b.Add(body_.at.Emit((rows.matrix * rows.extents[1] + rows.row) * columns), first_column);
+    for (int64_t line = 0; line < kBandWidth; line += kFloatsInLine) {
+      body_.emitter.Prefetch(matmul().getType().elementCount(), b.Add(first, line));
+    }
+  });
+}
+
 void Bands::EmitEpilogue(const Share& band_rows, Value sums) {
   Builder& b = body_.b;
   Coordinates& at = body_.at;

@@ -32,6 +32,9 @@ class Bands {
 
   // Sets `first_column` and `end_column`.
   void Enter(mlir::Value band);
+  // Starts to fetch what the epilogue reads and writes for these rows, if it lies as the product
+  // does.
+  void PrefetchEpilogue(const Share& band_rows);
   // Stores what the epilogue makes of some rows of the current band, kBandWidth apart at `sums`.
   void EmitEpilogue(const Share& band_rows, mlir::Value sums);
 

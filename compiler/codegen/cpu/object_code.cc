@@ -4,6 +4,11 @@
 #include <mutex>
 
 #include "absl/strings/str_cat.h"
+#include "llvm/Analysis/RuntimeLibcallInfo.h"
+#include "llvm/Analysis/TargetLibraryInfo.h"
+#include "llvm/CodeGen/MachineModuleInfo.h"
+#include "llvm/CodeGen/Passes.h"
+#include "llvm/CodeGen/TargetPassConfig.h"
 #include "llvm/IR/LLVMContext.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
@@ -100,6 +105,32 @@ void Optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   passes.run(module, modules);
 }
 
+// LLVM's usual code generation, but for the instruction scheduler, which would save registers by
+// undoing the schedules' interleaving.
+absl::StatusOr<std::string> EmitObject(llvm::Module& module, llvm::TargetMachine& machine) {
+  llvm::SmallString<0> object;
+  llvm::raw_svector_ostream stream(object);
+  llvm::legacy::PassManager passes;  // Owns what is added to it.
+  llvm::TargetPassConfig* config = machine.createPassConfig(passes);
+  auto* machine_code = new llvm::MachineModuleInfoWrapperPass(&machine);
+  config->setDisableVerify(true);
+  config->disablePass(&llvm::MachineSchedulerID);
+  passes.add(config);
+  passes.add(machine_code);
+  passes.add(new llvm::TargetLibraryInfoWrapperPass(machine.getTargetTriple()));
+  passes.add(new llvm::RuntimeLibraryInfoWrapper(machine.getTargetTriple()));
+  if (config->addISelPasses()) return Bug("LLVM cannot select instructions");
+  config->addMachinePasses();
+  config->setInitialized();
+  if (machine.addAsmPrinter(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile,
+                            machine_code->getMMI().getContext())) {
+    return Bug("LLVM cannot write an object file");
+  }
+  passes.add(llvm::createFreeMachineFunctionPass());
+  passes.run(module);
+  return std::string(object);
+}
+
 template <typename Printable>
 void Dump(const GeneratorOptions& options, const std::string& name, Printable& code) {
   if (!options.dump) return;
@@ -126,15 +157,7 @@ absl::StatusOr<std::string> CompileToObject(mlir::ModuleOp module, const Target&
   code->setDataLayout(machine->createDataLayout());
   Optimize(*code, *machine);
   Dump(options, stem + ".ll", *code);
-
-  llvm::SmallString<0> object;
-  llvm::raw_svector_ostream stream(object);
-  llvm::legacy::PassManager passes;
-  if (machine->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile)) {
-    return Bug("LLVM cannot write an object file");
-  }
-  passes.run(*code);
-  return std::string(object);
+  return EmitObject(*code, *machine);
 }
 
 }  // namespace pliant::codegen::cpu

@@ -225,10 +225,10 @@ void PanelProduct::MultiplyDepthBlock(TileArguments tile, const Share& tiles, Va
         HasOneDepthBlock() ? sums_ : b_.Address(sums_, b_.F32(), b_.Mul(share.first, kBandWidth));
     tile.prefetch = b_.Address(ahead, b_.IntType(8), b_.Mul(number, prefetched_by_tile));
     tile.row_offsets = b_.Address(row_offsets_, b_.I64(), share.first);
+    const Share own_rows = {b_.Add(rows_.first_row, share.first), share.count};
+    if (prefetches_ > 0) b_.If(is_last, [&] { bands_.PrefetchEpilogue(own_rows); });
     EmitRegisterTile(b_, body_.target, Form(), tile);
-    b_.If(is_last, [&] {
-      bands_.EmitEpilogue({b_.Add(rows_.first_row, share.first), share.count}, tile.sums);
-    });
+    b_.If(is_last, [&] { bands_.EmitEpilogue(own_rows, tile.sums); });
   });
 }
 

@@ -1,5 +1,6 @@
 #include "compiler/codegen/cpu/row_passes.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "compiler/codegen/cpu/row_schedule.h"
@@ -16,6 +17,10 @@ class RowPasses {
  public:
   RowPasses(Body& body, const fusion::RowTiling& tiling, const ir::Index& row)
       : body_(body), indexing_(body.indexing), tiling_(tiling), row_(row) {}
+
+  // A row's first pass would wait for memory and its others leave memory idle, so the pass that
+  // computes `value` fetches the rows ahead.
+  void PrefetchDuring(Value value) { prefetcher_ = value; }
 
   void Add(Value value) {
     const ir::ReduceOp reduce = AsRowReduction(value);
@@ -87,7 +92,16 @@ class RowPasses {
            });
   }
 
+  void Prefetch() {
+    constexpr int64_t kLeastElementsAhead = 1024;
+    const Expr length = indexing_.Product(space_.extents);
+    const Expr position = row_[0] * length + indexing_.Flatten(space_.position, space_.extents);
+    body_.emitter.Prefetch(tiling_.rows[0] * length,
+                           body_.at.EmitFirst(position + shape::Max(length, kLeastElementsAhead)));
+  }
+
   Values EmitPass() {
+    if (llvm::is_contained(pass_, prefetcher_)) Prefetch();
     Values terms;
     for (Value value : pass_) {
       const ir::Element element = SweptElement(space_, value);
@@ -119,15 +133,28 @@ class RowPasses {
   ir::Indexing& indexing_;
   const fusion::RowTiling& tiling_;
   const ir::Index& row_;
+  Value prefetcher_;
   Values pass_;
   Space space_;
 };
+
+// Of those that take a pass over the row.
+Value CostliestValue(const fusion::RowTiling& tiling, ArrayRef<fusion::Step> steps) {
+  const auto cost = [&](const fusion::Step& step) {
+    const Value value = step.values.front();
+    const bool is_scalar =
+        llvm::all_of(tiling.ColumnDims(value), [](Expr dim) { return dim.Is(1); });
+    return is_scalar && !AsRowReduction(value) ? 0 : CostOf(value).instructions;
+  };
+  return std::ranges::max_element(steps, {}, cost)->values.front();
+}
 
 }  // namespace
 
 void EmitRowPasses(Body& body, const fusion::RowTiling& tiling, ArrayRef<fusion::Step> steps,
                    const ir::Index& row) {
   RowPasses passes(body, tiling, row);
+  if (!tiling.has_matmul()) passes.PrefetchDuring(CostliestValue(tiling, steps));
   for (const fusion::Step& step : steps) passes.Add(step.values.front());
   passes.Finish();
 }

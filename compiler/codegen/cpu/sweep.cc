@@ -68,27 +68,31 @@ bool IsDense(Expr expr, Expr variable, const shape::ConstraintGraph& facts, bool
 
 }  // namespace
 
-int CopiesFor(ValueRange values, Traffic traffic) {
-  constexpr int kCopies = 4;
-  constexpr int64_t kLongChain = 20;
-  constexpr int64_t kMostCopiedInstructions = 120;
+LoopCost CostOf(ValueRange values) {
   llvm::SetVector<mlir::Operation*> ops;
   for (Value value : values) {
     if (mlir::Operation* op = value.getDefiningOp()) ops.insert(op);
   }
-  int64_t instructions = 0;
+  LoopCost cost;
   for (size_t i = 0; i < ops.size(); ++i) {
     if (mlir::isa<ir::MatmulOp>(ops[i])) continue;
-    // Branches would keep the copies apart.
-    if (mlir::isa<ir::GatherOp, ir::PadOp, ir::ConcatOp>(ops[i])) return 1;
-    instructions += fusion::InstructionCount(ops[i]);
+    cost.branches |= mlir::isa<ir::GatherOp, ir::PadOp, ir::ConcatOp>(ops[i]);
+    cost.instructions += fusion::InstructionCount(ops[i]);
     for (Value operand : ops[i]->getOperands()) {
       mlir::Operation* op = operand.getDefiningOp();
       if (op != nullptr && !mlir::isa<ir::StageOp, ir::ReduceOp>(op)) ops.insert(op);
     }
   }
-  if (instructions > kMostCopiedInstructions) return 1;
-  return traffic == Traffic::kInCache || instructions >= kLongChain ? kCopies : 1;
+  return cost;
+}
+
+int CopiesFor(ValueRange values, Traffic traffic) {
+  constexpr int kCopies = 4;
+  constexpr int64_t kLongChain = 20;
+  constexpr int64_t kMostCopiedInstructions = 120;
+  const LoopCost cost = CostOf(values);
+  if (cost.branches || cost.instructions > kMostCopiedInstructions) return 1;
+  return traffic == Traffic::kInCache || cost.instructions >= kLongChain ? kCopies : 1;
 }
 
 Values ForLanes(Coordinates& at, const LaneLoop& loop, Value begin, Value end, LaneBody body) {

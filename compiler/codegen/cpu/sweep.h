@@ -22,6 +22,13 @@ struct LaneLoop {
   int copies = 1;
 };
 
+// Of a loop body that computes some values, up to the stages and reductions that it reads.
+struct LoopCost {
+  int64_t instructions = 0;
+  bool branches = false;
+};
+LoopCost CostOf(mlir::ValueRange values);
+
 // A short loop body that streams through memory gains nothing from copies.
 enum class Traffic { kInCache, kStreaming };
 

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "fusion/cost_model.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "ral/kernel_abi.h"
 
 namespace pliant::codegen::cpu {
@@ -82,6 +83,10 @@ void VersionBuilder::AddLaunch(llvm::function_ref<Work(Body&)> schedule) {
         launches_.push_back(EmitBody(values, schedule));
         return Value();
       });
+  // Without a frame pointer LLVM does not align the vectors that it spills.
+  mlir::cast<mlir::LLVM::LLVMFuncOp>(body).setFramePointerAttr(
+      mlir::LLVM::FramePointerKindAttr::get(body->getContext(),
+                                            mlir::LLVM::framePointerKind::FramePointerKind::All));
   const auto [number, is_new] = module_.bodies.Insert(body->getRegion(0));
   launches_.back().function = number;
   if (is_new) {
