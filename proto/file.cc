@@ -8,10 +8,9 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Endian.h"
-#include "llvm/Support/xxhash.h"
 #include "proto/atomic_write.h"
+#include "proto/checksum.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::proto {
@@ -43,11 +42,6 @@ constexpr size_t kFixedHeaderBytes = kWeightsChecksumAt + 8;
 constexpr size_t kLengthBytes = 5;
 constexpr size_t kFieldHeadBytes = 1 + kLengthBytes;
 constexpr size_t kSideFileFieldBytes = 1 + 8;
-
-uint64_t Checksum(absl::string_view bytes) {
-  return llvm::xxh3_64bits(
-      llvm::ArrayRef(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()));
-}
 
 void AppendFixed(std::string& out, char tag, uint64_t value, int bytes) {
   out += tag;
@@ -286,7 +280,8 @@ absl::StatusOr<FileImage> ReadSideFile(const std::string& path, const Parts& par
     return refusal(absl::StatusCode::kDataLoss, "which is truncated or damaged: it has ",
                    image->bytes().size(), " bytes, not ", *parts.side_file_bytes);
   }
-  if (options.verify_weights && Checksum(image->bytes()) != parts.weights_checksum) {
+  if (options.verify_weights &&
+      Checksum(image->bytes(), options.threads) != parts.weights_checksum) {
     return refusal(absl::StatusCode::kDataLoss, "which is damaged: its checksum does not match");
   }
   return image;
@@ -369,7 +364,8 @@ absl::StatusOr<VerifiedFile> VerifiedFile::Verify(FileImage image, const std::st
     file.side_file_ = FindSideFile(path, parts.weights_checksum);
     PLIANT_ASSIGN_OR_RETURN(image, ReadSideFile(file.side_file_, parts, options));
     file.weights_ = image.bytes();
-  } else if (options.verify_weights && Checksum(parts.weights) != parts.weights_checksum) {
+  } else if (options.verify_weights &&
+             Checksum(parts.weights, options.threads) != parts.weights_checksum) {
     return Damaged("the checksum of its weights does not match");
   }
   file.image_ = std::make_shared<const FileImage>(std::move(image));

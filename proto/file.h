@@ -48,6 +48,7 @@ bool HasMagic(absl::string_view bytes);
 struct ReadOptions {
   bool copy = false;  // Read the file into memory, so that it may be overwritten in place.
   bool verify_weights = true;
+  int threads = 1;  // For that
 };
 
 // A .pliant file whose framing and checksums are right. Whether its plan makes sense is a question

@@ -9,6 +9,13 @@
 #include "shape_analysis/status.h"
 
 namespace pliant {
+namespace {
+
+proto::ReadOptions ToReadOptions(const LoadOptions& options) {
+  return {options.copy_file, options.verify_weights, ral::cpu::ThreadCount(options.threads)};
+}
+
+}  // namespace
 
 struct Model::State {
   explicit State(runtime::Executable loaded) : executable(std::move(loaded)) {}
@@ -42,17 +49,15 @@ struct Model::State {
 
 absl::StatusOr<std::unique_ptr<Model>> Model::Load(const std::string& path,
                                                    const LoadOptions& options) {
-  PLIANT_ASSIGN_OR_RETURN(
-      const proto::VerifiedFile file,
-      proto::VerifiedFile::Open(path, {options.copy_file, options.verify_weights}));
+  PLIANT_ASSIGN_OR_RETURN(const proto::VerifiedFile file,
+                          proto::VerifiedFile::Open(path, ToReadOptions(options)));
   return LoadVerified(file, options);
 }
 
 absl::StatusOr<std::unique_ptr<Model>> Model::LoadFromBytes(absl::string_view bytes,
                                                             const LoadOptions& options) {
-  PLIANT_ASSIGN_OR_RETURN(
-      const proto::VerifiedFile file,
-      proto::VerifiedFile::FromBytes(bytes, {.verify_weights = options.verify_weights}));
+  PLIANT_ASSIGN_OR_RETURN(const proto::VerifiedFile file,
+                          proto::VerifiedFile::FromBytes(bytes, ToReadOptions(options)));
   return LoadVerified(file, options);
 }
 
