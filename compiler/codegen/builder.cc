@@ -233,6 +233,10 @@ Value Builder::Load(Type type, Value address, Value mask) {
   return Create<LLVM::masked_gather>(type, address, AllLanesOr(mask), ValueRange(zeros), alignment);
 }
 
+Value Builder::LoadInOrder(Type type, Value address) {
+  return Create<LLVM::LoadOp>(type, address, AlignmentOf(type), /*isVolatile=*/true);
+}
+
 void Builder::Store(Value x, Value address, Value mask) {
   const uint32_t alignment = AlignmentOf(x.getType());
   if (IsVector(address)) {

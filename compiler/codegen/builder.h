@@ -112,6 +112,8 @@ class Builder {
   // are masked off touch no memory and load as zero.
   mlir::Value Address(mlir::Value base, mlir::Type element, Number offset);
   mlir::Value Load(mlir::Type type, mlir::Value address, mlir::Value mask = {});
+  // LLVM keeps such loads in order. It moves others together, whatever that costs in registers.
+  mlir::Value LoadInOrder(mlir::Type type, mlir::Value address);
   void Store(mlir::Value x, mlir::Value address, mlir::Value mask = {});
   void PrefetchToL2(mlir::Value address);
   mlir::Value StackArray(mlir::Type element, int64_t count);

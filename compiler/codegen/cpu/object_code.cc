@@ -4,15 +4,12 @@
 #include <mutex>
 
 #include "absl/strings/str_cat.h"
-#include "llvm/Analysis/RuntimeLibcallInfo.h"
-#include "llvm/Analysis/TargetLibraryInfo.h"
-#include "llvm/CodeGen/MachineModuleInfo.h"
-#include "llvm/CodeGen/Passes.h"
-#include "llvm/CodeGen/TargetPassConfig.h"
 #include "llvm/IR/LLVMContext.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
+#include "llvm/Pass.h"
+#include "llvm/PassInfo.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
@@ -38,7 +35,7 @@ namespace {
 constexpr const char* kLlvmPasses =
     "function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,reassociate,"
     "loop-mssa(loop-rotate,licm),gvn,instcombine<no-verify-fixpoint>,"
-    "loop(indvars,loop-deletion),simplifycfg,loop-mssa(licm),adce,"
+    "simplifycfg,loop-mssa(licm),adce,"
     "instcombine<no-verify-fixpoint>,simplifycfg),globaldce";
 
 absl::Status Bug(absl::string_view what) {
@@ -105,31 +102,21 @@ void Optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   passes.run(module, modules);
 }
 
-// LLVM's usual code generation, but for the instruction scheduler, which would save registers by
-// undoing the schedules' interleaving.
-absl::StatusOr<std::string> EmitObject(llvm::Module& module, llvm::TargetMachine& machine) {
-  llvm::SmallString<0> object;
-  llvm::raw_svector_ostream stream(object);
-  llvm::legacy::PassManager passes;  // Owns what is added to it.
-  llvm::TargetPassConfig* config = machine.createPassConfig(passes);
-  auto* machine_code = new llvm::MachineModuleInfoWrapperPass(&machine);
-  config->setDisableVerify(true);
-  config->disablePass(&llvm::MachineSchedulerID);
-  passes.add(config);
-  passes.add(machine_code);
-  passes.add(new llvm::TargetLibraryInfoWrapperPass(machine.getTargetTriple()));
-  passes.add(new llvm::RuntimeLibraryInfoWrapper(machine.getTargetTriple()));
-  if (config->addISelPasses()) return Bug("LLVM cannot select instructions");
-  config->addMachinePasses();
-  config->setInitialized();
-  if (machine.addAsmPrinter(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile,
-                            machine_code->getMMI().getContext())) {
-    return Bug("LLVM cannot write an object file");
+// LLVM's back end, without two passes. The instruction scheduler would save registers by undoing
+// the schedules' interleaving. Loop strength reduction takes half of the back end's time, and finds
+// little in loops that step through whole vectors.
+class BackEndPasses final : public llvm::legacy::PassManager {
+ public:
+  void add(llvm::Pass* pass) override {
+    const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    const llvm::StringRef name = info != nullptr ? info->getPassArgument() : "";
+    if (name == "machine-scheduler" || name == "loop-reduce") {
+      delete pass;
+    } else {
+      PassManager::add(pass);
+    }
   }
-  passes.add(llvm::createFreeMachineFunctionPass());
-  passes.run(module);
-  return std::string(object);
-}
+};
 
 template <typename Printable>
 void Dump(const GeneratorOptions& options, const std::string& name, Printable& code) {
@@ -157,7 +144,15 @@ absl::StatusOr<std::string> CompileToObject(mlir::ModuleOp module, const Target&
   code->setDataLayout(machine->createDataLayout());
   Optimize(*code, *machine);
   Dump(options, stem + ".ll", *code);
-  return EmitObject(*code, *machine);
+
+  llvm::SmallString<0> object;
+  llvm::raw_svector_ostream stream(object);
+  BackEndPasses passes;
+  if (machine->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile)) {
+    return Bug("LLVM cannot write an object file");
+  }
+  passes.run(*code);
+  return std::string(object);
 }
 
 }  // namespace pliant::codegen::cpu

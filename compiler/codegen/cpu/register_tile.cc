@@ -18,7 +18,9 @@ constexpr int64_t kCacheLine = 64;
 struct TileShape {
   int64_t rows = 0;
   int64_t vectors = 0;
-  int64_t prefetches = 0;  // In each iteration, from each of a band's panels
+  // Each iteration prefetches so many times from each of so many panels.
+  int64_t prefetches = 0;
+  int64_t prefetched_panels = 0;
 };
 
 // Calls the function named for `stem` and `form`, which `body` defines if it is the first call.
@@ -48,8 +50,8 @@ class TileFunction {
 
   // Here `prefetch_pace` is the bytes from each prefetch to the next in the same panel.
   void Call(const TileArguments& x) {
-    const std::string stem =
-        absl::StrCat("tile_", shape_.rows, "x", shape_.vectors, "_prefetch", shape_.prefetches);
+    const std::string stem = absl::StrCat("tile_", shape_.rows, "x", shape_.vectors, "_prefetch",
+                                          shape_.prefetches, "x", shape_.prefetched_panels);
     CallShared(b_, stem, form_, x, [&](const TileArguments& given) {
       x_ = given;
       EmitBody();
@@ -61,8 +63,9 @@ class TileFunction {
   Value InPanel(Value base, int64_t panel) { return At(base, b_.Mul(x_.panel_size, panel)); }
 
   // Each value is loaded at its first use, and the longer side is the outer loop, so that only the
-  // shorter side's values need registers for the whole step.
-  Values Step(Value k, Values sums) {
+  // shorter side's values need registers for the whole step, which is number `k` + `later`.
+  // `panels` is at step `k`.
+  Values Step(Value k, Value panels, int64_t later, Values sums) {
     Values factors(shape_.rows);
     Values columns(shape_.vectors);
     const bool by_rows = shape_.rows >= shape_.vectors;
@@ -71,13 +74,15 @@ class TileFunction {
       const int64_t v = by_rows ? i % shape_.vectors : i / shape_.rows;
       if (!columns[v]) {
         const int64_t column = v * b_.lanes();
-        const Value step =
-            At(InPanel(x_.panels, column / form_.panel_width), b_.Mul(k, form_.panel_width));
-        columns[v] = b_.Load(b_.VectorOf(b_.F32()), At(step, column % form_.panel_width));
+        const Value step = InPanel(panels, column / form_.panel_width);
+        columns[v] =
+            b_.LoadInOrder(b_.VectorOf(b_.F32()),
+                           At(step, later * form_.panel_width + column % form_.panel_width));
       }
       if (!factors[r]) {
-        factors[r] =
-            b_.Load(b_.F32(), At(lhs_rows_[r], form_.unit_lhs_step ? k : b_.Mul(k, x_.lhs_step)));
+        const Value lhs_step = form_.unit_lhs_step ? b_.Int(1) : x_.lhs_step;
+        factors[r] = b_.LoadInOrder(
+            b_.F32(), At(At(lhs_rows_[r], b_.Mul(k, lhs_step)), b_.Mul(lhs_step, later)));
       }
       Value& sum = sums[r * shape_.vectors + v];
       sum = b_.Fma(factors[r], columns[v], sum);
@@ -85,20 +90,21 @@ class TileFunction {
     return sums;
   }
 
-  // The last carried value is the address to prefetch.
+  // After the sums come the address in the panels, and the one to prefetch.
   Values Iterate(Value first, ValueRange carried) {
-    Values sums = carried.drop_back();
+    Values sums = carried.drop_back(2);
+    const Value position = carried[sums.size()];
     Value prefetch = carried.back();
-    const int64_t panels = shape_.prefetches == 0 ? 0 : kBandWidth / form_.panel_width;
+    const int64_t panels = shape_.prefetched_panels;
     for (int64_t step = 0, issued = 0; step < kStepsPerIteration; ++step) {
       for (; issued * kStepsPerIteration < (step + 1) * shape_.prefetches * panels; ++issued) {
         b_.PrefetchToL2(InPanel(prefetch, issued % panels));
         if (issued % panels + 1 < panels) continue;
         prefetch = b_.Address(prefetch, b_.IntType(8), x_.prefetch_pace);
       }
-      sums = Step(b_.Add(first, step), sums);
+      sums = Step(first, position, step, sums);
     }
-    sums.push_back(prefetch);
+    sums.append({At(position, kStepsPerIteration * form_.panel_width), prefetch});
     return sums;
   }
 
@@ -107,13 +113,14 @@ class TileFunction {
       lhs_rows_.push_back(At(x_.lhs, b_.Load(b_.I64(), b_.Address(x_.row_offsets, b_.I64(), r))));
     }
     Values sums(shape_.rows * shape_.vectors, b_.Splat(b_.Constant(0, b_.F32())));
-    sums.push_back(x_.prefetch);
+    sums.append({x_.panels, x_.prefetch});
     const Value whole = b_.And(x_.depth, -kStepsPerIteration);
     sums = b_.For(0, whole, kStepsPerIteration, sums,
                   [&](Value k, ValueRange carried) { return Iterate(k, carried); });
-    sums.pop_back();
-    sums = b_.For(whole, x_.depth, 1, sums,
-                  [&](Value k, ValueRange carried) { return Step(k, carried); });
+    sums.pop_back_n(2);
+    sums = b_.For(whole, x_.depth, 1, sums, [&](Value k, ValueRange carried) {
+      return Step(k, At(x_.panels, b_.Mul(k, form_.panel_width)), 0, carried);
+    });
 
     const auto store = [&](bool accumulate) {
       for (int64_t i = 0; i < shape_.rows * shape_.vectors; ++i) {
@@ -154,7 +161,11 @@ TileShape WidestTile(const Target& target, const TileForm& form, int64_t rows) {
   constexpr int64_t kLinesUsed = kStepsPerIteration * kBandWidth * 4 / kCacheLine;
   const int64_t in_band = 2 * rows <= target.tile_rows ? kLinesUsed : form.prefetches;
   const int64_t in_pass = in_band * shape.vectors * target.lanes / kBandWidth;
-  shape.prefetches = std::max<int64_t>(in_pass * form.panel_width / kBandWidth, 1);
+  // Where memory is the limit, each pass keeps all of the band's streams going. Where it is not, a
+  // pass saves instructions by fetching only for its own panels.
+  const int64_t panels = kBandWidth / form.panel_width;
+  shape.prefetched_panels = in_band > panels ? panels : in_pass;
+  shape.prefetches = std::max<int64_t>(in_pass / shape.prefetched_panels, 1);
   return shape;
 }
 
@@ -166,7 +177,8 @@ void EmitPasses(Builder& b, const TileForm& form, const TileShape& widest,
     widths.insert(std::min(vectors, widest.vectors));
     widths.insert((vectors - 1) % widest.vectors + 1);
   }
-  const int64_t passes = kBandWidth / (widest.vectors * b.lanes());
+  const bool shares_panels = widest.prefetched_panels * form.panel_width == kBandWidth;
+  const int64_t passes = shares_panels ? kBandWidth / (widest.vectors * b.lanes()) : 1;
   const int64_t prefetches = std::max<int64_t>(widest.prefetches, 1);
   const Value pace = b.Min(b.CeilDiv(arguments.prefetch_pace, passes * prefetches), kCacheLine);
   const Value prefetched_by_pass =
@@ -180,11 +192,15 @@ void EmitPasses(Builder& b, const TileForm& form, const TileShape& widest,
         b.Add(b.Mul(panel, part.panel_size), b.Apply(Binary::kRemU, column, form.panel_width)));
     part.sums = b.Address(part.sums, b.F32(), column);
     part.prefetch =
-        b.Address(part.prefetch, b.IntType(8),
-                  b.Mul(b.Apply(Binary::kDivU, first, widest.vectors), prefetched_by_pass));
+        shares_panels
+            ? b.Address(part.prefetch, b.IntType(8),
+                        b.Mul(b.Apply(Binary::kDivU, first, widest.vectors), prefetched_by_pass))
+            : b.Address(part.prefetch, b.F32(), b.Mul(panel, part.panel_size));
     part.prefetch_pace = pace;
     Switch(b, b.Min(b.Sub(part.vectors, first), widest.vectors), widths, [&](int64_t vectors) {
-      TileFunction(b, form, {widest.rows, vectors, widest.prefetches}).Call(part);
+      TileShape shape = widest;
+      shape.vectors = vectors;
+      TileFunction(b, form, shape).Call(part);
     });
   });
 }
