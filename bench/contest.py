@@ -1,6 +1,7 @@
 """Runs one workload: starts the contenders, checks their outputs, and times them in turns."""
 
 import argparse
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -28,13 +29,25 @@ class Seat(NamedTuple):
 
 
 def relative_difference(actual: Sequence[Array], expected: Sequence[Array]) -> float:
-    """Logits reach the hundreds, so each output is measured against its own greatest value."""
+    """Logits reach the hundreds, so each output is measured against its own greatest finite value."""
     if len(actual) != len(expected):
         return float("inf")
     return max(
-        greatest_difference([got], [want]) / (float(np.abs(want).max()) or 1)
+        greatest_difference([got], [want])
+        / (float(np.abs(want[np.isfinite(want)]).max(initial=0)) or 1)
         for got, want in zip(actual, expected, strict=True)
     )
+
+
+@contextmanager
+def pinned(seat: Seat) -> Iterator[None]:
+    """Processes started within get the same CPUs as their rivals, since CPUs differ in noise."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[: seat.threads])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
 
 
 def say(text: str) -> None:
@@ -105,7 +118,7 @@ class Contest:
                     self._load(seat, contender, inputs)
 
     def _load(self, seat: Seat, contender: Contender, inputs: Inputs) -> None:
-        with self._surviving(seat.name, "to give a first result"):
+        with self._surviving(seat.name, "to give a first result"), pinned(seat):
             try:
                 time = contender.first_result(inputs)
             except PeerError:
@@ -117,7 +130,7 @@ class Contest:
         """Enters the cell, and returns the differences of those whose outputs are right."""
         differences, expected = {}, None
         for seat in sorted(self._seats, key=lambda seat: seat.name != REFERENCE):
-            with self._surviving(seat.name, f"at {cell.name}"):
+            with self._surviving(seat.name, f"at {cell.name}"), pinned(seat):
                 outputs = self._seats[seat].enter(inputs)
                 expected = expected or outputs
                 difference = relative_difference(outputs, expected)
@@ -135,11 +148,11 @@ class Contest:
             for seat in seats[first:] + seats[:first]:
                 if seat not in turns:
                     continue
-                with self._surviving(seat.name, f"at {cell.name}"):
+                with self._surviving(seat.name, f"at {cell.name}"), pinned(seat):
                     earlier = turns.pop(seat)
                     times = self._seats[seat].turn(seconds, warm_up)
                     turns[seat] = [*earlier, times]
-                    # From here on, for all alike: such a call gains little from the one before.
+                    # Such a call gains little from the one before. Every process has made one.
                     if min(times) > LONG_CALL_MS and len(times) == 1:
                         warm_up = 0
         return turns

@@ -34,7 +34,8 @@ page cache, with the libraries already imported, to the outputs of the model's f
 median, over the number of new processes in brackets. torch.compile has no such file: its time
 includes tracing, and compiling too unless Inductor's cache is warm.
 
-Peak memory is the greatest resident size over all the cells, mapped files included. In brackets is
+Peak memory is the greatest resident size over all the cells, mapped files included. A peer has
+one process for all of them, and Pliant a new one for each turn. In brackets is
 what Python and the peer's libraries held before the model was loaded. The empty call shows the same
 for the `pliant` program, which holds the compiler too."""
 

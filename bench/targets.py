@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import machine_limits
 import results
-from results import ONNX_RUNTIMES, PEERS, PLIANT, Result, Row
-from workloads import NEXT_TOKENS, OUT_OF_CACHE, TEXTS, WORKLOADS
+from results import ONNX_RUNTIMES, PEERS, PLIANT, REFERENCE, Result, Row
+from workloads import IN_CACHE, NEXT_TOKENS, OUT_OF_CACHE, TEXTS, WORKLOADS
 
 ENCODERS = [workload for workload in WORKLOADS.values() if workload.family == "encoder"]
 HEADING = ["Work", "Threads", "Figure", "Target", "Measured", "Met"]
@@ -49,6 +49,17 @@ class Figures:
         row = self.row(workload, cell)
         return results.speed_up(row, over) if row else None
 
+    def net_speed_up(self, workload: str, cell: str) -> float | None:
+        """Over ONNX Runtime, once the time of an empty call is taken from each side."""
+        row, floor = self.row(workload, cell), self.row("floor", WORKLOADS["floor"].cells[0].name)
+        if not row or not floor:
+            return None
+        ours, theirs = (
+            row["timings"][name]["median"] - floor["timings"][name]["median"]
+            for name in (PLIANT, REFERENCE)
+        )
+        return theirs / ours
+
     def share(self, workload: str, cell: str) -> float | None:
         row = self.row(workload, cell)
         return results.share_of_limit(row) if row else None
@@ -88,7 +99,11 @@ def cell_targets(figures: Figures) -> Iterator[Target]:
     for workload in WORKLOADS.values():
         for cell in workload.cells if workload.family in goals else ():
             work = f"{workload.title} {cell.name}"
-            if cell != OUT_OF_CACHE:
+            if cell == IN_CACHE:
+                ratio = figures.net_speed_up(workload.name, cell.name)
+                figure = "Speed-up over ONNX Runtime, less an empty call"
+                yield Target(work, threads, figure, goals[workload.family], ratio)
+            elif cell != OUT_OF_CACHE:
                 ratio = figures.speed_up(workload.name, cell.name, ONNX_RUNTIMES)
                 goal = goals[workload.family]
                 yield Target(work, threads, "Speed-up over ONNX Runtime", goal, ratio)

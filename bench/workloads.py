@@ -128,7 +128,6 @@ def work(workload: Workload, cell: Cell, inputs: Inputs, path: Path) -> int | No
     if cell == OUT_OF_CACHE:
         return 2 * inputs["x"].nbytes
     if cell in NEXT_TOKENS:
-        _, _, total, past = cell.sizes
         cache = sum(inputs[name].nbytes for name in cache_names(inputs))
-        return streamed_weight_bytes(path) + cache + cache * total // past
+        return streamed_weight_bytes(path) + cache
     return None

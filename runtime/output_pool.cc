@@ -59,15 +59,18 @@ absl::StatusOr<Tensor> OutputPool::Allocate(int64_t bytes, int64_t bytes_in_call
 }
 
 void OutputPool::GiveBack(void* block, size_t capacity) {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   free_.push_back({block, capacity});
   free_bytes_ += capacity;
-  auto kept = free_.begin();
-  for (; free_bytes_ > most_free_bytes_; ++kept) {
-    free_bytes_ -= kept->capacity;
-    std::free(kept->address);
+  while (free_bytes_ > most_free_bytes_) {
+    const Block oldest = free_.front();
+    free_.erase(free_.begin());
+    free_bytes_ -= oldest.capacity;
+    // Unmapping a large block is slow, and other calls should not wait for it.
+    lock.unlock();
+    std::free(oldest.address);
+    lock.lock();
   }
-  free_.erase(free_.begin(), kept);
 }
 
 size_t OutputPool::free_bytes() const {
