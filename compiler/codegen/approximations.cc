@@ -36,23 +36,40 @@ Value ScaleByPowerOfTwo(Builder& b, Value x, Value biased) {
                  b.Bitcast(b.Sub(whole, half), b.F32()));
 }
 
+// `factor` times e^x / 2^n, for the integer n that is nearest to x / ln 2.
+Value ReducedExp(Builder& b, Value x, Value n, double factor) {
+  constexpr double kLn2High = 0x1.62e4p-1;
+  constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
+  double coefficients[] = {
+      1, 1, 0.499999934, 0.166665205, 0.0416683899, 0.00836873581, 0.00138145599};
+  for (double& coefficient : coefficients) coefficient *= factor;
+  return Polynomial(b, b.Fma(n, -kLn2Low, b.Fma(n, -kLn2High, x)), coefficients);
+}
+
 }  // namespace
+
+// 2^(n + 24) is a normal number for every result that is not zero. At the least x it is zero
+// itself, so masked attention scores stay clear of the slow path for results that underflow.
+Value ApproximateExpOfNegative(Builder& b, Value x) {
+  constexpr double kBias = 127 + 24;
+  x = AtLeast(b, x, -kBias * std::numbers::ln2);
+  const Value shifted = b.Fma(x, std::numbers::log2e, kRounder + kBias);
+  const Value power = b.Apply(Binary::kShl, b.Bitcast(shifted, b.IntType(32)), 23);
+  return b.Apply(Binary::kExactMul, ReducedExp(b, x, b.Sub(shifted, kRounder + kBias), 0x1p-24),
+                 b.Bitcast(power, b.F32()));
+}
 
 Value ApproximateExp(Builder& b, Value x, bool has_scalef) {
   constexpr double kOverflows = 89;
   constexpr double kUnderflows = -104;
-  constexpr double kLn2High = 0x1.62e4p-1;
-  constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
 
-  // Masked attention scores take this way, clear of the slow path for results that underflow.
+  // Results that are zero take this way, clear of the slow path for those that underflow.
   const Value is_zero = b.Less(x, kUnderflows);
   x = b.Select(is_zero, 0, AtMost(b, x, kOverflows));
 
   const Value shifted = b.Fma(x, std::numbers::log2e, kRounder + kTwoBiases);
   const Value n = b.Sub(shifted, kRounder + kTwoBiases);
-  const Value rest = b.Fma(n, -kLn2Low, b.Fma(n, -kLn2High, x));
-  Value result = Polynomial(
-      b, rest, {1, 1, 0.499999934, 0.166665205, 0.0416683899, 0.00836873581, 0.00138145599});
+  Value result = ReducedExp(b, x, n, 1);
   if (has_scalef && IsVector(x)) {
     const Value all_lanes = b.Constant(-1, b.IntType(16));
     const Value current_rounding = b.Constant(4, b.IntType(32));

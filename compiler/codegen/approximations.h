@@ -9,6 +9,8 @@ namespace pliant::codegen {
 
 // `has_scalef` says that AVX-512's x * 2^n instruction may be used.
 mlir::Value ApproximateExp(Builder& b, mlir::Value x, bool has_scalef);
+// The same in fewer instructions, for an `x` that is not positive.
+mlir::Value ApproximateExpOfNegative(Builder& b, mlir::Value x);
 mlir::Value ApproximateErf(Builder& b, mlir::Value x);
 mlir::Value ApproximateTanh(Builder& b, mlir::Value x);
 

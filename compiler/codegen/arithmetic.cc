@@ -49,6 +49,22 @@ Value DivideFloats(Builder& b, ir::MapOp map, Value x, Value y) {
   return b.Apply(Binary::kExactMul, b.Mul(x, scale), reciprocal);
 }
 
+// Whether `value` is x - max(x), and so never positive. Narrower floats are left out, because one
+// side may have been rounded and the other not.
+bool IsLessItsMaximum(Value value) {
+  const auto unstaged = [](Value staged) {
+    auto stage = staged.getDefiningOp<ir::StageOp>();
+    return stage ? stage->getOperand(0) : staged;
+  };
+  auto difference = unstaged(value).getDefiningOp<ir::MapOp>();
+  if (!difference || difference.getKind() != kSub || ir::DTypeOf(value) != DType::kF32)
+    return false;
+  auto broadcast = difference.getInputs()[1].getDefiningOp<ir::BroadcastOp>();
+  auto reduce = broadcast ? broadcast.getInput().getDefiningOp<ir::ReduceOp>() : nullptr;
+  return reduce && reduce.getKind() == ir::ReduceKind::kMax &&
+         reduce.getInput() == difference.getInputs()[0];
+}
+
 Value EmitFloatMap(Builder& b, ir::MapOp map, ValueRange x, bool has_scalef) {
   const bool exact = map.getExact();
   const bool approximate = !exact && ElementTypeOf(x[0]).isF32();
@@ -76,8 +92,9 @@ Value EmitFloatMap(Builder& b, ir::MapOp map, ValueRange x, bool has_scalef) {
     case kRem:
       return CallMathLibrary(b, "fmod", x);
     case kExp:
-      if (approximate) return ApproximateExp(b, x[0], has_scalef);
-      break;
+      if (!approximate) break;
+      return IsLessItsMaximum(map.getInputs()[0]) ? ApproximateExpOfNegative(b, x[0])
+                                                  : ApproximateExp(b, x[0], has_scalef);
     case kErf:
       if (approximate) return ApproximateErf(b, x[0]);
       break;

@@ -257,6 +257,22 @@ TEST_P(KernelTest, SoftmaxStitchedAndUnstitched) {
   }
 }
 
+TEST_P(KernelTest, SoftmaxIsAccurateDownToDenormalsAndKeepsNan) {
+  CompiledModel model(models::Softmax(), Options());
+  constexpr int64_t kRows = 12'001;
+  reference::Array x(ir::DType::kF32, {kRows, 2});
+  for (int64_t r = 0; r < kRows; ++r) {
+    x.SetFloat(2 * r, 0);
+    x.SetFloat(2 * r + 1, static_cast<double>(-r) / 100);
+  }
+  model.ExpectAgrees({x}, {{.ulps = 6}});
+  for (double edge : {-FLT_MAX, FLT_MAX, -INFINITY, INFINITY, NAN}) {
+    Arrays inputs = model.RandomInputs({{"r", 1}, {"c", 70}});
+    inputs[0].SetFloat(5, edge);
+    model.ExpectAgrees(inputs, {{.ulps = 32}});
+  }
+}
+
 TEST_P(KernelTest, Attention) {
   for (bool zeroes_nan : {false, true}) {
     CompiledModel model(models::Attention(zeroes_nan), Options());
