@@ -29,7 +29,7 @@ class Seat(NamedTuple):
 
 
 def relative_difference(actual: Sequence[Array], expected: Sequence[Array]) -> float:
-    """Logits reach the hundreds, so each output is measured against its own greatest finite value."""
+    """Logits reach the hundreds, so each output is measured against its greatest finite value."""
     if len(actual) != len(expected):
         return float("inf")
     return max(
