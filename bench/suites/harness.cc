@@ -69,10 +69,10 @@ class InputViews {
 
 absl::StatusOr<double> TimeOneCall(const Model& model, const InputViews& inputs) {
   std::vector<Tensor> outputs;
-  const Stopwatch stopwatch;
+  const tools::Stopwatch stopwatch;
   PLIANT_RETURN_IF_ERROR(model.RunByPosition(inputs.get(), outputs));
   outputs.clear();
-  return stopwatch.Seconds();
+  return stopwatch.seconds();
 }
 
 Work MeanWork(const std::vector<Call>& calls) {
@@ -145,12 +145,12 @@ absl::Status Harness::TimeRepeated(benchmark::State& state, int threads, const R
   std::vector<Tensor> outputs;
   // A call's outputs are made while the last one's live, so the second call has new pages too.
   while (warm_->calls++ < 2) PLIANT_RETURN_IF_ERROR(model.RunByPosition(inputs.get(), outputs));
-  const Stopwatch stopwatch;
+  const tools::Stopwatch stopwatch;
   while (state.KeepRunning()) {
     PLIANT_RETURN_IF_ERROR(api == Api::kByName ? model.Run(named).status()
                                                : model.RunByPosition(inputs.get(), outputs));
   }
-  return SetCounters(state, model, call.work, stopwatch.Seconds() / state.iterations());
+  return SetCounters(state, model, call.work, stopwatch.seconds() / state.iterations());
 }
 
 absl::Status Harness::TimeStream(benchmark::State& state, int threads, const Recipe& recipe,

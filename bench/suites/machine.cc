@@ -12,6 +12,7 @@
 #include "ral/cpu/memory.h"
 #include "ral/cpu/thread_pool.h"
 #include "shape_analysis/status.h"
+#include "tools/measure.h"
 
 namespace pliant::bench {
 namespace {
@@ -31,9 +32,9 @@ double TimeOnAll(ThreadPool& pool, std::function<void(int64_t)> body) {
   };
   const std::unique_lock lock(pool, std::try_to_lock);
   PLIANT_CHECK(lock.owns_lock());
-  const Stopwatch stopwatch;
+  const tools::Stopwatch stopwatch;
   pool.Run(pool.size(), /*grain=*/1, enter, &body);
-  return stopwatch.Seconds();
+  return stopwatch.seconds();
 }
 
 double FmaPeak(const ProbeLoops& loops, ThreadPool& pool) {

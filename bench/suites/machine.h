@@ -2,7 +2,6 @@
 #ifndef PLIANT_BENCH_SUITES_MACHINE_H_
 #define PLIANT_BENCH_SUITES_MACHINE_H_
 
-#include <chrono>
 #include <cstdint>
 #include <string>
 
@@ -24,16 +23,6 @@ absl::StatusOr<double> MeasureLimit(Limit limit, const std::string& level, int t
 
 // A size far beyond all the last-level caches together, as far as the memory allows.
 int64_t OutOfCacheBytes();
-
-// Of real time.
-class Stopwatch {
- public:
-  double Seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point start_ = Clock::now();
-};
 
 }  // namespace pliant::bench
 
