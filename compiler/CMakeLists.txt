@@ -9,3 +9,10 @@ pliant_library(pliant_compiler
   DEPS pliant_codegen pliant_fusion pliant_onnx pliant_plan pliant_proto pliant_transforms
   PCH mlir)
 set_property(SOURCE pipeline.cc PROPERTY COMPILE_DEFINITIONS PLIANT_VERSION="${PROJECT_VERSION}")
+
+pliant_library(pliant_jit
+  SOURCES jit/jit.cc options.cc
+  DEPS pliant_compiler
+  PCH base)
+
+pliant_shared_library(compiler SOURCES c_api/compiler.cc DEPS pliant_jit Pliant::runtime)

@@ -1,7 +1,9 @@
 #include "compiler/compile.h"
 
+#include <cfenv>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "compiler/onnx/import.h"
 #include "compiler/pipeline.h"
 #include "shape_analysis/status.h"
@@ -9,12 +11,12 @@
 namespace pliant {
 namespace {
 
-absl::StatusOr<plan::PlannedModel> ImportAndPlan(const std::string& onnx_path,
+absl::StatusOr<plan::PlannedModel> ImportAndPlan(onnx::Source& source,
                                                  const CompileOptions& options) {
   // A context for each call, and with it a table of expressions, keeps threads apart.
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   PLIANT_ASSIGN_OR_RETURN(mlir::OwningOpRef<mlir::ModuleOp> module,
-                          onnx::Import(context, onnx_path,
+                          onnx::Import(context, source,
                                        {.dims = options.dims,
                                         .ignore_dim_names = options.ignore_dim_names,
                                         .freeze_initializers = options.freeze_initializers}));
@@ -25,9 +27,20 @@ absl::StatusOr<plan::PlannedModel> ImportAndPlan(const std::string& onnx_path,
 
 absl::StatusOr<proto::Artifact> Compile(const std::string& onnx_path,
                                         const CompileOptions& options) {
+  PLIANT_ASSIGN_OR_RETURN(onnx::Source source, onnx::Source::Map(onnx_path));
+  return Compile(source, options);
+}
+
+absl::StatusOr<proto::Artifact> Compile(onnx::Source& source, const CompileOptions& options) {
+  // Folded constants must not depend on how the host rounds, or on its flushing of denormals.
+  std::fenv_t host_environment;
+  std::fegetenv(&host_environment);
+  const absl::Cleanup restore = [&] { std::fesetenv(&host_environment); };
+  std::fesetenv(FE_DFL_ENV);
+
   if (options.progress) options.progress("import");
   // The context holds every constant that was ever made, so it ends before the weights are copied.
-  PLIANT_ASSIGN_OR_RETURN(plan::PlannedModel planned, ImportAndPlan(onnx_path, options));
+  PLIANT_ASSIGN_OR_RETURN(plan::PlannedModel planned, ImportAndPlan(source, options));
   if (options.progress) options.progress("lay-out-weights");
   return plan::Assemble(std::move(planned));
 }

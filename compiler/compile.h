@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "compiler/onnx/source.h"
 #include "proto/file.h"
 
 namespace pliant {
@@ -45,6 +46,8 @@ struct CompileOptions {
 // Thread-safe. A model that is damaged or unsupported is an error that says why.
 absl::StatusOr<proto::Artifact> Compile(const std::string& onnx_path,
                                         const CompileOptions& options = {});
+// The same for a model that has been opened, or is in memory. Drops its bytes once they are parsed.
+absl::StatusOr<proto::Artifact> Compile(onnx::Source& source, const CompileOptions& options = {});
 
 }  // namespace pliant
 

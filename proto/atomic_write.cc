@@ -6,7 +6,9 @@
 
 #include <atomic>
 #include <cerrno>
+#include <csignal>
 #include <cstdint>
+#include <ctime>
 #include <filesystem>
 #include <system_error>
 
@@ -17,7 +19,7 @@ namespace {
 
 // These return 0, or the errno of the call that failed.
 
-int WriteAll(int fd, absl::Span<const absl::string_view> pieces) {
+int WritePieces(int fd, absl::Span<const absl::string_view> pieces) {
   for (absl::string_view piece : pieces) {
     while (!piece.empty()) {
       const ssize_t written = write(fd, piece.data(), piece.size());
@@ -65,6 +67,24 @@ int Write(const std::string& path, absl::Span<const absl::string_view> pieces) {
 }
 
 }  // namespace
+
+int WriteAll(int fd, absl::Span<const absl::string_view> pieces) {
+  // Both signals go to the thread that writes, so they can be held back and then discarded.
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGXFSZ);
+  sigaddset(&signals, SIGPIPE);
+  sigset_t host_mask;
+  pthread_sigmask(SIG_BLOCK, &signals, &host_mask);
+  const int error = WritePieces(fd, pieces);
+  if (error == EFBIG || error == EPIPE) {
+    sigdelset(&signals, error == EFBIG ? SIGPIPE : SIGXFSZ);
+    const timespec no_wait = {};
+    sigtimedwait(&signals, nullptr, &no_wait);
+  }
+  pthread_sigmask(SIG_SETMASK, &host_mask, nullptr);
+  return error;
+}
 
 absl::Status WriteAtomically(const std::string& path, absl::Span<const absl::string_view> pieces) {
   const int error = Write(path, pieces);

@@ -19,6 +19,10 @@ inline absl::Status WriteAtomically(const std::string& path, absl::string_view c
   return WriteAtomically(path, absl::MakeConstSpan(&contents, 1));
 }
 
+// Writes all of `pieces` to `fd`. Returns 0 or the errno. Here and above, a closed pipe or the file
+// size limit gives an error and no signal, which would kill the host program.
+int WriteAll(int fd, absl::Span<const absl::string_view> pieces);
+
 }  // namespace pliant::proto
 
 #endif  // PLIANT_PROTO_ATOMIC_WRITE_H_

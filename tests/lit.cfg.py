@@ -35,6 +35,7 @@ config.test_exec_root = str(build / "tests" / "lit")
 config.environment["PATH"] = os.pathsep.join(
     [str(build / "bin"), str(llvm / "bin"), config.environment["PATH"]]
 )
+config.environment["PLIANT_CACHE_DIR"] = str(build / "tests" / "lit" / "cache")
 
 protoc = f"protoc -I {quoted(onnx_proto.parent)} {onnx_proto.name}"
 config.substitutions += [

@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "compiler/options.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::tools {
@@ -20,19 +21,15 @@ constexpr Flag kFlags[] = {
     {"--dump-ir", "DIR", "Write the IR after each stage into DIR."},
 };
 
-absl::Status RequireCpuTarget(const Arguments& arguments) {
-  PLIANT_ASSIGN_OR_RETURN(const std::optional<size_t> target,
-                          arguments.Choice("--target", {"cpu", "cuda", "opencl"}));
-  if (target.value_or(0) == 0) return absl::OkStatus();
-  return absl::UnimplementedError(absl::StrCat("this release cannot compile for --target ",
-                                               *arguments.Text("--target"), "; use --target cpu"));
+absl::Status AsUsageError(const absl::Status& status) {
+  return absl::IsInvalidArgument(status) ? UsageError(status.message()) : status;
 }
 
-absl::Status ReadCpuLevels(const Arguments& arguments, std::vector<std::string>& levels) {
+absl::Status ReadCpuLevels(const Arguments& arguments, CompileOptions& options) {
   for (const std::string& list : arguments.Values("--cpu")) {
     for (const absl::string_view level : absl::StrSplit(list, ',')) {
       if (level.empty()) return UsageError(absl::StrCat("--cpu ", list, " has an empty level"));
-      levels.emplace_back(level);
+      PLIANT_RETURN_IF_ERROR(AddCpuLevel(options, level));
     }
   }
   return absl::OkStatus();
@@ -49,12 +46,8 @@ absl::Status ReadDims(const Arguments& arguments, DimSizes sizes, CompileRequest
       return UsageError(
           absl::StrCat("--dim ", dim.name, " takes one size or MIN..MAX, not a list"));
     }
-    for (const DimRange& earlier : request.options.dims) {
-      if (earlier.name == dim.name) {
-        return UsageError(absl::StrCat("--dim ", dim.name, " is given more than once"));
-      }
-    }
-    request.options.dims.push_back({dim.name, dim.sizes.front(), dim.sizes.back()});
+    PLIANT_RETURN_IF_ERROR(
+        AsUsageError(AddDim(request.options, {dim.name, dim.sizes.front(), dim.sizes.back()})));
     request.flag_given = dim.is_range ? "--dim with a range" : "--dim";
   }
   return absl::OkStatus();
@@ -68,16 +61,15 @@ absl::StatusOr<CompileRequest> ReadCompileFlags(const Arguments& arguments, DimS
   CompileRequest request;
   CompileOptions& options = request.options;
   PLIANT_RETURN_IF_ERROR(ReadDims(arguments, sizes, request));
-  PLIANT_RETURN_IF_ERROR(ReadCpuLevels(arguments, options.cpu_levels));
-  PLIANT_ASSIGN_OR_RETURN(
-      const std::optional<size_t> fusion,
-      arguments.Choice("--fusion", {"none", "elementwise", "compute", "stitch"}));
-  if (fusion) options.fusion = static_cast<FusionLevel>(*fusion);
+  PLIANT_RETURN_IF_ERROR(ReadCpuLevels(arguments, options));
+  if (const std::optional<std::string> level = arguments.Text("--fusion")) {
+    PLIANT_RETURN_IF_ERROR(AsUsageError(SetFusion(options, *level)));
+  }
   options.versions = !arguments.Has("--no-versions");
   options.ignore_dim_names = arguments.Has("--ignore-dim-names");
   options.freeze_initializers = arguments.Has("--freeze-initializers");
   options.dump_ir = arguments.Text("--dump-ir").value_or("");
-  PLIANT_RETURN_IF_ERROR(RequireCpuTarget(arguments));
+  PLIANT_RETURN_IF_ERROR(AsUsageError(CheckTarget(arguments.Text("--target").value_or("cpu"))));
   for (const Flag& flag : kFlags) {
     if (arguments.Has(flag.name)) request.flag_given = std::string(flag.name);
   }

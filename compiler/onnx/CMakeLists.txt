@@ -19,13 +19,18 @@ endif()
 file(CONFIGURE OUTPUT ${schema}.proto CONTENT "${text}" @ONLY)
 add_custom_command(
   OUTPUT ${schema}.pb.h ${schema}.pb.cc
-  COMMAND protobuf::protoc --proto_path=${generated} --cpp_out=lite:${generated} ${schema}.proto
+  COMMAND ${PLIANT_PROTOC} --proto_path=${generated} --cpp_out=lite:${generated} ${schema}.proto
   DEPENDS ${schema}.proto)
 set_source_files_properties(${schema}.pb.cc PROPERTIES COMPILE_OPTIONS -w)
 
 pliant_library(pliant_onnx_schema
   SOURCES tensor_data.cc ${schema}.pb.h ${schema}.pb.cc
   DEPS absl::statusor absl::strings protobuf::libprotobuf-lite
+  PCH base)
+
+pliant_library(pliant_onnx_source
+  SOURCES external_data.cc source.cc
+  DEPS pliant_onnx_schema pliant_proto
   PCH base)
 
 pliant_library(pliant_onnx
@@ -35,5 +40,5 @@ pliant_library(pliant_onnx
           normalization_ops.cc op_table.cc primitives.cc reduction_ops.cc reshape_ops.cc
           signature.cc slice_ops.cc source_ops.cc symbolic_values.cc weights.cc
           channel_norm_ops.cc convolution_ops.cc pool_ops.cc resample.cc resize_ops.cc windows.cc
-  DEPS absl::cleanup absl::flat_hash_map pliant_ir pliant_onnx_schema pliant_proto pliant_reference
+  DEPS absl::cleanup absl::flat_hash_map pliant_ir pliant_onnx_source pliant_reference
   PCH mlir)

@@ -66,12 +66,12 @@ absl::Status SuspectDimNames(const absl::Status& contradiction, const Signature&
 }
 
 absl::StatusOr<Module> ImportModel(mlir::MLIRContext& context, onnx_schema::ModelProto contents,
-                                   const std::string& path, const ImportOptions& options) {
+                                   ExternalFiles& files, const ImportOptions& options) {
   context.getOrLoadDialect<ir::PliantDialect>();
   const auto proto = std::make_shared<const onnx_schema::ModelProto>(std::move(contents));
   PLIANT_ASSIGN_OR_RETURN(const ModelSummary summary, Survey(*proto));
   if (proto->graph().output().empty()) return absl::InvalidArgumentError("the model has no output");
-  WeightLoader weights(context, proto, path);
+  WeightLoader weights(context, proto, files);
   PLIANT_ASSIGN_OR_RETURN(const Signature signature,
                           ReadSignature(context, *proto, weights, options));
 
@@ -101,13 +101,21 @@ absl::StatusOr<Module> ImportModel(mlir::MLIRContext& context, onnx_schema::Mode
 
 absl::StatusOr<Module> Import(mlir::MLIRContext& context, const std::string& path,
                               const ImportOptions& options) {
-  PLIANT_ASSIGN_OR_RETURN(onnx_schema::ModelProto model, ReadModel(path));
-  return ImportModel(context, std::move(model), path, options);
+  PLIANT_ASSIGN_OR_RETURN(Source source, Source::Map(path));
+  return Import(context, source, options);
+}
+
+absl::StatusOr<Module> Import(mlir::MLIRContext& context, Source& source,
+                              const ImportOptions& options) {
+  PLIANT_ASSIGN_OR_RETURN(onnx_schema::ModelProto model, ParseModel(source));
+  source.DropBytes();
+  return ImportModel(context, std::move(model), source.external(), options);
 }
 
 absl::StatusOr<Module> Import(mlir::MLIRContext& context, onnx_schema::ModelProto model,
                               const ImportOptions& options) {
-  return ImportModel(context, std::move(model), "", options);
+  ExternalFiles none("");
+  return ImportModel(context, std::move(model), none, options);
 }
 
 }  // namespace pliant::onnx

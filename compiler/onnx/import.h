@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/compile.h"
+#include "compiler/onnx/source.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
 
@@ -29,6 +30,10 @@ struct ImportOptions {
 // External data is mapped, so its files must not be overwritten in place while `context` lives.
 absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Import(mlir::MLIRContext& context,
                                                          const std::string& path,
+                                                         const ImportOptions& options = {});
+
+// The same for a model that has been opened. Drops its bytes once they are parsed.
+absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Import(mlir::MLIRContext& context, Source& source,
                                                          const ImportOptions& options = {});
 
 // For a model in memory, which cannot have external data.

@@ -1,13 +1,11 @@
 #include "compiler/onnx/model_file.h"
 
-#include <climits>
 #include <map>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/limits.h"
 #include "compiler/onnx/op_table.h"
-#include "proto/file_image.h"
 
 namespace pliant::onnx {
 namespace {
@@ -120,25 +118,12 @@ class Surveyor {
 
 }  // namespace
 
-bool IsLfsPointer(absl::string_view contents) {
-  return absl::StartsWith(contents, "version https://git-lfs.");
-}
-
-absl::StatusOr<ModelProto> ReadModel(const std::string& path) {
-  PLIANT_ASSIGN_OR_RETURN(const proto::FileImage file, proto::FileImage::Map(path));
-  const absl::string_view bytes = file.bytes();
-  if (IsLfsPointer(bytes)) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "'", path, "' is a Git LFS pointer, not a model; fetch the model with `git lfs pull`"));
-  }
-  if (bytes.size() > INT_MAX) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "'", path, "' is over the 2 GiB that an ONNX file can hold; save it with external data"));
-  }
+absl::StatusOr<ModelProto> ParseModel(const Source& source) {
+  const absl::string_view bytes = source.bytes();
   ModelProto model;
   if (!model.ParseFromArray(bytes.data(), bytes.size()) || !model.has_graph()) {
     return absl::InvalidArgumentError(absl::StrCat(
-        "'", path, "' (", bytes.size(),
+        source.name(), " (", bytes.size(),
         " bytes) is truncated, damaged or not an ONNX model; download or export it again"));
   }
   return model;

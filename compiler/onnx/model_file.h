@@ -1,20 +1,17 @@
-// Reads an .onnx file, and finds what makes a model unfit for import as a whole.
+// Parses an ONNX model, and finds what makes a model unfit for import as a whole.
 #ifndef PLIANT_COMPILER_ONNX_MODEL_FILE_H_
 #define PLIANT_COMPILER_ONNX_MODEL_FILE_H_
 
 #include <cstdint>
-#include <string>
 
 #include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
 #include "compiler/onnx/functions.h"
 #include "compiler/onnx/onnx.pb.h"
+#include "compiler/onnx/source.h"
 
 namespace pliant::onnx {
 
-bool IsLfsPointer(absl::string_view contents);
-
-absl::StatusOr<onnx_schema::ModelProto> ReadModel(const std::string& path);
+absl::StatusOr<onnx_schema::ModelProto> ParseModel(const Source& source);
 
 struct ModelSummary {
   int64_t opset = 0;       // Of the default domain

@@ -1,29 +1,18 @@
 #include "compiler/onnx/weights.h"
 
-#include <system_error>
-
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/onnx/model_file.h"
 #include "compiler/onnx/tensor_data.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::onnx {
 namespace {
 
-namespace fs = std::filesystem;
 using onnx_schema::TensorProto;
 
 template <typename... Parts>
 absl::Status FileError(const std::string& location, const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat("keeps its data in '", location, "', ", parts...));
-}
-
-// Both paths are canonical.
-bool IsInside(const fs::path& file, const fs::path& folder) {
-  return !folder.empty() &&
-         std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first ==
-             folder.end();
 }
 
 }  // namespace
@@ -64,7 +53,7 @@ absl::StatusOr<ir::Bytes> WeightLoader::ExternalBytesOf(const TensorProto& tenso
     return FileError(location, "with offset '", entries["offset"], "' and length '",
                      entries["length"], "', but takes ", size, " bytes; the model is damaged");
   }
-  PLIANT_ASSIGN_OR_RETURN(const std::shared_ptr<const proto::FileImage> file, MapFile(location));
+  PLIANT_ASSIGN_OR_RETURN(const std::shared_ptr<const proto::FileImage> file, files_.Map(location));
   const absl::string_view bytes = file->bytes();
   if (offset > bytes.size() || size > bytes.size() - offset) {
     return FileError(location, "which has ", bytes.size(), " bytes, too few for ", size,
@@ -77,38 +66,6 @@ absl::StatusOr<ir::Bytes> WeightLoader::ExternalBytesOf(const TensorProto& tenso
                      kMaxExternalDataOverlap, " times over; the model is damaged");
   }
   return ir::Bytes(llvm::StringRef(bytes.data() + offset, size), file);
-}
-
-absl::StatusOr<std::shared_ptr<const proto::FileImage>> WeightLoader::MapFile(
-    const std::string& location) {
-  if (model_path_.empty()) return FileError(location, "but a model in memory has no folder");
-  const fs::path relative = location;
-  if (location.empty() || location.find('\0') != std::string::npos || relative.is_absolute() ||
-      llvm::is_contained(relative, fs::path(".."))) {
-    return FileError(location, "which is not a path inside the model's folder");
-  }
-  std::error_code error;
-  const fs::path folder = fs::absolute(model_path_, error).parent_path();
-  const fs::path path = fs::canonical(folder / relative, error);
-  if (error) {
-    return FileError(location, "but ", (folder / relative).string(), " cannot be opened (",
-                     error.message(), "); put that file beside the model");
-  }
-  // In a Hugging Face cache the model and its data are both links into one other folder.
-  if (!IsInside(path, fs::canonical(folder, error)) &&
-      !IsInside(path, fs::canonical(model_path_, error).parent_path())) {
-    return FileError(location, "a link that leads out of the model's folder; copy the file there");
-  }
-  // One file has many spellings.
-  if (const auto found = files_.find(path.string()); found != files_.end()) return found->second;
-  // Merely opening a device can have effects.
-  if (!fs::is_regular_file(path, error)) return FileError(location, "which is not a regular file");
-  absl::StatusOr<proto::FileImage> file = proto::FileImage::Map(path.string());
-  if (!file.ok()) return FileError(location, "which cannot be read: ", file.status().message());
-  if (IsLfsPointer(file->bytes())) {
-    return FileError(location, "which is only a Git LFS pointer; fetch it with `git lfs pull`");
-  }
-  return files_[path.string()] = std::make_shared<const proto::FileImage>(*std::move(file));
 }
 
 }  // namespace pliant::onnx

@@ -2,7 +2,6 @@
 #ifndef PLIANT_COMPILER_ONNX_WEIGHTS_H_
 #define PLIANT_COMPILER_ONNX_WEIGHTS_H_
 
-#include <filesystem>
 #include <map>
 #include <memory>
 #include <set>
@@ -10,6 +9,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "compiler/onnx/external_data.h"
 #include "compiler/onnx/onnx.pb.h"
 #include "ir/dialect.h"
 #include "proto/file_image.h"
@@ -23,10 +23,10 @@ struct Weight {
 
 class WeightLoader {
  public:
-  // The data keeps `model` alive. `model_path` is empty for a model that has no file.
+  // The data keeps `model` alive.
   WeightLoader(mlir::MLIRContext& context, std::shared_ptr<const onnx_schema::ModelProto> model,
-               std::filesystem::path model_path)
-      : context_(context), model_(std::move(model)), model_path_(std::move(model_path)) {}
+               ExternalFiles& files)
+      : context_(context), model_(std::move(model)), files_(files) {}
 
   // `tensor` is part of the model. An error begins with `subject`, such as "initializer 'w'".
   absl::StatusOr<Weight> Load(const onnx_schema::TensorProto& tensor, const std::string& subject);
@@ -34,12 +34,10 @@ class WeightLoader {
  private:
   absl::StatusOr<ir::Bytes> BytesOf(const onnx_schema::TensorProto& tensor);
   absl::StatusOr<ir::Bytes> ExternalBytesOf(const onnx_schema::TensorProto& tensor, uint64_t size);
-  absl::StatusOr<std::shared_ptr<const proto::FileImage>> MapFile(const std::string& location);
 
   mlir::MLIRContext& context_;
   std::shared_ptr<const onnx_schema::ModelProto> model_;
-  std::filesystem::path model_path_;
-  std::map<std::string, std::shared_ptr<const proto::FileImage>> files_;
+  ExternalFiles& files_;
   // A function or a subgraph may be imported many times.
   std::map<const onnx_schema::TensorProto*, Weight> loaded_;
   // The ranges that tensors have taken from each file, as offset and size, and their total size.

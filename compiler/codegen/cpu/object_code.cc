@@ -65,10 +65,13 @@ absl::Status LowerToLlvmDialect(mlir::ModuleOp module) {
 absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> CreateMachine(const Target& target) {
   static std::once_flag once;
   std::call_once(once, [] {
-    llvm::InitializeAllTargetInfos();
-    llvm::InitializeAllTargets();
-    llvm::InitializeAllTargetMCs();
-    llvm::InitializeAllAsmPrinters();
+    // By name, so that the library holds no other back end.
+    for (const auto initialize :
+         {LLVMInitializeX86TargetInfo, LLVMInitializeX86Target, LLVMInitializeX86TargetMC,
+          LLVMInitializeX86AsmPrinter, LLVMInitializeAArch64TargetInfo, LLVMInitializeAArch64Target,
+          LLVMInitializeAArch64TargetMC, LLVMInitializeAArch64AsmPrinter}) {
+      initialize();
+    }
   });
   const llvm::Triple triple(absl::StrCat(target.architecture, "-unknown-linux-gnu"));
   std::string error;

@@ -1,0 +1,193 @@
+// Implements pliant/compiler.h.
+#include "pliant/compiler.h"
+
+#include <unistd.h>
+
+#include <string>
+#include <variant>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/compile.h"
+#include "compiler/jit/jit.h"
+#include "compiler/onnx/source.h"
+#include "compiler/options.h"
+#include "google/protobuf/stubs/logging.h"
+#include "proto/atomic_write.h"
+#include "proto/file.h"
+#include "runtime/c_api/boundary.h"
+#include "shape_analysis/status.h"
+
+struct PliantCompileOptions {
+  pliant::CompileOptions compile;
+  pliant::jit::CacheOptions cache;
+  PliantWarningHandler warning_handler = nullptr;
+  void* warning_context = nullptr;
+};
+
+namespace pliant::c_api {
+namespace {
+
+// Whatever this library's own protobuf logs also comes back as an error, which says more.
+[[gnu::constructor]] void SilenceProtobuf() { google::protobuf::SetLogHandler(nullptr); }
+
+// For a function that sets an option from the text `value`.
+template <typename Set>
+PliantStatus* GuardSetter(PliantCompileOptions* options, Argument value, Set set) {
+  return Guard([&]() -> absl::Status {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"options", options}, value}));
+    return WithoutFlags(set());
+  });
+}
+
+absl::Status SetFolder(std::string& option, const char* folder) {
+  if (*folder == '\0') return absl::InvalidArgumentError("the name of the folder is empty");
+  option = folder;
+  return absl::OkStatus();
+}
+
+void Warn(const PliantCompileOptions& options, const std::string& message) {
+  if (options.warning_handler != nullptr) {
+    options.warning_handler(options.warning_context, message.c_str());
+  } else {
+    proto::WriteAll(STDERR_FILENO, {absl::StrCat("pliant: warning: ", message, "\n")});
+  }
+}
+
+absl::StatusOr<PliantModel*> Load(const proto::Artifact& artifact,
+                                  const PliantLoadOptions* options) {
+  PLIANT_ASSIGN_OR_RETURN(const std::string file, proto::SerializeWithoutWeights(artifact));
+  PliantModel* model = nullptr;
+  PLIANT_RETURN_IF_ERROR(FromC(PliantModelLoadFromMemoryWithSideFile(
+      file.data(), file.size(), artifact.weights.data(), artifact.weights.size(), options,
+      &model)));
+  return model;
+}
+
+absl::StatusOr<PliantModel*> Load(const jit::Entry& entry, const PliantLoadOptions* options) {
+  PliantModel* model = nullptr;
+  if (FromC(PliantModelLoad(entry.path.c_str(), options, &model)).ok()) return model;
+  // Either the entry has just been evicted, or the caller is at fault, and then gets the same error
+  // as without a cache.
+  return Load(proto::Artifact{entry.file.program(), std::string(entry.file.weights())}, options);
+}
+
+absl::StatusOr<PliantModel*> JitLoad(const jit::OpenSource& open, const PliantCompileOptions* given,
+                                     const PliantLoadOptions* load_options) {
+  const PliantCompileOptions options = given != nullptr ? *given : PliantCompileOptions();
+  const absl::StatusOr<jit::Compiled> compiled =
+      jit::FindOrCompile(open, options.compile, options.cache,
+                         [&](const std::string& message) { Warn(options, message); });
+  if (!compiled.ok()) return WithoutFlags(compiled.status());
+  return std::visit([&](const auto& result) { return Load(result, load_options); }, *compiled);
+}
+
+}  // namespace
+}  // namespace pliant::c_api
+
+using pliant::c_api::Guard;
+using pliant::c_api::GuardNew;
+using pliant::c_api::GuardSetter;
+using pliant::c_api::RequireNonNull;
+
+PliantStatus* PliantCompileOptionsCreate(PliantCompileOptions** options) {
+  return GuardNew(options, [] { return new PliantCompileOptions(); });
+}
+
+PliantStatus* PliantCompileOptionsSetTarget(PliantCompileOptions* options, const char* target) {
+  return GuardSetter(options, {"target", target}, [&] { return pliant::CheckTarget(target); });
+}
+
+PliantStatus* PliantCompileOptionsAddCpuLevel(PliantCompileOptions* options, const char* level) {
+  return GuardSetter(options, {"level", level},
+                     [&] { return pliant::AddCpuLevel(options->compile, level); });
+}
+
+PliantStatus* PliantCompileOptionsAddDim(PliantCompileOptions* options, const char* name,
+                                         int64_t min, int64_t max) {
+  return GuardSetter(options, {"name", name},
+                     [&] { return pliant::AddDim(options->compile, {name, min, max}); });
+}
+
+PliantStatus* PliantCompileOptionsSetFusion(PliantCompileOptions* options, const char* level) {
+  return GuardSetter(options, {"level", level},
+                     [&] { return pliant::SetFusion(options->compile, level); });
+}
+
+void PliantCompileOptionsSetVersions(PliantCompileOptions* options, bool versions) {
+  options->compile.versions = versions;
+}
+
+void PliantCompileOptionsSetIgnoreDimNames(PliantCompileOptions* options, bool ignore) {
+  options->compile.ignore_dim_names = ignore;
+}
+
+void PliantCompileOptionsSetFreezeInitializers(PliantCompileOptions* options, bool freeze) {
+  options->compile.freeze_initializers = freeze;
+}
+
+PliantStatus* PliantCompileOptionsSetDumpIr(PliantCompileOptions* options, const char* folder) {
+  return GuardSetter(options, {"folder", folder},
+                     [&] { return pliant::c_api::SetFolder(options->compile.dump_ir, folder); });
+}
+
+void PliantCompileOptionsSetCache(PliantCompileOptions* options, bool use) {
+  options->cache.use = use;
+}
+
+PliantStatus* PliantCompileOptionsSetCacheDir(PliantCompileOptions* options, const char* folder) {
+  return GuardSetter(options, {"folder", folder},
+                     [&] { return pliant::c_api::SetFolder(options->cache.folder, folder); });
+}
+
+PliantStatus* PliantCompileOptionsSetCacheLimit(PliantCompileOptions* options, int64_t bytes) {
+  return Guard([&]() -> absl::Status {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"options", options}}));
+    if (bytes < 0) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "the cache limit must be a number of bytes, or 0 for the default, not ", bytes));
+    }
+    options->cache.limit = bytes == 0 ? pliant::jit::kDefaultCacheLimit : bytes;
+    return absl::OkStatus();
+  });
+}
+
+void PliantCompileOptionsSetWarningHandler(PliantCompileOptions* options,
+                                           PliantWarningHandler handler, void* context) {
+  options->warning_handler = handler;
+  options->warning_context = context;
+}
+
+void PliantCompileOptionsDestroy(PliantCompileOptions* options) { delete options; }
+
+PliantStatus* PliantCompile(const char* onnx_path, const char* output_path,
+                            const PliantCompileOptions* options) {
+  return Guard([&]() -> absl::Status {
+    PLIANT_RETURN_IF_ERROR(
+        RequireNonNull({{"onnx_path", onnx_path}, {"output_path", output_path}}));
+    PLIANT_RETURN_IF_ERROR(pliant::onnx::RefuseToOverwrite(onnx_path, output_path));
+    const absl::StatusOr<pliant::proto::Artifact> artifact = pliant::Compile(
+        onnx_path, options != nullptr ? options->compile : pliant::CompileOptions());
+    if (!artifact.ok()) return pliant::WithoutFlags(artifact.status());
+    return pliant::proto::WriteFile(*artifact, output_path);
+  });
+}
+
+PliantStatus* PliantJitLoad(const char* onnx_path, const PliantCompileOptions* compile_options,
+                            const PliantLoadOptions* load_options, PliantModel** model) {
+  return GuardNew(model, [&]() -> absl::StatusOr<PliantModel*> {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"onnx_path", onnx_path}}));
+    return pliant::c_api::JitLoad([&] { return pliant::onnx::Source::Read(onnx_path); },
+                                  compile_options, load_options);
+  });
+}
+
+PliantStatus* PliantJitLoadFromMemory(const void* onnx, size_t onnx_bytes,
+                                      const PliantCompileOptions* compile_options,
+                                      const PliantLoadOptions* load_options, PliantModel** model) {
+  return GuardNew(model, [&]() -> absl::StatusOr<PliantModel*> {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"onnx", onnx, onnx_bytes > 0}}));
+    const absl::string_view bytes(static_cast<const char*>(onnx), onnx_bytes);
+    return pliant::c_api::JitLoad([&] { return pliant::onnx::Source::InMemory(bytes); },
+                                  compile_options, load_options);
+  });
+}

@@ -1,0 +1,72 @@
+// Pliant's compiler for C: compiles ONNX models, ahead of time or as they are loaded.
+// pliant/compiler.hpp wraps it for C++. The rules at the top of pliant/runtime.h hold here too.
+//
+// Later releases only add to this file.
+#ifndef PLIANT_COMPILER_H_
+#define PLIANT_COMPILER_H_
+
+#include "pliant/runtime.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// ---- Options. Wherever they are taken, NULL means the defaults. Text is copied.
+
+typedef struct PliantCompileOptions PliantCompileOptions;
+
+PliantStatus* PliantCompileOptionsCreate(PliantCompileOptions** options);
+// The kind of device. Only "cpu", the default, is available.
+PliantStatus* PliantCompileOptionsSetTarget(PliantCompileOptions* options, const char* target);
+// Generates code for "x86-64-v4", "x86-64-v3" or "armv8-a". With none, it is for the best level
+// that this machine runs.
+PliantStatus* PliantCompileOptionsAddCpuLevel(PliantCompileOptions* options, const char* level);
+// Promises that the input dim `name` stays within [min, max]. Each call checks it.
+PliantStatus* PliantCompileOptionsAddDim(PliantCompileOptions* options, const char* name,
+                                         int64_t min, int64_t max);
+// The last fusion stage: "none", "elementwise", "compute" or "stitch", the default.
+PliantStatus* PliantCompileOptionsSetFusion(PliantCompileOptions* options, const char* level);
+// With false, each kernel has only its general version. On by default.
+void PliantCompileOptionsSetVersions(PliantCompileOptions* options, bool versions);
+// Does not take input dims with one name to have one size. Off by default.
+void PliantCompileOptionsSetIgnoreDimNames(PliantCompileOptions* options, bool ignore);
+// Treats an initializer as a constant even if it is also listed as an input. Off by default.
+void PliantCompileOptionsSetFreezeInitializers(PliantCompileOptions* options, bool freeze);
+// A folder that gets the IR after each stage. With one, the cache is not used.
+PliantStatus* PliantCompileOptionsSetDumpIr(PliantCompileOptions* options, const char* folder);
+
+// Whether PliantJitLoad keeps what it compiles on the disk, and looks there first. On by default.
+void PliantCompileOptionsSetCache(PliantCompileOptions* options, bool use);
+// The default is $PLIANT_CACHE_DIR, or else $XDG_CACHE_HOME/pliant, or else ~/.cache/pliant.
+PliantStatus* PliantCompileOptionsSetCacheDir(PliantCompileOptions* options, const char* folder);
+// Past so many bytes, the entries used longest ago are removed. The default, 0, is 4 GiB.
+PliantStatus* PliantCompileOptionsSetCacheLimit(PliantCompileOptions* options, int64_t bytes);
+
+// Is told, on the thread that loads, of trouble that did not stop it, such as a cache that cannot
+// be written. The default, NULL, writes to standard error.
+typedef void (*PliantWarningHandler)(void* context, const char* message);
+void PliantCompileOptionsSetWarningHandler(PliantCompileOptions* options,
+                                           PliantWarningHandler handler, void* context);
+void PliantCompileOptionsDestroy(PliantCompileOptions* options);
+
+// ---- Compiling. Any number of threads may do so at once. An ONNX model need not be trusted.
+
+// Writes a .pliant file, without the cache. `output_path` then holds either all of it or what it
+// held before, and a process that has the old file loaded is not disturbed.
+PliantStatus* PliantCompile(const char* onnx_path, const char* output_path,
+                            const PliantCompileOptions* options);
+
+// Compiles an ONNX model in this process, unless the cache has it, and loads it. A .pliant file is
+// refused, since whoever supplied it would be running code here: PliantModelLoad is for those.
+PliantStatus* PliantJitLoad(const char* onnx_path, const PliantCompileOptions* compile_options,
+                            const PliantLoadOptions* load_options, PliantModel** model);
+// The same for the bytes of an ONNX file, which then cannot have external data.
+PliantStatus* PliantJitLoadFromMemory(const void* onnx, size_t onnx_bytes,
+                                      const PliantCompileOptions* compile_options,
+                                      const PliantLoadOptions* load_options, PliantModel** model);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif
+
+#endif  // PLIANT_COMPILER_H_

@@ -1,0 +1,50 @@
+// Compiles a model unless the disk cache has it. docs/cache.md is the manual.
+#ifndef PLIANT_COMPILER_JIT_JIT_H_
+#define PLIANT_COMPILER_JIT_JIT_H_
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <variant>
+
+#include "absl/status/statusor.h"
+#include "compiler/compile.h"
+#include "compiler/onnx/source.h"
+#include "proto/file.h"
+
+namespace pliant::jit {
+
+inline constexpr int64_t kDefaultCacheLimit = int64_t{4} << 30;
+
+struct CacheOptions {
+  bool use = true;
+  std::string folder;  // Empty leaves it to the environment.
+  int64_t limit = kDefaultCacheLimit;
+  // How long to wait for someone else who compiles the same model, and may have been stopped.
+  std::chrono::milliseconds patience = std::chrono::minutes(5);
+};
+
+// A model from the cache, whose checksums have all been verified.
+struct Entry {
+  proto::VerifiedFile file;
+  // Leads to that file while `anchor` lives, unless the entry is evicted.
+  std::string path;
+  std::shared_ptr<const void> anchor;
+};
+
+using Compiled = std::variant<Entry, proto::Artifact>;
+
+// Gives the model as it is now. Its bytes must not change afterwards.
+using OpenSource = std::function<absl::StatusOr<onnx::Source>()>;
+using Warn = std::function<void(const std::string& message)>;
+
+// Fails only as Compile would: trouble with the cache goes to `warn`, which is called on this
+// thread with no lock held. Safe for any number of threads and processes.
+absl::StatusOr<Compiled> FindOrCompile(const OpenSource& open, const CompileOptions& options,
+                                       const CacheOptions& cache, const Warn& warn);
+
+}  // namespace pliant::jit
+
+#endif  // PLIANT_COMPILER_JIT_JIT_H_

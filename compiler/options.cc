@@ -1,0 +1,77 @@
+#include "compiler/options.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/types/span.h"
+#include "compiler/codegen/cpu/target.h"
+#include "shape_analysis/status.h"
+
+namespace pliant {
+namespace {
+
+absl::StatusOr<size_t> Choose(absl::string_view flag, absl::string_view value,
+                              absl::Span<const absl::string_view> choices) {
+  const auto* found = std::ranges::find(choices, value);
+  if (found != choices.end()) return found - choices.begin();
+  return absl::InvalidArgumentError(
+      absl::StrCat(flag, " takes one of ", absl::StrJoin(choices, ", "), ", not '", value, "'"));
+}
+
+}  // namespace
+
+absl::Status CheckTarget(absl::string_view target) {
+  PLIANT_ASSIGN_OR_RETURN(const size_t choice,
+                          Choose("--target", target, {"cpu", "cuda", "opencl"}));
+  if (choice == 0) return absl::OkStatus();
+  return absl::UnimplementedError(
+      absl::StrCat("this release cannot compile for --target ", target, "; use --target cpu"));
+}
+
+absl::Status SetFusion(CompileOptions& options, absl::string_view level) {
+  PLIANT_ASSIGN_OR_RETURN(const size_t choice,
+                          Choose("--fusion", level, {"none", "elementwise", "compute", "stitch"}));
+  options.fusion = static_cast<FusionLevel>(choice);
+  return absl::OkStatus();
+}
+
+absl::Status AddCpuLevel(CompileOptions& options, absl::string_view level) {
+  if (level.empty()) return absl::InvalidArgumentError("--cpu has an empty level");
+  PLIANT_RETURN_IF_ERROR(codegen::cpu::FindTarget(std::string(level)).status());
+  options.cpu_levels.emplace_back(level);
+  return absl::OkStatus();
+}
+
+absl::Status AddDim(CompileOptions& options, DimRange range) {
+  if (range.name.empty()) return absl::InvalidArgumentError("the name of a dim is empty");
+  if (range.min < 0 || range.max < range.min) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("--dim ", range.name, "=", range.min, "..", range.max,
+                     " is not a range of sizes, which are from 0 up, with the smaller first"));
+  }
+  if (std::ranges::find(options.dims, range.name, &DimRange::name) != options.dims.end()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("--dim ", range.name, " is given more than once"));
+  }
+  options.dims.push_back(std::move(range));
+  return absl::OkStatus();
+}
+
+absl::Status WithoutFlags(const absl::Status& status) {
+  return absl::Status(
+      status.code(),
+      absl::StrReplaceAll(status.message(),
+                          {{"with --dim", "with the option dims"},
+                           {"--dim ", "the dim "},
+                           {"--cpu ", "the option cpu "},
+                           {"--target takes", "the option target takes"},
+                           {"--target ", "the target "},
+                           {"--fusion ", "the option fusion "},
+                           {"--ignore-dim-names", "the option ignore_dim_names"},
+                           {"pass --freeze-initializers", "set the option freeze_initializers"}}));
+}
+
+}  // namespace pliant
