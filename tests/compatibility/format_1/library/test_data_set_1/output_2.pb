@@ -1,0 +1,1 @@
+BleastJ÷bt¿N•r¿lm¿C%P¿èÜ¿
