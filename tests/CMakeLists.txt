@@ -11,6 +11,8 @@ add_subdirectory(ral)
 add_subdirectory(runtime)
 add_subdirectory(compiler)
 add_subdirectory(tools)
+add_subdirectory(examples)
+add_subdirectory(compatibility)
 add_subdirectory(fuzz)
 add_subdirectory(aarch64)
 

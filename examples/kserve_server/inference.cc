@@ -1,0 +1,200 @@
+#include "inference.h"
+
+#include <chrono>
+#include <cstdint>
+#include <set>
+#include <vector>
+
+#include "http_error.h"
+
+namespace kserve {
+namespace {
+
+using Kind = Json::value_t;
+
+// Returns null if the field is absent or null, and throws if it is of another kind.
+const Json& Optional(const Json& object, const std::string& key, Kind kind) {
+  static const Json kNull;
+  const auto found = object.find(key);
+  if (found == object.end() || found->is_null()) return kNull;
+  if (found->type() == kind) return *found;
+  const std::string wanted = kind == Kind::number_unsigned
+                                 ? "a whole number, 0 or more"
+                                 : std::string("a JSON ") + Json(kind).type_name();
+  throw HttpError(400, "'" + key + "' must be " + wanted);
+}
+
+const Json& Required(const Json& object, const std::string& key, Kind kind) {
+  const Json& value = Optional(object, key, kind);
+  if (value.is_null()) throw HttpError(400, "expected an object with '" + key + "'");
+  return value;
+}
+
+// Unknown parameters are ignored, but not those that ask for another answer than this server gives.
+const Json& Parameters(const Json& object) {
+  const Json& parameters = Optional(object, "parameters", Kind::object);
+  for (const auto& [key, value] : parameters.items()) {
+    if ((key == "classification" && value != 0) || key.starts_with("shared_memory_")) {
+      throw HttpError(400, "this server does not support the parameter '" + key + "'");
+    }
+  }
+  return parameters;
+}
+
+bool Flag(const Json& parameters, const std::string& key, bool otherwise) {
+  const Json& value = Optional(parameters, key, Kind::boolean);
+  return value.is_null() ? otherwise : value.get<bool>();
+}
+
+// Takes its bytes from the front of `binary` if it has some there. They are used in place if they
+// are aligned, and are otherwise put in `storage`.
+pliant::TensorView ReadInput(const Json& input, PliantDType dtype, std::string_view& binary,
+                             std::vector<std::byte>& storage) {
+  if (const Json& given = Required(input, "datatype", Kind::string); given != DatatypeName(dtype)) {
+    throw HttpError(400, std::string("the model takes ") + DatatypeName(dtype) + ", not " +
+                             given.get<std::string>());
+  }
+  pliant::Dims dims;
+  for (const Json& dim : Required(input, "shape", Kind::array)) {
+    if (!dim.is_number_unsigned() || dim.get<uint64_t>() > INT64_MAX || dims.size() == 64) {
+      throw HttpError(400, "'shape' must list at most 64 whole numbers from 0 to 2^63 - 1");
+    }
+    dims.push_back(dim);
+  }
+  const Json& size = Optional(Parameters(input), "binary_data_size", Kind::number_unsigned);
+  const auto data = input.find("data");
+  if (size.is_null() == (data == input.end() || data->is_null())) {
+    throw HttpError(400, "it needs either 'data' or the parameter 'binary_data_size'");
+  }
+  if (size.is_null()) {
+    storage = ReadElements(*data, dtype, dims);
+    return {dtype, dims, storage.data(), storage.size()};
+  }
+  const size_t bytes = size;
+  if (bytes > binary.size()) {
+    throw HttpError(400, "'binary_data_size' is " + ToText(size) + ", but the request has only " +
+                             std::to_string(binary.size()) + " more bytes");
+  }
+  const auto* start = reinterpret_cast<const std::byte*>(binary.data());
+  binary.remove_prefix(bytes);
+  if (reinterpret_cast<uintptr_t>(start) % PliantDTypeBytes(dtype) != 0) {
+    storage.assign(start, start + bytes);
+    start = storage.data();
+  }
+  return {dtype, dims, start, bytes};
+}
+
+// Returns the memory that `call` then points into, apart from `binary`.
+std::vector<std::vector<std::byte>> SetInputs(const Json& request, std::string_view binary,
+                                              const pliant::Model& model, pliant::Call& call) {
+  std::vector<std::vector<std::byte>> storage(model.inputs().size());
+  std::set<size_t> given;
+  for (const Json& input : Required(request, "inputs", Kind::array)) {
+    const std::string name = Required(input, "name", Kind::string);
+    const size_t i = model.FindInput(name);
+    try {
+      if (!given.insert(i).second) throw HttpError(400, "it is given twice");
+      call.SetInput(i, ReadInput(input, model.inputs()[i].dtype, binary, storage[i]));
+    } catch (const HttpError& error) {
+      throw HttpError(error.status, "input '" + name + "': " + error.what());
+    }
+  }
+  if (!binary.empty()) {
+    throw HttpError(400, "the request ends with " + std::to_string(binary.size()) +
+                             " bytes that no 'binary_data_size' accounts for");
+  }
+  return storage;
+}
+
+struct WantedOutput {
+  size_t index;
+  bool binary;
+};
+
+std::vector<WantedOutput> WantedOutputs(const Json& request, const pliant::Model& model) {
+  const bool binary = Flag(Parameters(request), "binary_data_output", false);
+  std::vector<WantedOutput> wanted;
+  std::set<size_t> named;
+  for (const Json& output : Optional(request, "outputs", Kind::array)) {
+    const std::string name = Required(output, "name", Kind::string);
+    const size_t i = model.FindOutput(name);
+    if (!named.insert(i).second) throw HttpError(400, "output '" + name + "' is asked for twice");
+    wanted.push_back({i, Flag(Parameters(output), "binary_data", binary)});
+  }
+  for (size_t i = 0; named.empty() && i < model.outputs().size(); ++i)
+    wanted.push_back({i, binary});
+  return wanted;
+}
+
+Json Describe(const pliant::TensorSpec& spec, const pliant::Dims& dims) {
+  return {{"name", spec.name}, {"datatype", DatatypeName(spec.dtype)}, {"shape", dims}};
+}
+
+// Appends an object without its closing brace, so that elements can follow as text: as Json values
+// they would take 16 bytes each.
+void AppendOpen(const Json& object, std::string& text) {
+  text += ToText(object);
+  text.pop_back();
+}
+
+InferResponse Respond(const Json& head, const pliant::Model& model,
+                      const std::vector<WantedOutput>& wanted,
+                      const std::vector<pliant::Tensor>& outputs) {
+  InferResponse response;
+  std::string& body = response.body;
+  AppendOpen(head, body);
+  body += R"(,"outputs":[)";
+  for (const auto [i, binary] : wanted) {
+    if (body.back() != '[') body += ',';
+    AppendOpen(Describe(model.outputs()[i], outputs[i].dims()), body);
+    if (binary) {
+      body += R"(,"parameters":)" + ToText({{"binary_data_size", outputs[i].bytes()}});
+    } else {
+      AppendElements(outputs[i], body += R"(,"data":)");
+    }
+    body += '}';
+  }
+  body += "]}";
+  for (const auto [i, binary] : wanted) {
+    if (!binary) continue;
+    if (!response.json_bytes) response.json_bytes = body.size();
+    body.append(static_cast<const char*>(outputs[i].data()), outputs[i].bytes());
+  }
+  return response;
+}
+
+}  // namespace
+
+Json ModelMetadata(const std::string& name, const pliant::Model& model) {
+  const auto describe_all = [](const std::vector<pliant::TensorSpec>& specs) {
+    Json all = Json::array();
+    for (const pliant::TensorSpec& spec : specs) all.push_back(Describe(spec, spec.dims));
+    return all;
+  };
+  return {{"name", name},
+          {"versions", Json::array({kModelVersion})},
+          {"platform", "pliant"},
+          {"inputs", describe_all(model.inputs())},
+          {"outputs", describe_all(model.outputs())}};
+}
+
+InferResponse Infer(const std::string& name, const pliant::Model& model, std::string_view json,
+                    std::string_view binary, const pliant::Cancellation& cancellation) {
+  const auto arrival = std::chrono::steady_clock::now();
+  const Json request = ParseJson(json);
+  Json head = {{"model_name", name}, {"model_version", kModelVersion}};
+  if (const Json& id = Optional(request, "id", Kind::string); !id.is_null()) head["id"] = id;
+  const std::vector<WantedOutput> wanted = WantedOutputs(request, model);
+
+  pliant::Call call(model);
+  const auto storage = SetInputs(request, binary, model, call);
+  call.SetCancellation(cancellation);
+  const Json& timeout = Optional(Parameters(request), "timeout", Kind::number_unsigned);
+  if (!timeout.is_null() && timeout != 0) {
+    call.SetTimeout(std::chrono::duration<double, std::micro>(timeout.get<double>()) -
+                    (std::chrono::steady_clock::now() - arrival));
+  }
+  return Respond(head, model, wanted, call.Run());
+}
+
+}  // namespace kserve
