@@ -26,6 +26,29 @@ function(pliant_library target)
   pliant_configure(${target} ${ARGN})
 endfunction()
 
+# pliant_shared_library(NAME ...) declares libpliant-NAME.so, or Pliant::NAME, from all of SOURCES
+# and what they use of DEPS. It exports only what c_api/exports.map in the folder NAME lists.
+function(pliant_shared_library name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;DEPS" ${ARGN})
+  set(target pliant_${name}_shared)
+  set(exports ${PROJECT_SOURCE_DIR}/${name}/c_api/exports.map)
+  add_library(${target} SHARED ${ARG_SOURCES})
+  add_library(Pliant::${name} ALIAS ${target})
+  # LLVM can compress with these two. They are needed only if such code is kept.
+  target_link_libraries(${target} PRIVATE ${ARG_DEPS} z zstd)
+  # nodelete: worker threads and fork handlers may outlive a dlclose.
+  target_link_options(${target} PRIVATE
+    LINKER:--version-script=${exports},--gc-sections,--as-needed,--build-id=sha1,-z,nodelete)
+  if(NOT PLIANT_SANITIZE)  # A sanitizer's own symbols come from the program.
+    # Some of LLVM's archives hold megabytes of debug information.
+    target_link_options(${target} PRIVATE LINKER:--no-undefined $<$<CONFIG:Release>:LINKER:-S>)
+  endif()
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME pliant-${name} EXPORT_NAME ${name} SOVERSION 0
+    INSTALL_RPATH $ORIGIN LINK_DEPENDS ${exports} LINK_DEPENDS_NO_SHARED ON
+    PLIANT_SELF_CONTAINED ON)
+endfunction()
+
 function(pliant_program target)
   add_executable(${target})
   pliant_configure(${target} ${ARGN})

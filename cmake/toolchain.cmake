@@ -27,14 +27,20 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_CXX_COMPILE_OPTIONS_PIE -fPIC)
 
 add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers -Wno-sign-compare
-                    -ffp-contract=off "SHELL:-Xclang -fno-pch-timestamp")
+                    -ffp-contract=off -ffunction-sections -fdata-sections "SHELL:-Xclang -fno-pch-timestamp")
 add_link_options(-fuse-ld=lld)
 
 option(PLIANT_FUZZ "Instrument everything for libFuzzer, ASan and UBSan, as scripts/fuzz does" OFF)
 if(PLIANT_FUZZ)
-  add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
-                      -gline-tables-only -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
-  add_link_options(-fsanitize=address,undefined)
+  set(PLIANT_SANITIZE address,undefined CACHE STRING "" FORCE)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
+set(PLIANT_SANITIZE "" CACHE STRING "Sanitizers for everything, such as thread or address,undefined")
+if(PLIANT_SANITIZE)
+  add_compile_options(-fsanitize=${PLIANT_SANITIZE} -fno-sanitize-recover=all -gline-tables-only
+                      -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=${PLIANT_SANITIZE})
 endif()
 
 find_program(CCACHE ccache)

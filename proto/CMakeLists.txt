@@ -1,7 +1,7 @@
 set(generated ${PROJECT_BINARY_DIR}/generated)
 add_custom_command(
   OUTPUT ${generated}/proto/model.pb.h ${generated}/proto/model.pb.cc
-  COMMAND protobuf::protoc --proto_path=${PROJECT_SOURCE_DIR} --cpp_out=${generated}
+  COMMAND ${PLIANT_PROTOC} --proto_path=${PROJECT_SOURCE_DIR} --cpp_out=${generated}
           ${CMAKE_CURRENT_SOURCE_DIR}/model.proto
   DEPENDS model.proto)
 set_source_files_properties(${generated}/proto/model.pb.cc PROPERTIES COMPILE_OPTIONS -w)
@@ -9,5 +9,5 @@ set_source_files_properties(${generated}/proto/model.pb.cc PROPERTIES COMPILE_OP
 pliant_library(pliant_proto
   SOURCES atomic_write.cc checksum.cc file.cc file_image.cc
           ${generated}/proto/model.pb.h ${generated}/proto/model.pb.cc
-  DEPS absl::cleanup absl::span absl::statusor absl::strings protobuf::libprotobuf-lite LLVM
+  DEPS absl::cleanup absl::span absl::statusor absl::strings protobuf::libprotobuf-lite pliant_llvm
   PCH base)

@@ -93,10 +93,17 @@ std::string Head(absl::string_view program, uint64_t weights_checksum) {
   return head;
 }
 
+// The whole of a file whose weights are in a side file.
+std::string WithoutWeights(absl::string_view program, size_t weight_bytes, uint64_t checksum) {
+  std::string contents = Head(program, checksum);
+  AppendFixed(contents, kSideFileTag, weight_bytes, 8);
+  return contents;
+}
+
 // All that comes before `weights` in a file that holds them.
-std::string BeforeWeights(absl::string_view program, absl::string_view weights) {
+std::string BeforeWeights(absl::string_view program, absl::string_view weights, uint64_t checksum) {
   const size_t padding = PaddingBytes(program.size());
-  return absl::StrCat(Head(program, Checksum(weights)), FieldHead(kPaddingTag, padding),
+  return absl::StrCat(Head(program, checksum), FieldHead(kPaddingTag, padding),
                       std::string(padding, '\0'), FieldHead(kWeightsTag, weights.size()));
 }
 
@@ -119,7 +126,8 @@ absl::Status ExplainMissingMagic(absl::string_view bytes) {
   // An ONNX model starts with field 1, a small ir_version, and goes on with another field.
   if (bytes.size() > 2 && bytes[0] == 0x08 && bytes[1] > 0 && bytes[1] < 64 && bytes[2] != 'P') {
     return absl::InvalidArgumentError(
-        "looks like an ONNX model, not a compiled one; compile it first with `pliant compile`");
+        "looks like an ONNX model, not a compiled one; compile it first with `pliant compile`, "
+        "or load it with PliantJitLoad");
   }
   return absl::InvalidArgumentError(
       "is not a compiled Pliant model, or its first bytes are damaged; `pliant compile` makes one");
@@ -241,21 +249,32 @@ void RemoveIfUnused(const fs::path& folder, const std::string& side_file) {
 }
 
 absl::Status WriteWithSideFile(absl::string_view program, absl::string_view weights,
-                               const std::string& path) {
+                               uint64_t checksum, const std::string& path) {
   std::error_code error;
   if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {
     return absl::InvalidArgumentError(
         absl::StrCat("cannot write '", path, "': the model's ", weights.size(),
                      " bytes of weights need a side file, so the output must be a regular file"));
   }
-  const uint64_t checksum = Checksum(weights);
-  std::string contents = Head(program, checksum);
-  AppendFixed(contents, kSideFileTag, weights.size(), 8);
   const fs::path folder = FolderOf(path);
   PLIANT_RETURN_IF_ERROR(WriteAtomically(folder / SideFileName(checksum), weights));
-  absl::Status status = WriteAtomically(path, contents);
+  absl::Status status = WriteAtomically(path, WithoutWeights(program, weights.size(), checksum));
   if (!status.ok()) RemoveIfUnused(folder, SideFileName(checksum));
   return status;
+}
+
+absl::Status Write(absl::string_view program, absl::string_view weights, uint64_t checksum,
+                   const std::string& path, const WriteOptions& options) {
+  const std::string old_side_file = SideFileNamedBy(path);
+  if (WholeFileBytes(program.size(), weights.size()) >
+      std::min(options.side_file_threshold, kMaxFileBytes)) {
+    PLIANT_RETURN_IF_ERROR(WriteWithSideFile(program, weights, checksum, path));
+  } else {
+    PLIANT_RETURN_IF_ERROR(
+        WriteAtomically(path, {BeforeWeights(program, weights, checksum), weights}));
+  }
+  if (!old_side_file.empty()) RemoveIfUnused(FolderOf(path), old_side_file);
+  return absl::OkStatus();
 }
 
 // A download cache links each of its files separately, so the link's own folder comes first.
@@ -266,13 +285,12 @@ std::string FindSideFile(const std::string& model_path, uint64_t checksum) {
   return FolderOf(model_path) / SideFileName(checksum);
 }
 
-absl::StatusOr<FileImage> ReadSideFile(const std::string& path, const Parts& parts,
-                                       const ReadOptions& options) {
+absl::StatusOr<FileImage> CheckSideFile(absl::StatusOr<FileImage> image, const std::string& path,
+                                        const Parts& parts, const ReadOptions& options) {
   const auto refusal = [&](absl::StatusCode code, const auto&... reason) {
     return absl::Status(code, absl::StrCat("keeps its weights in '", path, "', ", reason...,
                                            "; copy both files again, or compile the model again"));
   };
-  absl::StatusOr<FileImage> image = ImageOf(path, options);
   const absl::StatusCode code = image.status().code();
   if (code == absl::StatusCode::kNotFound) return refusal(code, "which is missing");
   if (!image.ok()) return refusal(code, "but ", image.status().message());
@@ -297,22 +315,27 @@ absl::StatusOr<std::string> Serialize(const Artifact& artifact) {
         absl::StrCat("the compiled model takes ", total,
                      " bytes, but one message must be under 2 GiB; write it to a file instead"));
   }
-  return absl::StrCat(BeforeWeights(program, artifact.weights), artifact.weights);
+  return absl::StrCat(BeforeWeights(program, artifact.weights, Checksum(artifact.weights)),
+                      artifact.weights);
+}
+
+absl::StatusOr<std::string> SerializeWithoutWeights(const Artifact& artifact) {
+  PLIANT_ASSIGN_OR_RETURN(const std::string program, SerializeProgram(artifact.program));
+  return WithoutWeights(program, artifact.weights.size(), Checksum(artifact.weights));
 }
 
 absl::Status WriteFile(const Artifact& artifact, const std::string& path,
                        const WriteOptions& options) {
   PLIANT_ASSIGN_OR_RETURN(const std::string program, SerializeProgram(artifact.program));
-  const std::string old_side_file = SideFileNamedBy(path);
-  if (WholeFileBytes(program.size(), artifact.weights.size()) >
-      std::min(options.side_file_threshold, kMaxFileBytes)) {
-    PLIANT_RETURN_IF_ERROR(WriteWithSideFile(program, artifact.weights, path));
-  } else {
-    PLIANT_RETURN_IF_ERROR(
-        WriteAtomically(path, {BeforeWeights(program, artifact.weights), artifact.weights}));
+  return Write(program, artifact.weights, Checksum(artifact.weights), path, options);
+}
+
+absl::Status WriteAgain(const Contents& contents, const std::string& path) {
+  const uint64_t checksum = Checksum(contents.weights);
+  if (checksum != contents.weights_checksum.value_or(checksum)) {
+    return About("the model to save", Damaged("the checksum of its weights does not match"));
   }
-  if (!old_side_file.empty()) RemoveIfUnused(FolderOf(path), old_side_file);
-  return absl::OkStatus();
+  return Write(contents.program, contents.weights, checksum, path, {});
 }
 
 bool HasMagic(absl::string_view bytes) { return absl::StartsWith(bytes, kMagicField); }
@@ -326,27 +349,30 @@ absl::StatusOr<VerifiedFile> VerifiedFile::Open(const std::string& path,
 }
 
 absl::StatusOr<VerifiedFile> VerifiedFile::FromBytes(absl::string_view bytes,
-                                                     const ReadOptions& options) {
+                                                     const ReadOptions& options,
+                                                     std::optional<absl::string_view> side_file) {
   PLIANT_ASSIGN_OR_RETURN(FileImage image, FileImage::Copy(bytes));
-  absl::StatusOr<VerifiedFile> file = Verify(std::move(image), "", options);
+  absl::StatusOr<VerifiedFile> file = Verify(std::move(image), "", options, side_file);
   if (!file.ok()) return About("the model in memory", file.status());
   return file;
 }
 
 absl::StatusOr<VerifiedFile> VerifiedFile::FromArtifact(const Artifact& artifact) {
-  PLIANT_ASSIGN_OR_RETURN(const std::string program, SerializeProgram(artifact.program));
-  PLIANT_ASSIGN_OR_RETURN(FileImage image, FileImage::Copy(artifact.weights));
+  auto contents = std::make_shared<Contents>();
+  PLIANT_ASSIGN_OR_RETURN(contents->program, SerializeProgram(artifact.program));
+  PLIANT_ASSIGN_OR_RETURN(contents->image, FileImage::Copy(artifact.weights));
+  contents->weights = contents->image.bytes();
   VerifiedFile file;
   file.program_ = artifact.program;
   file.format_version_ = kFormatVersion;
-  file.file_bytes_ = WholeFileBytes(program.size(), artifact.weights.size());
-  file.weights_ = image.bytes();
-  file.image_ = std::make_shared<const FileImage>(std::move(image));
+  file.file_bytes_ = WholeFileBytes(contents->program.size(), artifact.weights.size());
+  file.contents_ = std::move(contents);
   return file;
 }
 
 absl::StatusOr<VerifiedFile> VerifiedFile::Verify(FileImage image, const std::string& path,
-                                                  const ReadOptions& options) {
+                                                  const ReadOptions& options,
+                                                  std::optional<absl::string_view> side_file) {
   PLIANT_ASSIGN_OR_RETURN(const Parts parts, Split(image.bytes()));
   VerifiedFile file;
   if (!file.program_.ParseFromArray(parts.program.data(), parts.program.size())) {
@@ -354,21 +380,30 @@ absl::StatusOr<VerifiedFile> VerifiedFile::Verify(FileImage image, const std::st
   }
   file.format_version_ = parts.version;
   file.file_bytes_ = image.bytes().size() + parts.side_file_bytes.value_or(0);
-  file.weights_ = parts.weights;
-  if (parts.side_file_bytes) {
-    if (path.empty()) {
-      return absl::FailedPreconditionError(absl::StrCat("keeps its weights in '",
-                                                        SideFileName(parts.weights_checksum),
-                                                        "'; load it from a file beside that one"));
+  auto contents = std::make_shared<Contents>(Contents{std::string(parts.program), parts.weights,
+                                                      parts.weights_checksum, std::move(image)});
+  file.contents_ = contents;
+  if (!parts.side_file_bytes) {
+    if (side_file) return absl::InvalidArgumentError("holds its weights, and has no side file");
+    if (options.verify_weights &&
+        Checksum(parts.weights, options.threads) != parts.weights_checksum) {
+      return Damaged("the checksum of its weights does not match");
     }
-    file.side_file_ = FindSideFile(path, parts.weights_checksum);
-    PLIANT_ASSIGN_OR_RETURN(image, ReadSideFile(file.side_file_, parts, options));
-    file.weights_ = image.bytes();
-  } else if (options.verify_weights &&
-             Checksum(parts.weights, options.threads) != parts.weights_checksum) {
-    return Damaged("the checksum of its weights does not match");
+    return file;
   }
-  file.image_ = std::make_shared<const FileImage>(std::move(image));
+  const std::string name = SideFileName(parts.weights_checksum);
+  if (side_file) {
+    PLIANT_ASSIGN_OR_RETURN(contents->image,
+                            CheckSideFile(FileImage::Copy(*side_file), name, parts, options));
+  } else if (path.empty()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "keeps its weights in '", name, "'; load it from a file beside that one, or pass both"));
+  } else {
+    file.side_file_ = FindSideFile(path, parts.weights_checksum);
+    PLIANT_ASSIGN_OR_RETURN(contents->image, CheckSideFile(ImageOf(file.side_file_, options),
+                                                           file.side_file_, parts, options));
+  }
+  contents->weights = contents->image.bytes();
   return file;
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -32,6 +33,17 @@ inline constexpr size_t kMaxFileBytes = std::numeric_limits<int32_t>::max();
 // The bytes of a .pliant file that holds its weights. Fails past kMaxFileBytes.
 absl::StatusOr<std::string> Serialize(const Artifact& artifact);
 
+// The bytes of a .pliant file whose side file is `artifact.weights`, at any size.
+absl::StatusOr<std::string> SerializeWithoutWeights(const Artifact& artifact);
+
+// All that it takes to write a file again.
+struct Contents {
+  std::string program;  // Serialized
+  absl::string_view weights;
+  std::optional<uint64_t> weights_checksum;  // What the file said, which may not have been checked
+  FileImage image;                           // Holds `weights`.
+};
+
 struct WriteOptions {
   // Weights that would take the file past this, or past kMaxFileBytes, go in a side file.
   size_t side_file_threshold = kMaxFileBytes;
@@ -41,6 +53,8 @@ struct WriteOptions {
 // side file of a model that it replaces is removed, unless another model in the folder needs it.
 absl::Status WriteFile(const Artifact& artifact, const std::string& path,
                        const WriteOptions& options = {});
+// Likewise. Fails if the weights do not have their checksum.
+absl::Status WriteAgain(const Contents& contents, const std::string& path);
 
 // Whether `bytes` begin as a .pliant file of any version does. The first 8 decide.
 bool HasMagic(absl::string_view bytes);
@@ -57,15 +71,16 @@ class VerifiedFile {
  public:
   static absl::StatusOr<VerifiedFile> Open(const std::string& path,
                                            const ReadOptions& options = {});
-  // Copies `bytes`.
+  // Copies `bytes`, and those of the side file, which is given if and only if the model has one.
   static absl::StatusOr<VerifiedFile> FromBytes(absl::string_view bytes,
-                                                const ReadOptions& options = {});
+                                                const ReadOptions& options = {},
+                                                std::optional<absl::string_view> side_file = {});
   // What writing `artifact` and opening the file would give, at any size. Copies the weights.
   static absl::StatusOr<VerifiedFile> FromArtifact(const Artifact& artifact);
 
   const Program& program() const { return program_; }
   // Stays at the same address when this object is moved.
-  absl::string_view weights() const { return weights_; }
+  absl::string_view weights() const { return contents_->weights; }
   uint32_t format_version() const { return format_version_; }
   // With the side file's.
   size_t file_bytes() const { return file_bytes_; }
@@ -73,19 +88,19 @@ class VerifiedFile {
   const std::string& side_file() const { return side_file_; }
 
   // Keeps weights() alive, for a caller that is done with the program.
-  std::shared_ptr<const FileImage> weights_owner() const { return image_; }
+  std::shared_ptr<const Contents> contents() const { return contents_; }
 
  private:
   VerifiedFile() = default;
   // `path` is empty for a model in memory. An error continues a sentence about the model.
   static absl::StatusOr<VerifiedFile> Verify(FileImage image, const std::string& path,
-                                             const ReadOptions& options);
+                                             const ReadOptions& options,
+                                             std::optional<absl::string_view> side_file = {});
 
-  std::shared_ptr<const FileImage> image_;
+  std::shared_ptr<const Contents> contents_;
   std::string side_file_;
   size_t file_bytes_ = 0;
   Program program_;
-  absl::string_view weights_;
   uint32_t format_version_ = 0;
 };
 

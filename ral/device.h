@@ -5,6 +5,8 @@
 #ifndef PLIANT_RAL_DEVICE_H_
 #define PLIANT_RAL_DEVICE_H_
 
+#include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -52,9 +54,8 @@ struct Code {
 // What every back end provides without generated code.
 enum class LibraryFunction {
   // Buffers: keys, int64 positions. Scalars: the keys' ONNX type, length, inner, descending. An
-  // item
-  // is a line of an [outer, length, inner] array. Stable, with NaN greatest. Needs 8 * length bytes
-  // of scratch.
+  // item is a line of an [outer, length, inner] array. Stable, with NaN greatest. Needs 8 * length
+  // bytes of scratch.
   kArgSort,
   // Buffers: bools, int64 positions. Scalars: how many of each. The one item writes the position of
   // each true value.
@@ -67,6 +68,17 @@ enum class LibraryFunction {
   kScatter,
 };
 
+// Says that nobody wants a result any more. Once it is raised, it stays so.
+struct StopSignal {
+  const std::atomic<bool>* cancelled = nullptr;
+  std::optional<std::chrono::steady_clock::time_point> deadline;
+
+  bool Cancelled() const { return cancelled != nullptr && cancelled->load(); }
+  bool Raised() const {
+    return Cancelled() || (deadline && std::chrono::steady_clock::now() >= *deadline);
+  }
+};
+
 // The arguments of a PliantKernel. The spans need only last until the stream has taken them.
 struct Launch {
   absl::Span<void* const> buffers;
@@ -75,6 +87,8 @@ struct Launch {
   int64_t item_cost = 0;      // Roughly the cycles of one item. It never changes a result.
   int64_t scratch_bytes = 0;  // For each thread
   const void* tag = nullptr;  // Comes back in a Fault.
+  // If this is raised before the stream has taken the launch, it may leave any items undone.
+  const StopSignal* stop = nullptr;
 };
 
 struct Fault {

@@ -2,7 +2,18 @@ set(call_path block_pool.cc call_memory.cc context.cc expr_table.cc input_bindin
               shape_state.cc tensor.cc)
 pliant_library(pliant_runtime
   SOURCES ${call_path} call_errors.cc executable.cc memory_budget.cc model.cc plan_loader.cc
-          preview.cc
+          preview.cc trace.cc
   DEPS pliant_proto pliant_ral absl::inlined_vector
   PCH base)
-set_source_files_properties(${call_path} PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+
+add_library(pliant_runtime_c_api OBJECT)
+pliant_configure(pliant_runtime_c_api
+  SOURCES c_api/call.cc c_api/model.cc c_api/preview.cc c_api/signature.cc c_api/status.cc
+          c_api/tensor.cc c_api/trace.cc
+  DEPS pliant_runtime absl::flat_hash_map
+  PCH base)
+set_property(SOURCE c_api/status.cc PROPERTY COMPILE_DEFINITIONS PLIANT_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(${call_path} c_api/call.cc
+  PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+
+pliant_shared_library(runtime DEPS pliant_runtime_c_api)

@@ -34,7 +34,10 @@ CallMemory::CallMemory(const Executable& executable, ral::Stream& stream)
   End();
 }
 
-absl::Status CallMemory::Begin(absl::Span<const TensorView> inputs, const ShapeState& shapes) {
+absl::Status CallMemory::Begin(absl::Span<const TensorView> inputs,
+                               absl::Span<const OutputBuffer> output_buffers,
+                               const ShapeState& shapes) {
+  output_buffers_ = output_buffers;
   for (size_t i = 0; i < inputs.size(); ++i) {
     PLIANT_RETURN_IF_ERROR(PlaceInput(plan_.inputs[i], inputs[i]));
   }
@@ -161,24 +164,38 @@ absl::Status CallMemory::TakeBlock(Place& place, int64_t bytes) {
   return absl::OkStatus();
 }
 
+absl::Status CallMemory::Count(BufferId id, int64_t bytes, absl::string_view output) {
+  PLIANT_RETURN_IF_ERROR(budget_.Take(UseOf(id), bytes, output));
+  places_[id].counted = bytes;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Tensor> CallMemory::NewOutput(BufferId id, int64_t bytes) {
+  const uint32_t index = plan_.buffers[id].index;
+  const std::string& name = plan_.signature.outputs[index].name;
+  if (!output_buffers_.empty() && output_buffers_[index].data != nullptr) {
+    const auto [data, capacity] = output_buffers_[index];
+    if (static_cast<size_t>(bytes) <= capacity) return Tensor::Borrow(data, bytes);
+    return absl::InvalidArgumentError(absl::StrCat("output '", name, "' takes ", bytes,
+                                                   " bytes, but its buffer has only ", capacity));
+  }
+  PLIANT_RETURN_IF_ERROR(Count(id, bytes, name));
+  absl::StatusOr<Tensor> tensor =
+      executable_.outputs->Allocate(bytes, budget_.taken(MemoryBudget::kOutputs));
+  if (tensor.ok()) return tensor;
+  return absl::ResourceExhaustedError(
+      absl::StrCat("out of memory: cannot allocate ", bytes, " bytes for output '", name, "'"));
+}
+
 absl::Status CallMemory::Allocate(BufferId id, int64_t bytes) {
   Release(id);
   Place& place = places_[id];
   const PlannedBuffer& buffer = plan_.buffers[id];
-  const bool pooled = buffer.kind == BufferKind::kPool;
-  absl::string_view output;
-  if (!pooled) output = plan_.signature.outputs[buffer.index].name;
-  PLIANT_RETURN_IF_ERROR(budget_.Take(UseOf(id), bytes, output));
-  place.counted = bytes;
-  if (pooled) return TakeBlock(place, bytes);
-
-  absl::StatusOr<Tensor> tensor =
-      executable_.outputs->Allocate(bytes, budget_.taken(MemoryBudget::kOutputs));
-  if (!tensor.ok()) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("out of memory: cannot allocate ", bytes, " bytes for output '", output, "'"));
+  if (buffer.kind == BufferKind::kPool) {
+    PLIANT_RETURN_IF_ERROR(Count(id, bytes, ""));
+    return TakeBlock(place, bytes);
   }
-  outputs_[buffer.index] = *std::move(tensor);
+  PLIANT_ASSIGN_OR_RETURN(outputs_[buffer.index], NewOutput(id, bytes));
   if (executable_.guarded) return TakeBlock(place, bytes);
   place.address = static_cast<std::byte*>(outputs_[buffer.index].data());
   place.bytes = bytes;

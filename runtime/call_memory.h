@@ -24,8 +24,9 @@ class CallMemory {
  public:
   CallMemory(const Executable& executable, ral::Stream& stream);
 
-  // Places the inputs, which have been checked, and lays out the arena.
-  absl::Status Begin(absl::Span<const TensorView> inputs, const ShapeState& shapes);
+  // Places the inputs and lays out the arena. The inputs and buffers have been checked.
+  absl::Status Begin(absl::Span<const TensorView> inputs,
+                     absl::Span<const OutputBuffer> output_buffers, const ShapeState& shapes);
   // Gives the outputs their shapes, and hands them over. The stream must be idle.
   absl::Status TakeOutputs(const ShapeState& shapes, std::vector<Tensor>& outputs);
   // Ends a call, whether or not it succeeded.
@@ -57,6 +58,8 @@ class CallMemory {
 
   absl::Status PlaceInput(const Input& input, const TensorView& view);
   absl::Status LayOutArena(const ShapeState& shapes);
+  absl::Status Count(BufferId id, int64_t bytes, absl::string_view output);
+  absl::StatusOr<Tensor> NewOutput(BufferId id, int64_t bytes);
   absl::Status FinishOutput(size_t index, const ShapeState& shapes);
   MemoryBudget::Use UseOf(BufferId id) const;
   absl::Status TakeBlock(Place& place, int64_t bytes);
@@ -70,7 +73,8 @@ class CallMemory {
   Block workspace_;
   std::vector<Place> places_;  // Parallel to the plan's buffers
   std::vector<BufferId> arena_buffers_;
-  std::vector<BufferId> owning_buffers_;  // Those that may come to have a block
+  std::vector<BufferId> owning_buffers_;           // Those that may come to have a block
+  absl::Span<const OutputBuffer> output_buffers_;  // Of the call in progress
   std::vector<Tensor> outputs_;
   std::vector<int64_t> output_dims_;
 };

@@ -7,6 +7,7 @@
 
 #include "runtime/call_errors.h"
 #include "runtime/input_binding.h"
+#include "runtime/trace.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::runtime {
@@ -25,13 +26,31 @@ absl::Status Context::Run(absl::Span<const NamedInput> inputs, std::vector<Tenso
 
 absl::Status Context::Run(absl::Span<const TensorView> inputs, std::vector<Tensor>& outputs,
                           const RunOptions& options) {
-  const Plan& plan = executable_.plan;
   options_ = &options;
+  stop_.reset();
+  if (options.cancelled != nullptr || options.deadline)
+    stop_ = {options.cancelled, options.deadline};
+  if (options.trace == nullptr) return RunUntraced(inputs, outputs);
+
+  const auto start = std::chrono::steady_clock::now();
+  // The inputs may point into the outputs, so those are replaced last.
+  std::vector<Tensor> results;
+  const absl::Status status = RunUntraced(inputs, results);
+  options.trace->AddCall(start, executable_.plan.signature, inputs, status);
+  if (status.ok()) outputs = std::move(results);
+  return status;
+}
+
+absl::Status Context::RunUntraced(absl::Span<const TensorView> inputs,
+                                  std::vector<Tensor>& outputs) {
+  const Plan& plan = executable_.plan;
   shapes_.Reset();
   PLIANT_RETURN_IF_ERROR(BindInputs(plan, inputs, shapes_));
+  PLIANT_RETURN_IF_ERROR(CheckOutputBuffers(plan.signature, inputs, options_->output_buffers));
   PLIANT_RETURN_IF_ERROR(shapes_.Run(plan.prologue));
+  PLIANT_RETURN_IF_ERROR(CheckStop());
 
-  absl::Status submitted = memory_.Begin(inputs, shapes_);
+  absl::Status submitted = memory_.Begin(inputs, options_->output_buffers, shapes_);
   if (submitted.ok()) submitted = RunSteps(plan.steps);
   // A fault came earlier in the plan than any other error, so it is the one to report.
   absl::Status status = Synchronize();
@@ -40,6 +59,13 @@ absl::Status Context::Run(absl::Span<const TensorView> inputs, std::vector<Tenso
   memory_.End();
   if (status.ok() || !absl::IsResourceExhausted(status)) return status;
   return OutOfMemory(plan, shapes_.values(), status);
+}
+
+absl::Status Context::CheckStop() const {
+  if (!stop_ || !stop_->Raised()) return absl::OkStatus();
+  return stop_->Cancelled()
+             ? absl::CancelledError("the call was cancelled")
+             : absl::DeadlineExceededError("the call did not finish by its deadline");
 }
 
 absl::Status Context::Synchronize() {
@@ -69,15 +95,22 @@ absl::Status Context::RunStep(const Evaluate& step) { return shapes_.Run(step); 
 
 absl::Status Context::RunStep(const Kernel& kernel) {
   const Version& version = shapes_.PickVersion(kernel, options_->force_version);
-  if (!options_->profile) return RunVersion(kernel, version);
+  if (!options_->profile && options_->trace == nullptr) return RunVersion(kernel, version);
 
   PLIANT_RETURN_IF_ERROR(Synchronize());
   const auto start = std::chrono::steady_clock::now();
   PLIANT_RETURN_IF_ERROR(RunVersion(kernel, version));
   PLIANT_RETURN_IF_ERROR(Synchronize());
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  options_->profile({kernel.name, kernel.kind, version.name, elapsed.count(),
-                     shapes_[kernel.flops].value_or(0), shapes_[kernel.bytes].value_or(0)});
+  const KernelProfile profile = {kernel.name,
+                                 kernel.kind,
+                                 version.name,
+                                 elapsed.count(),
+                                 shapes_[kernel.flops].value_or(0),
+                                 shapes_[kernel.bytes].value_or(0),
+                                 start};
+  if (options_->profile) options_->profile(profile);
+  if (options_->trace != nullptr) options_->trace->AddKernel(profile);
   return absl::OkStatus();
 }
 
@@ -110,9 +143,14 @@ absl::Status Context::RunLaunch(const Kernel& kernel, const Launch& launch) {
       .work = *shapes_[launch.work],
       .item_cost = shapes_[launch.item_cost].value_or(std::numeric_limits<int64_t>::max()),
       .scratch_bytes = *shapes_[launch.scratch_bytes],
-      .tag = &kernel};
-  if (launch.library) return stream_->CallLibrary(*launch.library, arguments);
-  return stream_->LaunchKernel(executable_.module->function(launch.function), arguments);
+      .tag = &kernel,
+      .stop = stop_ ? &*stop_ : nullptr};
+  PLIANT_RETURN_IF_ERROR(
+      launch.library
+          ? stream_->CallLibrary(*launch.library, arguments)
+          : stream_->LaunchKernel(executable_.module->function(launch.function), arguments));
+  // The launch may have been cut short, and then nothing may read what it wrote.
+  return CheckStop();
 }
 
 absl::Status Context::RunStep(const Allocate& step) {
@@ -171,8 +209,9 @@ absl::Status Context::RunStep(const Loop& step) {
   if (!shapes_[step.condition]) return shapes_.NotASize(step.condition, "a loop's condition");
   while (shapes_.Holds(step.condition)) {
     PLIANT_RETURN_IF_ERROR(RunSteps(step.steps));
-    // A long loop should not outlast a fault.
+    // A long loop should not outlast a fault, or its caller's patience.
     PLIANT_RETURN_IF_ERROR(Synchronize());
+    PLIANT_RETURN_IF_ERROR(CheckStop());
   }
   return absl::OkStatus();
 }

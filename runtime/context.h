@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -28,6 +29,7 @@ class Context {
                    const RunOptions& options);
 
  private:
+  absl::Status RunUntraced(absl::Span<const TensorView> inputs, std::vector<Tensor>& outputs);
   absl::Status RunSteps(const std::vector<Step>& steps);
   absl::Status RunStep(const Evaluate& step);
   absl::Status RunStep(const Kernel& kernel);
@@ -45,6 +47,8 @@ class Context {
   absl::Status RunLaunch(const Kernel& kernel, const Launch& launch);
   // Sets `scalars_`. Fails if a value is undefined.
   absl::Status ReadScalars(const std::vector<ExprId>& ids, absl::string_view subject);
+  // Fails if the call has been cancelled, or its deadline has passed.
+  absl::Status CheckStop() const;
   // Waits for the stream, and turns a kernel's fault into an error.
   absl::Status Synchronize();
 
@@ -53,6 +57,7 @@ class Context {
   ShapeState shapes_;
   CallMemory memory_;
   const RunOptions* options_ = nullptr;  // Of the call in progress
+  std::optional<ral::StopSignal> stop_;  // Absent if nothing can stop that call
 
   // Kept only so that a call need not allocate them.
   std::vector<TensorView> ordered_inputs_;

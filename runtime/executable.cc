@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "proto/file.h"
+#include "ral/cpu/workers.h"
 #include "runtime/plan_loader.h"
 #include "shape_analysis/status.h"
 
@@ -29,9 +30,12 @@ BackEnd& CurrentBackEnd() {
 
 absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
                                           const LoadOptions& options) {
-  if (options.threads < 0) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "cannot use ", options.threads, " threads; ask for 1 or more, or 0 for the default"));
+  std::shared_ptr<ral::cpu::Workers> workers = options.workers;
+  if (workers == nullptr) {
+    PLIANT_ASSIGN_OR_RETURN(workers, StartWorkers(options.threads));
+  } else if (options.threads != 0) {
+    return absl::InvalidArgumentError(
+        "both a number of threads and a thread pool are given; the pool has its own size");
   }
   if (options.memory_limit < 0) {
     return absl::InvalidArgumentError(
@@ -45,12 +49,12 @@ absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
   PLIANT_ASSIGN_OR_RETURN(const int code, ChooseCode(file.program(), back_end.check_supports));
   PLIANT_ASSIGN_OR_RETURN(executable.plan, LoadPlan(file, code));
   executable.code_level = file.program().code(code).level();
-  executable.threads = ral::cpu::ThreadCount(options.threads);
+  executable.threads = workers->threads();
   executable.memory_limit =
       options.memory_limit > 0 ? options.memory_limit : ral::cpu::MemoryBytes();
   executable.guarded = guard != ral::cpu::Guard::kNone;
 
-  executable.device = back_end.create_device({executable.threads, guard});
+  executable.device = back_end.create_device({std::move(workers), guard});
   ral::Device& device = *executable.device;
   PLIANT_ASSIGN_OR_RETURN(executable.module, LoadCode(device, file.program().code(code)));
   PLIANT_ASSIGN_OR_RETURN(executable.empty, device.Allocate(0));
@@ -58,7 +62,7 @@ absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
     PLIANT_ASSIGN_OR_RETURN(executable.weights.emplace_back(),
                             device.Import(file.weights().data() + weight.offset, weight.bytes));
   }
-  executable.image = file.weights_owner();
+  executable.contents = file.contents();
   return executable;
 }
 

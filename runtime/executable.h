@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "proto/file_image.h"
 #include "ral/cpu/cpu_device.h"
 #include "ral/cpu/host.h"
 #include "ral/device.h"
@@ -17,6 +16,7 @@
 
 namespace pliant::proto {
 class VerifiedFile;
+struct Contents;
 }  // namespace pliant::proto
 
 namespace pliant::runtime {
@@ -28,7 +28,7 @@ struct Executable {
   int64_t memory_limit = 0;
   bool guarded = false;  // Whether every buffer needs an allocation of its own
 
-  std::shared_ptr<const proto::FileImage> image;
+  std::shared_ptr<const proto::Contents> contents;
   std::unique_ptr<ral::Device> device;
   std::unique_ptr<ral::Module> module;
   std::vector<std::unique_ptr<ral::Buffer>> weights;  // Parallel to the plan's

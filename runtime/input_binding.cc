@@ -48,7 +48,11 @@ absl::Status MissingInputs(const Signature& signature, absl::Span<const TensorVi
                                                  one ? "it" : "them", " by name"));
 }
 
-absl::Status CheckTensor(const TensorSpec& spec, const TensorView& view) {
+bool IsAligned(const void* data, DType dtype) {
+  return (reinterpret_cast<uintptr_t>(data) & (ElementBytes(dtype) - 1)) == 0;
+}
+
+absl::Status CheckTensor(const TensorSpec& spec, const TensorView& view, bool has_data) {
   if (view.dtype != spec.dtype) return WrongType(spec, view.dtype);
   if (view.dims.size() != spec.dims.size()) {
     return BadInput(spec, absl::StrCat("has rank ", view.dims.size(), " (shape ",
@@ -60,17 +64,17 @@ absl::Status CheckTensor(const TensorSpec& spec, const TensorView& view) {
     return BadInput(spec, absl::StrCat("has shape ", DimsToString(view.dims),
                                        ", whose size is negative or overflows 64 bits"));
   }
+  if (!has_data) return absl::OkStatus();
   if (view.bytes != static_cast<size_t>(*bytes)) {
     return BadInput(spec, absl::StrCat("has ", view.bytes, " bytes, but ", DTypeName(view.dtype),
                                        " ", DimsToString(view.dims), " takes ", *bytes));
   }
   if (view.bytes == 0) return absl::OkStatus();
   if (view.data == nullptr) return BadInput(spec, "has a null pointer for its data");
-  const size_t alignment = ElementBytes(view.dtype);
-  if ((reinterpret_cast<uintptr_t>(view.data) & (alignment - 1)) != 0) {
+  if (!IsAligned(view.data, view.dtype)) {
     return BadInput(spec, absl::StrCat("is misaligned; copy its data to an address that is a "
                                        "multiple of ",
-                                       alignment));
+                                       ElementBytes(view.dtype)));
   }
   return absl::OkStatus();
 }
@@ -97,7 +101,44 @@ absl::Status DimMismatch(const Plan& plan, size_t index, absl::Span<const int64_
                          "wrong, compile it with --ignore-dim-names"));
 }
 
+absl::Status BindAll(const Plan& plan, absl::Span<const TensorView> inputs, bool has_data,
+                     ShapeState& shapes) {
+  if (inputs.size() != plan.inputs.size()) {
+    return absl::InvalidArgumentError(absl::StrCat("the call has ", inputs.size(),
+                                                   " inputs, but needs ", plan.inputs.size(), "; ",
+                                                   ListInputs(plan.signature)));
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Input& input = plan.inputs[i];
+    absl::Span<const int64_t> dims = input.default_dims;
+    if (!IsOmitted(inputs[i])) {
+      PLIANT_RETURN_IF_ERROR(CheckTensor(plan.signature.inputs[i], inputs[i], has_data));
+      dims = inputs[i].dims;
+    } else if (!input.default_weight) {
+      return MissingInputs(plan.signature, inputs);
+    }
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      const Value known = shapes[input.dims[axis]];
+      if (known && *known != dims[axis]) return DimMismatch(plan, i, dims, axis, *known);
+      shapes.Set(input.dims[axis], dims[axis]);
+    }
+  }
+  return absl::OkStatus();
+}
+
+bool Overlap(const OutputBuffer& buffer, const void* data, size_t bytes) {
+  if (data == nullptr || bytes == 0 || buffer.capacity == 0) return false;
+  const auto first = reinterpret_cast<uintptr_t>(buffer.data);
+  const auto second = reinterpret_cast<uintptr_t>(data);
+  return first <= second ? second - first < buffer.capacity : first - second < bytes;
+}
+
 }  // namespace
+
+absl::Status UnknownInput(const Signature& signature, absl::string_view name) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("unknown input '", name, "'; ", ListInputs(signature)));
+}
 
 absl::Status OrderInputs(const Signature& signature, absl::Span<const NamedInput> named,
                          std::vector<TensorView>& ordered) {
@@ -108,10 +149,7 @@ absl::Status OrderInputs(const Signature& signature, absl::Span<const NamedInput
   for (const NamedInput& input : named) {
     size_t tried = 0;
     while (tried < specs.size() && specs[(next + tried) % specs.size()].name != input.name) ++tried;
-    if (tried == specs.size()) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("unknown input '", input.name, "'; ", ListInputs(signature)));
-    }
+    if (tried == specs.size()) return UnknownInput(signature, input.name);
     const size_t index = (next + tried) % specs.size();
     if (!IsOmitted(ordered[index])) return BadInput(specs[index], "is given twice; pass it once");
     if (IsOmitted(input.tensor)) return WrongType(specs[index], input.tensor.dtype);
@@ -122,24 +160,37 @@ absl::Status OrderInputs(const Signature& signature, absl::Span<const NamedInput
 }
 
 absl::Status BindInputs(const Plan& plan, absl::Span<const TensorView> inputs, ShapeState& shapes) {
-  if (inputs.size() != plan.inputs.size()) {
-    return absl::InvalidArgumentError(absl::StrCat("the call has ", inputs.size(),
-                                                   " inputs, but needs ", plan.inputs.size(), "; ",
-                                                   ListInputs(plan.signature)));
+  return BindAll(plan, inputs, /*has_data=*/true, shapes);
+}
+
+absl::Status BindShapes(const Plan& plan, absl::Span<const TensorView> inputs, ShapeState& shapes) {
+  return BindAll(plan, inputs, /*has_data=*/false, shapes);
+}
+
+absl::Status CheckOutputBuffers(const Signature& signature, absl::Span<const TensorView> inputs,
+                                absl::Span<const OutputBuffer> buffers) {
+  if (!buffers.empty() && buffers.size() != signature.outputs.size()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "the call has ", buffers.size(), " output buffers, but needs ", signature.outputs.size()));
   }
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const Input& input = plan.inputs[i];
-    absl::Span<const int64_t> dims = input.default_dims;
-    if (!IsOmitted(inputs[i])) {
-      PLIANT_RETURN_IF_ERROR(CheckTensor(plan.signature.inputs[i], inputs[i]));
-      dims = inputs[i].dims;
-    } else if (!input.default_weight) {
-      return MissingInputs(plan.signature, inputs);
+  for (size_t k = 0; k < buffers.size(); ++k) {
+    if (buffers[k].data == nullptr) continue;
+    const TensorSpec& spec = signature.outputs[k];
+    const auto refuse = [&](const auto&... problem) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the buffer for output '", spec.name, "' ", problem...));
+    };
+    if (!IsAligned(buffers[k].data, spec.dtype)) {
+      return refuse("is misaligned; its address must be a multiple of ", ElementBytes(spec.dtype));
     }
-    for (size_t axis = 0; axis < dims.size(); ++axis) {
-      const Value known = shapes[input.dims[axis]];
-      if (known && *known != dims[axis]) return DimMismatch(plan, i, dims, axis, *known);
-      shapes.Set(input.dims[axis], dims[axis]);
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (!Overlap(buffers[k], inputs[i].data, inputs[i].bytes)) continue;
+      return refuse("overlaps input '", signature.inputs[i].name, "'; give it memory of its own");
+    }
+    for (size_t other = 0; other < k; ++other) {
+      if (!Overlap(buffers[k], buffers[other].data, buffers[other].capacity)) continue;
+      return refuse("overlaps that for output '", signature.outputs[other].name,
+                    "'; give it memory of its own");
     }
   }
   return absl::OkStatus();

@@ -1,4 +1,4 @@
-// Checks a caller's inputs against the signature, and reads the dims from them.
+// Checks a caller's tensors against the signature, and reads the dims from them.
 #ifndef PLIANT_RUNTIME_INPUT_BINDING_H_
 #define PLIANT_RUNTIME_INPUT_BINDING_H_
 
@@ -15,12 +15,21 @@ namespace pliant::runtime {
 
 inline bool IsOmitted(const TensorView& view) { return view.dtype == DType::kUnspecified; }
 
+// The error for a name that no input has.
+absl::Status UnknownInput(const Signature& signature, absl::string_view name);
+
 // Sets `ordered` to one view for each input of the signature, omitted where `named` has none.
 absl::Status OrderInputs(const Signature& signature, absl::Span<const NamedInput> named,
                          std::vector<TensorView>& ordered);
 
 // Gives each input dim's symbol its value. An omitted input has its default's dims.
 absl::Status BindInputs(const Plan& plan, absl::Span<const TensorView> inputs, ShapeState& shapes);
+// Likewise, for views that have types and dims but no data.
+absl::Status BindShapes(const Plan& plan, absl::Span<const TensorView> inputs, ShapeState& shapes);
+
+// Checks RunOptions::output_buffers, all but their sizes, which the steps come to know.
+absl::Status CheckOutputBuffers(const Signature& signature, absl::Span<const TensorView> inputs,
+                                absl::Span<const OutputBuffer> buffers);
 
 }  // namespace pliant::runtime
 

@@ -3,7 +3,10 @@
 #include <mutex>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "proto/file.h"
+#include "ral/cpu/fork_safety.h"
+#include "ral/cpu/workers.h"
 #include "runtime/context.h"
 #include "runtime/executable.h"
 #include "shape_analysis/status.h"
@@ -12,10 +15,19 @@ namespace pliant {
 namespace {
 
 proto::ReadOptions ToReadOptions(const LoadOptions& options) {
-  return {options.copy_file, options.verify_weights, ral::cpu::ThreadCount(options.threads)};
+  return {options.copy_file, options.verify_weights,
+          options.workers ? options.workers->threads() : ral::cpu::ThreadCount(options.threads)};
 }
 
 }  // namespace
+
+absl::StatusOr<std::shared_ptr<ral::cpu::Workers>> StartWorkers(int threads) {
+  if (threads < 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot use ", threads, " threads; ask for 1 or more, or 0 for the default"));
+  }
+  return std::make_shared<ral::cpu::Workers>(ral::cpu::ThreadCount(threads));
+}
 
 struct Model::State {
   explicit State(runtime::Executable loaded) : executable(std::move(loaded)) {}
@@ -43,7 +55,7 @@ struct Model::State {
   }
 
   const runtime::Executable executable;
-  std::mutex mutex;
+  std::mutex& mutex = ral::cpu::PickForkSafeMutex();
   std::vector<std::unique_ptr<runtime::Context>> idle;
 };
 
@@ -54,10 +66,11 @@ absl::StatusOr<std::unique_ptr<Model>> Model::Load(const std::string& path,
   return LoadVerified(file, options);
 }
 
-absl::StatusOr<std::unique_ptr<Model>> Model::LoadFromBytes(absl::string_view bytes,
-                                                            const LoadOptions& options) {
+absl::StatusOr<std::unique_ptr<Model>> Model::LoadFromBytes(
+    absl::string_view bytes, const LoadOptions& options,
+    std::optional<absl::string_view> side_file) {
   PLIANT_ASSIGN_OR_RETURN(const proto::VerifiedFile file,
-                          proto::VerifiedFile::FromBytes(bytes, ToReadOptions(options)));
+                          proto::VerifiedFile::FromBytes(bytes, ToReadOptions(options), side_file));
   return LoadVerified(file, options);
 }
 
@@ -70,6 +83,11 @@ absl::StatusOr<std::unique_ptr<Model>> Model::LoadVerified(const proto::Verified
 Model::Model(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Model::~Model() = default;
 
+absl::Status Model::Save(const std::string& path) const {
+  return proto::WriteAgain(*state_->executable.contents, path);
+}
+
+const runtime::Plan& Model::plan() const { return state_->executable.plan; }
 const Signature& Model::signature() const { return state_->executable.plan.signature; }
 int Model::threads() const { return state_->executable.threads; }
 int64_t Model::memory_limit() const { return state_->executable.memory_limit; }

@@ -1,7 +1,10 @@
-// Loading and running a compiled model. docs/runtime.md is the manual.
+// Loading and running a compiled model, for code inside the project. docs/runtime.md describes it.
+// What is installed is the C API over this, in include/pliant/runtime.h.
 #ifndef PLIANT_RUNTIME_MODEL_H_
 #define PLIANT_RUNTIME_MODEL_H_
 
+#include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -19,6 +22,16 @@ namespace pliant {
 namespace proto {
 class VerifiedFile;
 }  // namespace proto
+namespace ral::cpu {
+class Workers;
+}  // namespace ral::cpu
+namespace runtime {
+struct Plan;
+}  // namespace runtime
+class Trace;
+
+// Threads that several models may share. `threads` is as in LoadOptions.
+absl::StatusOr<std::shared_ptr<ral::cpu::Workers>> StartWorkers(int threads);
 
 // For tests: gives every buffer a mapping of its own, filled with 0xFF and flush against an
 // inaccessible page after or before it, so that a kernel that strays stops the process.
@@ -34,6 +47,8 @@ struct LoadOptions {
   // The most bytes that one call may need, apart from the weights and its inputs. 0 is the physical
   // memory, or the limit of the process's cgroup if that is less.
   int64_t memory_limit = 0;
+  // Used instead of threads of the model's own. `threads` must then be 0.
+  std::shared_ptr<ral::cpu::Workers> workers;
 };
 
 struct DimSpec {
@@ -66,6 +81,13 @@ struct KernelProfile {
   double seconds = 0;
   int64_t flops = 0;
   int64_t bytes = 0;  // Read and written
+  std::chrono::steady_clock::time_point start;
+};
+
+// Memory of the caller's for one output, which is written to its start. Null asks for none.
+struct OutputBuffer {
+  void* data = nullptr;
+  size_t capacity = 0;
 };
 
 struct RunOptions {
@@ -74,6 +96,14 @@ struct RunOptions {
   std::optional<uint32_t> force_version;
   // If set, is called on the calling thread after each kernel.
   std::function<void(const KernelProfile&)> profile;
+  Trace* trace = nullptr;
+  // The call fails within milliseconds once this is true, or the deadline has passed. It must not
+  // turn false again during the call.
+  const std::atomic<bool>* cancelled = nullptr;
+  std::optional<std::chrono::steady_clock::time_point> deadline;
+  // Empty, or one for each output. None may overlap another, or an input. The output's tensor then
+  // points into its buffer, which the memory limit does not count.
+  absl::Span<const OutputBuffer> output_buffers;
 };
 
 // Immutable: any number of threads may run one model at once, and an error affects one call only.
@@ -82,15 +112,20 @@ class Model {
   // A .pliant file holds machine code, and is trusted like a shared library.
   static absl::StatusOr<std::unique_ptr<Model>> Load(const std::string& path,
                                                      const LoadOptions& options = {});
-  // Copies `bytes`.
-  static absl::StatusOr<std::unique_ptr<Model>> LoadFromBytes(absl::string_view bytes,
-                                                              const LoadOptions& options = {});
+  // Copies `bytes`, and those of the side file if the model has one.
+  static absl::StatusOr<std::unique_ptr<Model>> LoadFromBytes(
+      absl::string_view bytes, const LoadOptions& options = {},
+      std::optional<absl::string_view> side_file = {});
   // Shares the weights of `file`, which need not outlive the model.
   static absl::StatusOr<std::unique_ptr<Model>> LoadVerified(const proto::VerifiedFile& file,
                                                              const LoadOptions& options = {});
   ~Model();
 
+  // Writes the file that was loaded, as proto::WriteFile does.
+  absl::Status Save(const std::string& path) const;
+
   const Signature& signature() const;
+  const runtime::Plan& plan() const;
   // How many a call may use, which can be fewer than LoadOptions asked for.
   int threads() const;
   // What LoadOptions asked for, or the default.

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "ral/cpu/fork_safety.h"
 #include "runtime/tensor.h"
 
 namespace pliant::runtime {
@@ -42,7 +43,7 @@ class OutputPool : public std::enable_shared_from_this<OutputPool> {
 
   Block TakeFree(size_t bytes, size_t bytes_in_call);
 
-  mutable std::mutex mutex_;
+  std::mutex& mutex_ = ral::cpu::PickForkSafeMutex();
   std::vector<Block> free_;  // The oldest first
   size_t free_bytes_ = 0;
   size_t most_free_bytes_ = 0;

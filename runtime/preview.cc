@@ -10,6 +10,7 @@
 #include "proto/file.h"
 #include "ral/cpu/host.h"
 #include "runtime/call_errors.h"
+#include "runtime/input_binding.h"
 #include "runtime/plan_loader.h"
 #include "runtime/shape_state.h"
 #include "shape_analysis/integer_math.h"
@@ -190,6 +191,15 @@ absl::StatusOr<CallPreview> PreviewCall(const proto::VerifiedFile& file,
   PLIANT_ASSIGN_OR_RETURN(CallPreview preview,
                           runtime::Previewer(plan, shapes, ral::cpu::ThreadCount(threads)).Run());
   preview.code_level = file.program().code(code).level();
+  return preview;
+}
+
+absl::StatusOr<CallPreview> PreviewCall(const Model& model, absl::Span<const TensorView> inputs) {
+  runtime::ShapeState shapes(model.plan());
+  PLIANT_RETURN_IF_ERROR(runtime::BindShapes(model.plan(), inputs, shapes));
+  PLIANT_ASSIGN_OR_RETURN(CallPreview preview,
+                          runtime::Previewer(model.plan(), shapes, model.threads()).Run());
+  preview.code_level = model.code_level();
   return preview;
 }
 

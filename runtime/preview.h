@@ -50,6 +50,9 @@ absl::StatusOr<CallPreview> PreviewCall(const proto::VerifiedFile& file,
                                         const std::map<std::string, int64_t>& dims,
                                         int threads = 0);
 
+// For a loaded model. `inputs` are as for RunByPosition, but their data is not looked at.
+absl::StatusOr<CallPreview> PreviewCall(const Model& model, absl::Span<const TensorView> inputs);
+
 }  // namespace pliant
 
 #endif  // PLIANT_RUNTIME_PREVIEW_H_

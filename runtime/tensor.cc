@@ -123,6 +123,12 @@ absl::StatusOr<Tensor> Tensor::CopyOf(const TensorView& view) {
   return tensor;
 }
 
+Tensor Tensor::Borrow(void* data, int64_t bytes) {
+  Tensor tensor(DType::kUInt8, {bytes}, bytes, nullptr);
+  tensor.data_ = data;
+  return tensor;
+}
+
 absl::Status Tensor::Reinterpret(DType dtype, absl::Span<const int64_t> dims) {
   const std::optional<int64_t> bytes = TensorBytes(dtype, dims);
   if (!bytes || *bytes > static_cast<int64_t>(bytes_)) return WrongSize(dtype, dims, bytes_);

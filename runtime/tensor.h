@@ -63,13 +63,16 @@ struct TensorView {
   }
 };
 
-// Owns its dims and data. Can be moved, which keeps the data where it is.
+// Owns its dims, and its data unless that is borrowed. Can be moved, which keeps the data where it
+// is.
 class Tensor {
  public:
   // The data is uninitialised, 64-byte aligned and never null. Fails if a dim is negative or there
   // is not enough memory.
   static absl::StatusOr<Tensor> Allocate(DType dtype, absl::Span<const int64_t> dims);
   static absl::StatusOr<Tensor> CopyOf(const TensorView& view);
+  // A vector of uint8 in somebody else's memory.
+  static Tensor Borrow(void* data, int64_t bytes);
 
   Tensor() = default;
 

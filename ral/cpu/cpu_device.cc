@@ -4,18 +4,19 @@
 #include <cstring>
 #include <mutex>
 #include <utility>
-#include <vector>
 
 #include "ral/cpu/host.h"
 #include "ral/cpu/library.h"
 #include "ral/cpu/linker.h"
-#include "ral/cpu/thread_pool.h"
+#include "ral/cpu/workers.h"
 
 namespace pliant::ral::cpu {
 namespace {
 
 // A launch of fewer cycles than two such ranges would gain less from threads than they cost.
 constexpr int64_t kCyclesPerRange = 5000;
+// A launch that can be stopped looks at its signal about this often: every few milliseconds.
+constexpr int64_t kCyclesPerLook = 20'000'000;
 
 class BorrowedBuffer final : public Buffer {
  public:
@@ -30,38 +31,6 @@ class BorrowedBuffer final : public Buffer {
   size_t size_;
 };
 
-// One thread's scratch.
-class Scratch {
- public:
-  void* address() const { return address_; }
-
-  absl::Status Reserve(int64_t bytes, Guard guard) {
-    if (bytes <= capacity_ && guard == Guard::kNone) return absl::OkStatus();
-    // Doubling keeps a run of ever longer inputs from allocating at each call.
-    const int64_t capacity = guard == Guard::kNone ? std::max(bytes, 2 * capacity_) : bytes;
-    absl::StatusOr<std::unique_ptr<Buffer>> buffer = AllocateHostMemory(capacity, guard);
-    if (!buffer.ok()) buffer = AllocateHostMemory(bytes, guard);
-    if (!buffer.ok()) return buffer.status();
-    buffer_ = *std::move(buffer);
-    address_ = buffer_->address();
-    capacity_ = static_cast<int64_t>(buffer_->size());
-    return absl::OkStatus();
-  }
-
- private:
-  std::unique_ptr<Buffer> buffer_;
-  void* address_ = nullptr;
-  int64_t capacity_ = -1;
-};
-
-// The threads that a device's streams share. The pool's lock also covers the scratch.
-struct Workers {
-  explicit Workers(int threads) : pool(threads), scratch(pool.size() - 1) {}
-
-  ThreadPool pool;
-  std::vector<Scratch> scratch;
-};
-
 // One launch, as its threads see it. What they read comes first, and fits one cache line.
 struct alignas(64) Execution {
   PliantKernel kernel = nullptr;
@@ -69,30 +38,52 @@ struct alignas(64) Execution {
   const int64_t* scalars = nullptr;
   void* caller_scratch = nullptr;
   const Scratch* worker_scratch = nullptr;
+  const StopSignal* stop = nullptr;
+  int64_t items_per_look = 1;
 
   std::mutex fault_mutex;
   std::optional<int64_t> fault_begin;
   PliantFault fault = {};
 };
 
-void RunRange(void* context, int thread, int64_t begin, int64_t end) {
-  Execution& execution = *static_cast<Execution*>(context);
-  void* scratch =
-      thread == 0 ? execution.caller_scratch : execution.worker_scratch[thread - 1].address();
+// Whether the kernel met no bad data. UBSan would look for a type tag before the generated code.
+[[clang::no_sanitize("function")]] bool RunItems(Execution& execution, void* scratch, int64_t begin,
+                                                 int64_t end) {
   PliantFault fault = {};
   if (execution.kernel(execution.buffers, execution.scalars, begin, end, scratch, &fault) == 0) {
-    return;
+    return true;
   }
   const std::scoped_lock lock(execution.fault_mutex);
   if (!execution.fault_begin || begin < *execution.fault_begin) {
     execution.fault_begin = begin;
     execution.fault = fault;
   }
+  return false;
+}
+
+void RunRange(void* context, int thread, int64_t begin, int64_t end) {
+  Execution& execution = *static_cast<Execution*>(context);
+  void* scratch =
+      thread == 0 ? execution.caller_scratch : execution.worker_scratch[thread - 1].address();
+  if (execution.stop == nullptr) {
+    RunItems(execution, scratch, begin, end);
+    return;
+  }
+  while (begin < end && !execution.stop->Raised()) {
+    const int64_t count = std::min(end - begin, execution.items_per_look);
+    if (!RunItems(execution, scratch, begin, begin + count)) return;
+    begin += count;
+  }
+}
+
+// The fewest items that take so many cycles.
+int64_t ItemsFor(int64_t cycles, const Launch& launch) {
+  return (cycles - 1) / std::max<int64_t>(launch.item_cost, 1) + 1;
 }
 
 class CpuStream final : public Stream {
  public:
-  CpuStream(Workers& workers, Guard guard) : workers_(workers), guard_(guard) {}
+  CpuStream(Workers* workers, Guard guard) : workers_(workers), guard_(guard) {}
 
   absl::Status LaunchKernel(Function function, const Launch& launch) override {
     return Run(reinterpret_cast<PliantKernel>(function.handle), launch);
@@ -126,8 +117,12 @@ class CpuStream final : public Stream {
     if (absl::Status status = scratch_.Reserve(launch.scratch_bytes, guard_); !status.ok()) {
       return status;
     }
-    Execution execution = {kernel, launch.buffers.data(), launch.scalars.data(), scratch_.address(),
-                           workers_.scratch.data()};
+    Execution execution = {kernel, launch.buffers.data(), launch.scalars.data(),
+                           scratch_.address()};
+    if (launch.stop != nullptr) {
+      execution.stop = launch.stop;
+      execution.items_per_look = ItemsFor(kCyclesPerLook, launch);
+    }
     if (!TryInParallel(execution, launch)) RunRange(&execution, 0, 0, launch.work);
     if (execution.fault_begin) fault_ = Fault{launch.tag, execution.fault};
     return absl::OkStatus();
@@ -135,19 +130,21 @@ class CpuStream final : public Stream {
 
   // Declines if the launch is small, the pool is busy or the workers cannot have their scratch.
   bool TryInParallel(Execution& execution, const Launch& launch) {
-    if (workers_.scratch.empty()) return false;
-    const int64_t grain = (kCyclesPerRange - 1) / std::max<int64_t>(launch.item_cost, 1) + 1;
+    if (workers_ == nullptr || workers_->threads() == 1) return false;
+    const int64_t grain = ItemsFor(kCyclesPerRange, launch);
     if (launch.work < 2 * grain) return false;
-    const std::unique_lock lock(workers_.pool, std::try_to_lock);
+    Workers::Team& team = workers_->team();
+    const std::unique_lock lock(team.pool, std::try_to_lock);
     if (!lock) return false;
-    for (Scratch& scratch : workers_.scratch) {
+    for (Scratch& scratch : team.scratch) {
       if (!scratch.Reserve(launch.scratch_bytes, guard_).ok()) return false;
     }
-    workers_.pool.Run(launch.work, grain, RunRange, &execution);
+    execution.worker_scratch = team.scratch.data();
+    team.pool.Run(launch.work, grain, RunRange, &execution);
     return true;
   }
 
-  Workers& workers_;
+  Workers* workers_;
   Guard guard_;
   Scratch scratch_;
   std::optional<Fault> fault_;
@@ -156,7 +153,7 @@ class CpuStream final : public Stream {
 class CpuDevice final : public Device {
  public:
   explicit CpuDevice(const DeviceOptions& options)
-      : workers_(options.threads), guard_(options.guard) {}
+      : workers_(options.workers), guard_(options.guard) {}
 
   absl::StatusOr<std::unique_ptr<Buffer>> Allocate(size_t bytes) override {
     return AllocateHostMemory(bytes, guard_);
@@ -177,11 +174,11 @@ class CpuDevice final : public Device {
   }
 
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override {
-    return std::make_unique<CpuStream>(workers_, guard_);
+    return std::make_unique<CpuStream>(workers_.get(), guard_);
   }
 
  private:
-  Workers workers_;
+  std::shared_ptr<Workers> workers_;
   Guard guard_;
 };
 

@@ -9,15 +9,17 @@
 
 namespace pliant::ral::cpu {
 
+class Workers;
+
 struct DeviceOptions {
-  int threads = 1;  // Exactly so many, the caller included. See ThreadCount in host.h.
+  std::shared_ptr<Workers> workers;  // Null leaves all work to the calling thread.
   // Applies to buffers, to scratch, which is then new for each launch, and to imports, which are
   // then copies.
   Guard guard = Guard::kNone;
 };
 
 // Its addresses are host pointers, so kernels may also be given memory that it did not allocate.
-// Its streams do their work before they return, and share one pool of threads.
+// Its streams do their work before they return, and share the workers.
 std::unique_ptr<Device> CreateDevice(const DeviceOptions& options);
 
 }  // namespace pliant::ral::cpu

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <chrono>
 #include <climits>
+#include <csignal>
 
 namespace pliant::ral::cpu {
 namespace {
@@ -76,6 +77,14 @@ ThreadPool::ThreadPool(int threads) : shares_(std::max(threads, 1)), workers_(sh
     worker->pool->Work(worker->thread);
     return nullptr;
   };
+  // Workers inherit this mask, which leaves the host's signals to the host's own threads.
+  sigset_t blocked;
+  sigset_t original;
+  sigfillset(&blocked);
+  for (const int own : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS, SIGPROF}) {
+    sigdelset(&blocked, own);
+  }
+  pthread_sigmask(SIG_BLOCK, &blocked, &original);
   for (int thread = 1; thread < size(); ++thread) {
     Worker& worker = workers_[thread - 1];
     worker = {this, thread};
@@ -83,6 +92,7 @@ ThreadPool::ThreadPool(int threads) : shares_(std::max(threads, 1)), workers_(sh
     worker.started = pthread_create(&worker.handle, nullptr, enter, &worker) == 0;
     if (worker.started) pthread_setname_np(worker.handle, "pliant-worker");
   }
+  pthread_sigmask(SIG_SETMASK, &original, nullptr);
 }
 
 ThreadPool::~ThreadPool() {

@@ -11,6 +11,7 @@
 #include "gtest/gtest.h"
 #include "ral/cpu/cpu_device.h"
 #include "ral/cpu/host.h"
+#include "ral/cpu/workers.h"
 #include "ral/device.h"
 #include "tests/ral/test_kernels.h"
 
@@ -31,7 +32,8 @@ struct BackEnd {
 
 template <int kThreads, cpu::Guard kGuard = cpu::Guard::kNone>
 constexpr BackEnd Cpu(const char* name) {
-  return {name, [] { return cpu::CreateDevice({kThreads, kGuard}); },
+  return {name,
+          [] { return cpu::CreateDevice({std::make_shared<cpu::Workers>(kThreads), kGuard}); },
           [](Device& device, absl::Span<const std::string> features) {
             return device.Load(
                 {cpu::HostArchitecture(), features, ReadTestObject(), TestKernelNames()});
@@ -120,6 +122,14 @@ TEST_P(ConformanceTest, AllocatesOrFails) {
   for (const size_t bytes : {size_t{1} << 60, std::numeric_limits<size_t>::max()}) {
     EXPECT_TRUE(absl::IsResourceExhausted(device_->Allocate(bytes).status()));
   }
+}
+
+TEST_P(ConformanceTest, ASignalThatIsNotRaisedChangesNothing) {
+  const StopSignal stop = {.deadline = std::chrono::steady_clock::time_point::max()};
+  void* out = session_.Allocate(size_t{1001} * 8);
+  Submit(session_, kAffine,
+         {{session_.Upload(Iota(1001)), out}, {1, 5}, 1001, 30 * kCostly, 0, nullptr, &stop});
+  EXPECT_EQ(session_.Download(out, 1001), Iota(1001, 5));
 }
 
 TEST_P(ConformanceTest, ImportsFillsAndCopiesInOrder) {

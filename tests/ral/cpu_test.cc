@@ -7,9 +7,11 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "ral/cpu/cpu_device.h"
 #include "ral/cpu/host.h"
 #include "ral/cpu/linker.h"
 #include "ral/cpu/memory.h"
+#include "ral/cpu/workers.h"
 #include "tests/proto/temporary_folder.h"
 #include "tests/ral/test_kernels.h"
 
@@ -32,6 +34,31 @@ TEST(LinkerTest, NamesWhatIsWrong) {
 }
 
 TEST(LinkerTest, AcceptsAModelWithoutKernels) { EXPECT_TRUE(Link("", {}).ok()); }
+
+TEST(CpuStreamTest, AbandonsALongLaunchWhenItsSignalIsRaised) {
+  const PliantKernel count_and_cancel = [](void* const* buffers, const int64_t*, int64_t begin,
+                                           int64_t end, void*, PliantFault*) {
+    *static_cast<std::atomic<int64_t>*>(buffers[0]) += end - begin;
+    *static_cast<std::atomic<bool>*>(buffers[1]) = true;
+    return 0;
+  };
+  for (const int threads : {1, 3}) {
+    std::atomic<int64_t> items = 0;
+    std::atomic<bool> cancelled = false;
+    const StopSignal stop = {&cancelled};
+    const auto device = CreateDevice({std::make_shared<Workers>(threads)});
+    const auto stream = device->CreateStream().value();
+    ASSERT_TRUE(stream
+                    ->LaunchKernel({reinterpret_cast<void*>(count_and_cancel)},
+                                   {.buffers = {&items, &cancelled},
+                                    .work = 100000,
+                                    .item_cost = 1000000,
+                                    .stop = &stop})
+                    .ok());
+    EXPECT_GT(items, 0);
+    EXPECT_LT(items, 100);
+  }
+}
 
 TEST(HostTest, ChecksArchitectureAndFeatures) {
   const std::string baseline = HostArchitecture() == "x86_64" ? "sse2" : "neon";

@@ -1,5 +1,22 @@
 pliant_test(runtime_test
-  SOURCES model_test.cc output_pool_test.cc plan_loader_test.cc program_builder.cc steps_test.cc
-  DEPS pliant_runtime
+  SOURCES c_api_test.cc fork_test.cc model_test.cc output_pool_test.cc plan_loader_test.cc
+          program_builder.cc steps_test.cc
+  DEPS pliant_runtime_c_api
   PCH base_test)
 add_dependencies(runtime_test pliant_test_objects)
+
+# A sanitizer build borrows another build's compiler, which would take it many minutes to make.
+set(PLIANT_COMMAND pliant CACHE STRING "The program that compiles the tests' encoder")
+set(encoder ${CMAKE_CURRENT_BINARY_DIR}/encoder.pliant)
+add_custom_command(
+  OUTPUT ${encoder}
+  COMMAND ${PLIANT_COMMAND} compile ${PROJECT_SOURCE_DIR}/examples/tiny_encoder/model.onnx
+          -o ${encoder}
+  DEPENDS ${PLIANT_COMMAND} ${PROJECT_SOURCE_DIR}/examples/tiny_encoder/model.onnx)
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/tests/runtime/encoder_file.h
+     CONTENT "#define PLIANT_ENCODER_FILE \"${encoder}\"\n")
+
+pliant_test(embedding_test
+  SOURCES stress_test.cc wrapper_test.cc ${encoder}
+  DEPS pliant_runtime_c_api
+  PCH base_test)

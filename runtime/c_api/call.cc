@@ -1,0 +1,165 @@
+// The C API's calls, and their cancellation.
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <cmath>
+#include <optional>
+#include <utility>
+
+#include "absl/container/inlined_vector.h"
+#include "runtime/c_api/boundary.h"
+#include "runtime/c_api/handles.h"
+#include "shape_analysis/status.h"
+
+using pliant::Tensor;
+using pliant::c_api::CheckIndex;
+using pliant::c_api::Guard;
+using pliant::c_api::GuardNew;
+using pliant::c_api::RequireNonNull;
+using pliant::c_api::Wrap;
+
+struct PliantCancellation {
+  std::shared_ptr<std::atomic<bool>> cancelled = std::make_shared<std::atomic<bool>>(false);
+};
+
+struct PliantCall {
+  explicit PliantCall(std::shared_ptr<const pliant::Model> shared)
+      : model(std::move(shared)), inputs(signature().inputs.size()), input_dims(inputs.size()) {}
+
+  const pliant::Signature& signature() const { return model->signature(); }
+
+  std::shared_ptr<const pliant::Model> model;
+  std::vector<pliant::TensorView> inputs;
+  std::vector<absl::InlinedVector<int64_t, 6>> input_dims;  // What `inputs` point to
+  std::vector<pliant::OutputBuffer> output_buffers;         // Empty until one is set
+  std::optional<std::chrono::steady_clock::duration> timeout;
+  std::shared_ptr<const std::atomic<bool>> cancelled;
+  std::shared_ptr<pliant::Trace> trace;
+
+  // A run that fails hides these but keeps them, since they may be its inputs.
+  std::vector<Tensor> outputs;
+  bool succeeded = false;
+};
+
+namespace {
+
+// Thirty years. Much more would overflow the clock.
+constexpr double kLongestTimeoutSeconds = 1e9;
+
+}  // namespace
+
+PliantStatus* PliantCancellationCreate(PliantCancellation** cancellation) {
+  return GuardNew(cancellation, [] { return new PliantCancellation; });
+}
+
+void PliantCancellationCancel(PliantCancellation* cancellation) { *cancellation->cancelled = true; }
+
+bool PliantCancellationIsCancelled(const PliantCancellation* cancellation) {
+  return *cancellation->cancelled;
+}
+
+void PliantCancellationDestroy(PliantCancellation* cancellation) { delete cancellation; }
+
+PliantStatus* PliantCallCreate(const PliantModel* model, PliantCall** call) {
+  return GuardNew(call, [&]() -> absl::StatusOr<PliantCall*> {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"model", model}}));
+    return new PliantCall(model->model);
+  });
+}
+
+PliantStatus* PliantCallSetInput(PliantCall* call, size_t input, PliantDType dtype,
+                                 const int64_t* dims, size_t rank, const void* data, size_t bytes) {
+  return Guard([&] {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"call", call}}));
+    PLIANT_RETURN_IF_ERROR(CheckIndex(input, call->signature().inputs, "input"));
+    // After a failure, a run must not fall back on an earlier request's tensor.
+    call->inputs[input] = {};
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"dims", dims, rank > 0}}));
+    if (PliantDTypeBytes(dtype) == 0) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("input '", call->signature().inputs[input].name, "' has type ", dtype,
+                       ", which is not a PliantDType"));
+    }
+    call->input_dims[input].assign(dims, dims + rank);
+    call->inputs[input] = {static_cast<pliant::DType>(dtype), call->input_dims[input], data, bytes};
+    return absl::OkStatus();
+  });
+}
+
+PliantStatus* PliantCallSetOutputBuffer(PliantCall* call, size_t output, void* data,
+                                        size_t capacity) {
+  return Guard([&] {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"call", call}}));
+    PLIANT_RETURN_IF_ERROR(CheckIndex(output, call->signature().outputs, "output"));
+    call->output_buffers.resize(call->signature().outputs.size());
+    call->output_buffers[output] = {data, capacity};
+    return absl::OkStatus();
+  });
+}
+
+PliantStatus* PliantCallSetTimeout(PliantCall* call, double seconds) {
+  return Guard([&] {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"call", call}}));
+    if (std::isnan(seconds)) return absl::InvalidArgumentError("the timeout is not a number");
+    call->timeout.reset();
+    if (seconds < kLongestTimeoutSeconds) {
+      call->timeout = std::chrono::ceil<std::chrono::steady_clock::duration>(
+          std::chrono::duration<double>(std::max(seconds, 0.0)));
+    }
+    return absl::OkStatus();
+  });
+}
+
+void PliantCallSetCancellation(PliantCall* call, const PliantCancellation* cancellation) {
+  call->cancelled = cancellation == nullptr ? nullptr : cancellation->cancelled;
+}
+
+void PliantCallSetTrace(PliantCall* call, PliantTrace* trace) {
+  call->trace = trace == nullptr ? nullptr : trace->trace;
+}
+
+void PliantCallReset(PliantCall* call) {
+  std::ranges::fill(call->inputs, pliant::TensorView());
+  call->output_buffers.clear();
+  call->timeout.reset();
+  call->cancelled.reset();
+  call->trace.reset();
+  call->outputs.clear();
+  call->succeeded = false;
+}
+
+PliantStatus* PliantCallRun(PliantCall* call) {
+  return Guard([&] {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"call", call}}));
+    pliant::RunOptions options = {.trace = call->trace.get(),
+                                  .cancelled = call->cancelled.get(),
+                                  .output_buffers = call->output_buffers};
+    if (call->timeout) options.deadline = std::chrono::steady_clock::now() + *call->timeout;
+    call->succeeded = false;
+    PLIANT_RETURN_IF_ERROR(call->model->RunByPosition(call->inputs, call->outputs, options));
+    call->succeeded = true;
+    return absl::OkStatus();
+  });
+}
+
+const PliantTensor* PliantCallOutput(const PliantCall* call, size_t output) {
+  if (!call->succeeded || output >= call->outputs.size()) return nullptr;
+  const Tensor& tensor = call->outputs[output];
+  return tensor.dtype() == pliant::DType::kUnspecified ? nullptr : Wrap(&tensor);
+}
+
+PliantStatus* PliantCallTakeOutput(PliantCall* call, size_t output, PliantTensor** tensor) {
+  return GuardNew(tensor, [&]() -> absl::StatusOr<PliantTensor*> {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"call", call}}));
+    PLIANT_RETURN_IF_ERROR(CheckIndex(output, call->signature().outputs, "output"));
+    if (PliantCallOutput(call, output) == nullptr) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "output '", call->signature().outputs[output].name, "' ",
+          call->succeeded ? "has been taken already" : "does not exist until a run has succeeded"));
+    }
+    return const_cast<PliantTensor*>(Wrap(new Tensor(std::exchange(call->outputs[output], {}))));
+  });
+}
+
+void PliantCallDestroy(PliantCall* call) { delete call; }

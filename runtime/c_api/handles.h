@@ -1,0 +1,48 @@
+// What the C API's opaque handles are, where more than one file needs to know.
+#ifndef PLIANT_RUNTIME_C_API_HANDLES_H_
+#define PLIANT_RUNTIME_C_API_HANDLES_H_
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
+#include "pliant/runtime.h"
+#include "runtime/model.h"
+
+struct PliantModel {
+  using Positions = absl::flat_hash_map<absl::string_view, size_t>;
+
+  std::shared_ptr<const pliant::Model> model;
+  Positions inputs;
+  Positions outputs;
+};
+
+struct PliantTrace {
+  std::shared_ptr<pliant::Trace> trace;
+};
+
+namespace pliant::c_api {
+
+// A PliantTensor is a Tensor.
+inline const PliantTensor* Wrap(const Tensor* tensor) {
+  return reinterpret_cast<const PliantTensor*>(tensor);
+}
+inline const Tensor* Unwrap(const PliantTensor* tensor) {
+  return reinterpret_cast<const Tensor*>(tensor);
+}
+
+// `kind` is "input" or "output".
+inline absl::Status CheckIndex(size_t index, const std::vector<TensorSpec>& specs,
+                               absl::string_view kind) {
+  if (index < specs.size()) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("there is no ", kind, " number ", index,
+                                                 "; this model has ", specs.size(), ", from 0"));
+}
+
+}  // namespace pliant::c_api
+
+#endif  // PLIANT_RUNTIME_C_API_HANDLES_H_

@@ -1,0 +1,128 @@
+// The C API's models, with the options and thread pools that they are loaded with.
+
+#include <utility>
+
+#include "ral/cpu/workers.h"
+#include "runtime/c_api/boundary.h"
+#include "runtime/c_api/handles.h"
+#include "shape_analysis/status.h"
+
+using pliant::LoadOptions;
+using pliant::Model;
+using pliant::c_api::Guard;
+using pliant::c_api::GuardNew;
+using pliant::c_api::RequireNonNull;
+
+struct PliantThreadPool {
+  std::shared_ptr<pliant::ral::cpu::Workers> workers;
+};
+
+struct PliantLoadOptions {
+  LoadOptions options;
+};
+
+namespace {
+
+LoadOptions OrDefaults(const PliantLoadOptions* options) {
+  return options == nullptr ? LoadOptions() : options->options;
+}
+
+absl::string_view Bytes(const void* data, size_t size) {
+  return {static_cast<const char*>(data), size};
+}
+
+PliantModel::Positions PositionsOf(const std::vector<pliant::TensorSpec>& specs) {
+  PliantModel::Positions positions;
+  for (size_t i = 0; i < specs.size(); ++i) positions.try_emplace(specs[i].name, i);
+  return positions;
+}
+
+absl::StatusOr<PliantModel*> NewHandle(absl::StatusOr<std::unique_ptr<Model>> loaded) {
+  PLIANT_ASSIGN_OR_RETURN(const std::shared_ptr<const Model> model, std::move(loaded));
+  return new PliantModel{model, PositionsOf(model->signature().inputs),
+                         PositionsOf(model->signature().outputs)};
+}
+
+}  // namespace
+
+PliantStatus* PliantThreadPoolCreate(int threads, PliantThreadPool** pool) {
+  return GuardNew(pool, [&]() -> absl::StatusOr<PliantThreadPool*> {
+    PLIANT_ASSIGN_OR_RETURN(auto workers, pliant::StartWorkers(threads));
+    return new PliantThreadPool{std::move(workers)};
+  });
+}
+
+int PliantThreadPoolSize(const PliantThreadPool* pool) { return pool->workers->threads(); }
+
+void PliantThreadPoolDestroy(PliantThreadPool* pool) { delete pool; }
+
+PliantStatus* PliantLoadOptionsCreate(PliantLoadOptions** options) {
+  return GuardNew(options, [] { return new PliantLoadOptions; });
+}
+
+void PliantLoadOptionsSetThreads(PliantLoadOptions* options, int threads) {
+  options->options.threads = threads;
+}
+
+void PliantLoadOptionsSetThreadPool(PliantLoadOptions* options, const PliantThreadPool* pool) {
+  options->options.workers = pool == nullptr ? nullptr : pool->workers;
+}
+
+void PliantLoadOptionsSetMemoryLimit(PliantLoadOptions* options, int64_t bytes) {
+  options->options.memory_limit = bytes;
+}
+
+void PliantLoadOptionsSetCopyFile(PliantLoadOptions* options, bool copy) {
+  options->options.copy_file = copy;
+}
+
+void PliantLoadOptionsSetVerifyWeights(PliantLoadOptions* options, bool verify) {
+  options->options.verify_weights = verify;
+}
+
+void PliantLoadOptionsDestroy(PliantLoadOptions* options) { delete options; }
+
+PliantStatus* PliantModelLoad(const char* path, const PliantLoadOptions* options,
+                              PliantModel** model) {
+  return GuardNew(model, [&]() -> absl::StatusOr<PliantModel*> {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"path", path}}));
+    return NewHandle(Model::Load(path, OrDefaults(options)));
+  });
+}
+
+PliantStatus* PliantModelLoadFromMemory(const void* file, size_t file_bytes,
+                                        const PliantLoadOptions* options, PliantModel** model) {
+  return GuardNew(model, [&]() -> absl::StatusOr<PliantModel*> {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"file", file, file_bytes > 0}}));
+    return NewHandle(Model::LoadFromBytes(Bytes(file, file_bytes), OrDefaults(options)));
+  });
+}
+
+PliantStatus* PliantModelLoadFromMemoryWithSideFile(const void* file, size_t file_bytes,
+                                                    const void* side_file, size_t side_file_bytes,
+                                                    const PliantLoadOptions* options,
+                                                    PliantModel** model) {
+  return GuardNew(model, [&]() -> absl::StatusOr<PliantModel*> {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull(
+        {{"file", file, file_bytes > 0}, {"side_file", side_file, side_file_bytes > 0}}));
+    return NewHandle(Model::LoadFromBytes(Bytes(file, file_bytes), OrDefaults(options),
+                                          Bytes(side_file, side_file_bytes)));
+  });
+}
+
+PliantStatus* PliantModelSave(const PliantModel* model, const char* path) {
+  return Guard([&] {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"model", model}, {"path", path}}));
+    return model->model->Save(path);
+  });
+}
+
+int PliantModelThreads(const PliantModel* model) { return model->model->threads(); }
+
+int64_t PliantModelMemoryLimit(const PliantModel* model) { return model->model->memory_limit(); }
+
+const char* PliantModelCodeLevel(const PliantModel* model) {
+  return model->model->code_level().c_str();
+}
+
+void PliantModelDestroy(PliantModel* model) { delete model; }

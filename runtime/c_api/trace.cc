@@ -1,0 +1,43 @@
+// The C API's traces.
+
+#include "runtime/trace.h"
+
+#include <algorithm>
+
+#include "runtime/c_api/boundary.h"
+#include "runtime/c_api/handles.h"
+#include "shape_analysis/status.h"
+
+using pliant::Trace;
+using pliant::c_api::GuardNew;
+using pliant::c_api::RequireNonNull;
+
+PliantStatus* PliantTraceCreate(size_t max_events, PliantTrace** trace) {
+  return GuardNew(trace, [&] {
+    return new PliantTrace{
+        std::make_shared<Trace>(max_events == 0 ? Trace::kDefaultMaxEvents : max_events)};
+  });
+}
+
+PliantStatus* PliantTraceToJson(const PliantTrace* trace, char** json) {
+  return GuardNew(json, [&]() -> absl::StatusOr<char*> {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"trace", trace}}));
+    const std::string text = trace->trace->ToJson();
+    char* copy = new char[text.size() + 1];
+    std::copy_n(text.c_str(), text.size() + 1, copy);
+    return copy;
+  });
+}
+
+PliantStatus* PliantTraceSave(const PliantTrace* trace, const char* path) {
+  return pliant::c_api::Guard([&] {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"trace", trace}, {"path", path}}));
+    return trace->trace->Save(path);
+  });
+}
+
+void PliantTraceClear(PliantTrace* trace) { trace->trace->Clear(); }
+
+void PliantTraceDestroy(PliantTrace* trace) { delete trace; }
+
+void PliantStringDestroy(char* text) { delete[] text; }

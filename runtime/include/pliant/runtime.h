@@ -1,0 +1,270 @@
+// Pliant's runtime for C: loads compiled models and runs them. pliant/runtime.hpp wraps it for C++.
+//
+// These rules hold for every function, here and in pliant/compiler.h:
+//
+// - One that can fail returns a PliantStatus*, which is NULL on success. After a failure, a result
+//   that is a handle is NULL. Nothing throws.
+// - A handle from Create, Load, Preview or Take is the caller's, who gives it to the matching
+//   Destroy, once. Destroy accepts NULL. Handles may be destroyed in any order, since each keeps
+//   alive what it needs.
+// - A const pointer that is returned lives as long as the handle that it came from.
+// - A handle that is passed as const may be used by several threads at once. So may a
+//   PliantCancellation and a PliantTrace. Any other is for one thread at a time.
+// - A function that returns a status refuses a NULL handle. The others need a valid one.
+//
+// Later releases only add to this file.
+#ifndef PLIANT_RUNTIME_H_
+#define PLIANT_RUNTIME_H_
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// The release of the library that is loaded, such as "0.1.0".
+const char* PliantVersion(void);
+
+// ---- Errors
+
+// Numbered as in gRPC. Those with no comment come from the system, as when a file cannot be read.
+typedef enum PliantCode {
+  PLIANT_OK = 0,
+  PLIANT_CANCELLED = 1,  // By a PliantCancellation
+  PLIANT_UNKNOWN = 2,
+  PLIANT_INVALID_ARGUMENT = 3,   // Bad inputs, options or ONNX
+  PLIANT_DEADLINE_EXCEEDED = 4,  // The call's timeout
+  PLIANT_NOT_FOUND = 5,
+  PLIANT_ALREADY_EXISTS = 6,
+  PLIANT_PERMISSION_DENIED = 7,
+  PLIANT_RESOURCE_EXHAUSTED = 8,   // Memory, the memory limit or the disk
+  PLIANT_FAILED_PRECONDITION = 9,  // Such as a file for another CPU, or from a later release
+  PLIANT_ABORTED = 10,
+  PLIANT_OUT_OF_RANGE = 11,
+  PLIANT_UNIMPLEMENTED = 12,  // An operator or type that Pliant lacks
+  PLIANT_INTERNAL = 13,       // A bug in Pliant
+  PLIANT_UNAVAILABLE = 14,
+  PLIANT_DATA_LOSS = 15,  // A damaged .pliant file
+} PliantCode;
+
+typedef struct PliantStatus PliantStatus;
+
+// For libraries built on this one. Copies `message`. NULL for PLIANT_OK, and never otherwise.
+PliantStatus* PliantStatusCreate(PliantCode code, const char* message);
+// Both accept NULL, which gives PLIANT_OK and "".
+PliantCode PliantStatusCode(const PliantStatus* status);
+const char* PliantStatusMessage(const PliantStatus* status);  // In UTF-8
+void PliantStatusDestroy(PliantStatus* status);
+
+// ---- Tensors, which are dense, row-major and in host memory
+
+// A PLIANT_FLOAT32 or one of the others, which are numbered as in ONNX.
+typedef int32_t PliantDType;
+enum {
+  PLIANT_FLOAT32 = 1,
+  PLIANT_UINT8 = 2,
+  PLIANT_INT8 = 3,
+  PLIANT_UINT16 = 4,
+  PLIANT_INT16 = 5,
+  PLIANT_INT32 = 6,
+  PLIANT_INT64 = 7,
+  PLIANT_BOOL = 9,  // One byte. Any but 0 is true.
+  PLIANT_FLOAT16 = 10,
+  PLIANT_FLOAT64 = 11,
+  PLIANT_UINT32 = 12,
+  PLIANT_UINT64 = 13,
+  PLIANT_BFLOAT16 = 16,
+};
+
+// The bytes of one element, and a name such as "float32". 0 and "unspecified" for another number.
+size_t PliantDTypeBytes(PliantDType dtype);
+const char* PliantDTypeName(PliantDType dtype);
+
+// A dim that is not known yet.
+#define PLIANT_UNKNOWN_DIM (-1)
+
+// An output of a call.
+typedef struct PliantTensor PliantTensor;
+
+PliantDType PliantTensorDType(const PliantTensor* tensor);
+size_t PliantTensorRank(const PliantTensor* tensor);
+const int64_t* PliantTensorDims(const PliantTensor* tensor);
+// Never NULL, and may be written to. It is aligned to 64 bytes, unless it is the caller's buffer.
+void* PliantTensorData(const PliantTensor* tensor);
+size_t PliantTensorBytes(const PliantTensor* tensor);
+void PliantTensorDestroy(PliantTensor* tensor);
+
+// ---- Threads that several models share
+
+typedef struct PliantThreadPool PliantThreadPool;
+
+// `threads` includes the thread that makes a call. 0 is as many as the process's affinity mask and
+// cgroup quota allow. No pool gets more than there are CPUs in the mask.
+PliantStatus* PliantThreadPoolCreate(int threads, PliantThreadPool** pool);
+int PliantThreadPoolSize(const PliantThreadPool* pool);
+void PliantThreadPoolDestroy(PliantThreadPool* pool);
+
+// ---- Loading
+
+// Values are checked when a model is loaded. Wherever options are taken, NULL means the defaults.
+typedef struct PliantLoadOptions PliantLoadOptions;
+
+PliantStatus* PliantLoadOptionsCreate(PliantLoadOptions** options);
+// The size of the model's own pool, as for PliantThreadPoolCreate. The default is 0.
+void PliantLoadOptionsSetThreads(PliantLoadOptions* options, int threads);
+// A pool to use instead of one of its own, or NULL. The number of threads must then be left at 0.
+void PliantLoadOptionsSetThreadPool(PliantLoadOptions* options, const PliantThreadPool* pool);
+// The most that one call may need, apart from the weights and the caller's buffers. The default, 0,
+// is the physical memory, or the cgroup's limit if that is less.
+void PliantLoadOptionsSetMemoryLimit(PliantLoadOptions* options, int64_t bytes);
+// Reads the file instead of mapping it, so that it may be overwritten in place. Off by default.
+// Replacing it by a rename, as Pliant's own writers do, is always safe.
+void PliantLoadOptionsSetCopyFile(PliantLoadOptions* options, bool copy);
+// Checks the weights' checksum, which is most of the time to load. On by default.
+void PliantLoadOptionsSetVerifyWeights(PliantLoadOptions* options, bool verify);
+void PliantLoadOptionsDestroy(PliantLoadOptions* options);
+
+// Immutable. Any number of calls may run on it at once, and an error affects only its own call.
+typedef struct PliantModel PliantModel;
+
+// A .pliant file holds machine code, and is trusted like a shared library. For an ONNX model, see
+// PliantJitLoad in pliant/compiler.h.
+PliantStatus* PliantModelLoad(const char* path, const PliantLoadOptions* options,
+                              PliantModel** model);
+// Copies the bytes of a .pliant file.
+PliantStatus* PliantModelLoadFromMemory(const void* file, size_t file_bytes,
+                                        const PliantLoadOptions* options, PliantModel** model);
+// The same for a model whose weights are in a side file, as they are past 2 GiB.
+PliantStatus* PliantModelLoadFromMemoryWithSideFile(const void* file, size_t file_bytes,
+                                                    const void* side_file, size_t side_file_bytes,
+                                                    const PliantLoadOptions* options,
+                                                    PliantModel** model);
+// Writes the model as a .pliant file. `path` then holds either all of it or what it held before.
+PliantStatus* PliantModelSave(const PliantModel* model, const char* path);
+// How many a call may use, which can be fewer than were asked for.
+int PliantModelThreads(const PliantModel* model);
+int64_t PliantModelMemoryLimit(const PliantModel* model);
+// The level of the code that was loaded, such as "x86-64-v4".
+const char* PliantModelCodeLevel(const PliantModel* model);
+void PliantModelDestroy(PliantModel* model);
+
+// ---- The signature
+
+// What a model declares about one input or output.
+typedef struct PliantTensorSpec PliantTensorSpec;
+
+size_t PliantModelInputCount(const PliantModel* model);
+size_t PliantModelOutputCount(const PliantModel* model);
+// NULL if `index` is not below the count.
+const PliantTensorSpec* PliantModelInput(const PliantModel* model, size_t index);
+const PliantTensorSpec* PliantModelOutput(const PliantModel* model, size_t index);
+// The error for an unknown name lists those that there are.
+PliantStatus* PliantModelFindInput(const PliantModel* model, const char* name, size_t name_bytes,
+                                   size_t* index);
+PliantStatus* PliantModelFindOutput(const PliantModel* model, const char* name, size_t name_bytes,
+                                    size_t* index);
+
+// In UTF-8, and ended by a NUL. An ONNX name may hold others, so it also has a length.
+const char* PliantTensorSpecName(const PliantTensorSpec* spec);
+size_t PliantTensorSpecNameBytes(const PliantTensorSpec* spec);
+PliantDType PliantTensorSpecDType(const PliantTensorSpec* spec);
+size_t PliantTensorSpecRank(const PliantTensorSpec* spec);
+// PLIANT_UNKNOWN_DIM unless the dim is constant.
+int64_t PliantTensorSpecDim(const PliantTensorSpec* spec, size_t axis);
+// The number, the name of an input's dim, or an expression over those. A dim that the model leaves
+// unnamed is called after its input and axis, as in "x[0]". NULL if `axis` is not below the rank.
+const char* PliantTensorSpecDimText(const PliantTensorSpec* spec, size_t axis);
+// Whether it is an input that a call may leave out.
+bool PliantTensorSpecHasDefault(const PliantTensorSpec* spec);
+
+// ---- What a call would do, without running it
+
+typedef struct PliantPreview PliantPreview;
+
+// The dims of the model's input number `input`.
+typedef struct PliantInputShape {
+  size_t input;
+  const int64_t* dims;
+  size_t rank;
+} PliantInputShape;
+
+// Needs a shape for each input that has no default. Fails as a call would if the model does not
+// allow these shapes, but not if they need more than the memory limit.
+PliantStatus* PliantModelPreview(const PliantModel* model, const PliantInputShape* shapes,
+                                 size_t shape_count, PliantPreview** preview);
+// As many dims as the output's rank, with PLIANT_UNKNOWN_DIM where the inputs' values decide.
+const int64_t* PliantPreviewOutputDims(const PliantPreview* preview, size_t output);
+// What the memory limit would count, with all outputs.
+int64_t PliantPreviewPeakBytes(const PliantPreview* preview);
+// False if branches, loops or sizes that depend on data may add to the peak.
+bool PliantPreviewIsComplete(const PliantPreview* preview);
+void PliantPreviewDestroy(PliantPreview* preview);
+
+// ---- Stopping calls from another thread
+
+typedef struct PliantCancellation PliantCancellation;
+
+PliantStatus* PliantCancellationCreate(PliantCancellation** cancellation);
+// Makes the calls that use it fail with PLIANT_CANCELLED, now and from now on. A signal handler may
+// call this.
+void PliantCancellationCancel(PliantCancellation* cancellation);
+bool PliantCancellationIsCancelled(const PliantCancellation* cancellation);
+void PliantCancellationDestroy(PliantCancellation* cancellation);
+
+// ---- Timings
+
+// When each call and each of its kernels ran, for any number of calls, threads and models.
+typedef struct PliantTrace PliantTrace;
+
+// It keeps the latest `max_events`, or 100,000 if that is 0.
+PliantStatus* PliantTraceCreate(size_t max_events, PliantTrace** trace);
+// Gives JSON in Chrome's trace event format, as a string for PliantStringDestroy.
+PliantStatus* PliantTraceToJson(const PliantTrace* trace, char** json);
+// Writes that JSON. `path` then holds either all of it or what it held before.
+PliantStatus* PliantTraceSave(const PliantTrace* trace, const char* path);
+void PliantTraceClear(PliantTrace* trace);
+void PliantTraceDestroy(PliantTrace* trace);
+void PliantStringDestroy(char* text);
+
+// ---- Calls
+
+// The inputs, settings and outputs of one call at a time. It is cheap to create, and can be run any
+// number of times: what has been set stays until it is set again.
+typedef struct PliantCall PliantCall;
+
+PliantStatus* PliantCallCreate(const PliantModel* model, PliantCall** call);
+// Copies `dims`, but not `data`, which PliantCallRun reads in place. It must be aligned to its
+// element size, and may be NULL if `bytes` is 0. The run checks all this against the signature.
+PliantStatus* PliantCallSetInput(PliantCall* call, size_t input, PliantDType dtype,
+                                 const int64_t* dims, size_t rank, const void* data, size_t bytes);
+// Has the output written straight to the start of `data`, or with NULL, to memory of the runtime's.
+// The run fails if the buffer is too small, is not aligned to the element size, or overlaps an
+// input or another output's buffer. After any failure its contents are unspecified.
+PliantStatus* PliantCallSetOutputBuffer(PliantCall* call, size_t output, void* data,
+                                        size_t capacity);
+// Each run fails with PLIANT_DEADLINE_EXCEEDED once it has lasted so long. 0 or less has passed
+// already, so the time left to a request can be given as it is. The default is INFINITY.
+PliantStatus* PliantCallSetTimeout(PliantCall* call, double seconds);
+// Both accept NULL, for none.
+void PliantCallSetCancellation(PliantCall* call, const PliantCancellation* cancellation);
+void PliantCallSetTrace(PliantCall* call, PliantTrace* trace);
+// Forgets the inputs, settings and outputs.
+void PliantCallReset(PliantCall* call);
+
+// Runs on this thread and the model's pool. The inputs may be outputs of the run before.
+PliantStatus* PliantCallRun(PliantCall* call);
+
+// An output of the last run, valid until the next one returns. NULL if that run failed, the output
+// was taken, or there is no such output.
+const PliantTensor* PliantCallOutput(const PliantCall* call, size_t output);
+// Hands an output over without a copy. It may outlive the call and the model.
+PliantStatus* PliantCallTakeOutput(PliantCall* call, size_t output, PliantTensor** tensor);
+void PliantCallDestroy(PliantCall* call);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif
+
+#endif  // PLIANT_RUNTIME_H_

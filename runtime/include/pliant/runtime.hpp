@@ -1,0 +1,362 @@
+// Pliant's runtime for C++17 and later: a wrapper of pliant/runtime.h, which says what each
+// function does and which threads may call it. It is all inline, so any compiler and standard
+// library will do.
+//
+// A failure throws pliant::Error. A program without exceptions uses the C API.
+#ifndef PLIANT_RUNTIME_HPP_
+#define PLIANT_RUNTIME_HPP_
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "pliant/runtime.h"
+
+namespace pliant {
+inline namespace v1 {
+
+class Error : public std::runtime_error {
+ public:
+  Error(PliantCode code, const std::string& message) : runtime_error(message), code_(code) {}
+  PliantCode code() const { return code_; }
+
+ private:
+  PliantCode code_;
+};
+
+namespace internal {
+
+template <typename Handle, void (*kDestroy)(Handle*)>
+struct Destroyer {
+  void operator()(Handle* handle) const { kDestroy(handle); }
+};
+template <typename Handle, void (*kDestroy)(Handle*)>
+using Owned = std::unique_ptr<Handle, Destroyer<Handle, kDestroy>>;
+
+}  // namespace internal
+
+// Takes over a status from the C API, and throws if it is a failure.
+inline void Check(PliantStatus* status) {
+  const internal::Owned<PliantStatus, PliantStatusDestroy> owned(status);
+  if (owned) throw Error(PliantStatusCode(status), PliantStatusMessage(status));
+}
+
+namespace internal {
+
+// Calls a C function whose last parameter takes its result.
+template <typename Result, typename Function, typename... Arguments>
+Result Make(Function function, Arguments... arguments) {
+  Result result = {};
+  Check(function(arguments..., &result));
+  return result;
+}
+
+}  // namespace internal
+
+using Dims = std::vector<int64_t>;
+
+template <typename T>
+constexpr PliantDType DTypeOf() {
+  static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8, "this type needs its PliantDType named");
+  constexpr bool kSigned = std::is_signed_v<T>;
+  if (std::is_same_v<std::remove_cv_t<T>, bool>) return PLIANT_BOOL;
+  if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? PLIANT_FLOAT32 : PLIANT_FLOAT64;
+  if (sizeof(T) == 1) return kSigned ? PLIANT_INT8 : PLIANT_UINT8;
+  if (sizeof(T) == 2) return kSigned ? PLIANT_INT16 : PLIANT_UINT16;
+  if (sizeof(T) == 4) return kSigned ? PLIANT_INT32 : PLIANT_UINT32;
+  return kSigned ? PLIANT_INT64 : PLIANT_UINT64;
+}
+
+// An input. It points to data that the caller owns, and keeps alive during the run.
+struct TensorView {
+  TensorView(PliantDType type, Dims sizes, const void* start, size_t byte_count)
+      : dtype(type), dims(std::move(sizes)), data(start), bytes(byte_count) {}
+  template <typename T>
+  TensorView(Dims sizes, const T* elements, size_t count)
+      : TensorView(DTypeOf<T>(), std::move(sizes), elements, count * sizeof(T)) {}
+  template <typename T>
+  TensorView(Dims sizes, const std::vector<T>& elements)
+      : TensorView(std::move(sizes), elements.data(), elements.size()) {}
+  template <typename T>
+  TensorView(Dims sizes, const std::vector<T>&& elements) = delete;  // It would dangle.
+
+  PliantDType dtype;
+  Dims dims;
+  const void* data;
+  size_t bytes;
+};
+
+// An output. It may outlive its call and its model.
+class Tensor {
+ public:
+  explicit Tensor(PliantTensor* handle) : handle_(handle) {}
+
+  PliantDType dtype() const { return PliantTensorDType(handle()); }
+  Dims dims() const {
+    const int64_t* first = PliantTensorDims(handle());
+    return {first, first + PliantTensorRank(handle())};
+  }
+  size_t bytes() const { return PliantTensorBytes(handle()); }
+  size_t element_count() const { return bytes() / PliantDTypeBytes(dtype()); }
+  void* data() const { return PliantTensorData(handle()); }
+  // Throws if the tensor has another type.
+  template <typename T>
+  T* data() const {
+    if (dtype() == DTypeOf<T>()) return static_cast<T*>(data());
+    throw Error(PLIANT_INVALID_ARGUMENT, std::string("the tensor holds ") +
+                                             PliantDTypeName(dtype()) + ", not " +
+                                             PliantDTypeName(DTypeOf<T>()));
+  }
+  // For use as an input.
+  TensorView view() const { return {dtype(), dims(), data(), bytes()}; }
+  PliantTensor* handle() const { return handle_.get(); }
+
+ private:
+  internal::Owned<PliantTensor, PliantTensorDestroy> handle_;
+};
+
+// Copies of a ThreadPool, a Cancellation, a Trace or a Model refer to the same one.
+
+class ThreadPool {
+ public:
+  explicit ThreadPool(int threads = 0)
+      : handle_(internal::Make<PliantThreadPool*>(PliantThreadPoolCreate, threads),
+                PliantThreadPoolDestroy) {}
+
+  int size() const { return PliantThreadPoolSize(handle()); }
+  PliantThreadPool* handle() const { return handle_.get(); }
+
+ private:
+  std::shared_ptr<PliantThreadPool> handle_;
+};
+
+class Cancellation {
+ public:
+  Cancellation()
+      : handle_(internal::Make<PliantCancellation*>(PliantCancellationCreate),
+                PliantCancellationDestroy) {}
+
+  void Cancel() const { PliantCancellationCancel(handle()); }
+  bool cancelled() const { return PliantCancellationIsCancelled(handle()); }
+  PliantCancellation* handle() const { return handle_.get(); }
+
+ private:
+  std::shared_ptr<PliantCancellation> handle_;
+};
+
+class Trace {
+ public:
+  explicit Trace(size_t max_events = 0)
+      : handle_(internal::Make<PliantTrace*>(PliantTraceCreate, max_events), PliantTraceDestroy) {}
+
+  std::string ToJson() const {
+    const internal::Owned<char, PliantStringDestroy> json(
+        internal::Make<char*>(PliantTraceToJson, handle()));
+    return json.get();
+  }
+  void Save(const std::string& path) const { Check(PliantTraceSave(handle(), path.c_str())); }
+  void Clear() const { PliantTraceClear(handle()); }
+  PliantTrace* handle() const { return handle_.get(); }
+
+ private:
+  std::shared_ptr<PliantTrace> handle_;
+};
+
+struct LoadOptions {
+  int threads = 0;
+  std::optional<ThreadPool> thread_pool = {};
+  int64_t memory_limit = 0;
+  bool copy_file = false;
+  bool verify_weights = true;
+};
+
+namespace internal {
+
+inline Owned<PliantLoadOptions, PliantLoadOptionsDestroy> ToC(const LoadOptions& options) {
+  Owned<PliantLoadOptions, PliantLoadOptionsDestroy> c(
+      Make<PliantLoadOptions*>(PliantLoadOptionsCreate));
+  PliantLoadOptionsSetThreads(c.get(), options.threads);
+  if (options.thread_pool) PliantLoadOptionsSetThreadPool(c.get(), options.thread_pool->handle());
+  PliantLoadOptionsSetMemoryLimit(c.get(), options.memory_limit);
+  PliantLoadOptionsSetCopyFile(c.get(), options.copy_file);
+  PliantLoadOptionsSetVerifyWeights(c.get(), options.verify_weights);
+  return c;
+}
+
+}  // namespace internal
+
+struct TensorSpec {
+  std::string name;
+  PliantDType dtype = 0;
+  Dims dims;                           // With PLIANT_UNKNOWN_DIM for each that is not constant
+  std::vector<std::string> dim_texts;  // Such as "batch", "past + seq" or "384"
+  bool has_default = false;
+};
+
+struct Preview {
+  std::vector<Dims> output_dims;  // With PLIANT_UNKNOWN_DIM where the inputs' values decide
+  int64_t peak_bytes = 0;
+  bool complete = true;
+};
+
+class Model {
+ public:
+  static Model Load(const std::string& path, const LoadOptions& options = {}) {
+    return Model(
+        internal::Make<PliantModel*>(PliantModelLoad, path.c_str(), internal::ToC(options).get()));
+  }
+  static Model LoadFromMemory(std::string_view file, const LoadOptions& options = {}) {
+    return Model(internal::Make<PliantModel*>(PliantModelLoadFromMemory, file.data(), file.size(),
+                                              internal::ToC(options).get()));
+  }
+  static Model LoadFromMemoryWithSideFile(std::string_view file, std::string_view side_file,
+                                          const LoadOptions& options = {}) {
+    return Model(internal::Make<PliantModel*>(PliantModelLoadFromMemoryWithSideFile, file.data(),
+                                              file.size(), side_file.data(), side_file.size(),
+                                              internal::ToC(options).get()));
+  }
+  // Takes over `handle`.
+  explicit Model(PliantModel* handle) : state_(std::make_shared<const State>(Handle(handle))) {}
+
+  const std::vector<TensorSpec>& inputs() const { return state_->inputs; }
+  const std::vector<TensorSpec>& outputs() const { return state_->outputs; }
+  size_t FindInput(std::string_view name) const {
+    return internal::Make<size_t>(PliantModelFindInput, handle(), name.data(), name.size());
+  }
+  size_t FindOutput(std::string_view name) const {
+    return internal::Make<size_t>(PliantModelFindOutput, handle(), name.data(), name.size());
+  }
+  int threads() const { return PliantModelThreads(handle()); }
+  int64_t memory_limit() const { return PliantModelMemoryLimit(handle()); }
+  std::string code_level() const { return PliantModelCodeLevel(handle()); }
+  void Save(const std::string& path) const { Check(PliantModelSave(handle(), path.c_str())); }
+
+  Preview PreviewCall(const std::vector<std::pair<std::string, Dims>>& input_shapes) const {
+    std::vector<PliantInputShape> shapes;
+    shapes.reserve(input_shapes.size());
+    for (const auto& [name, dims] : input_shapes) {
+      shapes.push_back({FindInput(name), dims.data(), dims.size()});
+    }
+    const internal::Owned<PliantPreview, PliantPreviewDestroy> found(
+        internal::Make<PliantPreview*>(PliantModelPreview, handle(), shapes.data(), shapes.size()));
+    Preview preview = {
+        {}, PliantPreviewPeakBytes(found.get()), PliantPreviewIsComplete(found.get())};
+    for (size_t i = 0; i < outputs().size(); ++i) {
+      const int64_t* dims = PliantPreviewOutputDims(found.get(), i);
+      preview.output_dims.emplace_back(dims, dims + outputs()[i].dims.size());
+    }
+    return preview;
+  }
+
+  // Returns the outputs in the order of outputs(). A Call has the settings that this lacks.
+  std::vector<Tensor> Run(const std::vector<std::pair<std::string, TensorView>>& inputs) const;
+
+  PliantModel* handle() const { return state_->handle.get(); }
+
+ private:
+  using Handle = internal::Owned<PliantModel, PliantModelDestroy>;
+
+  struct State {
+    explicit State(Handle model) : handle(std::move(model)) {
+      while (const PliantTensorSpec* spec = PliantModelInput(handle.get(), inputs.size())) {
+        inputs.push_back(Read(spec));
+      }
+      while (const PliantTensorSpec* spec = PliantModelOutput(handle.get(), outputs.size())) {
+        outputs.push_back(Read(spec));
+      }
+    }
+
+    Handle handle;
+    std::vector<TensorSpec> inputs;
+    std::vector<TensorSpec> outputs;
+  };
+
+  static TensorSpec Read(const PliantTensorSpec* c) {
+    TensorSpec spec;
+    spec.name.assign(PliantTensorSpecName(c), PliantTensorSpecNameBytes(c));
+    spec.dtype = PliantTensorSpecDType(c);
+    for (size_t axis = 0; axis < PliantTensorSpecRank(c); ++axis) {
+      spec.dims.push_back(PliantTensorSpecDim(c, axis));
+      spec.dim_texts.emplace_back(PliantTensorSpecDimText(c, axis));
+    }
+    spec.has_default = PliantTensorSpecHasDefault(c);
+    return spec;
+  }
+
+  std::shared_ptr<const State> state_;
+};
+
+// One call at a time. What has been set stays from one run to the next.
+class Call {
+ public:
+  explicit Call(Model model)
+      : model_(std::move(model)),
+        handle_(internal::Make<PliantCall*>(PliantCallCreate, model_.handle())) {}
+
+  void SetInput(size_t input, const TensorView& tensor) {
+    Check(PliantCallSetInput(handle(), input, tensor.dtype, tensor.dims.data(), tensor.dims.size(),
+                             tensor.data, tensor.bytes));
+  }
+  void SetInput(std::string_view name, const TensorView& tensor) {
+    SetInput(model_.FindInput(name), tensor);
+  }
+  void SetOutputBuffer(size_t output, void* data, size_t capacity_bytes) {
+    Check(PliantCallSetOutputBuffer(handle(), output, data, capacity_bytes));
+  }
+  void SetOutputBuffer(std::string_view name, void* data, size_t capacity_bytes) {
+    SetOutputBuffer(model_.FindOutput(name), data, capacity_bytes);
+  }
+  void SetTimeout(std::chrono::duration<double> timeout) {
+    Check(PliantCallSetTimeout(handle(), timeout.count()));
+  }
+  void SetCancellation(const std::optional<Cancellation>& cancellation) {
+    PliantCallSetCancellation(handle(), cancellation ? cancellation->handle() : nullptr);
+  }
+  void SetTrace(const std::optional<Trace>& trace) {
+    PliantCallSetTrace(handle(), trace ? trace->handle() : nullptr);
+  }
+  void Reset() { PliantCallReset(handle()); }
+
+  // Returns the outputs in the model's order. One that has a buffer of the caller's points into it.
+  std::vector<Tensor> Run() {
+    Check(PliantCallRun(handle()));
+    std::vector<Tensor> outputs;
+    outputs.reserve(model_.outputs().size());
+    for (size_t i = 0; i < model_.outputs().size(); ++i) {
+      outputs.emplace_back(internal::Make<PliantTensor*>(PliantCallTakeOutput, handle(), i));
+    }
+    return outputs;
+  }
+
+  PliantCall* handle() const { return handle_.get(); }
+
+ private:
+  Model model_;
+  internal::Owned<PliantCall, PliantCallDestroy> handle_;
+};
+
+inline std::vector<Tensor> Model::Run(
+    const std::vector<std::pair<std::string, TensorView>>& inputs) const {
+  Call call(*this);
+  std::vector<bool> given(this->inputs().size());
+  for (const auto& [name, tensor] : inputs) {
+    const size_t index = FindInput(name);
+    if (given[index]) throw Error(PLIANT_INVALID_ARGUMENT, "input '" + name + "' is given twice");
+    given[index] = true;
+    call.SetInput(index, tensor);
+  }
+  return call.Run();
+}
+
+}  // namespace v1
+}  // namespace pliant
+
+#endif  // PLIANT_RUNTIME_HPP_
