@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <mutex>
 #include <set>
 #include <vector>
 
@@ -181,7 +182,10 @@ Json ModelMetadata(const std::string& name, const pliant::Model& model) {
 InferResponse Infer(const std::string& name, const pliant::Model& model, std::string_view json,
                     std::string_view binary, const pliant::Cancellation& cancellation) {
   const auto arrival = std::chrono::steady_clock::now();
-  const Json request = ParseJson(json);
+  // Parsed JSON can take 30 times the size of its text, so only one large request holds any.
+  static std::mutex large_json;
+  auto turn = json.size() > 8 << 20 ? std::unique_lock(large_json) : std::unique_lock<std::mutex>();
+  Json request = ParseJson(json);
   Json head = {{"model_name", name}, {"model_version", kModelVersion}};
   if (const Json& id = Optional(request, "id", Kind::string); !id.is_null()) head["id"] = id;
   const std::vector<WantedOutput> wanted = WantedOutputs(request, model);
@@ -194,6 +198,8 @@ InferResponse Infer(const std::string& name, const pliant::Model& model, std::st
     call.SetTimeout(std::chrono::duration<double, std::micro>(timeout.get<double>()) -
                     (std::chrono::steady_clock::now() - arrival));
   }
+  request = nullptr;
+  turn = {};
   return Respond(head, model, wanted, call.Run());
 }
 

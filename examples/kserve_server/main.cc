@@ -46,7 +46,7 @@ struct Flags {
 };
 
 // A number from 0 to `max`. The Nth letter of `units` after it multiplies it by 1024^N.
-int64_t ParseNumber(const std::string& what, std::string_view text, int64_t max,
+int64_t ParseNumber(const std::string& what, const std::string& text, int64_t max,
                     std::string_view units = "") {
   const size_t power = text.empty() ? 0 : units.find(text.back()) + 1;
   const char* end = text.data() + text.size() - (power > 0);

@@ -466,6 +466,15 @@ def test_concurrent_clients(port):
         list(pool.map(work, range(16)))
 
 
+def test_large_json_requests_take_turns(files):
+    def work(number):
+        request = echo_request("INT8", data=[number]) + b" " * (9 << 20)
+        return post(port, request)[0]
+
+    with serving(f"echo={files['echo']}") as (_, port), ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, [1, 128, 2, -129, 3])) == [200, 400, 200, 400, 200]
+
+
 def test_idle_connections_hold_up_nobody(port):
     with contextlib.ExitStack() as stack:
         connections = [http.client.HTTPConnection("127.0.0.1", port, PATIENCE) for _ in range(200)]
