@@ -11,8 +11,10 @@ pliant_library(pliant_compiler
 set_property(SOURCE pipeline.cc PROPERTY COMPILE_DEFINITIONS PLIANT_VERSION="${PROJECT_VERSION}")
 
 pliant_library(pliant_jit
-  SOURCES jit/jit.cc options.cc
+  SOURCES jit/build_id.cc jit/cache.cc jit/file_lock.cc jit/jit.cc jit/key.cc jit/trusted_folder.cc
+          options.cc
   DEPS pliant_compiler
   PCH base)
+set_property(SOURCE jit/key.cc PROPERTY COMPILE_DEFINITIONS PLIANT_VERSION="${PROJECT_VERSION}")
 
 pliant_shared_library(compiler SOURCES c_api/compiler.cc DEPS pliant_jit Pliant::runtime)

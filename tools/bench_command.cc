@@ -254,7 +254,10 @@ Command BenchCommand() {
                 {"--warm-up", "N", "Make this many calls first. The default is a fifth as many."},
                 {"--profile", "", "Also time each kernel, in further calls."},
                 {"--json", "", "Print JSON, which also has the load time and the peak memory."},
-                {"--samples", "", "With --json, list the time of each call."}},
+                {"--samples", "", "With --json, list the time of each call."},
+                kNoCacheFlag,
+                kCacheDirFlag,
+                kCacheLimitFlag},
       .run = Benchmark,
   };
 }

@@ -4,9 +4,7 @@
 #include <filesystem>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "shape_analysis/status.h"
 
@@ -14,19 +12,6 @@ namespace pliant::tools {
 namespace {
 
 constexpr int64_t kMaxThreads = 1024;
-
-absl::StatusOr<int64_t> ParseMemoryLimit(absl::string_view text) {
-  const size_t unit = absl::string_view("KMGT").find(absl::ascii_toupper(text.back()));
-  const int shift = unit == absl::string_view::npos ? 0 : 10 * (unit + 1);
-  int64_t count = 0;
-  if (absl::SimpleAtoi(text.substr(0, text.size() - (shift > 0 ? 1 : 0)), &count) && count > 0 &&
-      count <= INT64_MAX >> shift) {
-    return count << shift;
-  }
-  return UsageError(absl::StrCat(
-      "--memory-limit takes a positive whole number, which K, M, G or T may follow, not '", text,
-      "'"));
-}
 
 // Of the names that `input` could begin with, the longest whose file exists, or else the longest.
 absl::StatusOr<std::string> NameIn(const std::string& input, const Signature& signature) {
@@ -57,9 +42,9 @@ absl::StatusOr<CallRequest> ReadCallFlags(const Arguments& arguments) {
   PLIANT_ASSIGN_OR_RETURN(const std::optional<int64_t> threads,
                           arguments.Integer(kThreadsFlag.name, 1, kMaxThreads));
   request.load.threads = threads.value_or(0);
-  if (const std::optional<std::string> limit = arguments.Text(kMemoryLimitFlag.name)) {
-    PLIANT_ASSIGN_OR_RETURN(request.load.memory_limit, ParseMemoryLimit(*limit));
-  }
+  PLIANT_ASSIGN_OR_RETURN(const std::optional<int64_t> limit,
+                          arguments.Bytes(kMemoryLimitFlag.name));
+  request.load.memory_limit = limit.value_or(0);
   PLIANT_ASSIGN_OR_RETURN(const std::optional<size_t> side,
                           arguments.Choice(kGuardPagesFlag.name, {"after", "before"}));
   if (side) request.load.guard_pages = *side == 0 ? GuardPages::kAfter : GuardPages::kBefore;

@@ -155,6 +155,7 @@ absl::Status CheckFolders(const Arguments& arguments, std::ostream& out) {
   PLIANT_ASSIGN_OR_RETURN(settings.call, ReadCallFlags(arguments));
   PLIANT_ASSIGN_OR_RETURN(settings.compile,
                           ReadCompileFlags(arguments, DimSizes::kFixAtCompileTime));
+  settings.compile.cache.use = false;  // It is the compiler that is being checked.
   std::vector<fs::path> folders;
   for (const std::string& root : arguments.operands()) {
     PLIANT_ASSIGN_OR_RETURN(const std::vector<fs::path> found, FindCases(root));

@@ -53,6 +53,18 @@ absl::Status ReadDims(const Arguments& arguments, DimSizes sizes, CompileRequest
   return absl::OkStatus();
 }
 
+absl::Status ReadCacheFlags(const Arguments& arguments, CompileRequest& request) {
+  PLIANT_ASSIGN_OR_RETURN(const std::optional<int64_t> limit,
+                          arguments.Bytes(kCacheLimitFlag.name));
+  request.cache = {.use = !arguments.Has(kNoCacheFlag.name),
+                   .folder = arguments.Text(kCacheDirFlag.name).value_or(""),
+                   .limit = limit.value_or(jit::kDefaultCacheLimit)};
+  for (const Flag& flag : {kNoCacheFlag, kCacheDirFlag, kCacheLimitFlag}) {
+    if (arguments.Has(flag.name)) request.flag_given = std::string(flag.name);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::Span<const Flag> CompileFlags() { return kFlags; }
@@ -60,6 +72,7 @@ absl::Span<const Flag> CompileFlags() { return kFlags; }
 absl::StatusOr<CompileRequest> ReadCompileFlags(const Arguments& arguments, DimSizes sizes) {
   CompileRequest request;
   CompileOptions& options = request.options;
+  PLIANT_RETURN_IF_ERROR(ReadCacheFlags(arguments, request));
   PLIANT_RETURN_IF_ERROR(ReadDims(arguments, sizes, request));
   PLIANT_RETURN_IF_ERROR(ReadCpuLevels(arguments, options));
   if (const std::optional<std::string> level = arguments.Text("--fusion")) {

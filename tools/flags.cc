@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/cord.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -133,6 +134,20 @@ absl::StatusOr<std::optional<double>> Arguments::PositiveNumber(absl::string_vie
   double value = 0;
   if (absl::SimpleAtod(*text, &value) && std::isfinite(value) && value > 0) return value;
   return WrongValue(flag, "a positive number", *text);
+}
+
+absl::StatusOr<std::optional<int64_t>> Arguments::Bytes(absl::string_view flag) const {
+  const std::optional<std::string> text = Text(flag);
+  if (!text) return std::nullopt;
+  const char last = text->empty() ? '0' : absl::ascii_toupper(text->back());
+  const size_t unit = absl::string_view("KMGT").find(last);
+  const int shift = unit == absl::string_view::npos ? 0 : 10 * (unit + 1);
+  int64_t count = 0;
+  if (absl::SimpleAtoi(text->substr(0, text->size() - (shift > 0 ? 1 : 0)), &count) && count > 0 &&
+      count <= INT64_MAX >> shift) {
+    return count << shift;
+  }
+  return WrongValue(flag, "a positive whole number, which K, M, G or T may follow", *text);
 }
 
 absl::StatusOr<std::optional<size_t>> Arguments::Choice(

@@ -48,6 +48,8 @@ class Arguments {
   absl::StatusOr<std::optional<int64_t>> Integer(absl::string_view flag, int64_t min,
                                                  int64_t max) const;
   absl::StatusOr<std::optional<double>> PositiveNumber(absl::string_view flag) const;
+  // A positive number, which K, M, G or T may follow.
+  absl::StatusOr<std::optional<int64_t>> Bytes(absl::string_view flag) const;
   // The position of the flag's value in `choices`.
   absl::StatusOr<std::optional<size_t>> Choice(absl::string_view flag,
                                                absl::Span<const absl::string_view> choices) const;

@@ -54,7 +54,10 @@ Command InspectCommand() {
                  true},
                 kThreadsFlag,
                 {"--json", "", "Print JSON."},
-                {"--dot", "", "Print the fusion groups and the constraint graph for Graphviz."}},
+                {"--dot", "", "Print the fusion groups and the constraint graph for Graphviz."},
+                kNoCacheFlag,
+                kCacheDirFlag,
+                kCacheLimitFlag},
       .run = Describe,
   };
 }

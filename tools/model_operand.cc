@@ -3,28 +3,61 @@
 #include <unistd.h>
 
 #include <iostream>
+#include <variant>
+#include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "proto/file_image.h"
 #include "shape_analysis/status.h"
+#include "tools/escape.h"
 #include "tools/progress_line.h"
 
 namespace pliant::tools {
+namespace {
+
+// Calls `compile` with `options`.
+template <typename CompileWith>
+auto ShowingProgress(CompileOptions options, CompileWith compile) {
+  if (isatty(STDERR_FILENO) == 0) return compile(options);
+  ProgressLine line([](const std::string& text) { std::cerr << text; }, std::chrono::seconds(1));
+  options.progress = [&](absl::string_view stage) { line.SetStage(stage); };
+  return compile(options);
+}
+
+absl::StatusOr<proto::VerifiedFile> FindOrCompile(const std::string& path,
+                                                  const CompileRequest& request) {
+  std::vector<std::string> warnings;  // They wait until the line of progress is erased.
+  const absl::StatusOr<jit::Compiled> compiled =
+      ShowingProgress(request.options, [&](const CompileOptions& options) {
+        return jit::FindOrCompile([&] { return onnx::Source::Read(path); }, options, request.cache,
+                                  [&](const std::string& text) { warnings.push_back(text); });
+      });
+  for (const std::string& text : warnings) std::cerr << "warning: " << Printable(text) << '\n';
+  PLIANT_RETURN_IF_ERROR(compiled.status());
+  if (const auto* entry = std::get_if<jit::Entry>(&*compiled)) return entry->file;
+  return proto::VerifiedFile::FromArtifact(std::get<proto::Artifact>(*compiled));
+}
+
+}  // namespace
 
 absl::StatusOr<bool> IsCompiledModel(const std::string& path) {
   constexpr absl::string_view kOnnxIrVersionTag = "\x08";
   PLIANT_ASSIGN_OR_RETURN(const proto::FileImage image, proto::FileImage::Map(path));
-  if (proto::HasMagic(image.bytes())) return true;
-  return !absl::StartsWith(image.bytes(), kOnnxIrVersionTag) && path.ends_with(".pliant");
+  if (!proto::HasMagic(image.bytes())) {
+    return !absl::StartsWith(image.bytes(), kOnnxIrVersionTag) && path.ends_with(".pliant");
+  }
+  if (!absl::EndsWithIgnoreCase(path, ".onnx")) return true;
+  return absl::InvalidArgumentError(absl::StrCat(
+      "'", path,
+      "' is named as an ONNX model, but is compiled already, and so holds machine code; if you "
+      "trust it as you would a program, give it a name that ends in .pliant"));
 }
 
 absl::StatusOr<proto::Artifact> CompileShowingProgress(const std::string& onnx_path,
                                                        CompileOptions options) {
-  if (isatty(STDERR_FILENO) == 0) return Compile(onnx_path, options);
-  ProgressLine line([](const std::string& text) { std::cerr << text; }, std::chrono::seconds(1));
-  options.progress = [&](absl::string_view stage) { line.SetStage(stage); };
-  return Compile(onnx_path, options);
+  return ShowingProgress(std::move(options),
+                         [&](const CompileOptions& shown) { return Compile(onnx_path, shown); });
 }
 
 absl::StatusOr<ModelOperand> ModelOperand::Resolve(const std::string& path,
@@ -33,9 +66,7 @@ absl::StatusOr<ModelOperand> ModelOperand::Resolve(const std::string& path,
   operand.path_ = path;
   PLIANT_ASSIGN_OR_RETURN(const bool compiled, IsCompiledModel(path));
   if (!compiled) {
-    PLIANT_ASSIGN_OR_RETURN(const proto::Artifact artifact,
-                            CompileShowingProgress(path, request.options));
-    PLIANT_ASSIGN_OR_RETURN(operand.compiled_, proto::VerifiedFile::FromArtifact(artifact));
+    PLIANT_ASSIGN_OR_RETURN(operand.compiled_, FindOrCompile(path, request));
   } else if (!request.flag_given.empty()) {
     return UsageError(absl::StrCat(request.flag_given, " is for compiling an ONNX model, but '",
                                    path, "' is compiled already"));

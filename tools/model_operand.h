@@ -13,7 +13,8 @@
 
 namespace pliant::tools {
 
-// Goes by the first bytes, and by the extension only if they are of neither format.
+// Goes by the first bytes, and by the extension only if they are of neither format. Refuses a
+// compiled model that is named *.onnx, since whoever gives that name expects to run no code.
 absl::StatusOr<bool> IsCompiledModel(const std::string& path);
 
 // Compile, with a line of progress if standard error is a terminal.
@@ -22,7 +23,8 @@ absl::StatusOr<proto::Artifact> CompileShowingProgress(const std::string& onnx_p
 
 class ModelOperand {
  public:
-  // Compiles an ONNX model. With a compiled one, a compiler's flag is a UsageError.
+  // Compiles an ONNX model, unless the cache has it. With a compiled one, a compiler's flag is a
+  // UsageError.
   static absl::StatusOr<ModelOperand> Resolve(const std::string& path,
                                               const CompileRequest& request);
 

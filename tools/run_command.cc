@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <filesystem>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "runtime/model.h"
+#include "runtime/trace.h"
 #include "shape_analysis/status.h"
 #include "tools/call_flags.h"
 #include "tools/command.h"
@@ -19,6 +21,7 @@ namespace pliant::tools {
 namespace {
 
 constexpr int64_t kValuesShown = 8;
+constexpr double kEndlessSeconds = 1e9;  // The clock could overflow not far past this.
 
 std::string Statistics(const Tensor& tensor) {
   const TensorView view = tensor.view();
@@ -81,6 +84,23 @@ absl::Status WriteOutputs(const std::filesystem::path& folder, TensorFormat form
   return absl::OkStatus();
 }
 
+// The trace is written even if the call fails, since it shows where the time went.
+absl::StatusOr<std::vector<Tensor>> Call(const Model& model, absl::Span<const NamedInput> inputs,
+                                         RunOptions options, std::optional<double> timeout,
+                                         const std::optional<std::string>& trace_file) {
+  using Clock = std::chrono::steady_clock;
+  Trace trace;
+  if (trace_file) options.trace = &trace;
+  if (timeout && *timeout < kEndlessSeconds) {
+    options.deadline =
+        Clock::now() + std::chrono::ceil<Clock::duration>(std::chrono::duration<double>(*timeout));
+  }
+  absl::StatusOr<std::vector<Tensor>> outputs = model.Run(inputs, options);
+  const absl::Status saved = trace_file ? trace.Save(*trace_file) : absl::OkStatus();
+  if (outputs.ok() && !saved.ok()) return saved;
+  return outputs;
+}
+
 absl::Status RunOnce(const Arguments& arguments, std::ostream& out) {
   PLIANT_ASSIGN_OR_RETURN(const std::string path, arguments.OnlyOperand("MODEL"));
   const std::optional<std::string> folder = arguments.Text("--output-dir");
@@ -88,6 +108,8 @@ absl::Status RunOnce(const Arguments& arguments, std::ostream& out) {
                           arguments.Choice("--output-format", {"npy", "pb"}));
   if (choice && !folder) return UsageError("--output-format needs --output-dir");
   const TensorFormat format = choice == 1 ? TensorFormat::kPb : TensorFormat::kNpy;
+  PLIANT_ASSIGN_OR_RETURN(const std::optional<double> timeout,
+                          arguments.PositiveNumber("--timeout"));
   PLIANT_ASSIGN_OR_RETURN(const CallRequest call, ReadCallFlags(arguments));
   PLIANT_ASSIGN_OR_RETURN(const CompileRequest compile,
                           ReadCompileFlags(arguments, DimSizes::kFixAtCompileTime));
@@ -97,7 +119,9 @@ absl::Status RunOnce(const Arguments& arguments, std::ostream& out) {
   if (folder) PLIANT_RETURN_IF_ERROR(RequireFormatHoldsOutputs(format, signature));
   PLIANT_ASSIGN_OR_RETURN(const std::vector<NamedTensor> inputs,
                           ReadInputs(call.inputs, signature));
-  PLIANT_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, model->Run(ViewsOf(inputs), call.run));
+  PLIANT_ASSIGN_OR_RETURN(
+      const std::vector<Tensor> outputs,
+      Call(*model, ViewsOf(inputs), call.run, timeout, arguments.Text("--trace")));
 
   if (folder) return WriteOutputs(*folder, format, signature, outputs);
   for (size_t k = 0; k < outputs.size(); ++k) {
@@ -122,7 +146,12 @@ Command RunCommand() {
                 {"--output-format", "FORMAT", "npy (default) or pb."},
                 kThreadsFlag,
                 kMemoryLimitFlag,
+                {"--timeout", "SECONDS", "Stop the call once it has lasted so long."},
+                {"--trace", "FILE", "Write when each kernel ran, as a Chrome trace."},
                 kDimPromiseFlag,
+                kNoCacheFlag,
+                kCacheDirFlag,
+                kCacheLimitFlag,
                 kForceVersionFlag,
                 kGuardPagesFlag},
       .run = RunOnce,

@@ -57,9 +57,9 @@ absl::StatusOr<PliantModel*> Load(const proto::Artifact& artifact,
                                   const PliantLoadOptions* options) {
   PLIANT_ASSIGN_OR_RETURN(const std::string file, proto::SerializeWithoutWeights(artifact));
   PliantModel* model = nullptr;
-  PLIANT_RETURN_IF_ERROR(FromC(PliantModelLoadFromMemoryWithSideFile(
-      file.data(), file.size(), artifact.weights.data(), artifact.weights.size(), options,
-      &model)));
+  PLIANT_RETURN_IF_ERROR(
+      FromC(PliantModelLoadFromMemoryWithSideFile(file.data(), file.size(), artifact.weights.data(),
+                                                  artifact.weights.size(), options, &model)));
   return model;
 }
 

@@ -1,0 +1,111 @@
+#include "compiler/jit/key.h"
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <tuple>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/codegen/cpu/target.h"
+#include "compiler/jit/build_id.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Config/llvm-config.h"
+#include "llvm/Support/BLAKE3.h"
+#include "shape_analysis/status.h"
+
+namespace pliant::jit {
+namespace {
+
+// Each part goes in with its length, so that no two lists of parts run together alike.
+class Hash {
+ public:
+  template <typename... Parts>
+  Hash& Add(const Parts&... parts) {
+    (AddOne(parts), ...);
+    return *this;
+  }
+
+  std::string Text() { return llvm::toHex(state_.final<kKeyDigits / 2>(), /*LowerCase=*/true); }
+
+ private:
+  void AddOne(const absl::AlphaNum& part) {
+    state_.update(absl::StrCat(part.size(), ":"));
+    state_.update(llvm::StringRef(part.data(), part.size()));
+  }
+
+  llvm::BLAKE3 state_;
+};
+
+std::string HashCompiler() {
+  Hash hash;
+  hash.Add(PLIANT_VERSION, LLVM_VERSION_STRING);
+  for (const absl::string_view part : IdentifyBinary(reinterpret_cast<void*>(&HashCompiler))) {
+    hash.Add(part);
+  }
+  return hash.Text();
+}
+
+absl::StatusOr<std::string> HashOptions(const CompileOptions& options) {
+  // Names every field, so that a new one cannot be forgotten. The last three only look on.
+  const auto& [cpu_levels, dims, fusion, versions, ignore_dim_names, freeze_initializers, dump_ir,
+               explain, progress] = options;
+  std::set<std::string> levels;
+  for (const std::string& level : cpu_levels.empty() ? std::vector<std::string>(1) : cpu_levels) {
+    PLIANT_ASSIGN_OR_RETURN(const codegen::cpu::Target* target, codegen::cpu::FindTarget(level));
+    levels.insert(target->level);
+  }
+  std::set<std::tuple<std::string, int64_t, int64_t>> ranges;
+  for (const auto& [name, min, max] : dims) ranges.emplace(name, min, max);
+
+  Hash hash;
+  hash.Add(static_cast<int>(fusion), versions, ignore_dim_names, freeze_initializers,
+           levels.size());
+  for (const std::string& level : levels) hash.Add(level);
+  for (const auto& [name, min, max] : ranges) hash.Add(name, min, max);
+  return hash.Text();
+}
+
+// A file that cannot be read counts as such: the model compiles if no tensor in use needs it.
+std::string HashExternalData(const onnx::ExternalFiles& files) {
+  Hash hash;
+  // A file is read once, however many names the model has for it.
+  std::map<const proto::FileImage*, size_t> numbers;
+  for (const auto& [location, file] : files.by_location()) {
+    hash.Add(location, file.ok());
+    if (!file.ok()) continue;
+    const auto [entry, is_new] = numbers.emplace(file->get(), numbers.size());
+    hash.Add(entry->second, is_new ? (*file)->bytes() : "");
+  }
+  return hash.Text();
+}
+
+}  // namespace
+
+absl::StatusOr<Key> Key::Of(onnx::Source& source, const CompileOptions& options) {
+  static const std::string* const compiler_hash = new std::string(HashCompiler());
+  PLIANT_ASSIGN_OR_RETURN(const std::string options_hash, HashOptions(options));
+  for (const std::string& location : onnx::ExternalLocations(source.bytes())) {
+    source.external().Map(location).IgnoreError();
+  }
+  Key key;
+  key.external_hash_ = HashExternalData(source.external());
+  key.text_ = Hash().Add(*compiler_hash, options_hash, source.bytes(), key.external_hash_).Text();
+  return key;
+}
+
+bool Key::StillCovers(const onnx::ExternalFiles& files) const {
+  // Times show a change that was undone again, and the contents one that left no time. The hash
+  // also differs if the importer asked for a file that ExternalLocations had missed.
+  return !files.AnyTouched() && HashExternalData(files) == external_hash_;
+}
+
+std::string Key::Seal(const proto::VerifiedFile& file) const {
+  const proto::Contents& contents = *file.contents();
+  return Hash()
+      .Add(text_, contents.program, contents.weights_checksum.value_or(0))
+      .Text()
+      .substr(0, kSealDigits);
+}
+
+}  // namespace pliant::jit

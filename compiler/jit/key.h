@@ -1,0 +1,43 @@
+// What a cache entry is filed under. Hashes are BLAKE3, since models are not trusted.
+#ifndef PLIANT_COMPILER_JIT_KEY_H_
+#define PLIANT_COMPILER_JIT_KEY_H_
+
+#include <cstddef>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "compiler/compile.h"
+#include "compiler/onnx/source.h"
+#include "proto/file.h"
+
+namespace pliant::jit {
+
+inline constexpr size_t kKeyDigits = 64;
+inline constexpr size_t kSealDigits = 16;
+
+// Covers all that decides what Compile gives, and no path or time.
+class Key {
+ public:
+  // Has `source` map its external data, so that compiling it reads the very files that were hashed.
+  // Fails only for a CPU level that Compile would refuse.
+  static absl::StatusOr<Key> Of(onnx::Source& source, const CompileOptions& options);
+
+  // In lower-case hexadecimal.
+  const std::string& text() const { return text_; }
+
+  // After compiling the source: whether this is the key of the external data that it read.
+  bool StillCovers(const onnx::ExternalFiles& files) const;
+
+  // Ties `file` to this key, so that another model in its place is noticed.
+  std::string Seal(const proto::VerifiedFile& file) const;
+
+ private:
+  Key() = default;
+
+  std::string text_;
+  std::string external_hash_;
+};
+
+}  // namespace pliant::jit
+
+#endif  // PLIANT_COMPILER_JIT_KEY_H_
