@@ -20,6 +20,13 @@ add_subdirectory(compiler)
 add_subdirectory(tools)
 add_subdirectory(examples)
 
+option(PLIANT_BUILD_PYTHON "Build the Python package, for an interpreter with nanobind and NumPy" OFF)
+if(PLIANT_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+
+include(cmake/install.cmake)
+
 option(PLIANT_BUILD_TESTS "Build the tests and benchmarks" ON)
 if(PLIANT_BUILD_TESTS)
   enable_testing()

@@ -15,6 +15,9 @@ add_subdirectory(examples)
 add_subdirectory(compatibility)
 add_subdirectory(fuzz)
 add_subdirectory(aarch64)
+if(PLIANT_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
 
 find_program(PLIANT_LIT lit PATHS ${PLIANT_LLVM_ROOT}/bin NO_DEFAULT_PATH REQUIRED)
 add_test(NAME lit

@@ -1,0 +1,141 @@
+#include "python/bindings/loading.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <type_traits>
+#include <vector>
+
+#include "pliant/compiler.hpp"
+#include "pliant/runtime.hpp"
+#include "python/bindings/gil.h"
+#include "python/bindings/text.h"
+
+namespace pliant::python {
+namespace {
+
+namespace nb = nanobind;
+
+// The process's exit destroys LLVM's global objects, so it waits for daemon threads that use them.
+std::atomic<int> loads_in_progress = 0;
+
+void WaitForLoads() {
+  while (loads_in_progress > 0) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+}
+
+template <typename Function>
+Model LoadWithoutGil(Function load) {
+  struct Done {
+    ~Done() { --loads_in_progress; }
+  };
+  ++loads_in_progress;  // With the lock held, and so not after the wait has begun
+  const ReleasedGil released;
+  const Done done;
+  return load();
+}
+
+// A path, as `bytes`, or the contents of a file, as a dense `memoryview`.
+class Source {
+ public:
+  explicit Source(nb::handle object) : is_path_(PyBytes_Check(object.ptr())) {
+    if (PyObject_GetBuffer(object.ptr(), &buffer_, PyBUF_SIMPLE) < 0) throw nb::python_error();
+  }
+  Source(const Source&) = delete;
+  Source& operator=(const Source&) = delete;
+  ~Source() { PyBuffer_Release(&buffer_); }
+
+  bool is_path() const { return is_path_; }
+  std::string path() const { return std::string(bytes()); }
+  std::string_view bytes() const {
+    return {static_cast<const char*>(buffer_.buf), static_cast<size_t>(buffer_.len)};
+  }
+
+ private:
+  bool is_path_;
+  Py_buffer buffer_;
+};
+
+template <typename T>
+void Read(const nb::dict& options, const char* name, T& field) {
+  if (!options.contains(name)) return;
+  if constexpr (std::is_same_v<T, std::string>) {
+    field = FromBytes(nb::cast<nb::bytes>(options[name]));
+  } else {
+    field = nb::cast<T>(options[name]);
+  }
+}
+
+LoadOptions ReadLoadOptions(const nb::dict& options) {
+  LoadOptions load;
+  Read(options, "threads", load.threads);
+  Read(options, "memory_limit", load.memory_limit);
+  Read(options, "copy_file", load.copy_file);
+  Read(options, "verify_weights", load.verify_weights);
+  if (options.contains("thread_pool")) {
+    load.thread_pool = nb::cast<ThreadPool>(options["thread_pool"]);
+  }
+  return load;
+}
+
+CompileOptions ReadCompileOptions(const nb::dict& options) {
+  CompileOptions compile;
+  Read(options, "target", compile.target);
+  Read(options, "fusion", compile.fusion);
+  Read(options, "versions", compile.versions);
+  Read(options, "ignore_dim_names", compile.ignore_dim_names);
+  Read(options, "freeze_initializers", compile.freeze_initializers);
+  Read(options, "dump_ir", compile.dump_ir);
+  Read(options, "cache", compile.cache);
+  Read(options, "cache_dir", compile.cache_dir);
+  Read(options, "cache_limit", compile.cache_limit);
+  for (const nb::handle level : options.get("cpu", nb::list())) {
+    compile.cpu_levels.push_back(FromBytes(nb::cast<nb::bytes>(level)));
+  }
+  for (const nb::handle dim : options.get("dims", nb::list())) {
+    compile.dims.push_back({FromBytes(nb::cast<nb::bytes>(dim[0])), nb::cast<int64_t>(dim[1]),
+                            nb::cast<int64_t>(dim[2])});
+  }
+  return compile;
+}
+
+Model LoadCompiled(nb::handle path_or_contents, const nb::dict& options) {
+  const Source source(path_or_contents);
+  const LoadOptions load = ReadLoadOptions(options);
+  return LoadWithoutGil([&] {
+    return source.is_path() ? Model::Load(source.path(), load)
+                            : Model::LoadFromMemory(source.bytes(), load);
+  });
+}
+
+nb::tuple LoadOnnx(nb::handle path_or_contents, const nb::dict& options) {
+  const Source source(path_or_contents);
+  const LoadOptions load = ReadLoadOptions(options);
+  CompileOptions compile = ReadCompileOptions(options);
+  std::vector<std::string> warnings;
+  compile.warning_handler = [&](const char* message) { warnings.emplace_back(message); };
+  const Model model = LoadWithoutGil([&] {
+    return source.is_path() ? JitLoad(source.path(), compile, load)
+                            : JitLoadFromMemory(source.bytes(), compile, load);
+  });
+  nb::list messages;
+  for (const std::string& warning : warnings) messages.append(DecodeMessage(warning));
+  return nb::make_tuple(model, messages);
+}
+
+}  // namespace
+
+void BindLoading(nb::module_& module) {
+  using nb::literals::operator""_a;
+  Py_AtExit(WaitForLoads);
+  pthread_atfork(nullptr, nullptr, [] { loads_in_progress = 0; });
+  module.def("load_compiled", LoadCompiled, "source"_a, "options"_a);
+  module.def("load_onnx", LoadOnnx, "source"_a, "options"_a);
+}
+
+}  // namespace pliant::python

@@ -1,0 +1,164 @@
+#include "python/bindings/runner.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "python/bindings/arrays.h"
+#include "python/bindings/gil.h"
+
+namespace pliant::python {
+namespace {
+
+namespace nb = nanobind;
+
+std::span<const int64_t> DimsOf(const PliantTensor* tensor) {
+  return {PliantTensorDims(tensor), PliantTensorRank(tensor)};
+}
+
+std::string ShapeText(std::span<const int64_t> dims) {
+  std::string text;
+  for (const int64_t dim : dims) text += (text.empty() ? "" : ", ") + std::to_string(dim);
+  return "[" + text + "]";
+}
+
+template <typename T>
+const T* Unwrap(nb::handle object) {
+  return nb::isinstance<T>(object) && nb::inst_ready(object) ? nb::inst_ptr<T>(object) : nullptr;
+}
+
+bool SetSettings(PliantCall* call, nb::handle timeout, nb::handle cancellation, nb::handle trace) {
+  if (!timeout.is_none()) {
+    if (!PyFloat_Check(timeout.ptr()) && !PyLong_CheckExact(timeout.ptr())) return false;
+    const double seconds = PyFloat_AsDouble(timeout.ptr());
+    if (PyErr_Occurred()) throw nb::python_error();
+    Check(PliantCallSetTimeout(call, seconds));
+  }
+  if (!cancellation.is_none()) {
+    const auto* given = Unwrap<Cancellation>(cancellation);
+    if (given == nullptr) return false;
+    PliantCallSetCancellation(call, given->handle());
+  }
+  if (!trace.is_none()) {
+    const auto* given = Unwrap<Trace>(trace);
+    if (given == nullptr) return false;
+    PliantCallSetTrace(call, given->handle());
+  }
+  return true;
+}
+
+}  // namespace
+
+Runner::Ports::Ports(const nb::list& tuples) {
+  for (const nb::handle tuple : tuples) {
+    positions[tuple[0]] = in_order.size();
+    in_order.push_back({tuple[0], tuple[1], tuple[2]});
+  }
+}
+
+std::optional<size_t> Runner::Ports::Find(PyObject* name) const {
+  // The hash of any other key could be Python code.
+  PyObject* position = PyUnicode_CheckExact(name) ? PyDict_GetItem(positions.ptr(), name) : nullptr;
+  if (position == nullptr) return std::nullopt;
+  return PyLong_AsSize_t(position);
+}
+
+Runner::Runner(Model model, const nb::list& inputs, const nb::list& outputs)
+    : model_(std::move(model)), inputs_(inputs), outputs_(outputs) {}
+
+bool Runner::SetInputs(PliantCall* call, nb::handle inputs, std::vector<nb::object>& held) const {
+  if (!PyDict_Check(inputs.ptr())) return false;
+  held.resize(inputs_.in_order.size());
+  PyObject* name;
+  PyObject* value;
+  for (Py_ssize_t cursor = 0; PyDict_Next(inputs.ptr(), &cursor, &name, &value);) {
+    const std::optional<size_t> i = inputs_.Find(name);
+    if (!i) return false;
+    const std::optional<DenseArray> array = AsDenseArray(value, inputs_.in_order[*i].dtype);
+    if (!array) return false;
+    held[*i] = nb::borrow(value);
+    Check(PliantCallSetInput(call, *i, model_.inputs()[*i].dtype, array->dims.data(),
+                             array->dims.size(), array->data, array->bytes));
+  }
+  return true;
+}
+
+bool Runner::SetBuffers(PliantCall* call, nb::handle out, std::vector<nb::object>& held) const {
+  if (out.is_none()) return true;
+  if (!PyDict_Check(out.ptr())) return false;
+  held.resize(outputs_.in_order.size());
+  PyObject* name;
+  PyObject* value;
+  for (Py_ssize_t cursor = 0; PyDict_Next(out.ptr(), &cursor, &name, &value);) {
+    const std::optional<size_t> i = outputs_.Find(name);
+    if (!i) return false;
+    const std::optional<DenseArray> array = AsDenseArray(value, outputs_.in_order[*i].dtype);
+    if (!array || !array->writable) return false;
+    held[*i] = nb::borrow(value);
+    Check(PliantCallSetOutputBuffer(call, *i, array->data, array->bytes));
+  }
+  return true;
+}
+
+nb::object Runner::TakeOutput(PliantCall* call, size_t output) const {
+  PliantTensor* tensor;
+  Check(PliantCallTakeOutput(call, output, &tensor));
+  nb::object owner = nb::steal(PyCapsule_New(tensor, nullptr, [](PyObject* capsule) {
+    PliantTensorDestroy(static_cast<PliantTensor*>(PyCapsule_GetPointer(capsule, nullptr)));
+  }));
+  if (!owner.is_valid()) {
+    PliantTensorDestroy(tensor);
+    throw nb::python_error();
+  }
+  const Port& port = outputs_.in_order[output];
+  return WrapMemory({port.array_type, port.dtype, DimsOf(tensor)}, PliantTensorData(tensor),
+                    std::move(owner));
+}
+
+nb::object Runner::OutputInBuffer(const PliantCall* call, size_t output,
+                                  const nb::object& buffer) const {
+  const Port& port = outputs_.in_order[output];
+  const PliantTensor* tensor = PliantCallOutput(call, output);
+  const std::span<const int64_t> dims = DimsOf(tensor);
+  const std::optional<DenseArray> array = AsDenseArray(buffer, port.dtype);
+  if (array && std::ranges::equal(array->dims, dims)) return buffer;
+  // In a buffer of another rank, no element would be where its indices say.
+  if (array && array->dims.size() == 1 && array->bytes >= PliantTensorBytes(tensor)) {
+    return WrapMemory({port.array_type, port.dtype, dims}, array->data, buffer);
+  }
+  throw Error(PLIANT_INVALID_ARGUMENT,
+              "output '" + model_.outputs()[output].name + "' has shape " + ShapeText(dims) +
+                  ", so its buffer must have that shape, or one dim that is long enough" +
+                  (array ? ", but it has shape " + ShapeText(array->dims) : ""));
+}
+
+nb::object Runner::Run(nb::handle inputs, nb::handle out, nb::handle timeout,
+                       nb::handle cancellation, nb::handle trace) const {
+  PliantCall* call;
+  Check(PliantCallCreate(model_.handle(), &call));
+  const std::unique_ptr<PliantCall, decltype(&PliantCallDestroy)> owned(call, PliantCallDestroy);
+
+  // Another thread may empty the dicts during the run.
+  std::vector<nb::object> held_inputs;
+  std::vector<nb::object> buffers;
+  if (!SetInputs(call, inputs, held_inputs) || !SetBuffers(call, out, buffers) ||
+      !SetSettings(call, timeout, cancellation, trace)) {
+    return nb::none();
+  }
+  {
+    const ReleasedGil released;
+    Check(PliantCallRun(call));
+  }
+  nb::dict results;
+  for (size_t i = 0; i < outputs_.in_order.size(); ++i) {
+    const bool in_buffer = !buffers.empty() && buffers[i].is_valid();
+    results[outputs_.in_order[i].name] =
+        in_buffer ? OutputInBuffer(call, i, buffers[i]) : TakeOutput(call, i);
+  }
+  return results;
+}
+
+}  // namespace pliant::python

@@ -1,0 +1,62 @@
+// The path of a call from Python.
+#ifndef PLIANT_PYTHON_BINDINGS_RUNNER_H_
+#define PLIANT_PYTHON_BINDINGS_RUNNER_H_
+
+#include <nanobind/nanobind.h>
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include "pliant/runtime.hpp"
+
+namespace pliant::python {
+
+// Runs a model on NumPy arrays. It calls no Python code: whatever needs a conversion, or an error
+// about a Python type, is left to pliant.Model.run.
+class Runner {
+ public:
+  // Both lists follow the model's order, and hold tuples of a name, a numpy.dtype and the class
+  // that its arrays have.
+  Runner(Model model, const nanobind::list& inputs, const nanobind::list& outputs);
+
+  // Returns a dict of the outputs. Returns None, having done nothing, unless:
+  // - `inputs` is a dict from the model's names to dense arrays of its types;
+  // - `out` is None, or such a dict of writable arrays;
+  // - each of the others is None, or a number, a Cancellation and a Trace.
+  nanobind::object Run(nanobind::handle inputs, nanobind::handle out, nanobind::handle timeout,
+                       nanobind::handle cancellation, nanobind::handle trace) const;
+
+ private:
+  struct Port {
+    nanobind::object name;
+    nanobind::object dtype;
+    nanobind::object array_type;
+  };
+
+  struct Ports {
+    explicit Ports(const nanobind::list& tuples);
+    std::optional<size_t> Find(PyObject* name) const;
+
+    std::vector<Port> in_order;
+    nanobind::dict positions;
+  };
+
+  // Both put each array that they give to `call` at its position in `held`.
+  bool SetInputs(PliantCall* call, nanobind::handle inputs,
+                 std::vector<nanobind::object>& held) const;
+  bool SetBuffers(PliantCall* call, nanobind::handle out,
+                  std::vector<nanobind::object>& held) const;
+
+  nanobind::object TakeOutput(PliantCall* call, size_t output) const;
+  nanobind::object OutputInBuffer(const PliantCall* call, size_t output,
+                                  const nanobind::object& buffer) const;
+
+  Model model_;
+  Ports inputs_;
+  Ports outputs_;
+};
+
+}  // namespace pliant::python
+
+#endif  // PLIANT_PYTHON_BINDINGS_RUNNER_H_

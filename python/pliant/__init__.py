@@ -1,0 +1,87 @@
+"""Compiles an ONNX model once, and runs it fast at every input shape.
+
+    model = pliant.compile("model.onnx")
+    outputs = model.run({"x": x})
+
+Code written for ONNX Runtime can instead `import pliant as ort`.
+"""
+
+from pliant import _core
+from pliant._controls import Cancellation, ThreadPool, Trace
+from pliant._declarations import ModelMetadata
+from pliant._errors import (
+    CacheWarning,
+    CancelledError,
+    DataLossError,
+    DeadlineExceededError,
+    Error,
+    FailedPreconditionError,
+    InvalidArgumentError,
+    InvalidTypeError,
+    NotFoundError,
+    PermissionDeniedError,
+    ResourceExhaustedError,
+    UnimplementedError,
+)
+from pliant._loading import compile, load
+from pliant._model import Model, Preview, TensorSpec
+from pliant._options import Options
+from pliant._session import InferenceSession, NodeArg
+from pliant._session_options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    disable_telemetry_events,
+    get_all_providers,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+    set_default_logger_verbosity,
+)
+
+__version__: str = _core.version()
+
+__all__ = [
+    "CacheWarning",
+    "Cancellation",
+    "CancelledError",
+    "DataLossError",
+    "DeadlineExceededError",
+    "Error",
+    "ExecutionMode",
+    "ExecutionOrder",
+    "FailedPreconditionError",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "InvalidArgumentError",
+    "InvalidTypeError",
+    "Model",
+    "ModelMetadata",
+    "NodeArg",
+    "NotFoundError",
+    "Options",
+    "PermissionDeniedError",
+    "Preview",
+    "ResourceExhaustedError",
+    "RunOptions",
+    "SessionOptions",
+    "TensorSpec",
+    "ThreadPool",
+    "Trace",
+    "UnimplementedError",
+    "compile",
+    "disable_telemetry_events",
+    "get_all_providers",
+    "get_available_providers",
+    "get_device",
+    "load",
+    "set_default_logger_severity",
+    "set_default_logger_verbosity",
+]
+
+# Tracebacks and pickles then use the public names.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__

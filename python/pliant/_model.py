@@ -1,0 +1,192 @@
+"""A model that is ready to run."""
+
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from pliant import _arguments, _arrays, _core
+from pliant._arrays import Array
+from pliant._controls import Cancellation, Trace
+from pliant._errors import Error, InvalidArgumentError, InvalidTypeError
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """What a model declares about an input or output."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...]
+    """A dim that varies is a name, or an expression over names such as 'past + seq'."""
+    has_default: bool
+    """Whether it is an input that a call may leave out."""
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What a call would do."""
+
+    output_shapes: dict[str, tuple[int | None, ...]]
+    """A dim is None where the inputs' values decide it."""
+    peak_bytes: int
+    """What the memory limit would count."""
+    complete: bool
+    """False if branches, loops or sizes that depend on data may add to the peak."""
+
+
+class _Side:
+    """The inputs or the outputs of a model."""
+
+    def __init__(self, kind: str, described: list[tuple[str, str, list[int | str], bool]]) -> None:
+        self.kind = kind
+        self.specs = tuple(
+            TensorSpec(name, _arrays.dtype_named(dtype), tuple(shape), has_default)
+            for name, dtype, shape, has_default in described
+        )
+        self.positions = {spec.name: i for i, spec in enumerate(self.specs)}
+
+    def ports(self) -> list[tuple[str, np.dtype[Any], type]]:
+        return [(spec.name, spec.dtype, _arrays.array_type(spec.dtype)) for spec in self.specs]
+
+    def unknown(self, name: object) -> InvalidArgumentError:
+        return InvalidArgumentError(
+            f"the model has no {self.kind} {name!r}; {_arguments.choices(name, self.positions)}"
+        )
+
+    def position(self, name: str) -> int:
+        if name not in self.positions:
+            raise self.unknown(name)
+        return self.positions[name]
+
+    def convert(
+        self, what: str, values: object, convert: Callable[[str, object, np.dtype[Any]], Array]
+    ) -> dict[str, Array]:
+        if not isinstance(values, Mapping):
+            raise _arguments.wrong_type(f"the {what}s", "a dict from names to arrays", values)
+        arrays = {}
+        for name, value in values.items():
+            spec = self.specs[self.position(name)]
+            arrays[spec.name] = convert(f"{what} {spec.name!r}", value, spec.dtype)
+        return arrays
+
+
+class Model:
+    """A compiled model, from pliant.compile or pliant.load. Many threads may run it at once."""
+
+    def __init__(self, loaded: _core.Model) -> None:
+        if not isinstance(loaded, _core.Model):
+            raise InvalidTypeError("a Model comes from pliant.compile or pliant.load")
+        self._loaded = loaded
+        self._inputs = _Side("input", loaded.inputs())
+        self._outputs = _Side("output", loaded.outputs())
+        self._run = _core.Runner(loaded, self._inputs.ports(), self._outputs.ports()).run
+
+    @property
+    def inputs(self) -> tuple[TensorSpec, ...]:
+        return self._inputs.specs
+
+    @property
+    def outputs(self) -> tuple[TensorSpec, ...]:
+        return self._outputs.specs
+
+    @property
+    def threads(self) -> int:
+        """How many a call may use, which can be fewer than were asked for."""
+        return self._loaded.threads()
+
+    @property
+    def memory_limit(self) -> int:
+        """The most bytes that one call may need."""
+        return self._loaded.memory_limit()
+
+    @property
+    def code_level(self) -> str:
+        """The CPU level of the code that was loaded, such as 'x86-64-v3'."""
+        return self._loaded.code_level()
+
+    def run(
+        self,
+        inputs: Mapping[str, object],
+        *,
+        out: Mapping[str, object] | None = None,
+        timeout: float | None = None,
+        cancellation: Cancellation | None = None,
+        trace: Trace | None = None,
+    ) -> dict[str, Array]:
+        """Returns every output by name, in the model's order. Other threads run meanwhile.
+
+        inputs: NumPy arrays or DLPack tensors of the model's dtypes, or lists of numbers.
+        out: arrays to write some outputs to. Each has the output's shape, or else one dim, and then
+            the result is a view of its start.
+        timeout: seconds until DeadlineExceededError.
+        """
+        outputs = self._run(inputs, out, timeout, cancellation, trace)
+        if outputs is None:
+            return self._convert_and_run(inputs, out, timeout, cancellation, trace)
+        return outputs
+
+    def _convert_and_run(
+        self, inputs: object, out: object, timeout: object, cancellation: object, trace: object
+    ) -> dict[str, Array]:
+        if timeout is not None:
+            if isinstance(timeout, bool) or not isinstance(timeout, numbers.Real):
+                raise _arguments.wrong_type("timeout", "a number of seconds", timeout)
+            timeout = float(timeout)
+        if cancellation is not None and not isinstance(cancellation, Cancellation):
+            raise _arguments.wrong_type("cancellation", "a pliant.Cancellation", cancellation)
+        if trace is not None and not isinstance(trace, Trace):
+            raise _arguments.wrong_type("trace", "a pliant.Trace", trace)
+        inputs = self._inputs.convert("input", inputs, _arrays.as_input)
+        if out is not None:
+            out = self._outputs.convert("output buffer", out, _arrays.as_buffer)
+        outputs = self._run(inputs, out, timeout, cancellation, trace)
+        if outputs is None:
+            raise Error("an argument changed during the call, or was never initialized")
+        return outputs
+
+    def preview(self, shapes: Mapping[str, Sequence[int]]) -> Preview:
+        """The output shapes and peak memory of a call with these input shapes, without running."""
+        if not isinstance(shapes, Mapping):
+            raise _arguments.wrong_type("the shapes", "a dict from names to shapes", shapes)
+        by_position = {}
+        for name, shape in shapes.items():
+            what = f"the shape of input {name!r}"
+            if not isinstance(shape, Sequence):
+                raise _arguments.wrong_type(what, "a tuple of sizes", shape)
+            sizes = [_arguments.count(f"a size in {what}", size) for size in shape]
+            by_position[self._inputs.position(name)] = sizes
+        output_dims, peak_bytes, complete = self._loaded.preview(by_position)
+        output_shapes = {
+            spec.name: tuple(None if dim < 0 else dim for dim in dims)
+            for spec, dims in zip(self.outputs, output_dims, strict=True)
+        }
+        return Preview(output_shapes, peak_bytes, complete)
+
+    def save(self, path: _arguments.FilePath) -> None:
+        """Writes a .pliant file. `path` then holds either all of it or what it held before."""
+        encoded = _arguments.path("the path", path)
+        if encoded.lower().endswith(b".onnx"):
+            raise InvalidArgumentError(
+                f"a compiled model named *.onnx would never be loaded; name {path!r} *.pliant"
+            )
+        self._loaded.save(encoded)
+
+    def __repr__(self) -> str:
+        def side(specs: tuple[TensorSpec, ...]) -> str:
+            return ", ".join(f"{s.name}: {s.dtype}[{', '.join(map(str, s.shape))}]" for s in specs)
+
+        return f"<pliant.Model ({side(self.inputs)}) -> ({side(self.outputs)})>"
+
+    def __copy__(self) -> Self:
+        return self
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise InvalidTypeError(
+            "a pliant.Model cannot be pickled; send a path, and load it in the other process"
+        )

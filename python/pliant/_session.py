@@ -1,0 +1,250 @@
+"""pliant.InferenceSession, in place of ONNX Runtime's."""
+
+import copy
+import datetime
+import itertools
+import json
+import os
+import re
+import time
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn, Unpack
+
+from pliant import _arguments, _declarations, _errors, _loading, _options
+from pliant._arrays import Array
+from pliant._controls import Trace
+from pliant._declarations import Declarations, Dim, ModelMetadata
+from pliant._errors import InvalidArgumentError, UnimplementedError
+from pliant._model import Model, TensorSpec
+from pliant._session_options import CPU_PROVIDER, RunOptions, SessionOptions, not_offered
+
+Providers = Sequence[str | tuple[str, Mapping[Any, Any]]] | None
+ProviderOptions = Sequence[Mapping[Any, Any]] | None
+
+_TYPE_NAMES = {"float32": "float", "float64": "double"}
+_UNNAMED_DIM = re.compile(r".*\[[0-9]+\]'*", re.DOTALL)  # Pliant calls it after its input and axis.
+
+
+@dataclass
+class NodeArg:
+    """An input or output, as ONNX Runtime describes it."""
+
+    name: str
+    type: str
+    """Such as 'tensor(float)'."""
+    shape: list[Any]
+    """Each dim is a size, a name, or None if it has neither."""
+
+
+class InferenceSession:
+    """In place of ONNX Runtime's. It also takes the options of pliant.load, as keywords.
+
+    The model is ONNX, unless it is a file named *.pliant.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: _arguments.FilePath | _loading.Contents,
+        sess_options: SessionOptions | None = None,
+        providers: Providers = None,
+        provider_options: ProviderOptions = None,
+        *,
+        disabled_optimizers: object = None,
+        enable_fallback: object = None,
+        **options: Unpack[_options.Options],
+    ) -> None:
+        self._sess_options = settings = SessionOptions() if sess_options is None else sess_options
+        if not isinstance(settings, SessionOptions):
+            raise _arguments.wrong_type("sess_options", "a pliant.SessionOptions", settings)
+        if settings.optimized_model_filepath:
+            not_offered(
+                "optimized_model_filepath", "session.model.save(path) keeps the compiled one"
+            )
+        self.set_providers(providers, provider_options)
+        source = _loading.as_source(path_or_bytes, "a path or bytes")
+        # Private in ONNX Runtime too, but wrappers of it read this.
+        self._model_path = os.fsdecode(source) if isinstance(source, bytes) else None
+
+        compiled = _loading.is_named(source, b".pliant")
+        self._declared = None if compiled else _declarations.read(source)
+        merged = _merge_options(settings, self._declared, _options.check(options))
+        load = _loading.load_compiled if compiled else _loading.load_onnx
+        self._model = load(source, merged)
+        self._output_names = [spec.name for spec in self._model.outputs]
+        self._fixed_dims: Mapping[str, object] = copy.copy(merged.get("dims", {}))
+
+        self._trace = Trace() if settings.enable_profiling else None
+        self._profiling_start_ns = time.time_ns() if self._trace else 0
+        if self._trace:
+            # As in ONNX Runtime, a profile that is never ended is written when the session goes.
+            self._write_profile = weakref.finalize(
+                self, _write_profile, self._trace, settings.profile_file_prefix
+            )
+
+    @property
+    def model(self) -> Model:
+        """The model itself, for what ONNX Runtime's interface cannot say."""
+        return self._model
+
+    def run(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, object],
+        run_options: RunOptions | None = None,
+    ) -> list[Array]:
+        """Returns the outputs that are named, or with None or an empty list, all of them."""
+        cancellation = None
+        if run_options is not None:
+            if not isinstance(run_options, RunOptions):
+                raise _arguments.wrong_type("run_options", "a pliant.RunOptions", run_options)
+            cancellation = run_options._cancellation
+        if isinstance(output_names, str):
+            raise _arguments.wrong_type("output_names", "a list of names or None", output_names)
+        model = self._model
+        outputs = model._run(input_feed, None, None, cancellation, self._trace)
+        if outputs is None:
+            if isinstance(input_feed, Mapping):
+                input_feed = {name: x for name, x in input_feed.items() if x is not None}
+            outputs = model._convert_and_run(input_feed, None, None, cancellation, self._trace)
+        try:
+            return [outputs[name] for name in output_names or self._output_names]
+        except KeyError as error:
+            raise model._outputs.unknown(error.args[0]) from None
+
+    def get_inputs(self) -> list[NodeArg]:
+        """Those that a call must be given."""
+        return self._describe_inputs(has_default=False)
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that a call may leave out."""
+        return self._describe_inputs(has_default=True)
+
+    def get_outputs(self) -> list[NodeArg]:
+        declared = self._declared.outputs if self._declared else {}
+        return [self._describe(spec, declared.get(spec.name, [])) for spec in self._model.outputs]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        if self._declared is None:
+            raise UnimplementedError(
+                "metadata is read from an ONNX file or its bytes; a compiled model keeps none"
+            )
+        return copy.deepcopy(self._declared.metadata)
+
+    def get_session_options(self) -> SessionOptions:
+        return self._sess_options
+
+    def get_providers(self) -> list[str]:
+        return [CPU_PROVIDER]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {CPU_PROVIDER: {}}
+
+    def set_providers(
+        self, providers: Providers = None, provider_options: ProviderOptions = None
+    ) -> None:
+        """The model runs on the CPU. Any other provider gives a warning."""
+        names = [providers] if isinstance(providers, str) else list(providers or [])
+        if provider_options and len(provider_options) != len(names):
+            raise InvalidArgumentError("providers and provider_options must have the same length")
+        for entry in names:
+            name = entry[0] if isinstance(entry, tuple) and len(entry) == 2 else entry
+            if not isinstance(name, str):
+                raise _arguments.wrong_type("a provider", "a name or (name, options)", entry)
+            if name != CPU_PROVIDER:
+                message = f"provider {name!r} is not available, so Pliant uses {CPU_PROVIDER!r}"
+                _errors.warn(message, UserWarning)
+
+    def disable_fallback(self) -> None:
+        """Has no effect, since there is one provider."""
+
+    def enable_fallback(self) -> None:
+        """Has no effect, since there is one provider."""
+
+    def end_profiling(self) -> str:
+        """Writes the profile and gives its path, or '' if the session is not profiling."""
+        if self._trace is None:
+            return ""
+        self._trace = None
+        return self._write_profile() or ""
+
+    def get_profiling_start_time_ns(self) -> int:
+        return self._profiling_start_ns
+
+    def io_binding(self) -> NoReturn:
+        not_offered("IOBinding", "run copies no array, and session.model.run takes out=")
+
+    def run_with_ort_values(self, *arguments: object, **keywords: object) -> NoReturn:
+        not_offered("OrtValue", "run takes NumPy arrays and DLPack tensors without a copy")
+
+    def run_async(self, *arguments: object, **keywords: object) -> NoReturn:
+        not_offered("run_async", "call run from any thread, as with asyncio.to_thread")
+
+    def _describe_inputs(self, has_default: bool) -> list[NodeArg]:
+        declared = self._declared.inputs if self._declared else {}
+        return [
+            self._describe(spec, declared.get(spec.name, []))
+            for spec in self._model.inputs
+            if spec.has_default == has_default
+        ]
+
+    def _describe(self, spec: TensorSpec, declared: list[Dim]) -> NodeArg:
+        if len(declared) != len(spec.shape):
+            declared = [Dim()] * len(spec.shape)
+        names = {dim for input_ in self._model.inputs for dim in input_.shape}
+        shape: list[int | str | None] = []
+        for dim, as_declared in zip(spec.shape, declared, strict=True):
+            if isinstance(dim, int):
+                shape.append(dim)
+            elif isinstance(size := self._fixed_dims.get(dim), int):
+                shape.append(size)
+            elif as_declared.size is not None:
+                shape.append(as_declared.size)
+            elif as_declared.name is not None:
+                shape.append(as_declared.name)
+            else:
+                shape.append(dim if dim in names and not _UNNAMED_DIM.fullmatch(dim) else None)
+        return NodeArg(spec.name, f"tensor({_TYPE_NAMES.get(spec.dtype.name, spec.dtype)})", shape)
+
+
+def _merge_options(
+    settings: SessionOptions, declared: Declarations | None, keywords: dict[str, Any]
+) -> dict[str, Any]:
+    """Pliant's options from both sources. The keywords win."""
+    options = dict(keywords)
+    threads = settings.intra_op_num_threads
+    if "thread_pool" not in options and not (isinstance(threads, int) and threads <= 0):
+        options.setdefault(
+            "threads", _arguments.count("intra_op_num_threads", threads, _arguments.INT32_MAX)
+        )
+    sizes = settings._sizes_by_name if declared is None else _overridden_dims(settings, declared)
+    if sizes:
+        options["dims"] = {**sizes, **options.get("dims", {})}
+    return options
+
+
+def _overridden_dims(settings: SessionOptions, declared: Declarations) -> dict[str, int]:
+    sizes = {}
+    for name, dims in declared.inputs.items():
+        for axis, dim in enumerate(dims):
+            size = settings._sizes_by_denotation.get((dim.denotation or "").lower())
+            size = settings._sizes_by_name.get(dim.name or "", size)
+            if size is not None and dim.size is None:
+                sizes[dim.name or f"{name}[{axis}]"] = size
+    return sizes
+
+
+def _write_profile(trace: Trace, prefix: str) -> str:
+    """Writes a list of events, as ONNX Runtime does, to a file that did not exist."""
+    events = json.loads(trace.to_json())["traceEvents"]
+    stem = f"{prefix}_{datetime.datetime.now():%Y-%m-%d_%H-%M-%S}"
+    path, numbers = f"{stem}.json", itertools.count(2)
+    while True:
+        try:
+            with Path(path).open("x") as file:
+                json.dump(events, file)
+            return path
+        except FileExistsError:
+            path = f"{stem}_{next(numbers)}.json"

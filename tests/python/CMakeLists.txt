@@ -1,0 +1,19 @@
+find_package(Python REQUIRED COMPONENTS Interpreter)
+
+# pliant_python_test(NAME FILE... [CONFIGURATIONS all]) runs pytest on the package in the build folder.
+function(pliant_python_test name)
+  cmake_parse_arguments(ARG "" "" "CONFIGURATIONS" ${ARGN})
+  add_test(NAME ${name} CONFIGURATIONS ${ARG_CONFIGURATIONS}
+    COMMAND ${Python_EXECUTABLE} -m pytest --quiet -p no:cacheprovider ${ARG_UNPARSED_ARGUMENTS}
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES
+    ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python LABELS python)
+endfunction()
+
+foreach(topic arrays calls loading package processes session)
+  pliant_python_test(python_${topic} test_${topic}.py)
+endforeach()
+
+# These need gigabytes of memory, or download models.
+pliant_python_test(python_large_proto test_large_proto.py CONFIGURATIONS all)
+pliant_python_test(python_examples test_examples.py CONFIGURATIONS all)
