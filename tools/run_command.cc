@@ -96,7 +96,7 @@ absl::StatusOr<std::vector<Tensor>> Call(const Model& model, absl::Span<const Na
         Clock::now() + std::chrono::ceil<Clock::duration>(std::chrono::duration<double>(*timeout));
   }
   absl::StatusOr<std::vector<Tensor>> outputs = model.Run(inputs, options);
-  const absl::Status saved = trace_file ? trace.Save(*trace_file) : absl::OkStatus();
+  absl::Status saved = trace_file ? trace.Save(*trace_file) : absl::OkStatus();
   if (outputs.ok() && !saved.ok()) return saved;
   return outputs;
 }

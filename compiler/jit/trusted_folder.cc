@@ -83,7 +83,7 @@ absl::StatusOr<std::shared_ptr<const TrustedFolder>> TrustedFolder::Open(const s
   PLIANT_RETURN_IF_ERROR(CreatePrivateFolders(name));
   const int fd = open(name.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (fd < 0) return SystemError("open", name);
-  const std::shared_ptr<const TrustedFolder> folder(new TrustedFolder(fd, name));
+  std::shared_ptr<const TrustedFolder> folder(new TrustedFolder(fd, name));
   struct stat status = {};
   if (fstat(fd, &status) != 0) return SystemError("open", name);
   PLIANT_RETURN_IF_ERROR(CheckAccess(status, name));

@@ -137,7 +137,7 @@ ExternalFiles::File ExternalFiles::MapAnew(const std::string& location) {
   if (IsLfsPointer(file->bytes())) {
     return refusal("which is only a Git LFS pointer; fetch it with `git lfs pull`");
   }
-  const auto image = std::make_shared<const proto::FileImage>(*std::move(file));
+  auto image = std::make_shared<const proto::FileImage>(*std::move(file));
   by_path_[path.string()] = {image, status};
   return image;
 }
