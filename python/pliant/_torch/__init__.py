@@ -1,0 +1,6 @@
+"""Pliant for PyTorch, by way of PyTorch's ONNX exporter. docs/pytorch.md is the manual."""
+
+from pliant._torch.dynamo import backend
+from pliant._torch.exported import compile_exported
+
+__all__ = ["backend", "compile_exported"]

@@ -1,0 +1,105 @@
+"""How operators with no ONNX translation are rewritten into others."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from torch.nn import functional
+
+import torch
+from pliant._torch import nodes, translation
+from torch import Tensor
+
+aten = torch.ops.aten
+
+
+def _multi_head_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    width: int,
+    heads: int,
+    qkv_weight: Tensor,
+    qkv_bias: Tensor,
+    out_weight: Tensor,
+    out_bias: Tensor,
+    mask: Tensor | None = None,
+    need_weights: bool = True,
+    average_attn_weights: bool = True,
+    mask_type: int | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The fused kernel of nn.MultiheadAttention, which hides a key where the mask is not 0."""
+    q, k, v = (
+        functional.linear(x, weight, bias).unflatten(-1, (heads, width // heads)).transpose(1, 2)
+        for x, weight, bias in zip(
+            (query, key, value), qkv_weight.chunk(3), qkv_bias.chunk(3), strict=True
+        )
+    )
+    scores = q @ k.transpose(2, 3) * (width // heads) ** -0.5
+    if mask is not None:
+        is_padding = mask.dim() == 2 and mask_type == 1
+        scores = scores.masked_fill((mask[:, None, None] if is_padding else mask) != 0, -torch.inf)
+    shares = scores.softmax(-1)
+    result = functional.linear((shares @ v).transpose(1, 2).flatten(2), out_weight, out_bias)
+    if not need_weights:
+        return result, query.new_empty(0)
+    return result, shares.mean(1) if average_attn_weights else shares
+
+
+def _encoder_layer(
+    x: Tensor,
+    width: int,
+    heads: int,
+    qkv_weight: Tensor,
+    qkv_bias: Tensor,
+    out_weight: Tensor,
+    out_bias: Tensor,
+    use_gelu: bool,
+    norm_first: bool,
+    eps: float,
+    norm_weight_1: Tensor,
+    norm_bias_1: Tensor,
+    norm_weight_2: Tensor,
+    norm_bias_2: Tensor,
+    weight_1: Tensor,
+    bias_1: Tensor,
+    weight_2: Tensor,
+    bias_2: Tensor,
+    mask: Tensor | None = None,
+    mask_type: int | None = None,
+) -> Tensor:
+    """The fused kernel of nn.TransformerEncoderLayer."""
+
+    def attend(y: Tensor) -> Tensor:
+        weights = qkv_weight, qkv_bias, out_weight, out_bias
+        return _multi_head_attention(
+            y, y, y, width, heads, *weights, mask, need_weights=False, mask_type=mask_type
+        )[0]
+
+    def feed_forward(y: Tensor) -> Tensor:
+        activate = functional.gelu if use_gelu else functional.relu
+        return functional.linear(activate(functional.linear(y, weight_1, bias_1)), weight_2, bias_2)
+
+    for block, norm in (
+        (attend, ([width], norm_weight_1, norm_bias_1, eps)),
+        (feed_forward, ([width], norm_weight_2, norm_bias_2, eps)),
+    ):
+        if norm_first:
+            x = x + block(functional.layer_norm(x, *norm))
+        else:
+            x = functional.layer_norm(x + block(x), *norm)
+    return x.contiguous()
+
+
+@functools.cache
+def table() -> dict[Any, Callable[..., Any]]:
+    rules = translation.decompositions()
+    rules[aten._native_multi_head_attention.default] = _multi_head_attention
+    rules[aten._transformer_encoder_layer_fwd.default] = _encoder_layer
+    # Tracing needs lift_fresh to make a constant. A random operator stays in PyTorch, and is left
+    # whole so that a seed gives the same numbers as ever.
+    return {
+        target: rule
+        for target, rule in rules.items()
+        if target is not aten.lift_fresh.default and not nodes.is_random(target)
+    }

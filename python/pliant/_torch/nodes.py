@@ -1,0 +1,171 @@
+"""Facts about one node of a functional ATen graph."""
+
+import operator
+from typing import Any
+
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
+from torch.utils._pytree import tree_leaves
+
+import torch
+from pliant._torch import translation
+
+aten = torch.ops.aten
+
+_DTYPES = frozenset(
+    [torch.bool, torch.float16, torch.bfloat16, torch.float32, torch.float64]
+    + [getattr(torch, f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
+)
+# Their results depend on where the elements lie in memory, of which ONNX knows nothing.
+_SEE_MEMORY = frozenset(
+    [aten.as_strided, aten.as_strided_copy, aten.as_strided_scatter, aten.empty_strided]
+)
+# For floats, the exporter's formulas for these go wrong at extremes that a first call may not have.
+_INEXACT = frozenset(
+    getattr(aten, name)
+    for name in (
+        *("atan2", "diagonal", "diagonal_copy", "expm1", "floor_divide", "log1p", "logaddexp"),
+        *("logaddexp2", "remainder", "sign", "signbit"),
+    )
+)
+_CHECKS = frozenset(
+    [
+        aten._assert_async,
+        aten._assert_scalar,
+        aten.sym_constrain_range,
+        aten.sym_constrain_range_for_size,
+    ]
+)
+_TAKE_ANY_SCALAR = frozenset([aten.scalar_tensor, aten.full, aten.full_like])
+_EXACT_ARITHMETIC = frozenset(
+    [operator.add, operator.sub, operator.mul, operator.neg, torch.sym_max, torch.sym_min]
+)
+
+
+def value(node: Node) -> Any:
+    """What tracing knew of the result: fake tensors, or symbolic scalars."""
+    return node.meta.get("val")
+
+
+def _packet(node: Node) -> Any:
+    return getattr(node.target, "overloadpacket", None)
+
+
+def is_scalar(node: Node) -> bool:
+    return isinstance(value(node), int | float | torch.SymInt | torch.SymFloat | torch.SymBool)
+
+
+def is_item(node: Node) -> bool:
+    """Whether it picks one of the results of another node."""
+    return node.op == "call_function" and node.target is operator.getitem
+
+
+def is_view(node: Node) -> bool:
+    return bool(getattr(node.target, "is_view", False)) or node.target is aten._unsafe_view.default
+
+
+def is_check(node: Node) -> bool:
+    return _packet(node) in _CHECKS
+
+
+def is_random(op: Any) -> bool:
+    # Attention has the tag for the sake of its dropout, which the CPU kernel never has.
+    return (
+        torch.Tag.nondeterministic_seeded in getattr(op, "tags", ())
+        and op is not translation.ATTENTION
+    )
+
+
+def is_natural(scalar: Any) -> bool:
+    """Whether it is an integer that is provably not negative."""
+    if isinstance(scalar, torch.SymInt):
+        return bool(scalar.node.shape_env.bound_sympy(scalar.node.expr).lower >= 0)
+    return type(scalar) is int and scalar >= 0
+
+
+def is_size_arithmetic(node: Node) -> bool:
+    """Whether it computes an integer in a way that ONNX and Python agree on."""
+    if node.op != "call_function" or not isinstance(value(node), torch.SymInt):
+        return False
+    operands = [value(arg) if isinstance(arg, Node) else arg for arg in node.args]
+    if node.target in (operator.floordiv, operator.mod):
+        return all(map(is_natural, operands))
+    return node.target in _EXACT_ARITHMETIC and all(
+        isinstance(operand, int | torch.SymInt) for operand in operands
+    )
+
+
+def _typical(size: Any) -> int:
+    """A value of a size, found without making Dynamo guard on it."""
+    if isinstance(size, int):
+        return size
+    if size.node.hint is not None:
+        return int(size.node.hint)
+    return int(size.node.expr.xreplace(dict.fromkeys(size.node.expr.free_symbols, 1009)))
+
+
+def memory_order(tensor: torch.Tensor) -> list[int] | None:
+    """The axes from outermost to innermost, or None if the elements have gaps or overlap."""
+    sizes = [_typical(size) for size in tensor.shape]
+    strides = [_typical(stride) for stride in tensor.stride()]
+    order = list(range(len(sizes)))
+    if 0 in sizes:
+        return order
+    long_axes = [axis for axis in order if sizes[axis] != 1]
+    by_stride = sorted(long_axes, key=lambda axis: -strides[axis])
+    step = 1
+    for axis in reversed(by_stride):
+        if strides[axis] != step:
+            return None
+        step *= sizes[axis]
+    for place, axis in zip(long_axes, by_stride, strict=True):
+        order[place] = axis
+    return order if _typical(tensor.storage_offset()) == 0 else None
+
+
+def _unfit(tensor: torch.Tensor) -> str | None:
+    if tensor.device.type != "cpu":
+        return f"has a tensor on '{tensor.device}'"
+    if tensor.layout != torch.strided:
+        return f"has a tensor of layout {tensor.layout}"
+    return None if tensor.dtype in _DTYPES else f"has a tensor of type {tensor.dtype}"
+
+
+def obstacle(node: Node) -> str | None:
+    """Why a call that gives tensors is not worth offering to Pliant, if it is not."""
+    operands = [value(source) for source in node.all_input_nodes]
+    results = [item for item in tree_leaves(value(node)) if isinstance(item, torch.Tensor)]
+    if not isinstance(node.target, torch._ops.OpOverload):
+        return "is not an operator that the back end translates"
+    for tensor in tree_leaves([operands, results]):
+        if isinstance(tensor, torch.Tensor) and (cause := _unfit(tensor)):
+            return cause
+    if is_random(node.target):
+        return "draws random numbers"
+    if _packet(node) in _SEE_MEMORY or node.target is aten.view.dtype:
+        return "depends on the layout of memory"
+    if node.target._schema.is_mutable or not results:
+        return "has a side effect"
+    if not translation.is_translatable(node.target):
+        return "has no ONNX translation"
+    if _packet(node) in _INEXACT and any(
+        isinstance(item, torch.Tensor) and item.is_floating_point() for item in operands + results
+    ):
+        return "has no exact ONNX translation"
+    if node.meta.get("unbacked_bindings") or (
+        has_free_unbacked_symbols(results) and not has_free_unbacked_symbols(operands)
+    ):
+        return "gives a shape that depends on data"
+    if node.target is translation.ATTENTION and any(
+        user.users and user.args[1] != 0 for user in node.users if is_item(user)
+    ):
+        return "has its log-sum-exp read"
+    if not is_view(node) and any(memory_order(tensor) is None for tensor in results):
+        return "gives a tensor that is not dense"
+    if (
+        any(isinstance(operand, torch.SymFloat | torch.SymBool) for operand in operands)
+        and _packet(node) not in _TAKE_ANY_SCALAR
+        and torch.Tag.pointwise not in node.target.tags
+    ):
+        return "takes a Python scalar that changes between calls"
+    return None

@@ -1,0 +1,184 @@
+"""Runs a graph in Pliant as far as it goes, and the rest of it in PyTorch."""
+
+import re
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from torch.fx import GraphModule, Node
+from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._pytree import tree_leaves
+
+import pliant
+import torch
+from pliant._torch import nodes, weights
+from pliant._torch.executable import Executable
+from pliant._torch.partition import Partition, Runner
+from pliant._torch.translation import TranslationError
+
+# How far Pliant's first result may be from PyTorch's, relative to its greatest element. This is to
+# catch a wrong translation, and is far more than rounding explains.
+_TOLERANCE = {torch.float64: 1e-9, torch.float32: 1e-3, torch.float16: 2e-2, torch.bfloat16: 1e-1}
+
+
+def warn(message: str) -> None:
+    warnings.warn(f"Pliant: {message}", UserWarning, stacklevel=2)
+
+
+class Plan:
+    """A graph with its regions in Pliant. It gives one warning for all that stays in PyTorch."""
+
+    def __init__(self, module: GraphModule, options: dict[str, Any]) -> None:
+        self.options = options
+        self._causes: list[str] = []
+        self._forward = self.split(module, {})
+
+    def split(
+        self, module: GraphModule, refused: Mapping[Node, str], cut: Node | None = None
+    ) -> Runner:
+        partition = Partition(module, refused, cut)
+        self.report(partition.causes)
+        forward: Runner = partition.build(lambda region: _Region(region, self)).forward
+        return forward
+
+    def report(self, causes: Iterable[str]) -> None:
+        self._causes.extend(causes)
+
+    def __call__(self, *arguments: Any) -> Any:
+        results = self._forward(*arguments)
+        if self._causes:
+            causes, self._causes = Counter(self._causes), []
+            lines = (f"\n  {cause}" + f" ({n} times)" * (n > 1) for cause, n in causes.items())
+            warn("part of the graph stays in PyTorch:" + "".join(lines))
+        return results
+
+
+def _agree(actual: torch.Tensor, expected: torch.Tensor, tolerance: float) -> bool:
+    if actual.shape != expected.shape or actual.dtype != expected.dtype:
+        return False
+    if not expected.is_floating_point() or expected.numel() == 0:
+        return bool(torch.equal(actual, expected))
+    greatest = float(expected.nan_to_num(0, 0, 0).abs().max())
+    return bool(torch.allclose(actual, expected, 0, tolerance * (greatest + 0.01), equal_nan=True))
+
+
+def _kind(node: Node) -> tuple[Any, ...]:
+    """Equal for nodes that differ in nothing but the contents of their tensors."""
+
+    def describe(operand: Any) -> Any:
+        traced = nodes.value(operand) if isinstance(operand, Node) else operand
+        return (traced.dtype, traced.dim()) if isinstance(traced, torch.Tensor) else str(traced)
+
+    return node.target, *map(describe, tree_leaves([node.args, node.kwargs]))
+
+
+class _Region:
+    """Compiles when it is first called, and checks that call against PyTorch.
+
+    If either fails, it splits itself: around the node at fault, or else in halves, to find it.
+    """
+
+    def __init__(self, module: GraphModule, plan: Plan) -> None:
+        self._module = module
+        self._plan = plan
+        self._lock = threading.Lock()
+        self._positions: list[int] | None = None  # Of the arguments that are weights
+        self._with_constants = weights.CompiledWeights[Executable]()
+        self._without_constants: Executable | None = None
+        self._checked = False
+        self._has_failed_a_call = False
+        self._pieces: Runner | None = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        if self._pieces is None:
+            try:
+                executable = self._executable(arguments)
+            except TranslationError as error:
+                self._split([error.node], f"cannot be exported: {error}")
+            except pliant.ResourceExhaustedError:
+                raise
+            except pliant.Error as error:
+                self._split(re.findall(r"node '([^'#]+)#", str(error)), self._refusal(error))
+            else:
+                if (results := self._run(executable, arguments)) is not None:
+                    return results
+        assert self._pieces is not None
+        return self._pieces(*arguments)
+
+    def _executable(self, arguments: Sequence[Any]) -> Executable:
+        with self._lock:
+            if self._positions is None:
+                self._positions = [
+                    position
+                    for position, node in enumerate(self._module.graph.find_nodes(op="placeholder"))
+                    if weights.is_constant(arguments[position])
+                    and all(isinstance(size, int) for size in nodes.value(node).shape)
+                ]
+            positions = self._positions
+            tensors = [arguments[position] for position in positions]
+            found = self._with_constants.find(
+                tensors, lambda: self._compile(dict(zip(positions, tensors, strict=True)))
+            )
+            if found is None:
+                found = self._without_constants = self._without_constants or self._compile({})
+            return found
+
+    def _compile(self, constants: Mapping[int, torch.Tensor]) -> Executable:
+        with _disable_current_modes(), torch.inference_mode(False), torch.no_grad():
+            return Executable(self._module, constants, self._plan.options)
+
+    def _run(self, executable: Executable, arguments: Sequence[Any]) -> Any:
+        """None if the region had to be split."""
+        try:
+            results = executable(arguments)
+        except pliant.ResourceExhaustedError:
+            raise
+        except pliant.Error as error:
+            failure = str(error)
+        else:
+            if self._checked or self._check(results, arguments):
+                self._checked = True
+                return results
+            self._split([], "gives another result in Pliant than in PyTorch")
+            return None
+        # For a bad input, this raises what the caller would have got from PyTorch.
+        results = self._module.forward(*arguments)
+        if not self._has_failed_a_call:
+            self._has_failed_a_call = True
+            self._plan.report([f"each call that Pliant refuses, such as this one: {failure}"])
+        return results
+
+    def _check(self, results: Sequence[torch.Tensor], arguments: Sequence[Any]) -> bool:
+        traced = tree_leaves([nodes.value(node) for node in self._module.graph.nodes])
+        # A 0-d tensor may be just a Python number, and says nothing of the precision.
+        dtypes = {item.dtype for item in traced if isinstance(item, torch.Tensor) and item.dim()}
+        dtypes.update(result.dtype for result in results)
+        tolerance = max(_TOLERANCE.get(dtype, 0.0) for dtype in dtypes)
+        expected = self._module.forward(*arguments)
+        return all(_agree(*pair, tolerance) for pair in zip(results, expected, strict=True))
+
+    @staticmethod
+    def _refusal(error: pliant.Error) -> str:
+        if isinstance(error, pliant.UnimplementedError) and "uses operators" in str(error):
+            return "needs an ONNX operator that Pliant lacks"
+        return f"is refused: {error}"
+
+    def _split(self, suspects: Sequence[str | None], cause: str) -> None:
+        calls = [node for node in self._module.graph.nodes if node.op == "call_function"]
+        work = [
+            node
+            for node in calls
+            if not (nodes.is_item(node) or nodes.is_scalar(node) or nodes.is_view(node))
+        ]
+        kinds = {_kind(node) for node in calls if node.name in suspects and not nodes.is_item(node)}
+        guilty = [node for node in calls if _kind(node) in kinds]
+        if not guilty and len(work) == 1:
+            guilty = work
+        with self._lock:
+            if self._pieces is None:
+                cut = None if guilty else work[len(work) // 2]
+                self._pieces = self._plan.split(self._module, dict.fromkeys(guilty, cause), cut)
+                self._with_constants = weights.CompiledWeights[Executable]()
+                self._without_constants = None
