@@ -18,7 +18,7 @@ _Array = NDArray[Any]
 
 def _to_array(tensor: torch.Tensor) -> _Array:
     if tensor.dtype == torch.bfloat16:
-        return _to_array(tensor.view(torch.int16)).view(ml_dtypes.bfloat16)
+        return np.asarray(_to_array(tensor.view(torch.int16)).view(ml_dtypes.bfloat16))
     # Tensor.numpy() would forbid the caller to resize the tensor ever after.
     return np.from_dlpack(tensor.detach().resolve_neg())
 

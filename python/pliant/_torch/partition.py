@@ -134,7 +134,7 @@ class Partition:
 
     def build(self, make_runner: Callable[[GraphModule], Runner]) -> GraphModule:
         """The same function as the graph, which calls a runner in place of each region."""
-        read = []
+        read: list[Node] = []
         for step in self._steps:
             if isinstance(step, _Stretch):
                 self._find_inputs(step)
