@@ -19,6 +19,9 @@ nanobind_add_module(pliant_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_D
   bindings/arrays.cc bindings/dlpack.cc bindings/loading.cc bindings/module.cc bindings/runner.cc)
 target_include_directories(pliant_python SYSTEM PRIVATE ${numpy_headers})
 target_link_libraries(pliant_python PRIVATE Pliant::compiler Pliant::runtime)
+# With a RUNPATH, the loader would ignore the interpreter's own RPATH. Under conda it would then load
+# the system's libstdc++, which is too old for packages that are imported later.
+target_link_options(pliant_python PRIVATE LINKER:--disable-new-dtags)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/pliant)
 set_target_properties(pliant_python PROPERTIES
   OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/lib

@@ -17,3 +17,6 @@ endforeach()
 # These need gigabytes of memory, or download models.
 pliant_python_test(python_large_proto test_large_proto.py CONFIGURATIONS all)
 pliant_python_test(python_examples test_examples.py CONFIGURATIONS all)
+add_subdirectory(torch)
+add_subdirectory(ray_serve)
+set_property(TEST python_examples APPEND PROPERTY LABELS download)
