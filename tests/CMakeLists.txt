@@ -17,7 +17,18 @@ add_subdirectory(fuzz)
 add_subdirectory(aarch64)
 if(PLIANT_BUILD_PYTHON)
   add_subdirectory(python)
+  add_subdirectory(install)
 endif()
+
+# pliant_script_test(NAME LABEL SCRIPT ARGUMENT...) is a heavy test that makes a build of its own.
+function(pliant_script_test name label script)
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/scripts/${script} ${ARGN} CONFIGURATIONS all)
+  set_tests_properties(${name} PROPERTIES LABELS ${label} RUN_SERIAL ON TIMEOUT 3600)
+endfunction()
+pliant_script_test(thread_sanitizer sanitize sanitize thread)
+pliant_script_test(address_sanitizer sanitize sanitize address)
+pliant_script_test(wheel wheel check-wheel)
+pliant_script_test(git_install git check-wheel --git)
 
 find_program(PLIANT_LIT lit PATHS ${PLIANT_LLVM_ROOT}/bin NO_DEFAULT_PATH REQUIRED)
 add_test(NAME lit

@@ -18,12 +18,19 @@
 // Every allocation of the runtime's, other than an output's data, involves operator new.
 static std::atomic<int64_t> allocations = 0;
 
+// A sanitizer has these operators itself.
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+constexpr bool kCountsAllocations = false;
+#else
+constexpr bool kCountsAllocations = true;
+
 void* operator new(size_t bytes) {
   ++allocations;
   return std::malloc(bytes);
 }
 void operator delete(void* block) noexcept { std::free(block); }
 void operator delete(void* block, size_t /*bytes*/) noexcept { std::free(block); }
+#endif
 
 namespace pliant {
 namespace {
@@ -195,7 +202,7 @@ TEST_F(ModelTest, AWarmCallAllocatesOnlyItsOutputsAndMayReadTheLast) {
     input.data = outputs[0].data();
     if (size == 300) warm = allocations;
   }
-  EXPECT_GT(warm, 0);
+  EXPECT_EQ(warm > 0, kCountsAllocations);
   EXPECT_EQ(allocations, warm);
   EXPECT_EQ(outputs[0].elements<int64_t>()[0], 300);
 }

@@ -25,7 +25,7 @@ using Arrays = std::vector<Array>;
 using Outputs = absl::StatusOr<Arrays>;
 
 // Guard pages catch a wrong address, and only a shared arena shows a wrong lifetime.
-constexpr struct {
+const struct {
   LoadOptions options;
   const char* name;
 } kRunners[] = {
