@@ -17,7 +17,10 @@ def python(program):
 @pytest.mark.parametrize(
     "order", itertools.permutations(["torch", "onnxruntime", "pliant"]), ids="-".join
 )
-def test_import_order(order):
+def test_import_order(order, monkeypatch):
+    if order[0] == "onnxruntime":
+        # PyPI's build would load the system's C++ library, which is too old for conda's PyTorch.
+        monkeypatch.setenv("LD_PRELOAD", f"{sys.prefix}/lib/libstdc++.so.6")
     python(f"""
 import {", ".join(order)}
 ids = torch.arange(14).reshape(2, 7)
