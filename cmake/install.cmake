@@ -35,7 +35,10 @@ write_basic_package_version_file(${configured}/PliantConfigVersion.cmake
 install(FILES ${PROJECT_SOURCE_DIR}/cmake/PliantConfig.cmake ${configured}/PliantConfigVersion.cmake
         DESTINATION ${package_dir} COMPONENT runtime)
 
-set_target_properties(pliant PROPERTIES INSTALL_RPATH $ORIGIN/${bin_to_lib})
+# One search path serves the build folder too. If CMake had to rewrite it, it would reserve room with
+# empty entries, which mean the current folder.
+set_target_properties(pliant PROPERTIES
+  INSTALL_RPATH "$ORIGIN/${bin_to_lib};$ORIGIN/../lib" BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS pliant COMPONENT compiler)
 install(FILES ${PROJECT_SOURCE_DIR}/proto/model.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/pliant
         COMPONENT compiler)

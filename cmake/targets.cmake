@@ -45,7 +45,7 @@ function(pliant_shared_library name)
   endif()
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME pliant-${name} EXPORT_NAME ${name} SOVERSION 0
-    INSTALL_RPATH $ORIGIN LINK_DEPENDS ${exports} LINK_DEPENDS_NO_SHARED ON
+    INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON LINK_DEPENDS ${exports} LINK_DEPENDS_NO_SHARED ON
     PLIANT_SELF_CONTAINED ON)
 endfunction()
 

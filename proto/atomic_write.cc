@@ -38,16 +38,25 @@ int WriteInPlace(const std::string& path, absl::Span<const absl::string_view> pi
   return error;
 }
 
-int Replace(const std::filesystem::path& path, absl::Span<const absl::string_view> pieces) {
+// Gives a new file the owner and permissions of the one that it replaces, as far as is allowed.
+void Inherit(int fd, const struct stat& old) {
+  const bool same_group =
+      fchown(fd, old.st_uid, old.st_gid) == 0 || fchown(fd, -1, old.st_gid) == 0;
+  fchmod(fd, old.st_mode & (same_group ? 0777 : 0707));
+}
+
+int Replace(const std::filesystem::path& path, absl::Span<const absl::string_view> pieces,
+            const struct stat* old = nullptr) {
   // mkstemp would ignore the umask, and a name made from `path` could be too long.
   static std::atomic<uint64_t> serial = 0;
   std::filesystem::path temporary;
   int fd = -1;
   do {
     temporary = path.parent_path() / absl::StrCat(".pliant-", getpid(), "-", serial++, ".tmp");
-    fd = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    fd = open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, old ? 0600 : 0666);
   } while (fd < 0 && errno == EEXIST);
   if (fd < 0) return errno;
+  if (old != nullptr) Inherit(fd, *old);
 
   int error = WriteAll(fd, pieces);
   if (error == 0 && fsync(fd) != 0) error = errno;
@@ -63,7 +72,7 @@ int Write(const std::string& path, absl::Span<const absl::string_view> pieces) {
   if (!S_ISREG(existing.st_mode)) return WriteInPlace(path, pieces);
   std::error_code error;
   const std::filesystem::path target = std::filesystem::canonical(path, error);
-  return error ? error.value() : Replace(target, pieces);
+  return error ? error.value() : Replace(target, pieces, &existing);
 }
 
 }  // namespace

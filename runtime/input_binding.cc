@@ -126,14 +126,14 @@ absl::Status BindAll(const Plan& plan, absl::Span<const TensorView> inputs, bool
   return absl::OkStatus();
 }
 
+}  // namespace
+
 bool Overlap(const OutputBuffer& buffer, const void* data, size_t bytes) {
   if (data == nullptr || bytes == 0 || buffer.capacity == 0) return false;
   const auto first = reinterpret_cast<uintptr_t>(buffer.data);
   const auto second = reinterpret_cast<uintptr_t>(data);
   return first <= second ? second - first < buffer.capacity : first - second < bytes;
 }
-
-}  // namespace
 
 absl::Status UnknownInput(const Signature& signature, absl::string_view name) {
   return absl::InvalidArgumentError(

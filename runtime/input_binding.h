@@ -27,6 +27,8 @@ absl::Status BindInputs(const Plan& plan, absl::Span<const TensorView> inputs, S
 // Likewise, for views that have types and dims but no data.
 absl::Status BindShapes(const Plan& plan, absl::Span<const TensorView> inputs, ShapeState& shapes);
 
+bool Overlap(const OutputBuffer& buffer, const void* data, size_t bytes);
+
 // Checks RunOptions::output_buffers, all but their sizes, which the steps come to know.
 absl::Status CheckOutputBuffers(const Signature& signature, absl::Span<const TensorView> inputs,
                                 absl::Span<const OutputBuffer> buffers);

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "proto/file.h"
 #include "ral/cpu/fork_safety.h"
@@ -84,6 +85,11 @@ Model::Model(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Model::~Model() = default;
 
 absl::Status Model::Save(const std::string& path) const {
+  // That would most likely be the model that it was compiled from.
+  if (absl::EndsWithIgnoreCase(path, ".onnx")) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "a compiled model named *.onnx would never be loaded; name '", path, "' *.pliant"));
+  }
   return proto::WriteAgain(*state_->executable.contents, path);
 }
 

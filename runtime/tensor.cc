@@ -124,8 +124,11 @@ absl::StatusOr<Tensor> Tensor::CopyOf(const TensorView& view) {
 }
 
 Tensor Tensor::Borrow(void* data, int64_t bytes) {
-  Tensor tensor(DType::kUInt8, {bytes}, bytes, nullptr);
+  Tensor tensor;
+  tensor.dtype_ = DType::kUInt8;
+  tensor.dims_ = {bytes};
   tensor.data_ = data;
+  tensor.bytes_ = bytes;
   return tensor;
 }
 

@@ -79,6 +79,7 @@ class Tensor {
   DType dtype() const { return dtype_; }
   absl::Span<const int64_t> dims() const { return dims_; }
   size_t bytes() const { return bytes_; }
+  bool owns_data() const { return block_ != nullptr; }
   int64_t element_count() const { return bytes_ == 0 ? 0 : bytes_ / ElementBytes(dtype_); }
   void* data() { return data_; }
   const void* data() const { return data_; }

@@ -57,8 +57,9 @@ void Trace::AddCall(std::chrono::steady_clock::time_point start, const Signature
 
 void Trace::Add(Event event) {
   event.thread = gettid();
+  auto shared = std::make_shared<const Event>(std::move(event));
   const std::scoped_lock lock(mutex_);
-  events_.push_back(std::move(event));
+  events_.push_back(std::move(shared));
   if (events_.size() <= max_events_) return;
   events_.pop_front();
   ++dropped_;
@@ -66,7 +67,7 @@ void Trace::Add(Event event) {
 
 std::string Trace::ToJson() const {
   std::unique_lock lock(mutex_);
-  const std::deque<Event> events = events_;
+  const Events events = events_;
   const int64_t dropped = dropped_;
   lock.unlock();
 
@@ -90,7 +91,7 @@ std::string Trace::ToJson() const {
   };
   json.object([&] {
     json.attributeArray("traceEvents", [&] {
-      for (const Event& event : events) json.object([&] { write(event); });
+      for (const auto& event : events) json.object([&] { write(*event); });
     });
     json.attributeObject("otherData", [&] { json.attribute("dropped_events", dropped); });
   });
@@ -102,7 +103,7 @@ absl::Status Trace::Save(const std::string& path) const {
 }
 
 void Trace::Clear() {
-  std::deque<Event> old;  // Freed after the lock is released
+  Events old;  // Freed after the lock is released
   const std::scoped_lock lock(mutex_);
   old.swap(events_);
   dropped_ = 0;

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <utility>
@@ -46,11 +47,14 @@ class Trace {
     int64_t thread = 0;
   };
 
+  using Events = std::deque<std::shared_ptr<const Event>>;
+
   void Add(Event event);
 
   size_t max_events_;
   std::mutex& mutex_;
-  std::deque<Event> events_;
+  // Shared, so that a reader can copy them all while it holds the mutex, which others may need.
+  Events events_;
   int64_t dropped_ = 0;
 };
 

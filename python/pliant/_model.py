@@ -167,12 +167,7 @@ class Model:
 
     def save(self, path: _arguments.FilePath) -> None:
         """Writes a .pliant file. `path` then holds either all of it or what it held before."""
-        encoded = _arguments.path("the path", path)
-        if encoded.lower().endswith(b".onnx"):
-            raise InvalidArgumentError(
-                f"a compiled model named *.onnx would never be loaded; name {path!r} *.pliant"
-            )
-        self._loaded.save(encoded)
+        self._loaded.save(_arguments.path("the path", path))
 
     def __repr__(self) -> str:
         def side(specs: tuple[TensorSpec, ...]) -> str:

@@ -45,6 +45,8 @@ class InferenceSession:
     The model is ONNX, unless it is a file named *.pliant.
     """
 
+    model: Model
+
     def __init__(
         self,
         path_or_bytes: _arguments.FilePath | _loading.Contents,
@@ -54,6 +56,7 @@ class InferenceSession:
         *,
         disabled_optimizers: object = None,
         enable_fallback: object = None,
+        read_config_from_model: object = None,
         **options: Unpack[_options.Options],
     ) -> None:
         self._sess_options = settings = SessionOptions() if sess_options is None else sess_options
@@ -73,6 +76,8 @@ class InferenceSession:
         merged = _merge_options(settings, self._declared, _options.check(options))
         load = _loading.load_compiled if compiled else _loading.load_onnx
         self._model = load(source, merged)
+        # For what ONNX Runtime's interface cannot say. A subclass may have taken the name.
+        vars(self).setdefault("model", self._model)
         self._output_names = [spec.name for spec in self._model.outputs]
         self._fixed_dims: Mapping[str, object] = copy.copy(merged.get("dims", {}))
 
@@ -83,11 +88,6 @@ class InferenceSession:
             self._write_profile = weakref.finalize(
                 self, _write_profile, self._trace, settings.profile_file_prefix
             )
-
-    @property
-    def model(self) -> Model:
-        """The model itself, for what ONNX Runtime's interface cannot say."""
-        return self._model
 
     def run(
         self,
@@ -219,8 +219,7 @@ def _merge_options(
         options.setdefault(
             "threads", _arguments.count("intra_op_num_threads", threads, _arguments.INT32_MAX)
         )
-    sizes = settings._sizes_by_name if declared is None else _overridden_dims(settings, declared)
-    if sizes:
+    if declared is not None and (sizes := _overridden_dims(settings, declared)):
         options["dims"] = {**sizes, **options.get("dims", {})}
     return options
 

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <utility>
 
+#include "ral/cpu/float_mode.h"
 #include "ral/cpu/host.h"
 #include "ral/cpu/library.h"
 #include "ral/cpu/linker.h"
@@ -63,6 +64,7 @@ struct alignas(64) Execution {
 
 void RunRange(void* context, int thread, int64_t begin, int64_t end) {
   Execution& execution = *static_cast<Execution*>(context);
+  const DefaultFloatMode mode;
   void* scratch =
       thread == 0 ? execution.caller_scratch : execution.worker_scratch[thread - 1].address();
   if (execution.stop == nullptr) {

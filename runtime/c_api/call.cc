@@ -10,6 +10,7 @@
 #include "absl/container/inlined_vector.h"
 #include "runtime/c_api/boundary.h"
 #include "runtime/c_api/handles.h"
+#include "runtime/input_binding.h"
 #include "shape_analysis/status.h"
 
 using pliant::Tensor;
@@ -46,6 +47,34 @@ namespace {
 
 // Thirty years. Much more would overflow the clock.
 constexpr double kLongestTimeoutSeconds = 1e9;
+
+// Whether the range has a part in an output that the call's next successful run will free.
+bool IsInOwnOutput(const PliantCall& call, const void* data, size_t bytes) {
+  return std::ranges::any_of(call.outputs, [&](const Tensor& output) {
+    return output.owns_data() &&
+           pliant::runtime::Overlap({const_cast<void*>(output.data()), output.bytes()}, data,
+                                    bytes);
+  });
+}
+
+absl::Status Run(PliantCall& call, const pliant::RunOptions& options) {
+  absl::InlinedVector<size_t, 8> fed_back;
+  if (std::ranges::any_of(call.outputs, &Tensor::owns_data)) {
+    for (size_t k = 0; k < call.output_buffers.size(); ++k) {
+      if (!IsInOwnOutput(call, call.output_buffers[k].data, call.output_buffers[k].capacity))
+        continue;
+      return absl::InvalidArgumentError(absl::StrCat(
+          "the buffer for output '", call.signature().outputs[k].name,
+          "' is an output of the run before, which this run would free; take that output first"));
+    }
+    for (size_t i = 0; i < call.inputs.size(); ++i) {
+      if (IsInOwnOutput(call, call.inputs[i].data, call.inputs[i].bytes)) fed_back.push_back(i);
+    }
+  }
+  PLIANT_RETURN_IF_ERROR(call.model->RunByPosition(call.inputs, call.outputs, options));
+  for (const size_t input : fed_back) call.inputs[input] = {};
+  return absl::OkStatus();
+}
 
 }  // namespace
 
@@ -137,7 +166,7 @@ PliantStatus* PliantCallRun(PliantCall* call) {
                                   .output_buffers = call->output_buffers};
     if (call->timeout) options.deadline = std::chrono::steady_clock::now() + *call->timeout;
     call->succeeded = false;
-    PLIANT_RETURN_IF_ERROR(call->model->RunByPosition(call->inputs, call->outputs, options));
+    PLIANT_RETURN_IF_ERROR(Run(*call, options));
     call->succeeded = true;
     return absl::OkStatus();
   });

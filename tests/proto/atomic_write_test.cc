@@ -31,6 +31,15 @@ class AtomicWriteTest : public ::testing::Test {
   std::string path_ = folder_.Path("file");
 };
 
+TEST_F(AtomicWriteTest, KeepsThePermissionsOfTheFileThatItReplaces) {
+  ASSERT_TRUE(WriteAtomically(path_, "old").ok());
+  for (const auto permissions : {std::filesystem::perms{0600}, std::filesystem::perms{0664}}) {
+    std::filesystem::permissions(path_, permissions);
+    ASSERT_TRUE(WriteAtomically(path_, "new").ok());
+    EXPECT_EQ(std::filesystem::status(path_).permissions(), permissions);
+  }
+}
+
 TEST_F(AtomicWriteTest, ReplacesAFileWithThePieces) {
   ASSERT_TRUE(WriteAtomically(path_, "old and longer").ok());
   const absl::string_view pieces[] = {"a", "", "bc"};

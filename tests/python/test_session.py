@@ -197,3 +197,14 @@ def test_what_is_not_offered_says_so(sessions):
             attempt()
     with pytest.raises(TypeError, match=r"pliant\.SessionOptions"):
         pliant.InferenceSession(MIXED, onnxruntime.SessionOptions())
+
+
+def test_a_subclass_may_have_its_own_attribute_named_model():
+    class Wrapper(pliant.InferenceSession):
+        def __init__(self, path):
+            self.model = "before"
+            super().__init__(path, read_config_from_model=False)
+
+    session = Wrapper(Path(__file__).parents[2] / "examples/tiny_encoder/model.onnx")
+    assert session.model == "before"
+    assert len(session.get_inputs()) == 3

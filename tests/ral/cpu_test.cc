@@ -1,6 +1,7 @@
 // What only the CPU back end has: its linker, its guard pages and its view of the host.
 #include <sched.h>
 
+#include <cfenv>
 #include <string>
 #include <utility>
 #include <vector>
@@ -58,6 +59,26 @@ TEST(CpuStreamTest, AbandonsALongLaunchWhenItsSignalIsRaised) {
     EXPECT_GT(items, 0);
     EXPECT_LT(items, 100);
   }
+}
+
+TEST(CpuStreamTest, KernelsIgnoreTheHostsFloatModeAndLeaveItAsItWas) {
+  const PliantKernel add_a_little = [](void* const* buffers, const int64_t*, int64_t begin,
+                                       int64_t end, void*, PliantFault*) {
+    for (int64_t i = begin; i < end; ++i) static_cast<float*>(buffers[0])[i] += 1e-20F;
+    return 0;
+  };
+  ASSERT_EQ(std::fesetround(FE_UPWARD), 0);
+  std::vector<float> values(100000, 1);
+  const auto device = CreateDevice({std::make_shared<Workers>(3)});
+  const absl::Status status = device->CreateStream().value()->LaunchKernel(
+      {reinterpret_cast<void*>(add_a_little)},
+      {.buffers = {values.data()}, .work = 100000, .item_cost = 100});
+  volatile float sum = 1;
+  sum = sum + 1e-20F;
+  std::fesetround(FE_TONEAREST);
+  EXPECT_TRUE(status.ok());
+  EXPECT_GT(sum, 1);
+  EXPECT_EQ(std::ranges::count(values, 1.0F), 100000);
 }
 
 TEST(HostTest, ChecksArchitectureAndFeatures) {

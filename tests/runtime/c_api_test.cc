@@ -143,6 +143,11 @@ TEST_F(CApiTest, AFailedRunHidesEarlierOutputsButKeepsThemAsInputs) {
   ASSERT_OK(PliantCallSetTimeout(call_, INFINITY));
   ASSERT_OK(PliantCallRun(call_));
   EXPECT_THAT(Output(0), ElementsAre(3, 4));
+  EXPECT_THAT(FromC(PliantCallRun(call_)), Fails(PLIANT_INVALID_ARGUMENT, "missing input 'x'"));
+
+  ASSERT_EQ(Run({1, 2}), absl::OkStatus());
+  ASSERT_OK(PliantCallSetOutputBuffer(call_, 0, PliantTensorData(PliantCallOutput(call_, 1)), 16));
+  EXPECT_THAT(Run({1, 2}), Fails(PLIANT_INVALID_ARGUMENT, "take that output first"));
   PliantCallReset(call_);
   EXPECT_THAT(FromC(PliantCallRun(call_)), Fails(PLIANT_INVALID_ARGUMENT, "missing input 'x'"));
 }
@@ -343,6 +348,10 @@ TEST_F(CApiTest, SavesWhatItLoadedEvenOverItsOwnFile) {
   EXPECT_THAT(Output(2), ElementsAre(4, 5));
   EXPECT_THAT(FromC(PliantModelSave(model_, folder.Path("no/such").c_str())),
               Fails(PLIANT_NOT_FOUND, "cannot write"));
+  folder.Write("source.ONNX", "kept");
+  EXPECT_THAT(FromC(PliantModelSave(model_, folder.Path("source.ONNX").c_str())),
+              Fails(PLIANT_INVALID_ARGUMENT, "named *.onnx"));
+  EXPECT_EQ(proto::FileImage::Map(folder.Path("source.ONNX"))->bytes(), "kept");
 }
 
 TEST_F(CApiTest, SavingDoesNotGiveDamagedWeightsANewChecksum) {

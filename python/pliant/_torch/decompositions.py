@@ -4,11 +4,11 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import torch
+from torch import Tensor
 from torch.nn import functional
 
-import torch
 from pliant._torch import nodes, translation
-from torch import Tensor
 
 aten = torch.ops.aten
 

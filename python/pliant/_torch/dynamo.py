@@ -8,6 +8,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import torch
 from onnxscript import ir
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.exc import RestartAnalysis
@@ -21,7 +22,6 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
 import pliant
-import torch
 from pliant._torch import decompositions, nodes, translation
 from pliant._torch.onnx_model import compile_onnx
 from pliant._torch.region import Plan, warn

@@ -5,11 +5,11 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from onnxscript import ir
 from torch.fx import GraphModule
 
-import torch
 from pliant._torch import nodes, translation
 from pliant._torch.onnx_model import compile_onnx
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+import torch
 from onnxscript import ir
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 
 import pliant
-import torch
 from pliant._torch import translation
 from pliant._torch.onnx_model import compile_onnx
 

@@ -3,11 +3,11 @@
 import operator
 from typing import Any
 
+import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
 
-import torch
 from pliant._torch import translation
 
 aten = torch.ops.aten
@@ -25,7 +25,7 @@ _INEXACT = frozenset(
     getattr(aten, name)
     for name in (
         *("atan2", "diagonal", "diagonal_copy", "expm1", "floor_divide", "log1p", "logaddexp"),
-        *("logaddexp2", "remainder", "sign", "signbit"),
+        *("logaddexp2", "logcumsumexp", "remainder", "sign", "signbit"),
     )
 )
 _CHECKS = frozenset(
@@ -148,7 +148,8 @@ def obstacle(node: Node) -> str | None:
         return "has a side effect"
     if not translation.is_translatable(node.target):
         return "has no ONNX translation"
-    if _packet(node) in _INEXACT and any(
+    is_rounded_quotient = _packet(node) is aten.div and node.kwargs.get("rounding_mode") is not None
+    if (_packet(node) in _INEXACT or is_rounded_quotient) and any(
         isinstance(item, torch.Tensor) and item.is_floating_point() for item in operands + results
     ):
         return "has no exact ONNX translation"

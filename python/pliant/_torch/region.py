@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import torch
 from torch.fx import GraphModule, Node
 from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves
 
 import pliant
-import torch
 from pliant._torch import nodes, weights
 from pliant._torch.executable import Executable
 from pliant._torch.partition import Partition, Runner
@@ -135,6 +135,9 @@ class _Region:
             results = executable(arguments)
         except pliant.ResourceExhaustedError:
             raise
+        except pliant.InvalidTypeError:
+            self._split([], "has another dtype than PyTorch traced")
+            return None
         except pliant.Error as error:
             failure = str(error)
         else:

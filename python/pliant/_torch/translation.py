@@ -13,13 +13,12 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import onnxscript
+import torch
 from onnxscript import ir
 from onnxscript.function_libs.torch_lib.ops import core as torchlib_core
 from onnxscript.function_libs.torch_lib.ops import nn as torchlib_nn
 from torch.fx import GraphModule
 from torch.onnx._internal.exporter import _core, _decomp, _fx_passes, _ir_passes, _registration
-
-import torch
 
 aten = torch.ops.aten
 op = onnxscript.opset23
@@ -100,10 +99,21 @@ def _scalar_tensor(s: Any, dtype: int = -1, **placement: Any) -> Any:
     return torchlib_core.aten_scalar_tensor(s, dtype)
 
 
+def _rounded_div(dividend: Any, divisor: Any, rounding_mode: str | None = None) -> Any:
+    """The exporter would divide integers as f32."""
+    if rounding_mode is None or not dividend.dtype.is_integer():
+        return torchlib_core.aten_div_mode(dividend, divisor, rounding_mode)
+    if rounding_mode == "floor":
+        return torchlib_core.aten_floor_divide(dividend, divisor)
+    return op.Div(dividend, divisor)
+
+
 # In place of the exporter's own translations
 CORRECTIONS: dict[Any, Callable[..., Any]] = {
     aten.scaled_dot_product_attention.default: _attention,
     aten.scalar_tensor.default: _scalar_tensor,
+    aten.div.Tensor_mode: _rounded_div,
+    aten.div.Scalar_mode: _rounded_div,
 }
 
 

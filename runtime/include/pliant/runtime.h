@@ -141,7 +141,8 @@ PliantStatus* PliantModelLoadFromMemoryWithSideFile(const void* file, size_t fil
                                                     const void* side_file, size_t side_file_bytes,
                                                     const PliantLoadOptions* options,
                                                     PliantModel** model);
-// Writes the model as a .pliant file. `path` then holds either all of it or what it held before.
+// Writes the model as a .pliant file. `path` then holds either all of it or what it held before. A
+// name that ends in .onnx is refused.
 PliantStatus* PliantModelSave(const PliantModel* model, const char* path);
 // How many a call may use, which can be fewer than were asked for.
 int PliantModelThreads(const PliantModel* model);
@@ -194,7 +195,8 @@ typedef struct PliantInputShape {
 // allow these shapes, but not if they need more than the memory limit.
 PliantStatus* PliantModelPreview(const PliantModel* model, const PliantInputShape* shapes,
                                  size_t shape_count, PliantPreview** preview);
-// As many dims as the output's rank, with PLIANT_UNKNOWN_DIM where the inputs' values decide.
+// As many dims as the output's rank, with PLIANT_UNKNOWN_DIM where the inputs' values decide. NULL
+// if that rank is 0, or there is no such output.
 const int64_t* PliantPreviewOutputDims(const PliantPreview* preview, size_t output);
 // What the memory limit would count, with all outputs.
 int64_t PliantPreviewPeakBytes(const PliantPreview* preview);
@@ -241,7 +243,8 @@ PliantStatus* PliantCallSetInput(PliantCall* call, size_t input, PliantDType dty
                                  const int64_t* dims, size_t rank, const void* data, size_t bytes);
 // Has the output written straight to the start of `data`, or with NULL, to memory of the runtime's.
 // The run fails if the buffer is too small, is not aligned to the element size, or overlaps an
-// input or another output's buffer. After any failure its contents are unspecified.
+// input, another output's buffer, or an earlier output that has not been taken. After any failure
+// its contents are unspecified.
 PliantStatus* PliantCallSetOutputBuffer(PliantCall* call, size_t output, void* data,
                                         size_t capacity);
 // Each run fails with PLIANT_DEADLINE_EXCEEDED once it has lasted so long. 0 or less has passed
@@ -253,7 +256,8 @@ void PliantCallSetTrace(PliantCall* call, PliantTrace* trace);
 // Forgets the inputs, settings and outputs.
 void PliantCallReset(PliantCall* call);
 
-// Runs on this thread and the model's pool. The inputs may be outputs of the run before.
+// Runs on this thread and the model's pool. The inputs may be outputs of the run before. A run that
+// succeeds frees those that were not taken, and then unsets the inputs that pointed into them.
 PliantStatus* PliantCallRun(PliantCall* call);
 
 // An output of the last run, valid until the next one returns. NULL if that run failed, the output

@@ -3,9 +3,9 @@ import warnings
 import weakref
 
 import pytest
+import torch
 
 import pliant
-import torch
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 

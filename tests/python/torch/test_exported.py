@@ -3,13 +3,13 @@
 import collections
 
 import pytest
+import torch
 from test_models import CLOSE, bert, tokens
+from torch import nn
 from torch.export import Dim, export
 from torch.testing import assert_close
 
 import pliant
-import torch
-from torch import nn
 
 
 class Function(nn.Module):

@@ -1,12 +1,12 @@
 """What Pliant cannot take stays in PyTorch, with one warning, and the rest does not."""
 
 import pytest
+import torch
+from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
 
-import torch
 from pliant._torch import executable
-from torch import nn
 
 INPUTS = [torch.linspace(-1, 2, rows * 6).reshape(rows, 6).sin() for rows in (4, 7, 9)]
 

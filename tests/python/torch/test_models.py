@@ -1,11 +1,10 @@
 """Whole models under torch.compile, with random weights."""
 
 import pytest
-import transformers
-from torch.testing import assert_close
-
 import torch
+import transformers
 from torch import nn
+from torch.testing import assert_close
 
 pytestmark = pytest.mark.usefixtures("no_grad")
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}

@@ -4,12 +4,12 @@ import concurrent.futures
 import math
 
 import pytest
+import torch
+from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
 
 import pliant
-import torch
-from torch import nn
 
 SHAPES = [(3, 5), (4, 7), (6, 6), (1, 4), (2, 1), (0, 3)]
 
@@ -87,6 +87,30 @@ def test_extremes_that_the_first_call_did_not_have():
     fast(torch.rand(3, 4))
     x = torch.tensor([[1e-9, math.inf, 200, -0.0]]).repeat(3, 1)
     assert_close(fast(x), function(x), atol=0, rtol=1e-5)
+
+
+def test_cumulative_and_rounded_floats_that_the_first_call_did_not_have():
+    def function(x):
+        return x.logcumsumexp(1), torch.div(x, 0.1, rounding_mode="floor"), x.copysign(-x) * 2
+
+    fast = compiled(function)
+    fast(torch.rand(3, 5))
+    x = torch.tensor([[-200.0, -110, 1, 5, 200]]).repeat(3, 1)
+    assert_close(fast(x), function(x), atol=0, rtol=1e-5)
+
+
+def test_large_integers_that_the_first_call_did_not_have():
+    def function(i):
+        j = i % 5 - 7
+        quotients = [torch.div(i, d, rounding_mode=m) for d in (3, j) for m in ("floor", "trunc")]
+        rounded = [i.round(), i.floor(), i.trunc(), i.abs(), i.clamp(min=-(2**40) - 1), i.relu()]
+        combined = [i.sum(1), i.cumsum(1), i.amax(1), i.argmax(1), (i % 99991).prod(0), i @ j.T]
+        return *quotients, *rounded, *combined, i // j, i.fmod(j), (i % 99991) ** 3, i >> 1
+
+    fast = compiled(function)
+    fast(torch.arange(15).reshape(3, 5))
+    i = torch.tensor([[100000007, -100000007, 2**53, 2**53 + 1, -(2**55) - 3]]).repeat(3, 1)
+    assert_close(fast(i), function(i), atol=0, rtol=0)
 
 
 def test_outputs_alias_as_they_do_in_eager(watch):

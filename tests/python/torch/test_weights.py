@@ -4,10 +4,9 @@ import copy
 import gc
 
 import pytest
-from torch.testing import assert_close
-
 import torch
 from torch import nn
+from torch.testing import assert_close
 
 X = torch.linspace(-1, 1, 3 * 48).reshape(3, 48)
 
