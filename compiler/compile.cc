@@ -25,6 +25,11 @@ absl::StatusOr<plan::PlannedModel> ImportAndPlan(onnx::Source& source,
 
 }  // namespace
 
+absl::Status CheckOptions(const CompileOptions& options) {
+  if (!options.allow_tf32 || options.target == DeviceKind::kCuda) return absl::OkStatus();
+  return absl::InvalidArgumentError("--tf32 is only for --target cuda");
+}
+
 absl::StatusOr<proto::Artifact> Compile(const std::string& onnx_path,
                                         const CompileOptions& options) {
   PLIANT_ASSIGN_OR_RETURN(onnx::Source source, onnx::Source::Map(onnx_path));
@@ -32,6 +37,7 @@ absl::StatusOr<proto::Artifact> Compile(const std::string& onnx_path,
 }
 
 absl::StatusOr<proto::Artifact> Compile(onnx::Source& source, const CompileOptions& options) {
+  PLIANT_RETURN_IF_ERROR(CheckOptions(options));
   // Folded constants must not depend on how the host rounds, or on its flushing of denormals.
   std::fenv_t host_environment;
   std::fegetenv(&host_environment);

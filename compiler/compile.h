@@ -15,6 +15,7 @@
 
 namespace pliant {
 
+enum class DeviceKind { kCpu, kCuda, kOpenCl };
 enum class FusionLevel { kNone, kElementwise, kCompute, kStitch };
 
 // Promises that the input dim `name` stays within [min, max]. Each call checks it.
@@ -25,7 +26,11 @@ struct DimRange {
 };
 
 struct CompileOptions {
-  // Such as "x86-64-v3". Empty means the best level that this machine runs.
+  DeviceKind target = DeviceKind::kCpu;
+  // For CUDA: lets cuBLASLt round the operands of an f32 matmul to TF32.
+  bool allow_tf32 = false;
+  // Such as "x86-64-v3". Empty means the best level that this machine runs. With a GPU, these are
+  // for the kernels that run on the host.
   std::vector<std::string> cpu_levels;
   std::vector<DimRange> dims;
   FusionLevel fusion = FusionLevel::kStitch;
@@ -42,6 +47,9 @@ struct CompileOptions {
   // If set, is called on the compiling thread as each stage begins, such as with "import".
   std::function<void(absl::string_view stage)> progress;
 };
+
+// Refuses options that contradict each other.
+absl::Status CheckOptions(const CompileOptions& options);
 
 // Thread-safe. A model that is damaged or unsupported is an error that says why.
 absl::StatusOr<proto::Artifact> Compile(const std::string& onnx_path,

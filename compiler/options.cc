@@ -23,12 +23,11 @@ absl::StatusOr<size_t> Choose(absl::string_view flag, absl::string_view value,
 
 }  // namespace
 
-absl::Status CheckTarget(absl::string_view target) {
+absl::Status SetTarget(CompileOptions& options, absl::string_view target) {
   PLIANT_ASSIGN_OR_RETURN(const size_t choice,
                           Choose("--target", target, {"cpu", "cuda", "opencl"}));
-  if (choice == 0) return absl::OkStatus();
-  return absl::UnimplementedError(
-      absl::StrCat("this release cannot compile for --target ", target, "; use --target cpu"));
+  options.target = static_cast<DeviceKind>(choice);
+  return absl::OkStatus();
 }
 
 absl::Status SetFusion(CompileOptions& options, absl::string_view level) {
@@ -69,6 +68,7 @@ absl::Status WithoutFlags(const absl::Status& status) {
                            {"--cpu ", "the option cpu "},
                            {"--target takes", "the option target takes"},
                            {"--target ", "the target "},
+                           {"--tf32", "the option allow_tf32"},
                            {"--fusion ", "the option fusion "},
                            {"--ignore-dim-names", "the option ignore_dim_names"},
                            {"pass --freeze-initializers", "set the option freeze_initializers"}}));

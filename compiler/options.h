@@ -11,8 +11,7 @@ namespace pliant {
 
 // A failure leaves `options` as it was.
 
-// A target that is known but not available gives an UnimplementedError.
-absl::Status CheckTarget(absl::string_view target);
+absl::Status SetTarget(CompileOptions& options, absl::string_view target);
 absl::Status SetFusion(CompileOptions& options, absl::string_view level);
 absl::Status AddCpuLevel(CompileOptions& options, absl::string_view level);
 absl::Status AddDim(CompileOptions& options, DimRange range);

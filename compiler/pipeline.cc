@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/codegen/cpu/generator.h"
+#include "compiler/codegen/gpu/generator.h"
 #include "compiler/dump_folder.h"
 #include "compiler/plan/kernels.h"
 #include "compiler/plan/planner.h"
@@ -29,7 +30,7 @@ struct Stage {
   std::unique_ptr<mlir::Pass> pass;
 };
 
-std::vector<Stage> Pipeline(FusionLevel level) {
+std::vector<Stage> Pipeline(FusionLevel level, DeviceKind device) {
   std::vector<Stage> stages;
   stages.push_back({"simplify", transforms::CreateSimplifyPass()});
   stages.push_back({"mark-exact", transforms::AsPass(transforms::MarkExact)});
@@ -41,6 +42,9 @@ std::vector<Stage> Pipeline(FusionLevel level) {
   if (level >= FusionLevel::kCompute)
     stages.push_back({"fuse-compute", fusion::CreateComputePass()});
   if (level >= FusionLevel::kStitch) stages.push_back({"fuse-stitch", fusion::CreateStitchPass()});
+  if (device != DeviceKind::kCpu) {
+    stages.push_back({"unpack-weights", transforms::AsPass(transforms::UnpackWeights)});
+  }
   return stages;
 }
 
@@ -58,7 +62,7 @@ absl::Status RunPipeline(ir::ModelOp model, const CompileOptions& options, DumpF
         absl::StrCat("this is a bug in Pliant: the stage '", stage, "' failed", complaints));
   };
   PLIANT_RETURN_IF_ERROR(finish("import", mlir::verify(model)));
-  for (Stage& stage : Pipeline(options.fusion)) {
+  for (Stage& stage : Pipeline(options.fusion, options.target)) {
     if (options.progress) options.progress(stage.name);
     auto passes = mlir::PassManager::on<ir::ModelOp>(model.getContext());
     passes.enableVerifier();
@@ -81,13 +85,19 @@ absl::StatusOr<std::vector<const Target*>> FindTargets(std::vector<std::string> 
 
 Generators CreateGenerators(mlir::MLIRContext& context, llvm::ArrayRef<const Target*> targets,
                             const CompileOptions& options, DumpFolder& dump) {
-  codegen::cpu::GeneratorOptions chosen = {.versions = options.versions};
+  codegen::GeneratorOptions chosen = {.versions = options.versions,
+                                      .allow_tf32 = options.allow_tf32};
   if (dump.enabled()) {
     chosen.dump = [&dump](const std::string& name, const std::string& text) {
       dump.WriteText(name, text);
     };
   }
   Generators generators;
+  if (options.target != DeviceKind::kCpu) {
+    const auto gpu = options.target == DeviceKind::kCuda ? codegen::gpu::Target::kCuda
+                                                         : codegen::gpu::Target::kOpenCl;
+    generators.push_back(codegen::gpu::CreateGenerator(context, gpu, chosen));
+  }
   for (const Target* target : targets) {
     generators.push_back(codegen::cpu::CreateGenerator(context, *target, chosen));
   }

@@ -51,7 +51,7 @@ struct Code {
   absl::Span<const std::string> functions;
 };
 
-// What every back end provides without generated code.
+// What a back end provides without generated code. The first three are the CPU's alone.
 enum class LibraryFunction {
   // Buffers: keys, int64 positions. Scalars: the keys' ONNX type, length, inner, descending. An
   // item is a line of an [outer, length, inner] array. Stable, with NaN greatest. Needs 8 * length
@@ -66,6 +66,8 @@ enum class LibraryFunction {
   // the result writes nothing. Bools and 16-bit floats can only be replaced. A NaN wins min and
   // max.
   kScatter,
+  // Only where Properties::has_matmul. Its scalars are those of MATMUL in proto/model.proto.
+  kMatmul,
 };
 
 // Says that nobody wants a result any more. Once it is raised, it stays so.
@@ -85,15 +87,16 @@ struct Launch {
   absl::Span<const int64_t> scalars;
   int64_t work = 0;           // The number of items
   int64_t item_cost = 0;      // Roughly the cycles of one item. It never changes a result.
-  int64_t scratch_bytes = 0;  // For each thread
+  int64_t scratch_bytes = 0;  // For each thread, or on a GPU for each block
   const void* tag = nullptr;  // Comes back in a Fault.
   // If this is raised before the stream has taken the launch, it may leave any items undone.
   const StopSignal* stop = nullptr;
+  int block_threads = 0;  // On a GPU, where ral/gpu_kernel_abi.h makes each item a block
 };
 
 struct Fault {
   const void* tag = nullptr;
-  PliantFault details = {};  // From the lowest range of items that met bad data
+  PliantFault details = {};  // On a CPU, from the lowest range of items that met bad data
 };
 
 enum class CopyKind { kHostToDevice, kDeviceToHost, kDeviceToDevice };
@@ -102,7 +105,7 @@ enum class CopyKind { kHostToDevice, kDeviceToHost, kDeviceToDevice };
 // uses must last until then. For one thread at a time; streams may run concurrently.
 //
 // An error status means that the work was not submitted. After a kernel has faulted, the work up to
-// the next Synchronize is skipped, since it would be given meaningless data.
+// the next Synchronize has meaningless results, and may be skipped.
 class Stream {
  public:
   virtual ~Stream() = default;
@@ -115,12 +118,33 @@ class Stream {
 
   // Waits for all work, and returns the fault, if there was one. The stream is then as good as new.
   virtual absl::StatusOr<std::optional<Fault>> Synchronize() = 0;
+
+  // Submits to a stream of the caller's, such as a CUstream, or with none to its own again. Call it
+  // only when there is no work to wait for.
+  virtual absl::Status UseNative(std::optional<void*> stream) {
+    return stream ? absl::UnimplementedError("this kind of device takes no stream from the caller")
+                  : absl::OkStatus();
+  }
+};
+
+// Of a GPU. All are 0 for a CPU.
+struct Properties {
+  int64_t units = 0;
+  int64_t scratch_bytes = 0;  // The most that a launch may have
+  bool has_matmul = false;
+  int64_t memory_bytes = 0;
 };
 
 // Thread-safe. Must outlive all that it creates.
 class Device {
  public:
   virtual ~Device() = default;
+
+  virtual Properties properties() const { return {}; }
+  // Fails unless a kernel may use `bytes` at `address`, which the caller says is on this device.
+  virtual absl::Status CheckOwns(const void* /*address*/, size_t /*bytes*/) const {
+    return absl::UnimplementedError("this kind of device takes no memory from the caller");
+  }
 
   // Uninitialised, and aligned to PLIANT_BUFFER_ALIGNMENT.
   virtual absl::StatusOr<std::unique_ptr<Buffer>> Allocate(size_t bytes) = 0;

@@ -7,6 +7,11 @@
 
 namespace pliant::runtime {
 
+void BlockPool::DropFreeBlocks() {
+  for (const Block& unused : free_) owned_ -= unused->size();
+  free_.clear();
+}
+
 absl::Status BlockPool::Replace(Block& block, size_t bytes) {
   // Growing by half keeps a run of ever longer inputs from allocating at each call.
   const size_t old = block == nullptr || exact_ ? 0 : block->size();
@@ -15,11 +20,13 @@ absl::Status BlockPool::Replace(Block& block, size_t bytes) {
   owned_ -= old;
   if (owned_ + std::max(bytes, generous) > limit_) {
     generous = 0;
-    for (const Block& unused : free_) owned_ -= unused->size();
-    free_.clear();
+    DropFreeBlocks();
   }
   absl::StatusOr<Block> grown = device_.Allocate(std::max(bytes, generous));
-  if (!grown.ok() && generous > bytes) grown = device_.Allocate(bytes);
+  if (!grown.ok() && (generous > bytes || !free_.empty())) {
+    DropFreeBlocks();
+    grown = device_.Allocate(bytes);
+  }
   if (!grown.ok()) return grown.status();
   block = *std::move(grown);
   if (!exact_) owned_ += block->size();

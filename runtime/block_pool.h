@@ -35,6 +35,7 @@ class BlockPool {
 
  private:
   absl::Status Replace(Block& block, size_t bytes);
+  void DropFreeBlocks();
 
   ral::Device& device_;
   bool exact_;

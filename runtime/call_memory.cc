@@ -18,15 +18,17 @@ CallMemory::CallMemory(const Executable& executable, ral::Stream& stream)
       plan_(executable.plan),
       stream_(stream),
       budget_(executable.memory_limit),
-      pool_(*executable.device, executable.guarded, executable.memory_limit),
+      pool_(*executable.main.device, executable.guarded, executable.memory_limit),
       places_(plan_.buffers.size()),
       outputs_(plan_.outputs.size()) {
+  if (executable.on_gpu()) staging_.emplace(executable, stream, pool_, budget_);
   for (BufferId id = 0; id < places_.size(); ++id) {
     const PlannedBuffer& buffer = plan_.buffers[id];
     if (buffer.kind == BufferKind::kWeight) {
-      const ral::Buffer& weight = *executable.weights[buffer.index];
+      const ral::Buffer& weight = *executable.main.weights[buffer.index];
       places_[id] = {weight.address(), static_cast<int64_t>(weight.size())};
-    } else if (buffer.kind == BufferKind::kPool || executable.guarded) {
+    } else if (buffer.kind == BufferKind::kPool || buffer.kind == BufferKind::kHost ||
+               executable.guarded) {
       owning_buffers_.push_back(id);
     }
     if (buffer.kind == BufferKind::kArena) arena_buffers_.push_back(id);
@@ -39,26 +41,29 @@ absl::Status CallMemory::Begin(absl::Span<const TensorView> inputs,
                                const ShapeState& shapes) {
   output_buffers_ = output_buffers;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    PLIANT_RETURN_IF_ERROR(PlaceInput(plan_.inputs[i], inputs[i]));
+    PLIANT_RETURN_IF_ERROR(PlaceInput(i, inputs[i]));
   }
   return LayOutArena(shapes);
 }
 
-absl::Status CallMemory::PlaceInput(const Input& input, const TensorView& view) {
+absl::Status CallMemory::PlaceInput(size_t index, const TensorView& view) {
+  const Input& input = plan_.inputs[index];
   Place& place = places_[input.buffer];
   if (IsOmitted(view)) {
-    const ral::Buffer& weight = *executable_.weights[*input.default_weight];
+    const ral::Buffer& weight = *executable_.main.weights[*input.default_weight];
     place.address = weight.address();
     place.bytes = static_cast<int64_t>(weight.size());
     return absl::OkStatus();
   }
   place.bytes = static_cast<int64_t>(view.bytes);
   if (executable_.guarded) {
-    PLIANT_ASSIGN_OR_RETURN(place.block, executable_.device->Import(view.data, view.bytes));
+    PLIANT_ASSIGN_OR_RETURN(place.block, executable_.main.device->Import(view.data, view.bytes));
     place.address = place.block->address();
+  } else if (staging_ && view.bytes > 0) {
+    PLIANT_ASSIGN_OR_RETURN(place.address, staging_->PlaceInput(index, view));
   } else {
     // No step may write to an input.
-    place.address = view.bytes == 0 ? executable_.empty->address()
+    place.address = view.bytes == 0 ? executable_.main.empty->address()
                                     : static_cast<std::byte*>(const_cast<void*>(view.data));
   }
   return absl::OkStatus();
@@ -120,6 +125,7 @@ void CallMemory::End() {
     outputs_[i] = Tensor();
     places_[plan_.outputs[i].buffer] = {};
   }
+  if (staging_) staging_->End();
   budget_.Reset();
 }
 
@@ -141,7 +147,7 @@ absl::Status CallMemory::RequireBytes(BufferId id, int64_t bytes, const ShapeSta
 }
 
 absl::StatusOr<void*> CallMemory::Workspace(int64_t bytes) {
-  if (bytes == 0) return executable_.empty->address();
+  if (bytes == 0) return executable_.main.empty->address();
   PLIANT_RETURN_IF_ERROR(budget_.RaiseTo(MemoryBudget::kWorkspace, bytes));
   PLIANT_RETURN_IF_ERROR(pool_.Reserve(workspace_, bytes));
   return workspace_->address();
@@ -170,14 +176,18 @@ absl::Status CallMemory::Count(BufferId id, int64_t bytes, absl::string_view out
   return absl::OkStatus();
 }
 
+const OutputBuffer* CallMemory::CallersBuffer(uint32_t output) const {
+  if (output_buffers_.empty() || output_buffers_[output].data == nullptr) return nullptr;
+  return &output_buffers_[output];
+}
+
 absl::StatusOr<Tensor> CallMemory::NewOutput(BufferId id, int64_t bytes) {
   const uint32_t index = plan_.buffers[id].index;
   const std::string& name = plan_.signature.outputs[index].name;
-  if (!output_buffers_.empty() && output_buffers_[index].data != nullptr) {
-    const auto [data, capacity] = output_buffers_[index];
-    if (static_cast<size_t>(bytes) <= capacity) return Tensor::Borrow(data, bytes);
-    return absl::InvalidArgumentError(absl::StrCat("output '", name, "' takes ", bytes,
-                                                   " bytes, but its buffer has only ", capacity));
+  if (const OutputBuffer* buffer = CallersBuffer(index)) {
+    if (static_cast<size_t>(bytes) <= buffer->capacity) return Tensor::Borrow(buffer->data, bytes);
+    return absl::InvalidArgumentError(absl::StrCat(
+        "output '", name, "' takes ", bytes, " bytes, but its buffer has only ", buffer->capacity));
   }
   PLIANT_RETURN_IF_ERROR(Count(id, bytes, name));
   absl::StatusOr<Tensor> tensor =
@@ -195,18 +205,36 @@ absl::Status CallMemory::Allocate(BufferId id, int64_t bytes) {
     PLIANT_RETURN_IF_ERROR(Count(id, bytes, ""));
     return TakeBlock(place, bytes);
   }
-  PLIANT_ASSIGN_OR_RETURN(outputs_[buffer.index], NewOutput(id, bytes));
+  if (buffer.kind == BufferKind::kHost) {
+    PLIANT_RETURN_IF_ERROR(Count(id, bytes, ""));
+    PLIANT_ASSIGN_OR_RETURN(place.block, staging_->TakeHostBlock(bytes));
+    place.address = place.block->address();
+    place.bytes = bytes;
+    return absl::OkStatus();
+  }
+  Tensor& tensor = outputs_[buffer.index];
+  PLIANT_ASSIGN_OR_RETURN(tensor, NewOutput(id, bytes));
   if (executable_.guarded) return TakeBlock(place, bytes);
-  place.address = static_cast<std::byte*>(outputs_[buffer.index].data());
+  if (staging_) {
+    const OutputBuffer* callers = CallersBuffer(buffer.index);
+    const bool on_device = callers != nullptr && callers->on_device;
+    PLIANT_ASSIGN_OR_RETURN(place.address, staging_->PlaceOutput(buffer.index, tensor, on_device));
+  } else {
+    place.address = static_cast<std::byte*>(tensor.data());
+  }
   place.bytes = bytes;
   return absl::OkStatus();
 }
 
 void CallMemory::Release(BufferId id) {
   Place& place = places_[id];
-  if (place.block != nullptr) pool_.GiveBack(std::move(place.block));
+  if (place.block != nullptr && plan_.buffers[id].kind == BufferKind::kHost) {
+    staging_->RetireHostBlock(std::move(place.block));
+  } else if (place.block != nullptr) {
+    pool_.GiveBack(std::move(place.block));
+  }
   budget_.GiveBack(UseOf(id), place.counted);
-  place = {executable_.empty->address()};
+  place = {executable_.main.empty->address()};
 }
 
 absl::Status CallMemory::Append(BufferId from, BufferId to, int64_t bytes) {

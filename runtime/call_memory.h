@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -13,13 +14,14 @@
 #include "runtime/executable.h"
 #include "runtime/memory_budget.h"
 #include "runtime/shape_state.h"
+#include "runtime/staging.h"
 #include "runtime/tensor.h"
 
 namespace pliant::runtime {
 
 // Keeps its arena, workspace and pool for the next call. Kernels use the caller's inputs and the
-// output tensors in place, except with guard pages. Sizes must not be negative. Whatever would take
-// the call past the memory limit fails before it is allocated.
+// output tensors in place, except with guard pages or on a GPU. Sizes must not be negative.
+// Whatever would take the call past the memory limit fails before it is allocated.
 class CallMemory {
  public:
   CallMemory(const Executable& executable, ral::Stream& stream);
@@ -37,6 +39,9 @@ class CallMemory {
   std::byte* address(BufferId id) const { return places_[id].address; }
   // Fails unless the buffer has an address and at least so many bytes.
   absl::Status RequireBytes(BufferId id, int64_t bytes, const ShapeState& shapes) const;
+
+  // Null unless the plan is for a GPU.
+  Staging* staging() { return staging_ ? &*staging_ : nullptr; }
 
   absl::StatusOr<void*> Workspace(int64_t bytes);
   // Counts a launch's scratch, which the stream allocates for each thread.
@@ -56,10 +61,11 @@ class CallMemory {
     int64_t counted = 0;  // What a pool or output buffer has taken from the budget
   };
 
-  absl::Status PlaceInput(const Input& input, const TensorView& view);
+  absl::Status PlaceInput(size_t index, const TensorView& view);
   absl::Status LayOutArena(const ShapeState& shapes);
   absl::Status Count(BufferId id, int64_t bytes, absl::string_view output);
   absl::StatusOr<Tensor> NewOutput(BufferId id, int64_t bytes);
+  const OutputBuffer* CallersBuffer(uint32_t output) const;
   absl::Status FinishOutput(size_t index, const ShapeState& shapes);
   MemoryBudget::Use UseOf(BufferId id) const;
   absl::Status TakeBlock(Place& place, int64_t bytes);
@@ -69,6 +75,7 @@ class CallMemory {
   ral::Stream& stream_;
   MemoryBudget budget_;
   BlockPool pool_;
+  std::optional<Staging> staging_;
   Block arena_;
   Block workspace_;
   std::vector<Place> places_;  // Parallel to the plan's buffers

@@ -11,10 +11,35 @@
 #include "shape_analysis/status.h"
 
 namespace pliant::runtime {
+namespace {
 
-Context::Context(const Executable& executable, std::unique_ptr<ral::Stream> stream)
+// How far the host may run ahead of a GPU. This bounds the queue, and the wait for a cancellation.
+constexpr int kMostTurnsAhead = 64;
+
+// Waits for the stream, and turns a kernel's fault into an error.
+absl::Status WaitFor(ral::Stream& stream) {
+  PLIANT_ASSIGN_OR_RETURN(const std::optional<ral::Fault> fault, stream.Synchronize());
+  if (!fault) return absl::OkStatus();
+  return KernelFaulted(*static_cast<const Kernel*>(fault->tag), fault->details);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Context>> Context::Create(const Executable& executable) {
+  PLIANT_ASSIGN_OR_RETURN(auto stream, executable.main.device->CreateStream());
+  std::unique_ptr<ral::Stream> host_stream;
+  if (executable.host.device != nullptr) {
+    PLIANT_ASSIGN_OR_RETURN(host_stream, executable.host.device->CreateStream());
+  }
+  return std::unique_ptr<Context>(
+      new Context(executable, std::move(stream), std::move(host_stream)));
+}
+
+Context::Context(const Executable& executable, std::unique_ptr<ral::Stream> stream,
+                 std::unique_ptr<ral::Stream> host_stream)
     : executable_(executable),
       stream_(std::move(stream)),
+      host_stream_(std::move(host_stream)),
       shapes_(executable.plan),
       memory_(executable, *stream_) {}
 
@@ -47,18 +72,31 @@ absl::Status Context::RunUntraced(absl::Span<const TensorView> inputs,
   shapes_.Reset();
   PLIANT_RETURN_IF_ERROR(BindInputs(plan, inputs, shapes_));
   PLIANT_RETURN_IF_ERROR(CheckOutputBuffers(plan.signature, inputs, options_->output_buffers));
+  PLIANT_RETURN_IF_ERROR(CheckDeviceMemory(*executable_.main.device, plan.signature, inputs,
+                                           options_->output_buffers));
   PLIANT_RETURN_IF_ERROR(shapes_.Run(plan.prologue));
   PLIANT_RETURN_IF_ERROR(CheckStop());
 
-  absl::Status submitted = memory_.Begin(inputs, options_->output_buffers, shapes_);
-  if (submitted.ok()) submitted = RunSteps(plan.steps);
-  // A fault came earlier in the plan than any other error, so it is the one to report.
-  absl::Status status = Synchronize();
-  status.Update(std::move(submitted));
+  if (options_->stream) PLIANT_RETURN_IF_ERROR(stream_->UseNative(options_->stream));
+  absl::Status status = Execute(inputs);
+  if (options_->stream) status.Update(stream_->UseNative(std::nullopt));
   if (status.ok()) status = memory_.TakeOutputs(shapes_, outputs);
   memory_.End();
   if (status.ok() || !absl::IsResourceExhausted(status)) return status;
   return OutOfMemory(plan, shapes_.values(), status);
+}
+
+absl::Status Context::Execute(absl::Span<const TensorView> inputs) {
+  Staging* staging = memory_.staging();
+  absl::Status submitted = memory_.Begin(inputs, options_->output_buffers, shapes_);
+  if (submitted.ok()) submitted = RunSteps(executable_.plan.steps);
+  if (submitted.ok() && staging != nullptr) submitted = staging->DeliverOutputs();
+  // A fault came earlier in the plan than any other error, so it is the one to report.
+  absl::Status status = Synchronize();
+  status.Update(std::move(submitted));
+  // Most of a GPU's time passes in that wait, where nothing looks at the signal.
+  if (staging != nullptr) status.Update(CheckStop());
+  return status;
 }
 
 absl::Status Context::CheckStop() const {
@@ -69,9 +107,10 @@ absl::Status Context::CheckStop() const {
 }
 
 absl::Status Context::Synchronize() {
-  PLIANT_ASSIGN_OR_RETURN(const std::optional<ral::Fault> fault, stream_->Synchronize());
-  if (!fault) return absl::OkStatus();
-  return KernelFaulted(*static_cast<const Kernel*>(fault->tag), fault->details);
+  absl::Status status = WaitFor(*stream_);
+  turns_ahead_ = 0;
+  if (Staging* staging = memory_.staging()) staging->StreamIsIdle();
+  return status;
 }
 
 absl::Status Context::ReadScalars(const std::vector<ExprId>& ids, absl::string_view subject) {
@@ -123,19 +162,45 @@ absl::Status Context::RunVersion(const Kernel& kernel, const Version& version) {
   if (!shapes_.IsSize(version.workspace_bytes)) {
     return shapes_.NotASize(version.workspace_bytes, kernel.subject);
   }
+  if (kernel.on_host) return RunOnHost(kernel, version);
   PLIANT_ASSIGN_OR_RETURN(void* workspace, memory_.Workspace(*shapes_[version.workspace_bytes]));
   buffers_.push_back(workspace);
-  for (const Launch& launch : version.launches) PLIANT_RETURN_IF_ERROR(RunLaunch(kernel, launch));
+  for (const Launch& launch : version.launches) {
+    PLIANT_RETURN_IF_ERROR(RunLaunch(kernel, launch, executable_.main, *stream_));
+  }
   return absl::OkStatus();
 }
 
-absl::Status Context::RunLaunch(const Kernel& kernel, const Launch& launch) {
+absl::Status Context::RunOnHost(const Kernel& kernel, const Version& version) {
+  // Its operands are on their way, and are meaningless if the GPU has met bad data.
+  PLIANT_RETURN_IF_ERROR(Synchronize());
+  for (size_t i = 0; i < kernel.buffers.size(); ++i) {
+    const PlannedBuffer& buffer = executable_.plan.buffers[kernel.buffers[i]];
+    if (buffer.kind != BufferKind::kWeight) continue;
+    buffers_[i] = executable_.host.weights[buffer.index]->address();
+  }
+  PLIANT_ASSIGN_OR_RETURN(void* workspace,
+                          memory_.staging()->HostWorkspace(*shapes_[version.workspace_bytes]));
+  buffers_.push_back(workspace);
+  absl::Status submitted;
+  for (const Launch& launch : version.launches) {
+    if (submitted.ok()) submitted = RunLaunch(kernel, launch, executable_.host, *host_stream_);
+  }
+  PLIANT_RETURN_IF_ERROR(WaitFor(*host_stream_));
+  return submitted;
+}
+
+absl::Status Context::RunLaunch(const Kernel& kernel, const Launch& launch,
+                                const Resident& resident, ral::Stream& stream) {
   // An empty launch reads nothing else, since its other sizes may well divide by zero.
   if (shapes_[launch.work] == 0) return absl::OkStatus();
   for (const ExprId size : {launch.work, launch.scratch_bytes}) {
     if (!shapes_.IsSize(size)) return shapes_.NotASize(size, kernel.subject);
   }
-  PLIANT_RETURN_IF_ERROR(memory_.CountScratch(*shapes_[launch.scratch_bytes]));
+  // A block's scratch is on the GPU's chip.
+  if (launch.block_threads == 0) {
+    PLIANT_RETURN_IF_ERROR(memory_.CountScratch(*shapes_[launch.scratch_bytes]));
+  }
   PLIANT_RETURN_IF_ERROR(ReadScalars(launch.scalars, kernel.subject));
   const ral::Launch arguments = {
       .buffers = buffers_,
@@ -144,11 +209,11 @@ absl::Status Context::RunLaunch(const Kernel& kernel, const Launch& launch) {
       .item_cost = shapes_[launch.item_cost].value_or(std::numeric_limits<int64_t>::max()),
       .scratch_bytes = *shapes_[launch.scratch_bytes],
       .tag = &kernel,
-      .stop = stop_ ? &*stop_ : nullptr};
+      .stop = stop_ ? &*stop_ : nullptr,
+      .block_threads = launch.block_threads};
   PLIANT_RETURN_IF_ERROR(
-      launch.library
-          ? stream_->CallLibrary(*launch.library, arguments)
-          : stream_->LaunchKernel(executable_.module->function(launch.function), arguments));
+      launch.library ? stream.CallLibrary(*launch.library, arguments)
+                     : stream.LaunchKernel(resident.module->function(launch.function), arguments));
   // The launch may have been cut short, and then nothing may read what it wrote.
   return CheckStop();
 }
@@ -168,8 +233,7 @@ absl::Status Context::RunStep(const Copy& step) {
   const int64_t bytes = *shapes_[step.bytes];
   PLIANT_RETURN_IF_ERROR(memory_.RequireBytes(step.from, bytes, shapes_));
   PLIANT_RETURN_IF_ERROR(memory_.RequireBytes(step.to, bytes, shapes_));
-  return stream_->Copy(ral::CopyKind::kDeviceToDevice, memory_.address(step.to),
-                       memory_.address(step.from), bytes);
+  return stream_->Copy(step.kind, memory_.address(step.to), memory_.address(step.from), bytes);
 }
 
 absl::Status Context::RunStep(const Append& step) {
@@ -210,7 +274,9 @@ absl::Status Context::RunStep(const Loop& step) {
   while (shapes_.Holds(step.condition)) {
     PLIANT_RETURN_IF_ERROR(RunSteps(step.steps));
     // A long loop should not outlast a fault, or its caller's patience.
-    PLIANT_RETURN_IF_ERROR(Synchronize());
+    if (!executable_.on_gpu() || ++turns_ahead_ == kMostTurnsAhead) {
+      PLIANT_RETURN_IF_ERROR(Synchronize());
+    }
     PLIANT_RETURN_IF_ERROR(CheckStop());
   }
   return absl::OkStatus();

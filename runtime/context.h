@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "ral/device.h"
 #include "runtime/call_memory.h"
@@ -20,7 +20,7 @@ namespace pliant::runtime {
 // All the mutable state of a call. It serves one call at a time, and keeps its memory for the next.
 class Context {
  public:
-  Context(const Executable& executable, std::unique_ptr<ral::Stream> stream);
+  static absl::StatusOr<std::unique_ptr<Context>> Create(const Executable& executable);
 
   // As Model's Run and RunByPosition.
   absl::Status Run(absl::Span<const NamedInput> inputs, std::vector<Tensor>& outputs,
@@ -29,7 +29,12 @@ class Context {
                    const RunOptions& options);
 
  private:
+  Context(const Executable& executable, std::unique_ptr<ral::Stream> stream,
+          std::unique_ptr<ral::Stream> host_stream);
+
   absl::Status RunUntraced(absl::Span<const TensorView> inputs, std::vector<Tensor>& outputs);
+  // Submits all of a call's work, and waits for it.
+  absl::Status Execute(absl::Span<const TensorView> inputs);
   absl::Status RunSteps(const std::vector<Step>& steps);
   absl::Status RunStep(const Evaluate& step);
   absl::Status RunStep(const Kernel& kernel);
@@ -44,7 +49,9 @@ class Context {
   absl::Status RunStep(const Loop& step);
 
   absl::Status RunVersion(const Kernel& kernel, const Version& version);
-  absl::Status RunLaunch(const Kernel& kernel, const Launch& launch);
+  absl::Status RunOnHost(const Kernel& kernel, const Version& version);
+  absl::Status RunLaunch(const Kernel& kernel, const Launch& launch, const Resident& resident,
+                         ral::Stream& stream);
   // Sets `scalars_`. Fails if a value is undefined.
   absl::Status ReadScalars(const std::vector<ExprId>& ids, absl::string_view subject);
   // Fails if the call has been cancelled, or its deadline has passed.
@@ -54,10 +61,12 @@ class Context {
 
   const Executable& executable_;
   std::unique_ptr<ral::Stream> stream_;
+  std::unique_ptr<ral::Stream> host_stream_;  // For Executable::host
   ShapeState shapes_;
   CallMemory memory_;
   const RunOptions* options_ = nullptr;  // Of the call in progress
   std::optional<ral::StopSignal> stop_;  // Absent if nothing can stop that call
+  int turns_ahead_ = 0;                  // Of loops, since the stream was last idle
 
   // Kept only so that a call need not allocate them.
   std::vector<TensorView> ordered_inputs_;

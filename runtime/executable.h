@@ -10,6 +10,7 @@
 #include "ral/cpu/cpu_device.h"
 #include "ral/cpu/host.h"
 #include "ral/device.h"
+#include "runtime/code_choice.h"
 #include "runtime/model.h"
 #include "runtime/output_pool.h"
 #include "runtime/plan.h"
@@ -21,18 +22,28 @@ struct Contents;
 
 namespace pliant::runtime {
 
+// What a model keeps on one device.
+struct Resident {
+  std::unique_ptr<ral::Device> device;
+  std::unique_ptr<ral::Module> module;                // Null for GPU code with no functions
+  std::unique_ptr<ral::Buffer> all_weights;           // On a GPU, what `weights` are parts of
+  std::vector<std::unique_ptr<ral::Buffer>> weights;  // Parallel to the plan's
+  std::unique_ptr<ral::Buffer> empty;                 // Gives buffers of no bytes an address.
+};
+
 struct Executable {
+  bool on_gpu() const { return plan.device_symbols.has_value(); }
+
   Plan plan;
   std::string code_level;
   int threads = 1;
   int64_t memory_limit = 0;
-  bool guarded = false;  // Whether every buffer needs an allocation of its own
+  bool guarded = false;       // Whether every buffer on `main` needs an allocation of its own
+  bool host_guarded = false;  // Likewise for `host`
 
   std::shared_ptr<const proto::Contents> contents;
-  std::unique_ptr<ral::Device> device;
-  std::unique_ptr<ral::Module> module;
-  std::vector<std::unique_ptr<ral::Buffer>> weights;  // Parallel to the plan's
-  std::unique_ptr<ral::Buffer> empty;                 // Gives buffers of no bytes an address.
+  Resident main;
+  Resident host;  // Has a device only for a GPU's plan with kernels that run on the CPU.
   std::shared_ptr<OutputPool> outputs = std::make_shared<OutputPool>();
 };
 
@@ -42,12 +53,13 @@ struct BackEnd {
   decltype(&ral::cpu::CreateDevice) create_device = ral::cpu::CreateDevice;
   // For a device whose kernels reach only its own buffers. With guard pages they get no others.
   bool always_guarded = false;
+  decltype(&OpenGpu) open_gpu = OpenGpu;
 };
 
-// This machine's CPU, unless a test has assigned another before any thread loads a model.
+// This machine's devices, unless a test has assigned others before any thread loads a model.
 BackEnd& CurrentBackEnd();
 
-// Validates the plan, and then links the first code that the back end can run.
+// Validates the plan, and then links the first code that the back end can run, and a GPU's.
 absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
                                           const LoadOptions& options);
 

@@ -196,4 +196,27 @@ absl::Status CheckOutputBuffers(const Signature& signature, absl::Span<const Ten
   return absl::OkStatus();
 }
 
+absl::Status CheckDeviceMemory(const ral::Device& device, const Signature& signature,
+                               absl::Span<const TensorView> inputs,
+                               absl::Span<const OutputBuffer> buffers) {
+  const auto check = [&](absl::string_view what, const TensorSpec& spec, const void* data,
+                         size_t bytes) {
+    const absl::Status status = bytes == 0 ? absl::OkStatus() : device.CheckOwns(data, bytes);
+    if (status.ok()) return absl::OkStatus();
+    return absl::Status(
+        status.code(),
+        absl::StrCat(what, " '", spec.name, "' is given as device memory: ", status.message()));
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].on_device) continue;
+    PLIANT_RETURN_IF_ERROR(check("input", signature.inputs[i], inputs[i].data, inputs[i].bytes));
+  }
+  for (size_t k = 0; k < buffers.size(); ++k) {
+    if (!buffers[k].on_device || buffers[k].data == nullptr) continue;
+    PLIANT_RETURN_IF_ERROR(
+        check("the buffer for output", signature.outputs[k], buffers[k].data, buffers[k].capacity));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace pliant::runtime

@@ -33,6 +33,11 @@ bool Overlap(const OutputBuffer& buffer, const void* data, size_t bytes);
 absl::Status CheckOutputBuffers(const Signature& signature, absl::Span<const TensorView> inputs,
                                 absl::Span<const OutputBuffer> buffers);
 
+// Checks that the inputs and buffers that are said to be on `device` are.
+absl::Status CheckDeviceMemory(const ral::Device& device, const Signature& signature,
+                               absl::Span<const TensorView> inputs,
+                               absl::Span<const OutputBuffer> buffers);
+
 }  // namespace pliant::runtime
 
 #endif  // PLIANT_RUNTIME_INPUT_BINDING_H_

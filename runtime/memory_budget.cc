@@ -7,8 +7,12 @@
 namespace pliant::runtime {
 
 absl::Status MemoryBudget::Exceeded(Use use, int64_t bytes, absl::string_view output) const {
-  constexpr const char* kNames[kUseCount] = {"intermediate tensors", "tensors sized in mid-call",
-                                             "outputs", "workspace", "the threads' scratch"};
+  constexpr const char* kNames[kUseCount] = {"intermediate tensors",
+                                             "tensors sized in mid-call",
+                                             "outputs",
+                                             "workspace",
+                                             "the threads' scratch",
+                                             "the device's copies of inputs and outputs"};
   std::string others;
   for (int other = 0; other < kUseCount; ++other) {
     if (taken_[other] == 0) continue;

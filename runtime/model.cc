@@ -37,8 +37,7 @@ struct Model::State {
   absl::Status Run(Inputs inputs, std::vector<Tensor>& outputs, const RunOptions& options) {
     std::unique_ptr<runtime::Context> context = TakeIdleContext();
     if (context == nullptr) {
-      PLIANT_ASSIGN_OR_RETURN(auto stream, executable.device->CreateStream());
-      context = std::make_unique<runtime::Context>(executable, std::move(stream));
+      PLIANT_ASSIGN_OR_RETURN(context, runtime::Context::Create(executable));
     }
     absl::Status status = context->Run(inputs, outputs, options);
     const std::scoped_lock lock(mutex);

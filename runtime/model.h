@@ -45,10 +45,12 @@ struct LoadOptions {
   bool verify_weights = true;
   GuardPages guard_pages = GuardPages::kOff;
   // The most bytes that one call may need, apart from the weights and its inputs. 0 is the physical
-  // memory, or the limit of the process's cgroup if that is less.
+  // memory, or the limit of the process's cgroup if that is less; for a GPU, the device's memory.
   int64_t memory_limit = 0;
   // Used instead of threads of the model's own. `threads` must then be 0.
   std::shared_ptr<ral::cpu::Workers> workers;
+  // Which of the machine's devices of the model's target, from 0. There is only one CPU.
+  int device = 0;
 };
 
 struct DimSpec {
@@ -88,6 +90,7 @@ struct KernelProfile {
 struct OutputBuffer {
   void* data = nullptr;
   size_t capacity = 0;
+  bool on_device = false;  // `data` is an address on the model's GPU.
 };
 
 struct RunOptions {
@@ -104,6 +107,8 @@ struct RunOptions {
   // Empty, or one for each output. None may overlap another, or an input. The output's tensor then
   // points into its buffer, which the memory limit does not count.
   absl::Span<const OutputBuffer> output_buffers;
+  // A CUstream for the call's work, which then follows what the caller has submitted to it.
+  std::optional<void*> stream;
 };
 
 // Immutable: any number of threads may run one model at once, and an error affects one call only.

@@ -25,7 +25,7 @@ struct Weight {
 };
 
 // With the numbers of model.proto.
-enum class BufferKind : uint8_t { kInput, kOutput, kWeight, kArena, kPool };
+enum class BufferKind : uint8_t { kInput, kOutput, kWeight, kArena, kPool, kHost };
 
 struct PlannedBuffer {
   BufferKind kind = BufferKind::kPool;
@@ -72,6 +72,7 @@ struct Launch {
   ExprId work = 0;
   ExprId item_cost = 0;
   ExprId scratch_bytes = 0;
+  int block_threads = 0;
 };
 
 struct Version {
@@ -95,10 +96,11 @@ struct Kernel {
   std::string kind;
   std::string subject;            // How an error names it
   std::vector<BufferId> buffers;  // Inputs, then outputs
-  std::vector<Version> versions;  // Of the plan's code only. The last is unguarded.
+  std::vector<Version> versions;  // Of the chosen code only. The last is unguarded.
   std::vector<Message> faults;
   ExprId flops = 0;
   ExprId bytes = 0;
+  bool on_host = false;  // Although the plan is for a GPU
 };
 
 struct Allocate {
@@ -114,6 +116,7 @@ struct Copy {
   BufferId from = 0;
   BufferId to = 0;
   ExprId bytes = 0;
+  ral::CopyKind kind = ral::CopyKind::kDeviceToDevice;
 };
 
 struct Append {
@@ -153,6 +156,12 @@ struct Step {
       action;
 };
 
+struct DeviceSymbols {
+  ExprId units = 0;
+  ExprId scratch_bytes = 0;
+  ExprId has_matmul = 0;
+};
+
 struct Plan {
   Signature signature;
   std::vector<Input> inputs;    // Parallel to the signature's
@@ -164,6 +173,8 @@ struct Plan {
   ExprId arena_bytes = 0;
   Evaluate prologue;        // The first step
   std::vector<Step> steps;  // The others
+  // Set for a GPU. Once there is a device, their values are among `constants`.
+  std::optional<DeviceSymbols> device_symbols;
 };
 
 }  // namespace pliant::runtime

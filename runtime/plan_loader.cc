@@ -8,8 +8,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
-#include "ral/kernel_abi.h"
+#include "ral/gpu_kernel_abi.h"
 #include "runtime/call_errors.h"
 
 namespace pliant::runtime {
@@ -20,18 +19,26 @@ using Steps = google::protobuf::RepeatedPtrField<proto::Step>;
 using Kinds = std::initializer_list<BufferKind>;
 
 static_assert(static_cast<int>(ExprOp::kUndefined) == proto::Expr::Op_MAX);
-static_assert(static_cast<int>(BufferKind::kPool) == proto::Buffer::Kind_MAX);
+static_assert(static_cast<int>(BufferKind::kHost) == proto::Buffer::Kind_MAX);
+
+// Among the scalars of MATMUL.
+constexpr size_t kMatmulScalars = 19;
+enum MatmulBuffer { kLhs = 0, kRhs = 5, kBias = 10, kResult = 12 };
 
 // Conversion goes on after a flaw, and only the first is reported. So a method that uses an id to
 // look something up must first see that it is valid.
 class PlanLoader {
  public:
   PlanLoader(const proto::VerifiedFile& file, int code)
-      : program_(file.program()), weight_bytes_(file.weights().size()), code_(code) {}
+      : program_(file.program()),
+        weight_bytes_(file.weights().size()),
+        gpu_(program_.has_device_symbols()),
+        code_(gpu_ ? std::max(code, 1) : code) {}
 
   absl::StatusOr<Plan> Load() && {
-    Require(code_ < program_.code_size(), "it has no code");
+    Require((gpu_ ? 0 : code_) < program_.code_size(), "it has no code");
     for (const proto::Expr& expr : program_.exprs()) LoadExpr(expr);
+    if (gpu_) LoadDeviceSymbols();
     for (const proto::Weight& weight : program_.weights()) LoadWeight(weight);
     for (const proto::Buffer& buffer : program_.buffers()) LoadBuffer(buffer);
     for (const proto::Input& input : program_.inputs()) LoadInput(input);
@@ -63,6 +70,8 @@ class PlanLoader {
     return id < plan_.exprs.size() && plan_.exprs[id].op == op;
   }
 
+  bool HasHostCode() const { return gpu_ && program_.code_size() > 1; }
+
   ExprId Expr(uint32_t id) {
     InRange(id, plan_.exprs.size(), "expression");
     return id;
@@ -75,6 +84,13 @@ class PlanLoader {
 
   ExprId Symbol(uint32_t id) {
     Require(HasOp(Expr(id), ExprOp::kSymbol), "an expression is used as a symbol, and is not one");
+    Require(!device_symbols_.contains(id),
+            "a symbol of the device's is also set by something else");
+    return id;
+  }
+
+  ExprId DeviceSymbol(uint32_t id) {
+    device_symbols_.insert(Symbol(id));
     return id;
   }
 
@@ -83,8 +99,13 @@ class PlanLoader {
     return {ids.begin(), ids.end()};
   }
 
+  bool IsHost(uint32_t id) const {
+    return id < plan_.buffers.size() && plan_.buffers[id].kind == BufferKind::kHost;
+  }
+
   BufferId Readable(uint32_t id) {
     InRange(id, plan_.buffers.size(), "buffer");
+    Require(!IsHost(id), "a step on the device reads a buffer in host memory");
     return id;
   }
 
@@ -144,12 +165,23 @@ class PlanLoader {
     plan_.constants.push_back(entry.op == ExprOp::kConstant ? Value(expr.constant()) : Value());
   }
 
+  void LoadDeviceSymbols() {
+    const proto::DeviceSymbols& ids = program_.device_symbols();
+    plan_.device_symbols = {DeviceSymbol(ids.units()), DeviceSymbol(ids.scratch_bytes()),
+                            DeviceSymbol(ids.has_matmul())};
+    for (int i = 0; i < program_.code_size(); ++i) {
+      Require((program_.code(i).target() == "cpu") == (i > 0),
+              "it is for a GPU, but does not list one GPU code and then CPU codes");
+    }
+  }
+
   void LoadWeight(const proto::Weight& weight) {
     Require(weight.offset() <= weight_bytes_ && weight.bytes() <= weight_bytes_ - weight.offset(),
             "a weight lies outside the file");
     Require(weight.offset() % PLIANT_BUFFER_ALIGNMENT == 0 || weight.bytes() == 0,
             "a weight is not aligned");
     Require(proto::Weight::Layout_IsValid(weight.layout()), "a weight has an unknown layout");
+    Require(!gpu_ || weight.layout() == proto::Weight::ROW_MAJOR, "a weight for a GPU is packed");
     plan_.weights.push_back({weight.offset(), weight.bytes()});
   }
 
@@ -162,6 +194,8 @@ class PlanLoader {
     } else if (planned.kind == BufferKind::kArena) {
       planned.offset = Expr(buffer.offset());
       planned.bytes = Expr(buffer.bytes());
+    } else if (planned.kind == BufferKind::kHost) {
+      Require(HasHostCode(), "a buffer is for the host of a GPU, but no code is");
     }
     plan_.buffers.push_back(planned);
     unclaimed_.push_back(planned.kind == BufferKind::kInput || planned.kind == BufferKind::kOutput);
@@ -176,6 +210,7 @@ class PlanLoader {
       Require(HasOp(dim, ExprOp::kSymbol) ||
                   (HasOp(dim, ExprOp::kConstant) && *plan_.constants[dim] >= 0),
               "an input dim is neither a size nor a symbol");
+      if (HasOp(dim, ExprOp::kSymbol)) Symbol(dim);
       spec.dims.push_back(Dim(dim, ""));
     }
     if (spec.has_default && InRange(source.default_weight(), plan_.weights.size(), "weight")) {
@@ -217,14 +252,47 @@ class PlanLoader {
     return step;
   }
 
-  Launch LoadLaunch(const proto::Launch& source, const proto::Code& code, size_t buffers) {
+  // A launch's last buffer, after the kernel's own, is the workspace.
+  void CheckMatmul(const std::vector<ExprId>& scalars, int64_t inputs, int64_t buffers) {
+    if (!Require(scalars.size() == kMatmulScalars,
+                 "a library function has the wrong number of arguments")) {
+      return;
+    }
+    const auto names = [&](MatmulBuffer scalar, int64_t least) {
+      const Value position =
+          HasOp(scalars[scalar], ExprOp::kConstant) ? plan_.constants[scalars[scalar]] : Value();
+      return position && *position >= least && *position <= buffers;
+    };
+    Require(names(kLhs, 0) && names(kRhs, 0) && names(kBias, -1) && names(kResult, inputs),
+            "a library matmul names a buffer that it may not use");
+  }
+
+  Launch LoadLaunch(const proto::Launch& source, uint32_t code, const proto::Kernel& kernel) {
+    const int buffers = kernel.inputs_size() + kernel.outputs_size();
+    const bool on_gpu = gpu_ && code == 0;
     Launch launch = {.function = source.function(),
                      .scalars = Exprs(source.scalars()),
                      .work = Expr(source.work()),
                      .item_cost = Expr(source.item_cost()),
                      .scratch_bytes = Expr(source.scratch_bytes())};
+    if (source.has_function() && on_gpu) {
+      Require(source.block_threads() > 0 && source.block_threads() <= PLIANT_GPU_BLOCK_THREADS,
+              "a GPU kernel's blocks have no threads, or too many");
+      Require(buffers + 1 + source.scalars_size() <= PLIANT_GPU_BUFFERS_AND_SCALARS,
+              "a GPU kernel has too many arguments");
+      launch.block_threads = static_cast<int>(source.block_threads());
+    } else {
+      Require(source.block_threads() == 0, "a launch that is not of a GPU kernel has blocks");
+    }
     if (source.has_function()) {
-      InRange(source.function(), code.functions_size(), "function");
+      InRange(source.function(), program_.code(code).functions_size(), "function");
+      return launch;
+    }
+    Require(on_gpu == (source.library() == proto::MATMUL),
+            "a launch calls a library function that its device lacks");
+    if (source.library() == proto::MATMUL) {
+      CheckMatmul(launch.scalars, kernel.inputs_size(), buffers);
+      launch.library = ral::LibraryFunction::kMatmul;
       return launch;
     }
     if (source.library() == proto::SCATTER) {
@@ -242,18 +310,22 @@ class PlanLoader {
   }
 
   void LoadVersions(const proto::Kernel& source, Kernel& kernel) {
+    const auto serves = [&](int code) { return !gpu_ || kernel.on_host == (code > 0); };
+    const int kept = gpu_ && !kernel.on_host ? 0 : code_;
     std::vector<bool> ends_unguarded(program_.code_size());
+    for (int code = 0; code < program_.code_size(); ++code) ends_unguarded[code] = !serves(code);
     for (const proto::Version& version : source.versions()) {
       if (!InRange(version.code(), program_.code_size(), "code")) continue;
+      Require(serves(version.code()),
+              "a kernel has a version for a device that it does not run on");
       Version loaded = {version.name(), Expr(version.guard()), Expr(version.preference()),
                         Expr(version.workspace_bytes())};
       for (const proto::Launch& launch : version.launches()) {
-        loaded.launches.push_back(
-            LoadLaunch(launch, program_.code(version.code()), kernel.buffers.size()));
+        loaded.launches.push_back(LoadLaunch(launch, version.code(), source));
       }
       ends_unguarded[version.code()] =
           HasOp(loaded.guard, ExprOp::kConstant) && plan_.constants[loaded.guard] != 0;
-      if (version.code() == code_) kernel.versions.push_back(std::move(loaded));
+      if (version.code() == kept) kernel.versions.push_back(std::move(loaded));
     }
     if (std::ranges::find(ends_unguarded, false) != ends_unguarded.end()) {
       Require(false, absl::StrCat(kernel.subject, " does not end with an unguarded version"));
@@ -265,15 +337,35 @@ class PlanLoader {
                      .kind = source.kind(),
                      .subject = absl::StrCat("kernel '", source.name(), "'"),
                      .flops = Expr(source.flops()),
-                     .bytes = Expr(source.bytes())};
+                     .bytes = Expr(source.bytes()),
+                     .on_host = !source.host_reason().empty()};
+    Require(!kernel.on_host || HasHostCode(), "a kernel is for the host of a GPU, but no code is");
     if (!source.nodes().empty()) absl::StrAppend(&kernel.subject, " (", source.nodes(0), ")");
-    for (const uint32_t id : source.inputs()) kernel.buffers.push_back(Readable(id));
-    for (const uint32_t id : source.outputs()) kernel.buffers.push_back(Writable(id));
+    for (const uint32_t id : source.inputs()) {
+      kernel.buffers.push_back(kernel.on_host ? BufferOf({BufferKind::kHost, BufferKind::kWeight},
+                                                         id, "read on the host")
+                                              : Readable(id));
+    }
+    for (const uint32_t id : source.outputs()) {
+      kernel.buffers.push_back(
+          kernel.on_host ? BufferOf({BufferKind::kHost}, id, "written on the host") : Writable(id));
+    }
     for (const proto::Fault& fault : source.faults()) {
       kernel.faults.push_back({fault.origin(), fault.message()});
     }
     LoadVersions(source, kernel);
     return kernel;
+  }
+
+  Copy LoadCopy(const proto::Copy& source) {
+    const ExprId bytes = Expr(source.bytes());
+    if (IsHost(source.to())) {
+      return {Readable(source.from()), source.to(), bytes, ral::CopyKind::kDeviceToHost};
+    }
+    if (IsHost(source.from())) {
+      return {source.from(), Writable(source.to()), bytes, ral::CopyKind::kHostToDevice};
+    }
+    return {Readable(source.from()), Writable(source.to()), bytes};
   }
 
   Step LoadStep(const proto::Step& step, int depth) {
@@ -283,14 +375,14 @@ class PlanLoader {
       case proto::Step::kKernel:
         return {LoadKernel(step.kernel())};
       case proto::Step::kAllocate:
-        return {Allocate{BufferOf({BufferKind::kOutput, BufferKind::kPool},
+        return {Allocate{BufferOf({BufferKind::kOutput, BufferKind::kPool, BufferKind::kHost},
                                   step.allocate().buffer(), "allocated"),
                          Expr(step.allocate().bytes())}};
       case proto::Step::kRelease:
-        return {Release{Pooled(step.release().buffer(), "released")}};
+        return {Release{
+            BufferOf({BufferKind::kPool, BufferKind::kHost}, step.release().buffer(), "released")}};
       case proto::Step::kCopy:
-        return {Copy{Readable(step.copy().from()), Writable(step.copy().to()),
-                     Expr(step.copy().bytes())}};
+        return {LoadCopy(step.copy())};
       case proto::Step::kAppend:
         Require(step.append().from() != step.append().to(), "a buffer is appended to itself");
         return {Append{Readable(step.append().from()), Pooled(step.append().to(), "appended to"),
@@ -329,41 +421,16 @@ class PlanLoader {
 
   const proto::Program& program_;
   uint64_t weight_bytes_;
-  int code_;
+  bool gpu_;
+  int code_;  // The CPU code whose versions are kept
   Plan plan_;
   std::vector<bool> unclaimed_;  // For each buffer
   std::set<absl::string_view> input_names_;
+  std::set<ExprId> device_symbols_;
   std::string flaw_;
 };
 
-absl::Status CheckCanRun(const proto::Code& code, SupportCheck check_supports) {
-  if (code.target() != "cpu") {
-    return absl::UnimplementedError(
-        absl::StrCat("the code is for target '", code.target(), "', which this Pliant lacks"));
-  }
-  if (code.abi_version() == 0 || code.abi_version() > PLIANT_KERNEL_ABI_VERSION) {
-    return absl::UnimplementedError(
-        absl::StrCat("the code uses kernel ABI version ", code.abi_version(),
-                     ", but this Pliant has version ", PLIANT_KERNEL_ABI_VERSION));
-  }
-  const std::vector<std::string> features(code.features().begin(), code.features().end());
-  return check_supports(code.architecture(), features);
-}
-
 }  // namespace
-
-absl::StatusOr<int> ChooseCode(const proto::Program& program, SupportCheck check_supports) {
-  if (program.code().empty()) return MalformedPlan("it has no code");
-  std::vector<std::string> reasons;
-  for (int i = 0; i < program.code_size(); ++i) {
-    const absl::Status status = CheckCanRun(program.code(i), check_supports);
-    if (status.ok()) return i;
-    reasons.push_back(absl::StrCat("at level ", program.code(i).level(), ", ", status.message()));
-  }
-  return absl::FailedPreconditionError(
-      absl::StrCat("this machine cannot run the model: ", absl::StrJoin(reasons, "; "),
-                   "; compile the model again on this machine, or with a --cpu level that it has"));
-}
 
 absl::StatusOr<Plan> LoadPlan(const proto::VerifiedFile& file, int code) {
   return PlanLoader(file, code).Load();

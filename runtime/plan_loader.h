@@ -2,15 +2,8 @@
 #ifndef PLIANT_RUNTIME_PLAN_LOADER_H_
 #define PLIANT_RUNTIME_PLAN_LOADER_H_
 
-#include <cstdint>
-#include <string>
-
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "absl/strings/string_view.h"
-#include "absl/types/span.h"
 #include "proto/file.h"
-#include "ral/cpu/host.h"
 #include "runtime/plan.h"
 
 namespace pliant::runtime {
@@ -18,14 +11,8 @@ namespace pliant::runtime {
 // How deeply branches and loops may nest.
 inline constexpr int kMaxNesting = 32;
 
-// Fails, saying why, unless a device runs code of this architecture and these features.
-using SupportCheck = absl::FunctionRef<decltype(ral::cpu::CheckHostSupports)>;
-
-// The position of the first code that the device can run. The error says why each is unfit.
-absl::StatusOr<int> ChooseCode(const proto::Program& program,
-                               SupportCheck check_supports = ral::cpu::CheckHostSupports);
-
-// Validates the versions of every code, and keeps those of `code`.
+// Validates the versions of every code, and keeps those of `code`. For a GPU, it keeps the
+// GPU's, and `code` is for the kernels on the host; 0 then stands for the first CPU code.
 absl::StatusOr<Plan> LoadPlan(const proto::VerifiedFile& file, int code);
 
 }  // namespace pliant::runtime

@@ -10,6 +10,7 @@
 #include "proto/file.h"
 #include "ral/cpu/host.h"
 #include "runtime/call_errors.h"
+#include "runtime/code_choice.h"
 #include "runtime/input_binding.h"
 #include "runtime/plan_loader.h"
 #include "runtime/shape_state.h"
@@ -64,7 +65,8 @@ class Previewer {
   Previewer(const Plan& plan, ShapeState& shapes, int threads)
       : plan_(plan), shapes_(shapes), threads_(threads), held_(plan.buffers.size()) {}
 
-  absl::StatusOr<CallPreview> Run() && {
+  // `inputs` tell which are left out. It may be empty if none is.
+  absl::StatusOr<CallPreview> Run(absl::Span<const TensorView> inputs) && {
     PLIANT_RETURN_IF_ERROR(shapes_.Run(plan_.prologue));
     preview_.arena_bytes = Size(plan_.arena_bytes, "the memory for intermediate tensors");
     for (const Step& step : plan_.steps) {
@@ -75,8 +77,11 @@ class Previewer {
       for (const ExprId dim : output.dims) dims.push_back(shapes_[dim]);
       preview_.output_bytes = SaturatingAdd(preview_.output_bytes, held_[output.buffer]);
     }
-    for (const int64_t part : {preview_.arena_bytes, preview_.output_bytes, preview_.pool_bytes,
-                               preview_.workspace_bytes, preview_.scratch_bytes}) {
+    if (plan_.device_symbols) preview_.staging_bytes = StagingBytes(inputs);
+    if (device_decides_) preview_.complete = false;
+    for (const int64_t part :
+         {preview_.arena_bytes, preview_.output_bytes, preview_.pool_bytes,
+          preview_.workspace_bytes, preview_.scratch_bytes, preview_.staging_bytes}) {
       preview_.peak_bytes = SaturatingAdd(preview_.peak_bytes, part);
     }
     PLIANT_RETURN_IF_ERROR(status_);
@@ -94,11 +99,31 @@ class Previewer {
     return 0;
   }
 
+  int64_t StagingBytes(absl::Span<const TensorView> inputs) const {
+    int64_t total = preview_.output_bytes;
+    for (size_t i = 0; i < plan_.inputs.size(); ++i) {
+      if (!inputs.empty() && IsOmitted(inputs[i])) continue;
+      std::vector<int64_t> dims;
+      dims.reserve(plan_.inputs[i].dims.size());
+      for (const ExprId dim : plan_.inputs[i].dims) dims.push_back(shapes_[dim].value_or(0));
+      const Value bytes = TensorBytes(plan_.signature.inputs[i].dtype, dims);
+      total = SaturatingAdd(total, bytes.value_or(kMaxBytes));
+    }
+    return total;
+  }
+
+  // Whether `id` is undefined, and may be so only because there is no GPU to ask.
+  bool AwaitsDevice(ExprId id) const {
+    return !shapes_[id] && plan_.device_symbols && !shapes_[plan_.device_symbols->units];
+  }
+
   void Hold(BufferId buffer, int64_t bytes) {
     held_[buffer] = bytes;
     int64_t pooled = 0;
     for (BufferId id = 0; id < held_.size(); ++id) {
-      if (plan_.buffers[id].kind == BufferKind::kPool) pooled = SaturatingAdd(pooled, held_[id]);
+      const BufferKind kind = plan_.buffers[id].kind;
+      if (kind == BufferKind::kPool || kind == BufferKind::kHost)
+        pooled = SaturatingAdd(pooled, held_[id]);
     }
     preview_.pool_bytes = std::max(preview_.pool_bytes, pooled);
   }
@@ -132,13 +157,22 @@ class Previewer {
     const Version& picked = shapes_.PickVersion(kernel, std::nullopt);
     for (const Version* passed = kernel.versions.data(); passed != &picked; ++passed) {
       const bool ruled_out = shapes_[passed->guard] == 0 || shapes_[passed->preference] == 0;
-      if (!ruled_out && !preview_.complete) return;
+      if (ruled_out) continue;
+      if (!preview_.complete) return;
+      if (AwaitsDevice(passed->guard) || AwaitsDevice(passed->preference)) {
+        device_decides_ = true;
+        return;
+      }
     }
     preview_.kernels.back().version = picked.name;
+    if (AwaitsDevice(picked.workspace_bytes)) {
+      device_decides_ = true;
+      return;
+    }
     preview_.workspace_bytes =
         std::max(preview_.workspace_bytes, Size(picked.workspace_bytes, kernel.subject));
     for (const Launch& launch : picked.launches) {
-      if (Size(launch.work, kernel.subject) == 0) continue;
+      if (launch.block_threads != 0 || Size(launch.work, kernel.subject) == 0) continue;
       const Value all = shape::CheckedMul(Size(launch.scratch_bytes, kernel.subject), threads_);
       preview_.scratch_bytes = std::max(preview_.scratch_bytes, all.value_or(kMaxBytes));
     }
@@ -171,6 +205,7 @@ class Previewer {
   int threads_;
   std::vector<int64_t> held_;  // The bytes of each output and pool buffer
   CallPreview preview_;
+  bool device_decides_ = false;
   absl::Status status_;
 };
 
@@ -189,8 +224,12 @@ absl::StatusOr<CallPreview> PreviewCall(const proto::VerifiedFile& file,
   runtime::ShapeState shapes(plan);
   PLIANT_RETURN_IF_ERROR(runtime::BindDims(plan, dims, shapes));
   PLIANT_ASSIGN_OR_RETURN(CallPreview preview,
-                          runtime::Previewer(plan, shapes, ral::cpu::ThreadCount(threads)).Run());
-  preview.code_level = file.program().code(code).level();
+                          runtime::Previewer(plan, shapes, ral::cpu::ThreadCount(threads)).Run({}));
+  const proto::Program& program = file.program();
+  preview.code_level = program.code(plan.device_symbols ? 0 : code).level();
+  if (plan.device_symbols && program.code_size() > 1) {
+    preview.host_code_level = program.code(std::max(code, 1)).level();
+  }
   return preview;
 }
 
@@ -198,7 +237,7 @@ absl::StatusOr<CallPreview> PreviewCall(const Model& model, absl::Span<const Ten
   runtime::ShapeState shapes(model.plan());
   PLIANT_RETURN_IF_ERROR(runtime::BindShapes(model.plan(), inputs, shapes));
   PLIANT_ASSIGN_OR_RETURN(CallPreview preview,
-                          runtime::Previewer(model.plan(), shapes, model.threads()).Run());
+                          runtime::Previewer(model.plan(), shapes, model.threads()).Run(inputs));
   preview.code_level = model.code_level();
   return preview;
 }

@@ -20,12 +20,14 @@ class VerifiedFile;
 struct KernelPreview {
   std::string name;
   std::string kind;
-  std::optional<std::string> version;  // Absent if the inputs' values decide it.
+  std::optional<std::string> version;  // Absent if the inputs' values, or a GPU, decide it.
 };
 
 struct CallPreview {
-  // The code that this CPU would load, or else the file's first.
+  // The code that this CPU would load, or else the file's first. For a GPU, the GPU's.
   std::string code_level;
+  // Likewise for the kernels that a GPU leaves to the host. Set only by the preview of a file.
+  std::string host_code_level;
   // In order, without those inside a branch or a loop.
   std::vector<KernelPreview> kernels;
   // For each output. A dim is absent if the inputs' values decide it.
@@ -36,8 +38,9 @@ struct CallPreview {
   int64_t pool_bytes = 0;  // Buffers allocated in mid-plan
   int64_t workspace_bytes = 0;
   int64_t scratch_bytes = 0;  // Of all threads together
+  int64_t staging_bytes = 0;  // A GPU's copies of the inputs and outputs
   int64_t peak_bytes = 0;     // The sum of the above. Weights and inputs are not counted.
-  // False if branches, loops or data-dependent sizes may add to these.
+  // False if branches, loops, data-dependent sizes or an unknown GPU may add to these.
   bool complete = true;
 };
 

@@ -1,4 +1,5 @@
-// The tensors that go into a model and come out of it: dense, row-major and in host memory.
+// The tensors that go into a model and come out of it: dense and row-major. They are in host
+// memory, unless the caller has given memory on the model's GPU.
 #ifndef PLIANT_RUNTIME_TENSOR_H_
 #define PLIANT_RUNTIME_TENSOR_H_
 
@@ -56,6 +57,7 @@ struct TensorView {
   absl::Span<const int64_t> dims;
   const void* data = nullptr;  // May be null if `bytes` is 0.
   size_t bytes = 0;
+  bool on_device = false;  // For an input: `data` is an address on the model's GPU.
 
   template <typename T>
   absl::Span<const T> elements() const {

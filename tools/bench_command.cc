@@ -248,6 +248,7 @@ Command BenchCommand() {
                  true},
                 kInputFlag,
                 kThreadsFlag,
+                kDeviceFlag,
                 kMemoryLimitFlag,
                 {"--seconds", "S", "Time each shape for this long. The default is 1."},
                 {"--runs", "N", "Time this many calls at each shape instead."},

@@ -42,6 +42,9 @@ absl::StatusOr<CallRequest> ReadCallFlags(const Arguments& arguments) {
   PLIANT_ASSIGN_OR_RETURN(const std::optional<int64_t> threads,
                           arguments.Integer(kThreadsFlag.name, 1, kMaxThreads));
   request.load.threads = threads.value_or(0);
+  PLIANT_ASSIGN_OR_RETURN(const std::optional<int64_t> device,
+                          arguments.Integer(kDeviceFlag.name, 0, INT32_MAX));
+  request.load.device = device.value_or(0);
   PLIANT_ASSIGN_OR_RETURN(const std::optional<int64_t> limit,
                           arguments.Bytes(kMemoryLimitFlag.name));
   request.load.memory_limit = limit.value_or(0);

@@ -16,9 +16,11 @@ inline constexpr Flag kInputFlag = {"--input", "NAME=FILE",
                                     "Read an input from a .npy file or an ONNX .pb tensor.", true};
 inline constexpr Flag kThreadsFlag = {
     "--threads", "N", "Threads for each call. The default is one for each CPU that may be used."};
+inline constexpr Flag kDeviceFlag = {"--device", "N",
+                                     "Which GPU of the model's target to use. The default is 0."};
 inline constexpr Flag kMemoryLimitFlag = {
     "--memory-limit", "BYTES",
-    "Refuse a call that needs more, such as 512M or 2G. The default is the machine's memory."};
+    "Refuse a call that needs more, such as 512M or 2G. The default is the device's memory."};
 inline constexpr Flag kForceVersionFlag = {
     "--force-version", "K",
     "For tests: in each kernel, run number K mod N of the N versions whose guards hold."};

@@ -198,6 +198,7 @@ Command CheckCommand() {
       .flags = {{"--verbose", "", "Print passing cases too, with a row for each data set."},
                 {"--model", "MODEL", "Run this, such as a .pliant file, in place of model.onnx."},
                 kThreadsFlag,
+                kDeviceFlag,
                 kMemoryLimitFlag,
                 kDimPromiseFlag,
                 kForceVersionFlag,

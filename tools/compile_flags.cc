@@ -9,7 +9,8 @@ namespace pliant::tools {
 namespace {
 
 constexpr Flag kFlags[] = {
-    {"--target", "TARGET", "The kind of device. Only cpu, the default, is available."},
+    {"--target", "TARGET", "The kind of device: cpu (default), cuda or opencl."},
+    {"--tf32", "", "With --target cuda, let large float32 matmuls round their operands to TF32."},
     {"--cpu", "LEVEL,...",
      "Generate code for each of these: x86-64-v4, x86-64-v3, armv8-a. The default is the best that "
      "this machine runs.",
@@ -82,7 +83,10 @@ absl::StatusOr<CompileRequest> ReadCompileFlags(const Arguments& arguments, DimS
   options.ignore_dim_names = arguments.Has("--ignore-dim-names");
   options.freeze_initializers = arguments.Has("--freeze-initializers");
   options.dump_ir = arguments.Text("--dump-ir").value_or("");
-  PLIANT_RETURN_IF_ERROR(AsUsageError(CheckTarget(arguments.Text("--target").value_or("cpu"))));
+  options.allow_tf32 = arguments.Has("--tf32");
+  PLIANT_RETURN_IF_ERROR(
+      AsUsageError(SetTarget(options, arguments.Text("--target").value_or("cpu"))));
+  PLIANT_RETURN_IF_ERROR(AsUsageError(CheckOptions(options)));
   for (const Flag& flag : kFlags) {
     if (arguments.Has(flag.name)) request.flag_given = std::string(flag.name);
   }

@@ -47,7 +47,7 @@ Command InspectCommand() {
       .usage = "MODEL [--dim NAME=N]... [--json | --dot] [FLAG]...",
       .description =
           "Shows what the compiler made of a model, without running any of its code. MODEL\n"
-          "is a .pliant file for any CPU, or an ONNX model to compile first.",
+          "is a .pliant file for any device, or an ONNX model to compile first.",
       .flags = {{"--dim", "NAME=N",
                  "With a size for each input dim, also show the versions picked and the peak "
                  "memory. NAME=MIN..MAX is a promise to the compiler instead.",

@@ -27,7 +27,9 @@ class StepWalker {
  private:
   int64_t Visit(const proto::Step& step, const std::string& scope) {
     if (step.has_kernel()) {
-      inspection_.kernels.push_back({&step.kernel(), scope});
+      const bool on_host = !step.kernel().host_reason().empty();
+      const std::string& device = inspection_.file->program().code(on_host ? 1 : 0).target();
+      inspection_.kernels.push_back({&step.kernel(), device, scope});
       return 1;
     }
     if (step.has_loop()) return Walk(step.loop().steps(), Inside(scope, "loop"));
@@ -80,6 +82,11 @@ std::string SpecText(const TensorSpec& spec) {
   const std::string dims = absl::StrJoin(
       spec.dims, ", ", [](std::string* text, const DimSpec& dim) { *text += dim.text; });
   return absl::StrCat(DTypeName(spec.dtype), "[", dims, "]");
+}
+
+std::string PlaceText(const InspectedKernel& entry) {
+  const std::string& reason = entry.kernel->host_reason();
+  return reason.empty() ? "on " + entry.device : "on the host: " + reason;
 }
 
 }  // namespace pliant::tools

@@ -18,6 +18,7 @@ namespace pliant::tools {
 
 struct InspectedKernel {
   const proto::Kernel* kernel = nullptr;
+  std::string device;  // Where it runs: "cpu", "cuda" or "opencl"
   // The branches and loops around it, outermost first, such as "loop 1 > branch 2, else".
   std::string scope;
   // The version that the previewed call runs, where that is known.
@@ -44,6 +45,9 @@ absl::StatusOr<Inspection> Inspect(const proto::VerifiedFile& file,
 
 // Such as "float32[batch, 384]".
 std::string SpecText(const TensorSpec& spec);
+
+// Such as "on cuda", or "on the host: " and the reason.
+std::string PlaceText(const InspectedKernel& entry);
 
 void PrintAsText(const Inspection& inspection, std::ostream& out);
 void PrintAsJson(const Inspection& inspection, std::ostream& out);

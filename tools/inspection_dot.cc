@@ -69,9 +69,11 @@ void PrintDataFlow(const Inspection& inspection, std::ostream& out) {
     const proto::Kernel& kernel = *entry.kernel;
     std::vector<std::string> lines = {absl::StrCat(kernel.name(), " (", kernel.kind(), ")"),
                                       entry.scope, entry.picked ? "version " + *entry.picked : ""};
+    if (inspection.file->program().has_device_symbols()) lines.push_back(PlaceText(entry));
     for (const std::string& node : kernel.nodes()) lines.push_back("  " + node);
     const std::string id = absl::StrCat("k", k);
-    PrintNode(id, "fillcolor=lightblue", std::move(lines), out);
+    PrintNode(id, kernel.host_reason().empty() ? "fillcolor=lightblue" : "fillcolor=khaki",
+              std::move(lines), out);
     std::set<std::string> sources;
     for (const uint32_t buffer : kernel.inputs()) {
       sources.insert(writers[buffer].begin(), writers[buffer].end());

@@ -59,6 +59,8 @@ void WriteKernel(Json& json, const InspectedKernel& entry, const proto::Program&
   const proto::Kernel& kernel = *entry.kernel;
   WriteText(json, "name", kernel.name());
   WriteText(json, "kind", kernel.kind());
+  WriteText(json, "device", entry.device);
+  if (!kernel.host_reason().empty()) WriteText(json, "host_reason", kernel.host_reason());
   WriteText(json, "scope", entry.scope);
   WriteTexts(json, "nodes", kernel.nodes());
   WriteObjects(json, "versions", kernel.versions(), [&](Json&, const proto::Version& version) {
@@ -87,6 +89,7 @@ void WriteCall(Json& json, const Inspection& inspection) {
   json.attribute("pool_bytes", call.pool_bytes);
   json.attribute("workspace_bytes", call.workspace_bytes);
   json.attribute("scratch_bytes", call.scratch_bytes);
+  json.attribute("staging_bytes", call.staging_bytes);
   json.attribute("complete", call.complete);
 }
 

@@ -65,11 +65,14 @@ void PrintKernel(const Inspection& inspection, const InspectedKernel& entry, std
   const proto::Kernel& kernel = *entry.kernel;
   out << "\n  " << Printable(kernel.name()) << " (" << Printable(kernel.kind()) << ')'
       << (entry.scope.empty() ? "" : " in ") << entry.scope << '\n';
+  if (program.has_device_symbols()) out << "    " << Printable(PlaceText(entry)) << '\n';
   for (const std::string& node : kernel.nodes()) out << "    " << Printable(node) << '\n';
   Table table("llllll");
   for (const proto::Version& version : kernel.versions()) {
     const std::string& level = program.code(version.code()).level();
-    const bool picked = entry.picked == version.name() && inspection.call->code_level == level;
+    const bool picked =
+        entry.picked == version.name() &&
+        (inspection.call->code_level == level || inspection.call->host_code_level == level);
     const std::string guard = Condition("if", version.guard_text());
     table.AddRow({"version", version.name(), program.code_size() > 1 ? level : "",
                   picked ? "[picked]" : "", guard.empty() ? "always valid" : guard,
@@ -100,6 +103,9 @@ void PrintCall(const Inspection& inspection, const CallPreview& call, std::ostre
   memory.AddRow({"pool", SizeText(call.pool_bytes)});
   memory.AddRow({"workspace", SizeText(call.workspace_bytes)});
   memory.AddRow({"scratch", SizeText(call.scratch_bytes)});
+  if (inspection.file->program().has_device_symbols()) {
+    memory.AddRow({"staging", SizeText(call.staging_bytes)});
+  }
   memory.Print(out, "  ");
 }
 

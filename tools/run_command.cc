@@ -145,6 +145,7 @@ Command RunCommand() {
                  "Create DIR, and write the model's output number K to DIR/output_K.FORMAT."},
                 {"--output-format", "FORMAT", "npy (default) or pb."},
                 kThreadsFlag,
+                kDeviceFlag,
                 kMemoryLimitFlag,
                 {"--timeout", "SECONDS", "Stop the call once it has lasted so long."},
                 {"--trace", "FILE", "Write when each kernel ran, as a Chrome trace."},

@@ -94,7 +94,12 @@ PliantStatus* PliantCompileOptionsCreate(PliantCompileOptions** options) {
 }
 
 PliantStatus* PliantCompileOptionsSetTarget(PliantCompileOptions* options, const char* target) {
-  return GuardSetter(options, {"target", target}, [&] { return pliant::CheckTarget(target); });
+  return GuardSetter(options, {"target", target},
+                     [&] { return pliant::SetTarget(options->compile, target); });
+}
+
+void PliantCompileOptionsSetAllowTf32(PliantCompileOptions* options, bool allow) {
+  options->compile.allow_tf32 = allow;
 }
 
 PliantStatus* PliantCompileOptionsAddCpuLevel(PliantCompileOptions* options, const char* level) {

@@ -1,10 +1,15 @@
 pliant_library(pliant_codegen
-  SOURCES approximations.cc arithmetic.cc builder.cc coordinates.cc element_types.cc emitter.cc
-          kernel.cc region_set.cc storage.cc
+  SOURCES access_patterns.cc approximations.cc arithmetic.cc builder.cc coordinates.cc
+          element_types.cc emitter.cc generation_limits.cc kernel.cc llvm_module.cc region_set.cc
+          storage.cc
           cpu/bands.cc cpu/direct_product.cc cpu/generator.cc cpu/loop_schedule.cc
           cpu/matmul_schedule.cc cpu/object_code.cc cpu/panel_product.cc cpu/register_tile.cc
           cpu/row_blocks.cc cpu/row_passes.cc cpu/row_schedule.cc
           cpu/stitch_schedule.cc cpu/sweep.cc cpu/target.cc cpu/transpose.cc cpu/variants.cc
           cpu/version_builder.cc
+          gpu/attention_schedule.cc gpu/block.cc gpu/device_code.cc gpu/device_math.cc
+          gpu/generator.cc gpu/library_matmul.cc gpu/llvm_rewrites.cc
+          gpu/loop_schedule.cc gpu/matmul_schedule.cc gpu/reduce_schedule.cc
+          gpu/stitch_schedule.cc gpu/tile_product.cc gpu/variants.cc gpu/version_builder.cc
   DEPS pliant_fusion pliant_proto
   PCH mlir)

@@ -11,18 +11,6 @@ using mlir::Value;
 // Adding this rounds to an integer, and leaves it in the low bits.
 constexpr double kRounder = 0x1.8p23;
 
-Value Polynomial(Builder& b, Value x, llvm::ArrayRef<double> coefficients) {
-  Value sum = b.Constant(coefficients.back(), b.F32());
-  for (double coefficient : llvm::reverse(coefficients.drop_back())) {
-    sum = b.Fma(sum, x, coefficient);
-  }
-  return sum;
-}
-
-// Both let NaN through, and are one instruction on x86.
-Value AtMost(Builder& b, Value x, double limit) { return b.Select(b.Less(limit, x), limit, x); }
-Value AtLeast(Builder& b, Value x, double limit) { return b.Select(b.Less(x, limit), limit, x); }
-
 // Twice the exponent's bias, so that each half of n plus this is a float's exponent field.
 constexpr double kTwoBiases = 254;
 
@@ -47,6 +35,18 @@ Value ReducedExp(Builder& b, Value x, Value n, double factor) {
 }
 
 }  // namespace
+
+Value Polynomial(Builder& b, Value x, llvm::ArrayRef<double> coefficients) {
+  Value sum = b.Constant(coefficients.back(), ElementTypeOf(x));
+  for (double coefficient : llvm::reverse(coefficients.drop_back())) {
+    sum = b.Fma(sum, x, coefficient);
+  }
+  return sum;
+}
+
+// Each is one instruction on x86.
+Value AtMost(Builder& b, Value x, double limit) { return b.Select(b.Less(limit, x), limit, x); }
+Value AtLeast(Builder& b, Value x, double limit) { return b.Select(b.Less(x, limit), limit, x); }
 
 // 2^(n + 24) is a normal number for every result that is not zero. At the least x it is zero
 // itself, so masked attention scores stay clear of the slow path for results that underflow.

@@ -7,6 +7,12 @@
 
 namespace pliant::codegen {
 
+// The coefficients come lowest power first.
+mlir::Value Polynomial(Builder& b, mlir::Value x, llvm::ArrayRef<double> coefficients);
+// Both let NaN through.
+mlir::Value AtMost(Builder& b, mlir::Value x, double limit);
+mlir::Value AtLeast(Builder& b, mlir::Value x, double limit);
+
 // `has_scalef` says that AVX-512's x * 2^n instruction may be used.
 mlir::Value ApproximateExp(Builder& b, mlir::Value x, bool has_scalef);
 // The same in fewer instructions, for an `x` that is not positive.

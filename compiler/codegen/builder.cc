@@ -47,7 +47,7 @@ Builder::Builder(mlir::ModuleOp module, int lanes)
   module.getContext()->loadAllAvailableDialects();
 }
 
-Type Builder::Pointer() { return LLVM::LLVMPointerType::get(ops_.getContext()); }
+Type Builder::Pointer(unsigned address_space) { return LLVM::LLVMPointerType::get(ops_.getContext(), address_space); }
 
 Type Builder::Shaped(Type element, Value like) const {
   return IsVector(like) ? VectorOf(element) : element;
@@ -220,11 +220,11 @@ Value Builder::AllLanesOr(Value mask) { return mask ? mask : Splat(Constant(1, I
 
 Value Builder::Address(Value base, Type element, Number offset) {
   const Value position = Constant(offset, I64());
-  return Create<LLVM::GEPOp>(Shaped(Pointer(), position), element, base, ValueRange(position));
+  return Create<LLVM::GEPOp>(Shaped(base.getType(), position), element, base, ValueRange(position));
 }
 
-Value Builder::Load(Type type, Value address, Value mask) {
-  const uint32_t alignment = AlignmentOf(type);
+Value Builder::Load(Type type, Value address, Value mask, uint32_t alignment) {
+  if (alignment == 0) alignment = AlignmentOf(type);
   if (!mlir::isa<mlir::VectorType>(type) || (!mask && !IsVector(address))) {
     return Create<LLVM::LoadOp>(type, address, alignment);
   }
@@ -237,8 +237,8 @@ Value Builder::LoadInOrder(Type type, Value address) {
   return Create<LLVM::LoadOp>(type, address, AlignmentOf(type), /*isVolatile=*/true);
 }
 
-void Builder::Store(Value x, Value address, Value mask) {
-  const uint32_t alignment = AlignmentOf(x.getType());
+void Builder::Store(Value x, Value address, Value mask, uint32_t alignment) {
+  if (alignment == 0) alignment = AlignmentOf(x.getType());
   if (IsVector(address)) {
     Create<LLVM::masked_scatter>(x, address, AllLanesOr(mask), alignment);
   } else if (mask && IsVector(x)) {
@@ -254,8 +254,8 @@ void Builder::PrefetchToL2(Value address) {
 
 Value Builder::StackArray(Type element, int64_t count) {
   constexpr unsigned kCacheLine = 64;
-  return AtEntry(
-      [&] { return Create<LLVM::AllocaOp>(Pointer(), element, Int(count), kCacheLine); });
+  const Type array = LLVM::LLVMArrayType::get(element, count);
+  return AtEntry([&] { return Create<LLVM::AllocaOp>(Pointer(), array, Int(1), kCacheLine); });
 }
 
 Values Builder::For(Number begin, Number end, int64_t step, ValueRange carried, LoopBody body) {

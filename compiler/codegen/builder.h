@@ -60,16 +60,17 @@ void RegisterKernelDialects(mlir::DialectRegistry& registry);
 
 class Builder {
  public:
-  // Loads the dialects that it needs. Every vector has `lanes` lanes.
+  // Loads the dialects that it needs. Every vector has lanes() lanes.
   Builder(mlir::ModuleOp module, int lanes);
 
   int lanes() const { return lanes_; }
+  void set_lanes(int lanes) { lanes_ = lanes; }
   mlir::Type IntType(int bits) { return ops_.getIntegerType(bits); }
   mlir::Type I64() { return IntType(64); }
   mlir::Type F16() { return ops_.getF16Type(); }
   mlir::Type F32() { return ops_.getF32Type(); }
   mlir::Type F64() { return ops_.getF64Type(); }
-  mlir::Type Pointer();
+  mlir::Type Pointer(unsigned address_space = 0);
   mlir::Type VectorOf(mlir::Type element) const { return mlir::VectorType::get(lanes_, element); }
 
   // Arithmetic.
@@ -109,12 +110,12 @@ class Builder {
   mlir::Value Shuffle(mlir::Value a, mlir::Value b, llvm::ArrayRef<int64_t> picks);
 
   // Memory. A vector of addresses gathers or scatters. A null mask has all lanes, and lanes that
-  // are masked off touch no memory and load as zero.
+  // are masked off touch no memory and load as zero. An `alignment` of 0 is the element's.
   mlir::Value Address(mlir::Value base, mlir::Type element, Number offset);
-  mlir::Value Load(mlir::Type type, mlir::Value address, mlir::Value mask = {});
+  mlir::Value Load(mlir::Type type, mlir::Value address, mlir::Value mask = {}, uint32_t alignment = 0);
   // LLVM keeps such loads in order. It moves others together, whatever that costs in registers.
   mlir::Value LoadInOrder(mlir::Type type, mlir::Value address);
-  void Store(mlir::Value x, mlir::Value address, mlir::Value mask = {});
+  void Store(mlir::Value x, mlir::Value address, mlir::Value mask = {}, uint32_t alignment = 0);
   void PrefetchToL2(mlir::Value address);
   mlir::Value StackArray(mlir::Type element, int64_t count);
 
@@ -145,11 +146,13 @@ class Builder {
   // Emits `body` at the start of the current function.
   mlir::Value AtEntry(llvm::function_ref<mlir::Value()> body);
 
- private:
+ // For an op that only one target has.
   template <typename Op, typename... Arguments>
   Op Create(Arguments&&... arguments) {
     return Op::create(ops_, ops_.getUnknownLoc(), std::forward<Arguments>(arguments)...);
   }
+
+ private:
   // Makes both values, of one type.
   void Unify(Number& a, Number& b);
   mlir::Type Shaped(mlir::Type element, mlir::Value like) const;

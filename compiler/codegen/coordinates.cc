@@ -1,5 +1,7 @@
 #include "compiler/codegen/coordinates.h"
 
+#include <numeric>
+
 #include "compiler/codegen/arithmetic.h"
 #include "shape_analysis/status.h"
 #include "shape_analysis/substitute.h"
@@ -10,8 +12,41 @@ using mlir::Value;
 using shape::Expr;
 using shape::ExprKind;
 
-Coordinates::Coordinates(Builder& builder, const shape::ConstraintGraph& facts, Value scalars)
-    : builder_(builder), indexing_(facts), scalars_(scalars), frames_(1) {}
+namespace {
+
+bool UsesIndex(Expr expr) {
+  return llvm::any_of(expr.symbols(), [](Expr symbol) {
+    return symbol.symbol_kind() == shape::SymbolKind::kIndex;
+  });
+}
+
+// An expression over dims alone that |expr| does not exceed while its indices are in range.
+Expr Magnitude(Expr expr, const shape::ConstraintGraph& facts, shape::Substitution& known) {
+  if (!UsesIndex(expr)) return facts.RangeOf(expr).min >= 0 ? expr : shape::Max(expr, -expr);
+  if (expr.kind() == ExprKind::kSymbol) return expr.extent();
+  if (const auto found = known.find(expr); found != known.end()) return found->second;
+  shape::Dims parts;
+  for (Expr operand : expr.operands()) parts.push_back(Magnitude(operand, facts, known));
+  Expr bound = expr.context().Constant(1);
+  if (expr.kind() == ExprKind::kAdd) {
+    bound = expr.context().Sum(parts);
+  } else if (expr.kind() == ExprKind::kMul) {
+    bound = expr.context().Product(parts);
+  } else if (expr.kind() == ExprKind::kFloorDiv) {
+    bound = UsesIndex(expr.operands()[1]) ? parts[0]
+                                          : shape::CeilDiv(parts[0], shape::Max(parts[1], 1));
+  } else if (expr.kind() == ExprKind::kMod) {
+    bound = parts[1];
+  } else if (expr.kind() != ExprKind::kIsZero && expr.kind() != ExprKind::kNonNegative) {
+    for (Expr part : parts) bound = shape::Max(bound, part);
+  }
+  return known[expr] = bound;
+}
+
+}  // namespace
+
+Coordinates::Coordinates(Builder& builder, const shape::ConstraintGraph& facts, Value scalars, Addressing addressing)
+    : builder_(builder), indexing_(facts), scalars_(scalars), addressing_(addressing), frames_(1) {}
 
 Coordinates::Scope::Scope(Coordinates& coordinates) : coordinates_(coordinates) {
   const Frame& outer = coordinates.frames_.back();
@@ -74,6 +109,26 @@ std::optional<Expr> Coordinates::LaneStride(Expr expr) const {
   return stride ? std::optional(facts().Simplify(*stride)) : std::nullopt;
 }
 
+void Coordinates::NeedNarrow(Expr bound) {
+  const Expr fits = shape::LessEqual(bound, INT32_MAX);
+  if (!llvm::is_contained(needs_, fits)) needs_.push_back(fits);
+}
+
+Value Coordinates::NarrowOffset(Value offset, Expr count) {
+  if (!addressing_.narrow) return offset;
+  NeedNarrow(count);
+  return builder_.Convert(builder_.Convert(offset, builder_.IntType(32)), builder_.I64(), false);
+}
+
+uint32_t Coordinates::VectorAlignment(Expr offset, int64_t element_bytes) const {
+  const Expr variable = frames_.back().lane_variable;
+  if (addressing_.buffer_alignment == 0 || !variable) return 0;
+  const int64_t lanes = builder_.lanes();
+  const Expr vector = offset.context().Index("vector", shape::CeilDiv(variable.extent(), lanes));
+  const int64_t divisor = facts().DivisorOf(shape::Substitute(offset, {{variable, vector * lanes}}));
+  return std::min(std::gcd(divisor, lanes) * element_bytes, addressing_.buffer_alignment);
+}
+
 Value Coordinates::LoadScalar(Expr symbol) {
   PLIANT_CHECK(symbol.symbol_kind() != shape::SymbolKind::kIndex);
   const auto position = static_cast<int64_t>(scalar_symbols_.size());
@@ -106,8 +161,15 @@ Value Coordinates::EvaluateOperation(Expr expr, mlir::ValueRange operands) {
   };
   const auto divide = [&](Binary unsigned_op, auto signed_op) {
     const auto is_count = [&](Expr operand) { return facts().RangeOf(operand).min >= 0; };
-    if (!llvm::all_of(expr.operands(), is_count)) return signed_op(b, operands[0], operands[1]);
-    return b.Apply(unsigned_op, operands[0], b.Apply(Binary::kMaxU, operands[1], 1));
+    const bool counts = llvm::all_of(expr.operands(), is_count);
+    const bool narrow = addressing_.narrow && UsesIndex(expr);
+    if (narrow) {
+      for (Expr operand : expr.operands()) NeedNarrow(Magnitude(operand, facts(), magnitudes_));
+    }
+    const Value x = b.Convert(operands[0], b.IntType(narrow ? 32 : 64));
+    const Value y = b.Convert(operands[1], b.IntType(narrow ? 32 : 64));
+    const Value result = counts ? b.Apply(unsigned_op, x, b.Apply(Binary::kMaxU, y, 1)) : signed_op(b, x, y);
+    return b.Convert(result, b.I64(), !counts);
   };
   switch (expr.kind()) {
     case ExprKind::kAdd:

@@ -21,10 +21,18 @@ struct Wishes {
   shape::Dims narrow_indices;
 };
 
+// What a version may assume about addresses.
+struct Addressing {
+  // Whole tensors start on a multiple of this many bytes. 0 promises only the element's size.
+  int64_t buffer_alignment = 0;
+  // Divides and computes offsets in 32 bits. That is right only where Coordinates::needs() hold.
+  bool narrow = false;
+};
+
 class Coordinates {
  public:
   // Symbols that nothing binds are read from the array at `scalars`, in the order of scalars().
-  Coordinates(Builder& builder, const shape::ConstraintGraph& facts, mlir::Value scalars);
+  Coordinates(Builder& builder, const shape::ConstraintGraph& facts, mlir::Value scalars, Addressing addressing = {});
 
   // What is bound or remembered during its life is forgotten after. Every region needs one.
   class Scope {
@@ -42,6 +50,7 @@ class Coordinates {
   ir::Indexing& indexing() { return indexing_; }
   const shape::ConstraintGraph& facts() const { return indexing_.facts(); }
   Wishes& wishes() { return wishes_; }
+  const shape::Dims& needs() const { return needs_; }
   const shape::Dims& scalars() const { return scalar_symbols_; }
 
   // `variable` must not be bound already. One that is the constant 0 is ignored.
@@ -65,6 +74,11 @@ class Coordinates {
   // How much `expr` grows from each lane to the next, if that is the same for all of them.
   std::optional<shape::Expr> LaneStride(shape::Expr expr) const;
 
+  // `offset`, which is below `count` wherever it is used, in as few bits as Addressing allows.
+  mlir::Value NarrowOffset(mlir::Value offset, shape::Expr count);
+  // What the address of a vector at `offset` in a whole tensor is a multiple of, or 0.
+  uint32_t VectorAlignment(shape::Expr offset, int64_t element_bytes) const;
+
   // Values already emitted. One remembered with an empty index stands for every index.
   void Remember(mlir::Value tensor, ir::Index index, mlir::Value value);
   mlir::Value Recall(const ir::Element& element) const;
@@ -82,13 +96,17 @@ class Coordinates {
   mlir::Value Find(shape::Expr expr, bool all_lanes) const;
   mlir::Value Evaluate(shape::Expr expr, bool all_lanes);
   mlir::Value EvaluateOperation(shape::Expr expr, mlir::ValueRange operands);
+  void NeedNarrow(shape::Expr bound);
   mlir::Value LoadScalar(shape::Expr symbol);
 
   Builder& builder_;
   ir::Indexing indexing_;
   mlir::Value scalars_;
   shape::Dims scalar_symbols_;
+  Addressing addressing_;
   Wishes wishes_;
+  shape::Dims needs_;
+  absl::flat_hash_map<shape::Expr, shape::Expr> magnitudes_;
   std::deque<Frame> frames_;
 };
 

@@ -3,6 +3,8 @@
 #define PLIANT_COMPILER_CODEGEN_KERNEL_H_
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,6 +31,8 @@ struct Launch {
   shape::Expr work;
   shape::Expr item_cost;
   shape::Expr scratch_bytes;
+  uint32_t block_threads = 0;
+  std::optional<proto::LibraryFunction> library;  // Called instead of `function`
 };
 
 struct Version {
@@ -43,6 +47,22 @@ struct Version {
 // Fault site N belongs to the op at N - 1.
 std::vector<mlir::Operation*> FaultSites(ir::FusionOp fusion);
 
+struct GeneratorOptions {
+  // Without this, each kernel has only its general version.
+  bool versions = true;
+  // Lets a library round the operands of an f32 matmul to TF32.
+  bool allow_tf32 = false;
+  // If set, is shown the kernels' MLIR and LLVM IR, under a file name for each.
+  std::function<void(const std::string& name, const std::string& text)> dump;
+};
+
+// Symbols that a GPU's versions may use, as proto::DeviceSymbols describes them.
+struct DeviceSymbols {
+  shape::Expr units;
+  shape::Expr scratch_bytes;
+  shape::Expr has_matmul;
+};
+
 // Turns the fusions of one model into one piece of code for one target.
 class Generator {
  public:
@@ -51,8 +71,12 @@ class Generator {
   // The kernel's versions, the last one unconditional. Its buffers are the fusion's operands,
   // then its results. `facts` holds wherever it runs, and outlives the generator's last use.
   // There may be none once the model has passed a limit, which Finish then reports.
-  virtual std::vector<Version> Generate(ir::FusionOp fusion,
+  // An error is a GPU's reason for leaving the kernel to the host.
+  virtual absl::StatusOr<std::vector<Version>> Generate(ir::FusionOp fusion,
                                         const shape::ConstraintGraph& facts) = 0;
+
+  // Null for a CPU.
+  virtual const DeviceSymbols* device_symbols() const { return nullptr; }
 
   // Compiles all that was generated. Call it once, last.
   virtual absl::StatusOr<proto::Code> Finish() = 0;

@@ -27,6 +27,13 @@ Value LaneAddresses(Coordinates& at, const Storage& storage, const ir::Element& 
   return b.Address(storage.base, MemoryType(b, ir::DTypeOf(element.value)), offsets);
 }
 
+// The address of lane 0's element.
+Value FirstAddress(Coordinates& at, const Storage& storage, const ir::Element& element, Expr offset) {
+  Builder& b = at.builder();
+  return b.Address(storage.base, MemoryType(b, ir::DTypeOf(element.value)),
+                   at.NarrowOffset(at.EmitFirst(offset), ir::TypeOf(element.value).elementCount()));
+}
+
 }  // namespace
 
 Expr Storage::OffsetOf(const ir::Element& element, const ir::Indexing& indexing) const {
@@ -51,9 +58,9 @@ Value Storage::Load(Coordinates& at, const ir::Element& element) const {
     const Value addresses = LaneAddresses(at, *this, element);
     return FromMemory(b, b.Load(b.VectorOf(type), addresses, at.mask()), dtype);
   }
-  const Value address = b.Address(base, type, at.EmitFirst(offset));
+  const Value address = FirstAddress(at, *this, element, offset);
   const auto one = [&] { return b.Load(type, address); };
-  const auto contiguous = [&] { return b.Load(b.VectorOf(type), address, at.mask()); };
+  const auto contiguous = [&] { return b.Load(b.VectorOf(type), address, at.mask(), at.VectorAlignment(offset, ir::ByteSize(dtype))); };
   if (range.min == range.max) return FromMemory(b, range.max == 0 ? one() : contiguous(), dtype);
   return FromMemory(b, b.If(b.Equal(at.EmitFirst(*stride), 0), one, contiguous), dtype);
 }
@@ -65,9 +72,9 @@ void Storage::Store(Coordinates& at, const ir::Element& element, Value value) co
   const Expr offset = OffsetOf(element, at.indexing());
   const std::optional<Expr> stride = at.LaneStride(offset);
   const bool scatters = at.has_lanes() && !(stride && stride->Is(1));
-  const Value address = scatters ? LaneAddresses(at, *this, element)
-                                 : b.Address(base, ElementTypeOf(value), at.EmitFirst(offset));
-  b.Store(value, address, at.mask());
+  if (scatters) return b.Store(value, LaneAddresses(at, *this, element), at.mask());
+  b.Store(value, FirstAddress(at, *this, element, offset), at.mask(),
+          at.VectorAlignment(offset, ir::ByteSize(ir::DTypeOf(element.value))));
 }
 
 }  // namespace pliant::codegen

@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/plan/storage.h"
 #include "llvm/ADT/StringSet.h"
+#include "shape_analysis/status.h"
 
 namespace pliant::plan {
 namespace {
@@ -110,10 +111,11 @@ codegen::Version LibraryVersion(Operation* op) {
     launch.scalars = {context.Constant(static_cast<int64_t>(ir::DTypeOf(input))), CountOf(input),
                       CountOf(scatter.getUpdates()), context.Constant(CombinationOf(scatter))};
   }
+  launch.library = LibraryFunctionOf(op);
   return {op->getName().stripDialect().str(), one, one, zero, {launch}};
 }
 
-void AddVersion(Operation* op, const codegen::Version& source, uint32_t code, ExprTable& exprs,
+void AddVersion(const codegen::Version& source, uint32_t code, ExprTable& exprs,
                 proto::Kernel& kernel) {
   proto::Version& version = *kernel.add_versions();
   version.set_name(source.name);
@@ -125,15 +127,16 @@ void AddVersion(Operation* op, const codegen::Version& source, uint32_t code, Ex
   version.set_preference_text(source.preference.ToString());
   for (const codegen::Launch& planned : source.launches) {
     proto::Launch& launch = *version.add_launches();
-    if (mlir::isa<ir::FusionOp>(op)) {
-      launch.set_function(planned.function);
+    if (planned.library) {
+      launch.set_library(*planned.library);
     } else {
-      launch.set_library(LibraryFunctionOf(op));
+      launch.set_function(planned.function);
     }
     exprs.AddAll(planned.scalars, *launch.mutable_scalars());
     launch.set_work(exprs.Add(planned.work));
     launch.set_item_cost(exprs.Add(planned.item_cost));
     launch.set_scratch_bytes(exprs.Add(planned.scratch_bytes));
+    launch.set_block_threads(planned.block_threads);
   }
 }
 
@@ -171,16 +174,23 @@ void DescribeKernel(Operation* op, ExprTable& exprs, proto::Kernel& kernel) {
   }
 }
 
-void AddVersions(Operation* op, const shape::ConstraintGraph& facts,
-                 llvm::ArrayRef<codegen::Generator*> generators, ExprTable& exprs,
-                 proto::Kernel& kernel) {
-  auto fusion = mlir::dyn_cast<ir::FusionOp>(op);
-  for (auto [code, generator] : llvm::enumerate(generators)) {
-    for (const codegen::Version& version :
-         fusion ? generator->Generate(fusion, facts) : std::vector{LibraryVersion(op)}) {
-      AddVersion(op, version, code, exprs, kernel);
-    }
+absl::Status AddVersions(Operation* op, const shape::ConstraintGraph& facts,
+                         const Placement& placement, ExprTable& exprs, proto::Kernel& kernel) {
+  if (const std::vector<codegen::Version>* versions = placement.GpuVersions(op)) {
+    for (const codegen::Version& version : *versions) AddVersion(version, 0, exprs, kernel);
+    return absl::OkStatus();
   }
+  auto fusion = mlir::dyn_cast<ir::FusionOp>(op);
+  for (auto [code, generator] : llvm::enumerate(placement.generators())) {
+    if (generator->device_symbols() != nullptr) continue;
+    if (!fusion) {
+      AddVersion(LibraryVersion(op), code, exprs, kernel);
+      continue;
+    }
+    PLIANT_ASSIGN_OR_RETURN(const auto versions, generator->Generate(fusion, facts));
+    for (const codegen::Version& version : versions) AddVersion(version, code, exprs, kernel);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace pliant::plan

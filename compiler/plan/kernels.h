@@ -6,6 +6,7 @@
 
 #include "compiler/codegen/kernel.h"
 #include "compiler/plan/expr_table.h"
+#include "compiler/plan/placement.h"
 #include "ir/ops.h"
 #include "llvm/ADT/DenseMap.h"
 
@@ -17,10 +18,9 @@ llvm::DenseMap<mlir::Operation*, std::string> NameKernels(ir::ModelOp model);
 // Sets the kind, the nodes, the faults and the estimates.
 void DescribeKernel(mlir::Operation* op, ExprTable& exprs, proto::Kernel& kernel);
 
-// Adds the versions from each generator in turn. `facts` holds where `op` runs.
-void AddVersions(mlir::Operation* op, const shape::ConstraintGraph& facts,
-                 llvm::ArrayRef<codegen::Generator*> generators, ExprTable& exprs,
-                 proto::Kernel& kernel);
+// Adds the GPU's versions, or else those of each CPU in turn. `facts` holds where `op` runs.
+absl::Status AddVersions(mlir::Operation* op, const shape::ConstraintGraph& facts,
+                         const Placement& placement, ExprTable& exprs, proto::Kernel& kernel);
 
 }  // namespace pliant::plan
 

@@ -8,6 +8,7 @@
 #include "compiler/plan/constraints.h"
 #include "compiler/plan/expr_table.h"
 #include "compiler/plan/kernels.h"
+#include "compiler/plan/placement.h"
 #include "compiler/plan/storage.h"
 #include "compiler/plan/weights.h"
 #include "compiler/transforms/scopes.h"
@@ -32,6 +33,8 @@ ir::TensorType TypeIn(mlir::Attribute attribute) {
   return mlir::cast<ir::TensorType>(mlir::cast<mlir::TypeAttr>(attribute).getValue());
 }
 
+void Release(uint32_t buffer, Steps& steps) { steps.Add()->mutable_release()->set_buffer(buffer); }
+
 // Whether `loop` runs iteration number `iteration`, given its latest condition.
 Expr Runs(ir::LoopOp loop, Expr iteration, Expr condition) {
   return shape::And(shape::NotEqual(condition, 0), shape::Less(iteration, loop.getTripCount()));
@@ -44,9 +47,9 @@ class Planner {
   Planner(ir::ModelOp model, llvm::ArrayRef<codegen::Generator*> generators,
           proto::Program& program)
       : model_(model),
-        generators_(generators),
         program_(program),
         facts_(model),
+        placement_(model, facts_, generators),
         storage_(AssignStorage(model, facts_)),
         names_(NameKernels(model)),
         exprs_(program),
@@ -57,6 +60,7 @@ class Planner {
 
  private:
   void AddInput(mlir::BlockArgument argument);
+  void AddDeviceSymbols();
   void AddArena();
   void FinishOutputs(Steps& steps);
 
@@ -68,6 +72,10 @@ class Planner {
   void PlanOps(mlir::Block& block, Steps& steps);
   void PlanRegion(mlir::Region& region, Steps& steps, llvm::function_ref<void()> plan_terminator);
   void PlanKernel(Operation* op, Steps& steps);
+  void PlanHostKernel(Operation* op, Steps& steps);
+  void AddKernel(Operation* op, const BufferIds& inputs, const BufferIds& outputs, Steps& steps);
+  // The buffer of a kernel's result, ready to be written.
+  uint32_t PlaceResult(Value result, Steps& steps);
   void PlanBind(ir::BindOp op, Steps& steps);
   void PlanIf(ir::IfOp op, Steps& steps);
   void PlanLoop(ir::LoopOp op, Steps& steps);
@@ -83,6 +91,7 @@ class Planner {
   void Assign(Expr symbol, Expr value, proto::Assign& step);
   void Allocate(uint32_t buffer, Expr bytes, Steps& steps);
   void CopyTo(uint32_t buffer, Value value, Steps& steps);
+  void Copy(uint32_t from, uint32_t to, Expr bytes, Steps& steps);
   void ReleaseAfter(Operation* op, Steps& steps, llvm::ArrayRef<uint32_t> moved = {});
 
   uint32_t NewBuffer(proto::Buffer::Kind kind);
@@ -91,16 +100,18 @@ class Planner {
   bool IsPooled(uint32_t id) const { return program_.buffers(id).kind() == proto::Buffer::POOL; }
 
   ir::ModelOp model_;
-  llvm::ArrayRef<codegen::Generator*> generators_;
   proto::Program& program_;
   const ir::ShapeFacts facts_;
+  const Placement placement_;
   const Storage storage_;
   const llvm::DenseMap<Operation*, std::string> names_;
   ExprTable exprs_;
   WeightTable weights_;
   absl::flat_hash_set<Expr> input_dims_;
-  llvm::DenseMap<Value, uint32_t> buffers_;  // By owner
+  llvm::DenseMap<Value, uint32_t> buffers_;       // By owner
+  llvm::DenseMap<Value, uint32_t> host_buffers_;  // Results that another host kernel reads
   proto::Evaluate* open_ = nullptr;
+  absl::Status status_;
 };
 
 absl::StatusOr<std::vector<ir::Bytes>> Planner::Run() {
@@ -113,13 +124,15 @@ absl::StatusOr<std::vector<ir::Bytes>> Planner::Run() {
     output.set_name(NameAt(model_.getOutputNames(), i));
     output.set_buffer(NewBuffer(proto::Buffer::OUTPUT));
   }
+  AddDeviceSymbols();
   AddArena();
   PlanOps(*model_.getBody(), steps);
   FinishOutputs(steps);
   CloseSegment();
+  PLIANT_RETURN_IF_ERROR(status_);
 
   DescribeConstraints(model_, facts_, program_);
-  for (codegen::Generator* generator : generators_) {
+  for (codegen::Generator* generator : placement_.generators()) {
     PLIANT_ASSIGN_OR_RETURN(*program_.add_code(), generator->Finish());
   }
   return weights_.LayOut();
@@ -137,6 +150,17 @@ void Planner::AddInput(mlir::BlockArgument argument) {
   if (auto pair = mlir::dyn_cast<mlir::ArrayAttr>((*model_.getDefaults())[position])) {
     input.set_default_weight(
         weights_.AddDefault(mlir::cast<ir::DataAttr>(pair[0]), TypeIn(pair[1])));
+  }
+}
+
+void Planner::AddDeviceSymbols() {
+  for (const codegen::Generator* generator : placement_.generators()) {
+    const codegen::DeviceSymbols* symbols = generator->device_symbols();
+    if (symbols == nullptr) continue;
+    proto::DeviceSymbols& ids = *program_.mutable_device_symbols();
+    ids.set_units(exprs_.Add(symbols->units));
+    ids.set_scratch_bytes(exprs_.Add(symbols->scratch_bytes));
+    ids.set_has_matmul(exprs_.Add(symbols->has_matmul));
   }
 }
 
@@ -210,19 +234,68 @@ void Planner::PlanRegion(mlir::Region& region, Steps& steps,
 
 void Planner::PlanKernel(Operation* op, Steps& steps) {
   PLIANT_CHECK(IsKernel(op));
-  for (Value result : op->getResults()) {
-    if (storage_.arena.contains(result)) continue;
-    const auto output = storage_.outputs.find(result);
-    buffers_[result] = output == storage_.outputs.end() ? NewBuffer(proto::Buffer::POOL)
-                                                        : program_.outputs(output->second).buffer();
-    Allocate(buffers_[result], BytesOf(result), steps);
+  if (placement_.OnHost(op)) {
+    PlanHostKernel(op, steps);
+    return;
   }
+  BufferIds inputs;
+  BufferIds outputs;
+  for (Value result : op->getResults()) outputs.push_back(PlaceResult(result, steps));
+  for (Value operand : op->getOperands()) inputs.push_back(BufferOf(operand));
+  AddKernel(op, inputs, outputs, steps);
+}
+
+void Planner::PlanHostKernel(Operation* op, Steps& steps) {
+  BufferIds inputs;
+  BufferIds outputs;
+  BufferIds temporaries;
+  for (Value operand : op->getOperands()) {
+    const Value owner = OwnerOf(operand);
+    if (owner.getDefiningOp<ir::ConstantOp>()) {
+      inputs.push_back(BufferOf(owner));
+    } else if (host_buffers_.contains(owner)) {
+      inputs.push_back(host_buffers_[owner]);
+    } else {
+      temporaries.push_back(inputs.emplace_back(NewBuffer(proto::Buffer::HOST)));
+      CopyTo(inputs.back(), operand, steps);
+    }
+  }
+  for (Value result : op->getResults()) {
+    Allocate(outputs.emplace_back(NewBuffer(proto::Buffer::HOST)), BytesOf(result), steps);
+  }
+  AddKernel(op, inputs, outputs, steps);
+  for (auto [result, buffer] : llvm::zip_equal(op->getResults(), outputs)) {
+    const Placement::Readers readers = placement_.ReadersOf(result);
+    if (readers.device) Copy(buffer, PlaceResult(result, steps), BytesOf(result), steps);
+    if (readers.host) {
+      host_buffers_[result] = buffer;
+    } else {
+      temporaries.push_back(buffer);
+    }
+  }
+  for (uint32_t buffer : temporaries) Release(buffer, steps);
+}
+
+void Planner::AddKernel(Operation* op, const BufferIds& inputs, const BufferIds& outputs,
+                        Steps& steps) {
   proto::Kernel& kernel = *steps.Add()->mutable_kernel();
   kernel.set_name(names_.at(op));
-  for (Value operand : op->getOperands()) kernel.add_inputs(BufferOf(operand));
-  for (Value result : op->getResults()) kernel.add_outputs(BufferOf(result));
+  kernel.mutable_inputs()->Add(inputs.begin(), inputs.end());
+  kernel.mutable_outputs()->Add(outputs.begin(), outputs.end());
+  kernel.set_host_reason(placement_.HostReason(op));
   DescribeKernel(op, exprs_, kernel);
-  AddVersions(op, facts_.At(op), generators_, exprs_, kernel);
+  status_.Update(AddVersions(op, facts_.At(op), placement_, exprs_, kernel));
+}
+
+uint32_t Planner::PlaceResult(Value result, Steps& steps) {
+  if (storage_.arena.contains(result)) return BufferOf(result);
+  const auto output = storage_.outputs.find(result);
+  const uint32_t buffer = output == storage_.outputs.end()
+                              ? NewBuffer(proto::Buffer::POOL)
+                              : program_.outputs(output->second).buffer();
+  buffers_[result] = buffer;
+  Allocate(buffer, BytesOf(result), steps);
+  return buffer;
 }
 
 void Planner::PlanBind(ir::BindOp op, Steps& steps) {
@@ -342,17 +415,25 @@ void Planner::Allocate(uint32_t buffer, Expr bytes, Steps& steps) {
 
 void Planner::CopyTo(uint32_t buffer, Value value, Steps& steps) {
   Allocate(buffer, BytesOf(value), steps);
+  Copy(BufferOf(value), buffer, BytesOf(value), steps);
+}
+
+void Planner::Copy(uint32_t from, uint32_t to, Expr bytes, Steps& steps) {
   proto::Copy& copy = *steps.Add()->mutable_copy();
-  copy.set_from(BufferOf(value));
-  copy.set_to(buffer);
-  copy.set_bytes(exprs_.Add(BytesOf(value)));
+  copy.set_from(from);
+  copy.set_to(to);
+  copy.set_bytes(exprs_.Add(bytes));
 }
 
 void Planner::ReleaseAfter(Operation* op, Steps& steps, llvm::ArrayRef<uint32_t> moved) {
   for (Value dead : storage_.dead_after.lookup(op)) {
+    if (const auto kept = host_buffers_.find(dead); kept != host_buffers_.end()) {
+      Release(kept->second, steps);
+    }
+    if (!buffers_.contains(dead)) continue;  // It never left the host.
     const uint32_t buffer = BufferOf(dead);
     if (!IsPooled(buffer) || llvm::is_contained(moved, buffer)) continue;
-    steps.Add()->mutable_release()->set_buffer(buffer);
+    Release(buffer, steps);
   }
 }
 

@@ -10,7 +10,9 @@
 namespace pliant::plan {
 
 // Outside its fusions, `model` has only constants, reshapes, library ops, checks and control flow.
-// Each generator gives one piece of code, in order, and is finished afterwards.
+// Each generator gives one piece of code, in order, and is finished afterwards. The first may be a
+// GPU's. The others then serve only what it leaves to the host, and give no code if that is
+// nothing.
 absl::StatusOr<PlannedModel> Plan(ir::ModelOp model,
                                   llvm::ArrayRef<codegen::Generator*> generators);
 

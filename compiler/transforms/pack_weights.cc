@@ -95,4 +95,9 @@ void PackWeights(ir::ModelOp model) {
   model.walk([&](ir::GatherOp gather) { ShareTable(gather, weights); });
 }
 
+void UnpackWeights(ir::ModelOp model) {
+  model.walk([](ir::ConstantOp constant) { constant.setPacked(false); });
+  model.walk([](ir::MatmulOp matmul) { matmul.setPacked(false); });
+}
+
 }  // namespace pliant::transforms

@@ -25,6 +25,7 @@ constexpr Transform kTransforms[] = {
     {"remove-dead-code", "Remove primitives whose results are not used", RemoveDeadCode},
     {"mark-exact", "Mark the float maps that feed a rounding or a comparison", MarkExact},
     {"pack-weights", "Ask for the panel layout for constant matmul operands", PackWeights},
+    {"unpack-weights", "Ask for the plain layout for every constant", UnpackWeights},
     {"print-shape-facts", "Print the facts of each scope", PrintShapeFacts},
 };
 

@@ -40,6 +40,9 @@ void MarkExact(ir::ModelOp model);
 // only a matmul or a gather may use one.
 void PackWeights(ir::ModelOp model);
 
+// `unpack-weights`: takes those marks off again, for a GPU, once fusion has read them.
+void UnpackWeights(ir::ModelOp model);
+
 // `print-shape-facts`: writes each scope's own facts to standard output.
 void PrintShapeFacts(ir::ModelOp model);
 

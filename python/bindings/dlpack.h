@@ -3,18 +3,40 @@
 #define PLIANT_PYTHON_BINDINGS_DLPACK_H_
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 
+#include <cstddef>
+#include <cstdint>
 #include <string>
+#include <vector>
 
 namespace pliant::python {
 
-// A name as NumPy would spell it, such as "float32". Throws unless the tensor is in host memory.
-std::string DlpackDTypeName(nanobind::handle capsule);
+// Dense, row-major elements in a CUDA device's memory, which the host must not read.
+struct DeviceArray {
+  nanobind::object owner;
+  void* data = nullptr;  // Null if there are no elements
+  size_t bytes = 0;
+  std::vector<int64_t> dims;
+  nanobind::dlpack::dtype dtype;
+  nanobind::dlpack::device device;
+  bool writable = false;
+};
+
+// A name as NumPy would spell it, such as "float32". Throws unless the tensor is in a CUDA device's
+// memory if `on_cuda`, and else in the host's.
+std::string DlpackDTypeName(nanobind::handle capsule, bool on_cuda);
 
 // Consumes the capsule, and gives an array of `type` over its memory. `dtype` is the one named
 // above.
 nanobind::object ArrayFromDlpack(nanobind::handle capsule, nanobind::handle type,
                                  nanobind::handle dtype);
+
+// The same for a tensor on a CUDA device. Throws unless it is dense and row-major.
+DeviceArray DeviceArrayFromDlpack(nanobind::handle capsule);
+
+// A capsule of version 0, which every consumer takes. It keeps the memory alive.
+nanobind::object DeviceArrayToDlpack(const DeviceArray& array);
 
 // Relabels the 16-bit elements of a capsule that has not been consumed.
 void MarkDlpackAsBFloat16(nanobind::handle capsule);

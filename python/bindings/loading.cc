@@ -73,6 +73,7 @@ void Read(const nb::dict& options, const char* name, T& field) {
 
 LoadOptions ReadLoadOptions(const nb::dict& options) {
   LoadOptions load;
+  Read(options, "device", load.device);
   Read(options, "threads", load.threads);
   Read(options, "memory_limit", load.memory_limit);
   Read(options, "copy_file", load.copy_file);
@@ -86,6 +87,7 @@ LoadOptions ReadLoadOptions(const nb::dict& options) {
 CompileOptions ReadCompileOptions(const nb::dict& options) {
   CompileOptions compile;
   Read(options, "target", compile.target);
+  Read(options, "allow_tf32", compile.allow_tf32);
   Read(options, "fusion", compile.fusion);
   Read(options, "versions", compile.versions);
   Read(options, "ignore_dim_names", compile.ignore_dim_names);

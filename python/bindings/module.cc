@@ -84,10 +84,19 @@ void Bind(nb::module_& module) {
   TranslateErrors();
 
   module.def("version", PliantVersion);
-  module.def("dlpack_dtype_name", DlpackDTypeName, "capsule"_a);
+  module.def("dlpack_dtype_name", DlpackDTypeName, "capsule"_a, "on_cuda"_a);
   module.def("array_from_dlpack", ArrayFromDlpack, "capsule"_a, "array_type"_a, "dtype"_a);
+  module.def("device_array_from_dlpack", DeviceArrayFromDlpack, "capsule"_a);
   module.def("mark_dlpack_as_bfloat16", MarkDlpackAsBFloat16, "capsule"_a);
 
+  nb::class_<DeviceArray>(module, "DeviceArray")
+      .def_ro("dims", &DeviceArray::dims)
+      .def_ro("writable", &DeviceArray::writable)
+      .def("device",
+           [](const DeviceArray& array) {
+             return nb::make_tuple(array.device.device_type, array.device.device_id);
+           })
+      .def("to_dlpack", DeviceArrayToDlpack);
   nb::class_<ThreadPool>(module, "ThreadPool")
       .def(nb::init<int>(), "threads"_a)
       .def_prop_ro("size", &ThreadPool::size, "The threads in it, with the one that makes a call.");
@@ -111,7 +120,7 @@ void Bind(nb::module_& module) {
   nb::class_<Runner>(module, "Runner")
       .def(nb::init<Model, const nb::list&, const nb::list&>(), "model"_a, "inputs"_a, "outputs"_a)
       .def("run", &Runner::Run, "inputs"_a.none(), "out"_a.none(), "timeout"_a.none(),
-           "cancellation"_a.none(), "trace"_a.none());
+           "cancellation"_a.none(), "trace"_a.none(), "stream"_a.none());
   BindLoading(module);
 }
 

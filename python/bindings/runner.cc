@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "python/bindings/arrays.h"
+#include "python/bindings/dlpack.h"
 #include "python/bindings/gil.h"
 
 namespace pliant::python {
@@ -50,6 +51,15 @@ bool SetSettings(PliantCall* call, nb::handle timeout, nb::handle cancellation, 
   return true;
 }
 
+bool SetStream(PliantCall* call, nb::handle stream) {
+  if (stream.is_none()) return true;
+  if (!PyLong_CheckExact(stream.ptr())) return false;
+  void* handle = PyLong_AsVoidPtr(stream.ptr());
+  if (PyErr_Occurred()) throw nb::python_error();
+  PliantCallSetStream(call, handle);
+  return true;
+}
+
 }  // namespace
 
 Runner::Ports::Ports(const nb::list& tuples) {
@@ -77,11 +87,17 @@ bool Runner::SetInputs(PliantCall* call, nb::handle inputs, std::vector<nb::obje
   for (Py_ssize_t cursor = 0; PyDict_Next(inputs.ptr(), &cursor, &name, &value);) {
     const std::optional<size_t> i = inputs_.Find(name);
     if (!i) return false;
-    const std::optional<DenseArray> array = AsDenseArray(value, inputs_.in_order[*i].dtype);
-    if (!array) return false;
+    const PliantDType dtype = model_.inputs()[*i].dtype;
+    if (const std::optional<DenseArray> array = AsDenseArray(value, inputs_.in_order[*i].dtype)) {
+      Check(PliantCallSetInput(call, *i, dtype, array->dims.data(), array->dims.size(), array->data,
+                               array->bytes));
+    } else if (const auto* on_device = Unwrap<DeviceArray>(value)) {
+      Check(PliantCallSetDeviceInput(call, *i, dtype, on_device->dims.data(),
+                                     on_device->dims.size(), on_device->data, on_device->bytes));
+    } else {
+      return false;
+    }
     held[*i] = nb::borrow(value);
-    Check(PliantCallSetInput(call, *i, model_.inputs()[*i].dtype, array->dims.data(),
-                             array->dims.size(), array->data, array->bytes));
   }
   return true;
 }
@@ -96,9 +112,14 @@ bool Runner::SetBuffers(PliantCall* call, nb::handle out, std::vector<nb::object
     const std::optional<size_t> i = outputs_.Find(name);
     if (!i) return false;
     const std::optional<DenseArray> array = AsDenseArray(value, outputs_.in_order[*i].dtype);
-    if (!array || !array->writable) return false;
+    if (array && array->writable) {
+      Check(PliantCallSetOutputBuffer(call, *i, array->data, array->bytes));
+    } else if (const auto* on_device = Unwrap<DeviceArray>(value)) {
+      Check(PliantCallSetDeviceOutputBuffer(call, *i, on_device->data, on_device->bytes));
+    } else {
+      return false;
+    }
     held[*i] = nb::borrow(value);
-    Check(PliantCallSetOutputBuffer(call, *i, array->data, array->bytes));
   }
   return true;
 }
@@ -123,11 +144,18 @@ nb::object Runner::OutputInBuffer(const PliantCall* call, size_t output,
   const Port& port = outputs_.in_order[output];
   const PliantTensor* tensor = PliantCallOutput(call, output);
   const std::span<const int64_t> dims = DimsOf(tensor);
-  const std::optional<DenseArray> array = AsDenseArray(buffer, port.dtype);
+  const auto* on_device = Unwrap<DeviceArray>(buffer);
+  const std::optional<DenseArray> array =
+      on_device ? DenseArray{on_device->data, on_device->bytes, on_device->dims, true}
+                : AsDenseArray(buffer, port.dtype);
   if (array && std::ranges::equal(array->dims, dims)) return buffer;
   // In a buffer of another rank, no element would be where its indices say.
   if (array && array->dims.size() == 1 && array->bytes >= PliantTensorBytes(tensor)) {
-    return WrapMemory({port.array_type, port.dtype, dims}, array->data, buffer);
+    if (!on_device) return WrapMemory({port.array_type, port.dtype, dims}, array->data, buffer);
+    DeviceArray start = *on_device;
+    start.dims.assign(dims.begin(), dims.end());
+    start.bytes = PliantTensorBytes(tensor);
+    return nb::cast(std::move(start));
   }
   throw Error(PLIANT_INVALID_ARGUMENT,
               "output '" + model_.outputs()[output].name + "' has shape " + ShapeText(dims) +
@@ -136,7 +164,7 @@ nb::object Runner::OutputInBuffer(const PliantCall* call, size_t output,
 }
 
 nb::object Runner::Run(nb::handle inputs, nb::handle out, nb::handle timeout,
-                       nb::handle cancellation, nb::handle trace) const {
+                       nb::handle cancellation, nb::handle trace, nb::handle stream) const {
   PliantCall* call;
   Check(PliantCallCreate(model_.handle(), &call));
   const std::unique_ptr<PliantCall, decltype(&PliantCallDestroy)> owned(call, PliantCallDestroy);
@@ -145,7 +173,7 @@ nb::object Runner::Run(nb::handle inputs, nb::handle out, nb::handle timeout,
   std::vector<nb::object> held_inputs;
   std::vector<nb::object> buffers;
   if (!SetInputs(call, inputs, held_inputs) || !SetBuffers(call, out, buffers) ||
-      !SetSettings(call, timeout, cancellation, trace)) {
+      !SetSettings(call, timeout, cancellation, trace) || !SetStream(call, stream)) {
     return nb::none();
   }
   {

@@ -12,8 +12,8 @@
 
 namespace pliant::python {
 
-// Runs a model on NumPy arrays. It calls no Python code: whatever needs a conversion, or an error
-// about a Python type, is left to pliant.Model.run.
+// Runs a model on NumPy arrays and DeviceArrays. It calls no Python code: whatever needs a
+// conversion, or an error about a Python type, is left to pliant.Model.run.
 class Runner {
  public:
   // Both lists follow the model's order, and hold tuples of a name, a numpy.dtype and the class
@@ -23,9 +23,11 @@ class Runner {
   // Returns a dict of the outputs. Returns None, having done nothing, unless:
   // - `inputs` is a dict from the model's names to dense arrays of its types;
   // - `out` is None, or such a dict of writable arrays;
-  // - each of the others is None, or a number, a Cancellation and a Trace.
+  // - each of the others is None, or a number, a Cancellation, a Trace and a CUstream as an int.
+  // A DeviceArray's type is not checked, and an output that is written to one is another.
   nanobind::object Run(nanobind::handle inputs, nanobind::handle out, nanobind::handle timeout,
-                       nanobind::handle cancellation, nanobind::handle trace) const;
+                       nanobind::handle cancellation, nanobind::handle trace,
+ nanobind::handle stream) const;
 
  private:
   struct Port {

@@ -8,6 +8,7 @@ Code written for ONNX Runtime can instead `import pliant as ort`.
 
 from pliant import _core
 from pliant._controls import Cancellation, ThreadPool, Trace
+from pliant._cuda import DeviceArray
 from pliant._declarations import ModelMetadata
 from pliant._errors import (
     CacheWarning,
@@ -49,6 +50,7 @@ __all__ = [
     "CancelledError",
     "DataLossError",
     "DeadlineExceededError",
+    "DeviceArray",
     "Error",
     "ExecutionMode",
     "ExecutionOrder",

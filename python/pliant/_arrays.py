@@ -40,13 +40,7 @@ def as_input(what: str, value: object, dtype: np.dtype[Any]) -> Array:
     if isinstance(value, list | tuple | range | int | float) and not isinstance(value, np.generic):
         return _from_numbers(what, value, dtype)
     if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
-        # PyTorch's DLPack export refuses a tensor that has a gradient, and ignores a lazy negation.
-        tensor: Any = value
-        if getattr(tensor, "requires_grad", False):
-            tensor = tensor.detach()
-        if hasattr(tensor, "is_neg") and tensor.is_neg():
-            tensor = tensor.resolve_neg()
-        array = _from_dlpack(what, tensor, dtype)
+        array = _from_dlpack(what, exportable(value), dtype)
     else:
         array = np.asarray(value)
         if array.dtype.kind in "OSU" and not isinstance(value, np.ndarray):
@@ -74,23 +68,40 @@ def as_buffer(what: str, value: object, dtype: np.dtype[Any]) -> Array:
     return array
 
 
-def _wrong_dtype(what: str, given: str, dtype: np.dtype[Any]) -> InvalidTypeError:
-    return InvalidTypeError(f"{what} has dtype {given}, but this model needs {dtype.name}")
+def exportable(tensor: Any) -> Any:  # noqa: ANN401
+    """PyTorch's DLPack export refuses a tensor that has a gradient, and ignores a lazy negation."""
+    if getattr(tensor, "requires_grad", False):
+        tensor = tensor.detach()
+    if hasattr(tensor, "is_neg") and tensor.is_neg():
+        tensor = tensor.resolve_neg()
+    return tensor
 
 
-def _from_dlpack(what: str, tensor: Any, dtype: np.dtype[Any]) -> Array:  # noqa: ANN401
+def export(what: str, tensor: Any, dtype: np.dtype[Any], stream: int | None) -> object:  # noqa: ANN401
+    """A DLPack capsule of `dtype`: on CUDA and ready for `stream`, or with None, on the host."""
     try:
         try:
-            capsule = tensor.__dlpack__(max_version=(1, 0))
+            if stream is None:
+                capsule = tensor.__dlpack__(max_version=(1, 0))
+            else:
+                capsule = tensor.__dlpack__(stream=stream, max_version=(1, 0))
         except TypeError:  # From before DLPack had versions
-            capsule = tensor.__dlpack__()
-        given = _core.dlpack_dtype_name(capsule)
+            capsule = tensor.__dlpack__() if stream is None else tensor.__dlpack__(stream=stream)
+        given = _core.dlpack_dtype_name(capsule, stream is not None)
     except (BufferError, RuntimeError, ValueError) as error:
         raise InvalidArgumentError(f"{what} cannot be read by DLPack: {error}") from error
     # The name of the scalar type is that of the dtype, and takes a hundredth of the time to get.
     if given != dtype.type.__name__ and given != dtype.name:
         raise _wrong_dtype(what, given, dtype)
-    return _core.array_from_dlpack(capsule, array_type(dtype), dtype)
+    return capsule
+
+
+def _wrong_dtype(what: str, given: str, dtype: np.dtype[Any]) -> InvalidTypeError:
+    return InvalidTypeError(f"{what} has dtype {given}, but this model needs {dtype.name}")
+
+
+def _from_dlpack(what: str, tensor: Any, dtype: np.dtype[Any]) -> Array:  # noqa: ANN401
+    return _core.array_from_dlpack(export(what, tensor, dtype, None), array_type(dtype), dtype)
 
 
 def _from_numbers(what: str, value: object, dtype: np.dtype[Any]) -> Array:

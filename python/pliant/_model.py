@@ -3,11 +3,11 @@
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, overload
 
 import numpy as np
 
-from pliant import _arguments, _arrays, _core
+from pliant import _arguments, _arrays, _core, _cuda
 from pliant._arrays import Array
 from pliant._controls import Cancellation, Trace
 from pliant._errors import Error, InvalidArgumentError, InvalidTypeError
@@ -62,8 +62,8 @@ class _Side:
         return self.positions[name]
 
     def convert(
-        self, what: str, values: object, convert: Callable[[str, object, np.dtype[Any]], Array]
-    ) -> dict[str, Array]:
+        self, what: str, values: object, convert: Callable[[str, object, np.dtype[Any]], object]
+    ) -> dict[str, object]:
         if not isinstance(values, Mapping):
             raise _arguments.wrong_type(f"the {what}s", "a dict from names to arrays", values)
         arrays = {}
@@ -83,6 +83,7 @@ class Model:
         self._inputs = _Side("input", loaded.inputs())
         self._outputs = _Side("output", loaded.outputs())
         self._run = _core.Runner(loaded, self._inputs.ports(), self._outputs.ports()).run
+        self._on_cuda = loaded.code_level().startswith("sm_")
 
     @property
     def inputs(self) -> tuple[TensorSpec, ...]:
@@ -104,8 +105,32 @@ class Model:
 
     @property
     def code_level(self) -> str:
-        """The CPU level of the code that was loaded, such as 'x86-64-v3'."""
+        """The level of the code that was loaded, such as 'x86-64-v3' or 'sm_80'."""
         return self._loaded.code_level()
+
+    @overload
+    def run(
+        self,
+        inputs: Mapping[str, object],
+        *,
+        out: Mapping[str, Array] | None = None,
+        timeout: float | None = None,
+        cancellation: Cancellation | None = None,
+        trace: Trace | None = None,
+        stream: object = None,
+    ) -> dict[str, Array]: ...
+
+    @overload
+    def run(
+        self,
+        inputs: Mapping[str, object],
+        *,
+        out: Mapping[str, object],
+        timeout: float | None = None,
+        cancellation: Cancellation | None = None,
+        trace: Trace | None = None,
+        stream: object = None,
+    ) -> dict[str, Any]: ...
 
     def run(
         self,
@@ -115,22 +140,32 @@ class Model:
         timeout: float | None = None,
         cancellation: Cancellation | None = None,
         trace: Trace | None = None,
-    ) -> dict[str, Array]:
+        stream: object = None,
+    ) -> dict[str, Any]:
         """Returns every output by name, in the model's order. Other threads run meanwhile.
 
         inputs: NumPy arrays or DLPack tensors of the model's dtypes, or lists of numbers.
         out: arrays to write some outputs to. Each has the output's shape, or else one dim, and then
-            the result is a view of its start.
+            the result is a view of its start. For a tensor on CUDA, the result is a DeviceArray.
         timeout: seconds until DeadlineExceededError.
+        stream: for a model on CUDA, the stream that the call's work joins. The call waits for it.
         """
-        outputs = self._run(inputs, out, timeout, cancellation, trace)
+        outputs = None
+        if stream is None:
+            outputs = self._run(inputs, out, timeout, cancellation, trace, None)
         if outputs is None:
-            return self._convert_and_run(inputs, out, timeout, cancellation, trace)
+            return self._convert_and_run(inputs, out, timeout, cancellation, trace, stream)
         return outputs
 
     def _convert_and_run(
-        self, inputs: object, out: object, timeout: object, cancellation: object, trace: object
-    ) -> dict[str, Array]:
+        self,
+        inputs: object,
+        out: object,
+        timeout: object,
+        cancellation: object,
+        trace: object,
+        stream: object,
+    ) -> dict[str, Any]:
         if timeout is not None:
             if isinstance(timeout, bool) or not isinstance(timeout, numbers.Real):
                 raise _arguments.wrong_type("timeout", "a number of seconds", timeout)
@@ -139,12 +174,19 @@ class Model:
             raise _arguments.wrong_type("cancellation", "a pliant.Cancellation", cancellation)
         if trace is not None and not isinstance(trace, Trace):
             raise _arguments.wrong_type("trace", "a pliant.Trace", trace)
-        inputs = self._inputs.convert("input", inputs, _arrays.as_input)
+        if stream is not None and not self._on_cuda:
+            raise InvalidArgumentError("a stream is given, but this model is not compiled for CUDA")
+        cuda = _cuda.Call(stream) if self._on_cuda else None
+        inputs = self._inputs.convert("input", inputs, (cuda or _arrays).as_input)
         if out is not None:
-            out = self._outputs.convert("output buffer", out, _arrays.as_buffer)
-        outputs = self._run(inputs, out, timeout, cancellation, trace)
+            out = self._outputs.convert("output buffer", out, (cuda or _arrays).as_buffer)
+        outputs = self._run(inputs, out, timeout, cancellation, trace, cuda and cuda.stream)
         if outputs is None:
             raise Error("an argument changed during the call, or was never initialized")
+        if cuda:
+            for spec in self.outputs:
+                if isinstance(outputs[spec.name], _core.DeviceArray):
+                    outputs[spec.name] = _cuda.DeviceArray(outputs[spec.name], spec.dtype)
         return outputs
 
     def preview(self, shapes: Mapping[str, Sequence[int]]) -> Preview:

@@ -12,6 +12,7 @@ from pliant._errors import InvalidArgumentError, InvalidTypeError
 class Options(TypedDict, total=False):
     """The keywords that loading takes. None leaves the default."""
 
+    device: int | None
     threads: int | None
     thread_pool: ThreadPool | None
     memory_limit: int | str | None
@@ -20,6 +21,7 @@ class Options(TypedDict, total=False):
 
     # Only for ONNX models
     target: str | None
+    allow_tf32: bool | None
     cpu: str | Sequence[str] | None
     dims: Mapping[str, int | tuple[int, int]] | None
     fusion: str | None
@@ -32,7 +34,7 @@ class Options(TypedDict, total=False):
     cache_limit: int | str | None
 
 
-def _threads(what: str, value: object) -> int:
+def _int32(what: str, value: object) -> int:
     return _arguments.count(what, value, _arguments.INT32_MAX)
 
 
@@ -77,7 +79,8 @@ def _dims(what: str, value: object) -> list[tuple[bytes, int, int]]:
 _Readers = dict[str, Callable[[str, object], object]]
 
 _LOAD: _Readers = {
-    "threads": _threads,
+    "device": _int32,
+    "threads": _int32,
     "thread_pool": _thread_pool,
     "memory_limit": _size,
     "copy_file": _arguments.flag,
@@ -85,6 +88,7 @@ _LOAD: _Readers = {
 }
 _COMPILE: _Readers = {
     "target": _arguments.text,
+    "allow_tf32": _arguments.flag,
     "cpu": _cpu_levels,
     "dims": _dims,
     "fusion": _arguments.text,

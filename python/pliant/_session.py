@@ -24,6 +24,7 @@ from pliant._session_options import CPU_PROVIDER, RunOptions, SessionOptions, no
 Providers = Sequence[str | tuple[str, Mapping[Any, Any]]] | None
 ProviderOptions = Sequence[Mapping[Any, Any]] | None
 
+_CUDA_PROVIDER = "CUDAExecutionProvider"
 _TYPE_NAMES = {"float32": "float", "float64": "double"}
 _UNNAMED_DIM = re.compile(r".*\[[0-9]+\]'*", re.DOTALL)  # Pliant calls it after its input and axis.
 
@@ -66,7 +67,7 @@ class InferenceSession:
             not_offered(
                 "optimized_model_filepath", "session.model.save(path) keeps the compiled one"
             )
-        self.set_providers(providers, provider_options)
+        requested = _read_providers(providers, provider_options)
         source = _loading.as_source(path_or_bytes, "a path or bytes")
         # Private in ONNX Runtime too, but wrappers of it read this.
         self._model_path = os.fsdecode(source) if isinstance(source, bytes) else None
@@ -78,6 +79,7 @@ class InferenceSession:
         self._model = load(source, merged)
         # For what ONNX Runtime's interface cannot say. A subclass may have taken the name.
         vars(self).setdefault("model", self._model)
+        self._warn_of_unused(requested)
         self._output_names = [spec.name for spec in self._model.outputs]
         self._fixed_dims: Mapping[str, object] = copy.copy(merged.get("dims", {}))
 
@@ -104,11 +106,11 @@ class InferenceSession:
         if isinstance(output_names, str):
             raise _arguments.wrong_type("output_names", "a list of names or None", output_names)
         model = self._model
-        outputs = model._run(input_feed, None, None, cancellation, self._trace)
+        outputs = model._run(input_feed, None, None, cancellation, self._trace, None)
         if outputs is None:
             if isinstance(input_feed, Mapping):
                 input_feed = {name: x for name, x in input_feed.items() if x is not None}
-            outputs = model._convert_and_run(input_feed, None, None, cancellation, self._trace)
+            outputs = model._convert_and_run(input_feed, None, None, cancellation, self._trace, None)
         try:
             return [outputs[name] for name in output_names or self._output_names]
         except KeyError as error:
@@ -137,31 +139,22 @@ class InferenceSession:
         return self._sess_options
 
     def get_providers(self) -> list[str]:
-        return [CPU_PROVIDER]
+        return [_CUDA_PROVIDER, CPU_PROVIDER] if self._model._on_cuda else [CPU_PROVIDER]
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {CPU_PROVIDER: {}}
+        return {name: {} for name in self.get_providers()}
 
     def set_providers(
         self, providers: Providers = None, provider_options: ProviderOptions = None
     ) -> None:
-        """The model runs on the CPU. Any other provider gives a warning."""
-        names = [providers] if isinstance(providers, str) else list(providers or [])
-        if provider_options and len(provider_options) != len(names):
-            raise InvalidArgumentError("providers and provider_options must have the same length")
-        for entry in names:
-            name = entry[0] if isinstance(entry, tuple) and len(entry) == 2 else entry
-            if not isinstance(name, str):
-                raise _arguments.wrong_type("a provider", "a name or (name, options)", entry)
-            if name != CPU_PROVIDER:
-                message = f"provider {name!r} is not available, so Pliant uses {CPU_PROVIDER!r}"
-                _errors.warn(message, UserWarning)
+        """Only the keyword `target` chooses a device. A provider that is not used warns."""
+        self._warn_of_unused(_read_providers(providers, provider_options))
 
     def disable_fallback(self) -> None:
-        """Has no effect, since there is one provider."""
+        """Has no effect, since a session never changes its provider."""
 
     def enable_fallback(self) -> None:
-        """Has no effect, since there is one provider."""
+        """Has no effect, since a session never changes its provider."""
 
     def end_profiling(self) -> str:
         """Writes the profile and gives its path, or '' if the session is not profiling."""
@@ -181,6 +174,18 @@ class InferenceSession:
 
     def run_async(self, *arguments: object, **keywords: object) -> NoReturn:
         not_offered("run_async", "call run from any thread, as with asyncio.to_thread")
+
+    def _warn_of_unused(self, requested: dict[str, object]) -> None:
+        used = self.get_providers()
+        for name, options in requested.items():
+            if name not in used:
+                message = f"provider {name!r} is not available, so Pliant uses {used[0]!r}"
+                if name == _CUDA_PROVIDER:
+                    message += "; the keyword target='cuda' asks for Pliant's own GPU code"
+                _errors.warn(message, UserWarning)
+            elif name == _CUDA_PROVIDER and options:
+                message = f"the options of {name!r} have no effect; use device= and allow_tf32="
+                _errors.warn(message, UserWarning)
 
     def _describe_inputs(self, has_default: bool) -> list[NodeArg]:
         declared = self._declared.inputs if self._declared else {}
@@ -207,6 +212,20 @@ class InferenceSession:
             else:
                 shape.append(dim if dim in names and not _UNNAMED_DIM.fullmatch(dim) else None)
         return NodeArg(spec.name, f"tensor({_TYPE_NAMES.get(spec.dtype.name, spec.dtype)})", shape)
+
+
+def _read_providers(providers: Providers, provider_options: ProviderOptions) -> dict[str, object]:
+    """Each provider's options, by its name."""
+    entries = [providers] if isinstance(providers, str) else list(providers or [])
+    if provider_options and len(provider_options) != len(entries):
+        raise InvalidArgumentError("providers and provider_options must have the same length")
+    read: dict[str, object] = {}
+    for entry, apart in itertools.zip_longest(entries, provider_options or []):
+        name, options = entry if isinstance(entry, tuple) and len(entry) == 2 else (entry, apart)
+        if not isinstance(name, str):
+            raise _arguments.wrong_type("a provider", "a name or (name, options)", entry)
+        read[name] = options
+    return read
 
 
 def _merge_options(

@@ -37,6 +37,7 @@ struct PliantCall {
   std::optional<std::chrono::steady_clock::duration> timeout;
   std::shared_ptr<const std::atomic<bool>> cancelled;
   std::shared_ptr<pliant::Trace> trace;
+  std::optional<void*> stream;
 
   // A run that fails hides these but keeps them, since they may be its inputs.
   std::vector<Tensor> outputs;
@@ -127,6 +128,25 @@ PliantStatus* PliantCallSetOutputBuffer(PliantCall* call, size_t output, void* d
   });
 }
 
+PliantStatus* PliantCallSetDeviceInput(PliantCall* call, size_t input, PliantDType dtype,
+                                       const int64_t* dims, size_t rank, const void* data,
+                                       size_t bytes) {
+  PliantStatus* status = PliantCallSetInput(call, input, dtype, dims, rank, data, bytes);
+  if (status == nullptr) call->inputs[input].on_device = true;
+  return status;
+}
+
+PliantStatus* PliantCallSetDeviceOutputBuffer(PliantCall* call, size_t output, void* data,
+                                              size_t capacity) {
+  PliantStatus* status = PliantCallSetOutputBuffer(call, output, data, capacity);
+  if (status == nullptr) call->output_buffers[output].on_device = true;
+  return status;
+}
+
+void PliantCallSetStream(PliantCall* call, void* stream) {
+  call->stream = stream == nullptr ? std::nullopt : std::optional(stream);
+}
+
 PliantStatus* PliantCallSetTimeout(PliantCall* call, double seconds) {
   return Guard([&] {
     PLIANT_RETURN_IF_ERROR(RequireNonNull({{"call", call}}));
@@ -154,6 +174,7 @@ void PliantCallReset(PliantCall* call) {
   call->timeout.reset();
   call->cancelled.reset();
   call->trace.reset();
+  call->stream.reset();
   call->outputs.clear();
   call->succeeded = false;
 }
@@ -163,7 +184,8 @@ PliantStatus* PliantCallRun(PliantCall* call) {
     PLIANT_RETURN_IF_ERROR(RequireNonNull({{"call", call}}));
     pliant::RunOptions options = {.trace = call->trace.get(),
                                   .cancelled = call->cancelled.get(),
-                                  .output_buffers = call->output_buffers};
+                                  .output_buffers = call->output_buffers,
+                                  .stream = call->stream};
     if (call->timeout) options.deadline = std::chrono::steady_clock::now() + *call->timeout;
     call->succeeded = false;
     PLIANT_RETURN_IF_ERROR(Run(*call, options));

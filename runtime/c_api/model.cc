@@ -72,6 +72,10 @@ void PliantLoadOptionsSetMemoryLimit(PliantLoadOptions* options, int64_t bytes) 
   options->options.memory_limit = bytes;
 }
 
+void PliantLoadOptionsSetDevice(PliantLoadOptions* options, int device) {
+  options->options.device = device;
+}
+
 void PliantLoadOptionsSetCopyFile(PliantLoadOptions* options, bool copy) {
   options->options.copy_file = copy;
 }

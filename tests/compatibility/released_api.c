@@ -162,3 +162,10 @@ PliantStatus* PliantJitLoad(const char* onnx_path, const PliantCompileOptions* c
 PliantStatus* PliantJitLoadFromMemory(const void* onnx, size_t onnx_bytes,
                                       const PliantCompileOptions* compile_options,
                                       const PliantLoadOptions* load_options, PliantModel** model);
+
+void PliantCompileOptionsSetAllowTf32(PliantCompileOptions*, bool);
+void PliantLoadOptionsSetDevice(PliantLoadOptions*, int);
+PliantStatus* PliantCallSetDeviceInput(PliantCall*, size_t, PliantDType, const int64_t*, size_t,
+                                       const void*, size_t);
+PliantStatus* PliantCallSetDeviceOutputBuffer(PliantCall*, size_t, void*, size_t);
+void PliantCallSetStream(PliantCall*, void*);

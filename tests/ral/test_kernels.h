@@ -12,14 +12,22 @@
 namespace pliant {
 
 // Positions in TestKernelNames(). test_kernels.c says what each does.
-enum TestKernel { kAffine, kGather, kRelay, kScratchAddress, kImports };
+enum TestKernel { kAffine, kGather, kScratchAddress, kReverseRows, kCountThreads, kRelay, kImports };
 
-inline std::vector<std::string> TestKernelNames() {
-  return {"affine", "gather", "relay", "scratch_address", "imports"};
+inline std::vector<std::string> GpuTestKernelNames() {
+  return {"affine", "gather", "scratch_address", "reverse_rows", "count_threads"};
 }
 
-inline std::string ReadTestObject(const std::string& stem = "test_kernels") {
-  std::ifstream file(PLIANT_TEST_OBJECTS "/" + stem + ".o", std::ios::binary);
+inline std::vector<std::string> TestKernelNames() {
+  std::vector<std::string> names = GpuTestKernelNames();
+  names.insert(names.end(), {"relay", "imports"});
+  return names;
+}
+
+// `extension` is "o" for the CPU, "ptx" or "spv".
+inline std::string ReadTestObject(const std::string& stem = "test_kernels",
+                                  const std::string& extension = "o") {
+  std::ifstream file(PLIANT_TEST_OBJECTS "/" + stem + "." + extension, std::ios::binary);
   return {std::istreambuf_iterator<char>(file), {}};
 }
 

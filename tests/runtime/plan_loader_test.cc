@@ -73,6 +73,10 @@ constexpr Flaw kFlaws[] = {
     {[](Sample& s) { s.launch.clear_callee(); }, "calls nothing"},
     {[](Sample& s) { s.launch.set_library(proto::ARG_SORT); }, "number of arguments"},
     {[](Sample& s) { s.launch.set_scratch_bytes(kFar); }, "expression 999"},
+    {[](Sample& s) { s.launch.set_block_threads(32); }, "not of a GPU kernel has blocks"},
+    {[](Sample& s) { s.launch.set_library(proto::MATMUL); }, "that its device lacks"},
+    {[](Sample& s) { s.kernel.set_host_reason("why"); }, "kernel is for the host of a GPU"},
+    {[](Sample& s) { s.b.Host(); }, "buffer is for the host of a GPU"},
     {[](Sample& s) { s.b.Allocate(s.arena, 1); }, "cannot be allocated"},
     {[](Sample& s) { s.b.Step().mutable_release()->set_buffer(s.y); }, "cannot be released"},
     {[](Sample& s) { s.b.Copy(s.y, s.x, 1); }, "cannot be written"},
@@ -101,6 +105,71 @@ TEST(PlanLoaderTest, RefusesEachFlaw) {
     Sample sample;
     flaw.make(sample);
     EXPECT_THAT(sample.b.LoadError(), HasSubstr(flaw.message)) << "flaw " << &flaw - kFlaws;
+  }
+}
+
+struct GpuSample : Sample {
+  GpuSample() {
+    b.ForGpu();
+    ProgramBuilder::OnGpu(kernel);
+  }
+
+  // Of the kernel's input by itself.
+  void CallMatmul() {
+    launch.set_library(proto::MATMUL);
+    launch.clear_block_threads();
+    launch.clear_scalars();
+    for (int i = 0; i < 19; ++i) launch.add_scalars(i == 12 ? 1 : 0);
+  }
+
+  proto::DeviceSymbols& device() { return *program.mutable_device_symbols(); }
+
+  uint32_t host = b.Host();
+  proto::Kernel& on_host = ProgramBuilder::OnHost(b.Affine(weight, host, 1, 1, 0));
+};
+
+TEST(PlanLoaderTest, ReadsAPlanForAGpuWithoutOne) {
+  GpuSample sample;
+  EXPECT_EQ(runtime::LoadPlan(sample.b.File(), 0).status(), absl::OkStatus());
+  sample.CallMatmul();
+  EXPECT_EQ(runtime::LoadPlan(sample.b.File(), 1).status(), absl::OkStatus());
+}
+
+TEST(PlanLoaderTest, RefusesEachFlawOfAPlanForAGpu) {
+  using S = GpuSample;
+  constexpr std::pair<void (*)(S&), const char*> kGpuFlaws[] = {
+      {[](S& s) { s.device().set_units(kFar); }, "expression 999"},
+      {[](S& s) { s.device().set_units(1); }, "used as a symbol"},
+      {[](S& s) { s.device().set_units(s.n); }, "also set by something else"},
+      {[](S& s) { s.device().set_units(s.device().has_matmul()); }, "also set by something else"},
+      {[](S& s) { s.b.Bind(s.x, s.device().units()); }, "also set by something else"},
+      {[](S& s) { s.code.set_target("cpu"); }, "one GPU code and then CPU codes"},
+      {[](S& s) { s.code.set_target("abacus"); }, "target 'abacus'"},
+      {[](S& s) { s.code.set_abi_version(2); }, "ABI version 2"},
+      {[](S& s) { s.program.mutable_code(1)->set_architecture("z80"); }, "z80"},
+      {[](S& s) { s.program.mutable_code()->RemoveLast(); }, "but no code is"},
+      {[](S& s) { s.program.mutable_weights(0)->set_layout(proto::Weight::PANELS_16); }, "packed"},
+      {[](S& s) { s.launch.set_block_threads(0); }, "no threads, or too many"},
+      {[](S& s) { s.launch.set_block_threads(257); }, "no threads, or too many"},
+      {[](S& s) { s.launch.mutable_scalars()->Resize(122, 0); }, "too many arguments"},
+      {[](S& s) { s.CallMatmul(), s.launch.set_library(proto::ARG_SORT); }, "its device lacks"},
+      {[](S& s) { s.CallMatmul(), s.launch.add_scalars(0); }, "number of arguments"},
+      {[](S& s) { s.CallMatmul(), s.launch.set_scalars(12, 0); }, "buffer that it may not use"},
+      {[](S& s) { s.CallMatmul(), s.launch.set_scalars(5, s.n); }, "buffer that it may not use"},
+      {[](S& s) { s.version.set_code(1); }, "a device that it does not run on"},
+      {[](S& s) { s.on_host.clear_versions(); }, "unguarded version"},
+      {[](S& s) { s.on_host.set_inputs(0, s.x); }, "cannot be read on the host"},
+      {[](S& s) { s.on_host.set_outputs(0, s.y); }, "cannot be written on the host"},
+      {[](S& s) { s.kernel.set_inputs(0, s.host); }, "reads a buffer in host memory"},
+      {[](S& s) { s.kernel.set_outputs(0, s.host); }, "cannot be written"},
+      {[](S& s) { s.b.Bind(s.host, s.n); }, "reads a buffer in host memory"},
+      {[](S& s) { s.b.Copy(s.host, s.host, 1); }, "reads a buffer in host memory"},
+      {[](S& s) { s.b.Step().mutable_move()->set_from(s.host); }, "cannot be moved"},
+  };
+  for (const auto& flaw : kGpuFlaws) {
+    GpuSample sample;
+    flaw.first(sample);
+    EXPECT_THAT(sample.b.LoadError(), HasSubstr(flaw.second)) << "flaw " << &flaw - kGpuFlaws;
   }
 }
 

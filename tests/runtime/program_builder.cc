@@ -168,6 +168,28 @@ proto::Check& ProgramBuilder::Check(uint32_t condition, const std::string& messa
   return check;
 }
 
+void ProgramBuilder::ForGpu() {
+  proto::DeviceSymbols& symbols = *program().mutable_device_symbols();
+  symbols.set_units(Symbol("units"));
+  symbols.set_scratch_bytes(Symbol("scratch"));
+  symbols.set_has_matmul(Symbol("matmul"));
+  *program().add_code() = program().code(0);
+  program().mutable_code(0)->set_target("cuda");
+}
+
+proto::Kernel& ProgramBuilder::OnGpu(proto::Kernel& kernel) {
+  for (proto::Version& version : *kernel.mutable_versions()) {
+    version.mutable_launches(0)->set_block_threads(32);
+  }
+  return kernel;
+}
+
+proto::Kernel& ProgramBuilder::OnHost(proto::Kernel& kernel) {
+  kernel.set_host_reason("the test says so");
+  for (proto::Version& version : *kernel.mutable_versions()) version.set_code(1);
+  return kernel;
+}
+
 std::string ProgramBuilder::Serialize() { return proto::Serialize(artifact_).value(); }
 
 std::unique_ptr<Model> ProgramBuilder::Load(const LoadOptions& options) {

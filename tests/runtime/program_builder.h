@@ -38,6 +38,7 @@ class ProgramBuilder {
   uint32_t Weight(const Ints& values);
   uint32_t Arena(uint32_t elements);
   uint32_t Pool() { return Buffer(proto::Buffer::POOL); }
+  uint32_t Host() { return Buffer(proto::Buffer::HOST); }
   uint32_t Output(uint32_t elements);  // Also adds the step that allocates it.
 
   // Where steps go from now on. Null is the top level.
@@ -58,6 +59,12 @@ class ProgramBuilder {
   // Adds a check to the first step, or to `step`.
   proto::Check& Check(uint32_t condition, const std::string& message, const Ids& values,
                       proto::Evaluate* step = nullptr);
+
+  // Makes the program one for a GPU with the same code, and with CPU code after it. Then each kernel
+  // needs one of the other two.
+  void ForGpu();
+  static proto::Kernel& OnGpu(proto::Kernel& kernel);
+  static proto::Kernel& OnHost(proto::Kernel& kernel);
 
   std::string Serialize();
   proto::VerifiedFile File() { return proto::VerifiedFile::FromBytes(Serialize()).value(); }

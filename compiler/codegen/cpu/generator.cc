@@ -4,10 +4,10 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/str_cat.h"
+
 #include "compiler/codegen/cpu/object_code.h"
 #include "compiler/codegen/cpu/variants.h"
-#include "compiler/limits.h"
+#include "compiler/codegen/generation_limits.h"
 #include "llvm/ADT/StringExtras.h"
 #include "ral/kernel_abi.h"
 #include "shape_analysis/cost.h"
@@ -24,7 +24,7 @@ class CpuGenerator : public Generator {
   CpuGenerator(mlir::MLIRContext& context, const Target& target, GeneratorOptions options)
       : options_(std::move(options)), module_(context, target) {}
 
-  std::vector<Version> Generate(ir::FusionOp fusion, const ConstraintGraph& facts) override {
+  absl::StatusOr<std::vector<Version>> Generate(ir::FusionOp fusion, const ConstraintGraph& facts) override {
     const size_t body = fusions_.Insert(fusion.getBodyRegion()).first;
     std::vector<bool> packed;
     for (mlir::Value operand : fusion.getInputs()) packed.push_back(IsPacked(operand));
@@ -33,7 +33,7 @@ class CpuGenerator : public Generator {
     const int64_t before = shape::StepsTaken(facts.context());
     versions = GenerateVersions(fusion, facts);
     steps_ += shape::StepsTaken(facts.context()) - before;
-    status_ = CheckLimits(fusion);
+    status_ = CheckGenerationLimits(module_.exported_ops, steps_, fusion);
     return versions;
   }
 
@@ -54,15 +54,6 @@ class CpuGenerator : public Generator {
   }
 
  private:
-  absl::Status CheckLimits(ir::FusionOp last) const {
-    const bool too_long = module_.exported_ops > kMaxGeneratedOps;
-    if (!too_long && steps_ <= kCodegenSteps) return absl::OkStatus();
-    return absl::ResourceExhaustedError(absl::StrCat(
-        "the model's kernels take more than ", too_long ? kMaxGeneratedOps : kCodegenSteps,
-        too_long ? " operations" : " steps of work on shapes", ", the most that Pliant allows, by ",
-        ir::OriginOf(last), "; fix some dims with --dim, or split the model in parts"));
-  }
-
   // A variant that the facts rule out is dropped, and one that they decide on is the last.
   std::vector<Version> GenerateVersions(ir::FusionOp fusion, const ConstraintGraph& facts) {
     std::vector<Variant> variants = VariantsOf(fusion, facts, module_.target);

@@ -11,25 +11,11 @@ using shape::Expr;
 // Where each element stands for a whole loop, short blocks leave more of them to share out.
 constexpr int64_t kLengthOfHeavyBlock = 64;
 
-ir::Element ElementAt(const Space& space, Value value, const ir::Indexing& indexing) {
-  return {value, indexing.Reshape(space.position, space.extents, ir::DimsOf(value))};
-}
-
 }  // namespace
 
 void AddLoop(VersionBuilder& version, mlir::ValueRange values, bool strided) {
   version.AddLaunch([&](Body& body) -> Work {
-    const auto reads = [&](const Space& space) {
-      fusion::Reads all;
-      for (Value value : values) {
-        const fusion::Reads own =
-            fusion::ReadsToCompute(ElementAt(space, value, body.indexing), body.indexing);
-        llvm::append_range(all.elements, own.elements);
-        llvm::append_range(all.coordinates, own.coordinates);
-      }
-      return all;
-    };
-    Space space = ChooseSpace(body.indexing, ir::DimsOf(values.front()), reads, strided);
+    Space space = ChooseLoopSpace(body.indexing, values, strided);
     Expr terms = body.indexing.Constant(1);
     int copies = CopiesFor(values, Traffic::kStreaming);
     if (auto reduce = values.front().getDefiningOp<ir::ReduceOp>()) {
@@ -39,7 +25,7 @@ void AddLoop(VersionBuilder& version, mlir::ValueRange values, bool strided) {
     }
     Sweep(body.at, space, BlockRange{body.begin, body.end}, {}, copies, [&] {
       for (Value value : values) {
-        const ir::Element element = ElementAt(space, value, body.indexing);
+        const ir::Element element = space.ElementOf(value, body.indexing);
         const Value result = body.emitter.Compute(element);
         body.at.Remember(value, element.index, result);
         body.emitter.Store(element, result);

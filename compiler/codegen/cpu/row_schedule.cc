@@ -37,14 +37,6 @@ Value SweepTerms(Body& body, ir::ReduceOp reduce, const ir::Index& index, const 
 
 }  // namespace
 
-ir::ReduceOp AsRowReduction(Value value) {
-  auto reduce = value.getDefiningOp<ir::ReduceOp>();
-  if (!reduce) return {};
-  llvm::ArrayRef<Expr> dims = ir::DimsOf(reduce.getInput());
-  while (!dims.empty() && dims.back().Is(1)) dims = dims.drop_back();
-  return dims.empty() || llvm::is_contained(reduce.getAxes(), dims.size() - 1) ? reduce : nullptr;
-}
-
 Space ChooseTermSpace(ir::Indexing& indexing, ir::ReduceOp reduce, const ir::Index& index) {
   return ChooseSpace(indexing, ir::ReducedDims(reduce), [&](const Space& space) {
     return fusion::ReadsToUse(TermAt(space, reduce, index, indexing), indexing);

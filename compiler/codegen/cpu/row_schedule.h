@@ -7,9 +7,6 @@
 
 namespace pliant::codegen::cpu {
 
-// The reduction that `value` is, if it combines its input's innermost dim; else null.
-ir::ReduceOp AsRowReduction(mlir::Value value);
-
 // The space over the terms of `reduce` at `index`.
 Space ChooseTermSpace(ir::Indexing& indexing, ir::ReduceOp reduce, const ir::Index& index);
 

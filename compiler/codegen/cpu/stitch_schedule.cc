@@ -34,10 +34,6 @@ std::vector<ArrayRef<Step>> SplitIntoPhases(ArrayRef<Step> steps) {
   return phases;
 }
 
-bool IsReadBy(ArrayRef<Step> steps, Value value) {
-  return llvm::any_of(steps, [&](const Step& step) { return step.reads.contains(value); });
-}
-
 // Gives scratch to the values of `phase` that are read: `block_rows` rows, of which `row_in_block`
 // is the current one, if a later phase reads them, and otherwise one row.
 void PlaceValues(Body& body, const RowTiling& tiling, ArrayRef<Step> phase, Expr block_rows,
@@ -108,18 +104,6 @@ class StitchedProduct {
 };
 
 }  // namespace
-
-Expr LongestRow(const RowTiling& tiling, const ir::Indexing& indexing) {
-  Expr longest = indexing.Constant(1);
-  for (const Step& step : tiling.steps) {
-    if (step.matmul) continue;
-    const Value value = step.values.front();
-    auto reduce = value.getDefiningOp<ir::ReduceOp>();
-    const ArrayRef<Expr> dims = ir::DimsOf(reduce ? reduce.getInput() : value);
-    longest = shape::Max(longest, indexing.Product(dims.drop_front(tiling.row_rank.at(value))));
-  }
-  return longest;
-}
 
 void AddStitchedRows(VersionBuilder& version, const RowTiling& tiling) {
   version.AddLaunch([&](Body& body) -> Work {

@@ -7,9 +7,6 @@
 
 namespace pliant::codegen::cpu {
 
-// The most elements that any step has in a row, or combines for one.
-shape::Expr LongestRow(const fusion::RowTiling& tiling, const ir::Indexing& indexing);
-
 // Without matmuls, as in softmax and the norms. An item is one row.
 void AddStitchedRows(VersionBuilder& version, const fusion::RowTiling& tiling);
 

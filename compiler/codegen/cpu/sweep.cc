@@ -59,13 +59,6 @@ Values EmitUnrolled(Coordinates& at, const LaneLoop& loop, Value begin, Value en
   return total;
 }
 
-bool IsDense(Expr expr, Expr variable, const shape::ConstraintGraph& facts, bool strided) {
-  const std::optional<Expr> stride = shape::StrideAlong(expr, variable);
-  if (!stride || strided) return stride.has_value();
-  const shape::Range range = facts.RangeOf(*stride);
-  return range.min >= 0 && range.max <= 1;
-}
-
 }  // namespace
 
 LoopCost CostOf(ValueRange values) {
@@ -121,37 +114,6 @@ Values ForLanes(Coordinates& at, const LaneLoop& loop, Value begin, Value end, L
   return b.For(begin, end, lanes, sums, [&](Value first, ValueRange carried) {
     return EmitVector(at, loop, first, b.FirstLanes(b.Sub(end, first)), carried, body);
   });
-}
-
-Expr Space::BlocksPerLine(const shape::ConstraintGraph& facts) const {
-  if (facts.RangeOf(length()).max <= block_length) return facts.context().Constant(1);
-  return shape::CeilDiv(length(), block_length);
-}
-
-Expr Space::BlockCount(const shape::ConstraintGraph& facts) const {
-  return extents[0] * BlocksPerLine(facts);
-}
-
-Space ChooseSpace(ir::Indexing& indexing, ArrayRef<Expr> dims,
-                  llvm::function_ref<fusion::Reads(const Space&)> reads, bool strided) {
-  while (!dims.empty() && dims.back().Is(1)) dims = dims.drop_back();
-  for (size_t split = 0;; ++split) {
-    if (split < dims.size() && dims[split].Is(1)) continue;
-    Space space = {
-        {indexing.Product(dims.take_front(split)), indexing.Product(dims.drop_front(split))}};
-    space.position = indexing.NewIndex(space.extents);
-    if (split + 1 >= dims.size()) return space;
-
-    fusion::Reads found = reads(space);
-    for (const ir::Element& element : found.elements) {
-      found.coordinates.push_back(indexing.Flatten(element));
-    }
-    if (llvm::all_of(found.coordinates, [&](Expr expr) {
-          return IsDense(expr, space.position[1], indexing.facts(), strided);
-        })) {
-      return space;
-    }
-  }
 }
 
 Values Sweep(Coordinates& at, const Space& space, std::optional<BlockRange> range,

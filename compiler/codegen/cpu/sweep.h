@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "compiler/codegen/access_patterns.h"
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/codegen/coordinates.h"
 #include "fusion/reads.h"
@@ -39,23 +40,6 @@ int CopiesFor(mlir::ValueRange values, Traffic traffic);
 // Returns each reducer's accumulator, as a vector.
 Values ForLanes(Coordinates& at, const LaneLoop& loop, mlir::Value begin, mlir::Value end,
                 LaneBody body);
-
-// Elements seen as lines, with the lanes along each line, and lines cut into blocks.
-struct Space {
-  shape::Dims extents;  // {lines, length}
-  ir::Index position;   // A variable for each
-  int64_t block_length = 4096;
-
-  shape::Expr length() const { return extents[1]; }
-  shape::Expr BlocksPerLine(const shape::ConstraintGraph& facts) const;
-  shape::Expr BlockCount(const shape::ConstraintGraph& facts) const;
-  shape::Expr LongestBlock() const { return shape::Min(length(), block_length); }
-};
-
-// The space over `dims` with the longest lines along which all of `reads` is contiguous or
-// constant; or, if `strided`, evenly spaced. At worst a line is the last dim that is not 1.
-Space ChooseSpace(ir::Indexing& indexing, llvm::ArrayRef<shape::Expr> dims,
-                  llvm::function_ref<fusion::Reads(const Space&)> reads, bool strided = false);
 
 struct BlockRange {
   mlir::Value begin, end;

@@ -76,28 +76,7 @@ void ForRowsOfTile(Body& body, const TileSide& across, const TileSide& along,
   });
 }
 
-int64_t InnermostAxis(llvm::ArrayRef<Expr> dims) {
-  while (!dims.empty() && dims.back().Is(1)) dims = dims.drop_back();
-  return static_cast<int64_t>(dims.size()) - 1;
-}
-
 }  // namespace
-
-bool ReadsBetterAlong(const ir::Element& element, Expr variable, Expr instead_of,
-                      ir::Indexing& indexing) {
-  if (variable.constant() || instead_of.constant()) return false;
-  bool gains = false;
-  for (const ir::Element& read : fusion::ReadsToUse(element, indexing).elements) {
-    const auto is_dense = [&](Expr along) {
-      const std::optional<Expr> stride = shape::StrideAlong(indexing.Flatten(read), along);
-      const shape::Range range = stride ? indexing.facts().RangeOf(*stride) : shape::Range();
-      return range.min >= 0 && range.max <= 1;
-    };
-    if (!is_dense(variable)) return false;
-    gains |= !is_dense(instead_of);
-  }
-  return gains;
-}
 
 void EmitTransposedTile(Body& body, const ir::Element& element, const TileSide& read,
                         const TileSide& written, Value destination, int64_t stride) {
@@ -114,23 +93,6 @@ void EmitTransposedTile(Body& body, const ir::Element& element, const TileSide& 
   });
   b.For(CountOf(body, written), b.lanes(), 1, [&](Value i) { store(i, b.Constant(0, type)); });
   CallTranspose(b, dtype, tile, destination, stride);
-}
-
-std::optional<int64_t> FindTransposedAxis(Value value, ir::Indexing& indexing) {
-  constexpr int64_t kShortestSide = 4;
-  const llvm::ArrayRef<Expr> dims = ir::DimsOf(value);
-  const int64_t innermost = InnermostAxis(dims);
-  const ir::Index index = indexing.NewIndex(dims);
-  const auto is_long = [&](int64_t axis) {
-    return indexing.facts().RangeOf(dims[axis]).max >= kShortestSide;
-  };
-  for (int64_t axis = innermost - 1; axis >= 0; --axis) {
-    if (is_long(axis) && is_long(innermost) &&
-        ReadsBetterAlong({value, index}, index[axis], index[innermost], indexing)) {
-      return axis;
-    }
-  }
-  return std::nullopt;
 }
 
 // An item is a strip of tiles along the innermost axis.

@@ -8,11 +8,6 @@
 
 namespace pliant::codegen::cpu {
 
-// Whether computing `element` reads memory contiguously along `variable` and with a stride along
-// `instead_of`.
-bool ReadsBetterAlong(const ir::Element& element, shape::Expr variable, shape::Expr instead_of,
-                      ir::Indexing& indexing);
-
 // One side of a tile: as many values of `variable` from `first` as there are lanes, below `extent`.
 struct TileSide {
   shape::Expr variable;
@@ -24,9 +19,6 @@ struct TileSide {
 // value of `read`, `stride` elements apart. A whole tile is written, with zeros past the extents.
 void EmitTransposedTile(Body& body, const ir::Element& element, const TileSide& read,
                         const TileSide& written, mlir::Value destination, int64_t stride);
-
-// The axis, other than its innermost, along which `value` is better computed.
-std::optional<int64_t> FindTransposedAxis(mlir::Value value, ir::Indexing& indexing);
 
 void AddTranspose(VersionBuilder& version, mlir::Value value, int64_t axis);
 

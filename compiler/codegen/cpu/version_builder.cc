@@ -34,11 +34,6 @@ KernelModule::KernelModule(mlir::MLIRContext& context, const Target& target)
       op(mlir::ModuleOp::create(mlir::UnknownLoc::get(&context))),
       builder(*op, target.lanes) {}
 
-Expr Layout::Reserve(Expr elements, ir::DType dtype) {
-  const Expr lines = shape::CeilDiv(elements * ir::ByteSize(dtype), PLIANT_BUFFER_ALIGNMENT);
-  return std::exchange(bytes_, bytes_ + lines * PLIANT_BUFFER_ALIGNMENT);
-}
-
 Value Body::ReserveScratch(Expr elements, ir::DType dtype) {
   return b.Address(scratch, b.IntType(8), at.Emit(scratch_layout.Reserve(elements, dtype)));
 }

@@ -8,7 +8,9 @@
 
 #include "compiler/codegen/cpu/target.h"
 #include "compiler/codegen/emitter.h"
+#include "compiler/codegen/access_patterns.h"
 #include "compiler/codegen/kernel.h"
+#include "compiler/codegen/layout.h"
 #include "compiler/codegen/region_set.h"
 
 namespace pliant::codegen::cpu {
@@ -23,19 +25,6 @@ struct KernelModule {
   RegionSet bodies;
   std::vector<std::string> exported;
   int64_t exported_ops = 0;  // In the bodies of those functions
-};
-
-// Hands out aligned parts of a block of memory.
-class Layout {
- public:
-  explicit Layout(shape::ExprContext& context) : bytes_(context.Constant(0)) {}
-
-  // The part's offset in bytes.
-  shape::Expr Reserve(shape::Expr elements, ir::DType dtype);
-  shape::Expr bytes() const { return bytes_; }
-
- private:
-  shape::Expr bytes_;
 };
 
 // What a schedule has to emit one launch's body with. It computes the items in [begin, end).

@@ -16,8 +16,11 @@ extern "C" {
 typedef struct PliantCompileOptions PliantCompileOptions;
 
 PliantStatus* PliantCompileOptionsCreate(PliantCompileOptions** options);
-// The kind of device. Only "cpu", the default, is available.
+// The kind of device: "cpu", the default, "cuda" or "opencl".
 PliantStatus* PliantCompileOptionsSetTarget(PliantCompileOptions* options, const char* target);
+// Lets cuBLASLt round the operands of float32 matmuls to TF32. Off by default. With a target other
+// than "cuda", compiling then fails.
+void PliantCompileOptionsSetAllowTf32(PliantCompileOptions* options, bool allow);
 // Generates code for "x86-64-v4", "x86-64-v3" or "armv8-a". With none, it is for the best level
 // that this machine runs.
 PliantStatus* PliantCompileOptionsAddCpuLevel(PliantCompileOptions* options, const char* level);

@@ -35,6 +35,7 @@ struct CompileOptions {
   std::string cache_dir = {};
   int64_t cache_limit = 0;
   std::function<void(const char* message)> warning_handler = {};  // Must not throw.
+  bool allow_tf32 = false;
 };
 
 namespace internal {
@@ -57,6 +58,7 @@ inline Owned<PliantCompileOptions, PliantCompileOptionsDestroy> ToC(const Compil
   for (const DimRange& dim : options.dims) {
     Check(PliantCompileOptionsAddDim(c, dim.name.c_str(), dim.min, dim.max));
   }
+  PliantCompileOptionsSetAllowTf32(c, options.allow_tf32);
   PliantCompileOptionsSetVersions(c, options.versions);
   PliantCompileOptionsSetIgnoreDimNames(c, options.ignore_dim_names);
   PliantCompileOptionsSetFreezeInitializers(c, options.freeze_initializers);

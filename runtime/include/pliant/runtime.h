@@ -58,7 +58,7 @@ PliantCode PliantStatusCode(const PliantStatus* status);
 const char* PliantStatusMessage(const PliantStatus* status);  // In UTF-8
 void PliantStatusDestroy(PliantStatus* status);
 
-// ---- Tensors, which are dense, row-major and in host memory
+// ---- Tensors, which are dense, row-major and, unless said otherwise, in host memory
 
 // A PLIANT_FLOAT32 or one of the others, which are numbered as in ONNX.
 typedef int32_t PliantDType;
@@ -117,8 +117,10 @@ void PliantLoadOptionsSetThreads(PliantLoadOptions* options, int threads);
 // A pool to use instead of one of its own, or NULL. The number of threads must then be left at 0.
 void PliantLoadOptionsSetThreadPool(PliantLoadOptions* options, const PliantThreadPool* pool);
 // The most that one call may need, apart from the weights and the caller's buffers. The default, 0,
-// is the physical memory, or the cgroup's limit if that is less.
+// is the physical memory, or the cgroup's limit if that is less; for a GPU, the device's memory.
 void PliantLoadOptionsSetMemoryLimit(PliantLoadOptions* options, int64_t bytes);
+// Which of the machine's devices of the model's target to use, from 0, the default.
+void PliantLoadOptionsSetDevice(PliantLoadOptions* options, int device);
 // Reads the file instead of mapping it, so that it may be overwritten in place. Off by default.
 // Replacing it by a rename, as Pliant's own writers do, is always safe.
 void PliantLoadOptionsSetCopyFile(PliantLoadOptions* options, bool copy);
@@ -247,6 +249,18 @@ PliantStatus* PliantCallSetInput(PliantCall* call, size_t input, PliantDType dty
 // its contents are unspecified.
 PliantStatus* PliantCallSetOutputBuffer(PliantCall* call, size_t output, void* data,
                                         size_t capacity);
+// The same two for memory on the GPU of a model that is compiled for CUDA. It is used in place if
+// it is aligned to 16 bytes, and else through a copy on the device. The run fails if the memory is
+// not that device's. PliantTensorData of such an output is the address on the device.
+PliantStatus* PliantCallSetDeviceInput(PliantCall* call, size_t input, PliantDType dtype,
+                                       const int64_t* dims, size_t rank, const void* data,
+                                       size_t bytes);
+PliantStatus* PliantCallSetDeviceOutputBuffer(PliantCall* call, size_t output, void* data,
+                                              size_t capacity);
+// For such a model, a CUstream or cudaStream_t of the device's primary context. A run's work then
+// follows what is already in that stream, and the run still waits for it. NULL, the default, is a
+// stream of the runtime's that waits for no other; CUDA's default stream is CU_STREAM_LEGACY.
+void PliantCallSetStream(PliantCall* call, void* stream);
 // Each run fails with PLIANT_DEADLINE_EXCEEDED once it has lasted so long. 0 or less has passed
 // already, so the time left to a request can be given as it is. The default is INFINITY.
 PliantStatus* PliantCallSetTimeout(PliantCall* call, double seconds);

@@ -176,6 +176,7 @@ struct LoadOptions {
   int64_t memory_limit = 0;
   bool copy_file = false;
   bool verify_weights = true;
+  int device = 0;
 };
 
 namespace internal {
@@ -188,6 +189,7 @@ inline Owned<PliantLoadOptions, PliantLoadOptionsDestroy> ToC(const LoadOptions&
   PliantLoadOptionsSetMemoryLimit(c.get(), options.memory_limit);
   PliantLoadOptionsSetCopyFile(c.get(), options.copy_file);
   PliantLoadOptionsSetVerifyWeights(c.get(), options.verify_weights);
+  PliantLoadOptionsSetDevice(c.get(), options.device);
   return c;
 }
 
@@ -314,6 +316,22 @@ class Call {
   void SetOutputBuffer(std::string_view name, void* data, size_t capacity_bytes) {
     SetOutputBuffer(model_.FindOutput(name), data, capacity_bytes);
   }
+  // These take addresses on the GPU of a model for CUDA, and one of its streams.
+  void SetDeviceInput(size_t input, const TensorView& tensor) {
+    Check(PliantCallSetDeviceInput(handle(), input, tensor.dtype, tensor.dims.data(),
+                                   tensor.dims.size(), tensor.data, tensor.bytes));
+  }
+  void SetDeviceInput(std::string_view name, const TensorView& tensor) {
+    SetDeviceInput(model_.FindInput(name), tensor);
+  }
+  void SetDeviceOutputBuffer(size_t output, void* data, size_t capacity_bytes) {
+    Check(PliantCallSetDeviceOutputBuffer(handle(), output, data, capacity_bytes));
+  }
+  void SetDeviceOutputBuffer(std::string_view name, void* data, size_t capacity_bytes) {
+    SetDeviceOutputBuffer(model_.FindOutput(name), data, capacity_bytes);
+  }
+  void SetStream(void* stream) { PliantCallSetStream(handle(), stream); }
+
   void SetTimeout(std::chrono::duration<double> timeout) {
     Check(PliantCallSetTimeout(handle(), timeout.count()));
   }

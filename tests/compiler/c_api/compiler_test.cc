@@ -178,7 +178,9 @@ TEST_F(CompilerApiTest, OptionsReachTheCompilerAndTheCache) {
 
 TEST_F(CompilerApiTest, BadOptionsAreRefusedWithoutSpeakingOfFlags) {
   EXPECT_THAT(Text(PliantCompileOptionsSetTarget(options_, "tpu")), Invalid("one of cpu,"));
-  EXPECT_THAT(Text(PliantCompileOptionsSetTarget(options_, "cuda")), StartsWith("UNIMPLEMENTED"));
+  PliantCompileOptionsSetAllowTf32(options_, true);
+  EXPECT_THAT(Jit(onnx_), Invalid("the option allow_tf32 is only for the target cuda"));
+  PliantCompileOptionsSetAllowTf32(options_, false);
   EXPECT_THAT(Text(PliantCompileOptionsSetFusion(options_, "all")), Invalid("not 'all'"));
   EXPECT_THAT(Text(PliantCompileOptionsAddCpuLevel(options_, "z80")), Invalid("x86-64-v3"));
   EXPECT_THAT(Text(PliantCompileOptionsAddCpuLevel(options_, "")), Invalid("empty"));

@@ -8,9 +8,11 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "compiler/codegen/cpu/target.h"
 #include "compiler/pipeline.h"
 #include "compiler/reference/interpreter.h"
 #include "gmock/gmock.h"
+#include "ral/gpu_kernel_abi.h"
 #include "runtime/executable.h"
 #include "shape_analysis/status.h"
 #include "tests/compiler/plan/array_tensors.h"
@@ -41,10 +43,11 @@ absl::Status CheckRuns(const Target& target) {
   return runtime::CurrentBackEnd().check_supports(target.architecture, features);
 }
 
-std::vector<Target> TestedTargets() {
-  std::vector<Target> targets(codegen::cpu::Targets().begin(), codegen::cpu::Targets().end());
+std::vector<TestedTarget> TestedTargets() {
+  std::vector<TestedTarget> targets = GpuTargets();
+  for (const Target& target : codegen::cpu::Targets()) targets.push_back({target.level, target.lanes});
   if (!CheckRuns(*codegen::cpu::FindTarget("x86-64-v4").value()).ok()) {
-    targets.push_back(WideOnAvx2());
+    targets.push_back({WideOnAvx2().level, WideOnAvx2().lanes});
   }
   return targets;
 }
@@ -141,6 +144,11 @@ uint32_t CompiledModel::MostVersions() const {
   return most;
 }
 
+std::vector<GuardPages> CompiledModel::Guards() const {
+  if (program().has_device_symbols()) return {GuardPages::kOff};
+  return {GuardPages::kAfter, GuardPages::kBefore};
+}
+
 CallPreview CompiledModel::Preview(const DimValues& dims) const {
   return PreviewCall(proto::VerifiedFile::FromBytes(file_).value(), dims, /*threads=*/1).value();
 }
@@ -182,7 +190,7 @@ void CompiledModel::ExpectAgrees(const Arrays& inputs, const std::vector<Toleran
   const absl::StatusOr<Arrays> expected = reference::Run(original_.model(), inputs);
   ASSERT_TRUE(expected.ok()) << expected.status();
   for (uint32_t version = 0; version < MostVersions(); ++version) {
-    for (GuardPages guard : {GuardPages::kAfter, GuardPages::kBefore}) {
+    for (GuardPages guard : Guards()) {
       const absl::StatusOr<Arrays> actual =
           Run(inputs, {.force_version = version}, {.threads = 1, .guard_pages = guard});
       ASSERT_TRUE(actual.ok()) << actual.status();
@@ -204,7 +212,7 @@ void CompiledModel::ExpectAgreesAt(const DimValues& dims, Tolerance tolerance) {
 
 void CompiledModel::ExpectFails(const Arrays& inputs, const std::string& cause) {
   for (uint32_t version = 0; version < MostVersions(); ++version) {
-    for (GuardPages guard : {GuardPages::kAfter, GuardPages::kBefore}) {
+    for (GuardPages guard : Guards()) {
       EXPECT_THAT(Run(inputs, {.force_version = version}, {.threads = 1, .guard_pages = guard})
                       .status()
                       .ToString(),
@@ -213,9 +221,22 @@ void CompiledModel::ExpectFails(const Arrays& inputs, const std::string& cause) 
   }
 }
 
+std::vector<TestedTarget> GpuTargets() {
+  return {{"cuda", PLIANT_GPU_WARP_THREADS, DeviceKind::kCuda},
+          {"opencl", PLIANT_GPU_WARP_THREADS, DeviceKind::kOpenCl}};
+}
+
 void KernelTest::SetUp() {
-  const absl::Status runs = CheckRuns(GetParam());
+  if (OnGpu()) return;
+  const std::string& level = GetParam().name;
+  const absl::Status runs = CheckRuns(
+      level == WideOnAvx2().level ? WideOnAvx2() : *codegen::cpu::FindTarget(level).value());
   if (!runs.ok()) GTEST_SKIP() << runs.message();
+}
+
+CompileOptions KernelTest::Options() {
+  if (OnGpu()) return {.target = GetParam().device};
+  return {.cpu_levels = {GetParam().name}};
 }
 
 std::vector<int64_t> KernelTest::Sizes(int64_t prime) {
@@ -225,7 +246,7 @@ std::vector<int64_t> KernelTest::Sizes(int64_t prime) {
 
 INSTANTIATE_TEST_SUITE_P(Level, KernelTest, ::testing::ValuesIn(TestedTargets()),
                          [](const auto& info) {
-                           return absl::StrReplaceAll(info.param.level, {{"-", "_"}});
+                           return absl::StrReplaceAll(info.param.name, {{"-", "_"}});
                          });
 
 }  // namespace pliant

@@ -1,4 +1,4 @@
-// Compiles IR for one CPU level, and holds the code to the reference interpreter.
+// Compiles IR for one target, and holds the code to the reference interpreter.
 #ifndef PLIANT_TESTS_COMPILER_CODEGEN_COMPILED_MODEL_H_
 #define PLIANT_TESTS_COMPILER_CODEGEN_COMPILED_MODEL_H_
 
@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "compiler/codegen/cpu/target.h"
 #include "compiler/compile.h"
 #include "gtest/gtest.h"
 #include "runtime/preview.h"
@@ -54,8 +53,8 @@ class CompiledModel {
   absl::StatusOr<Arrays> Run(const Arrays& inputs, const RunOptions& options = {},
                              const LoadOptions& load = {.threads = 1});
 
-  // Runs each version whose guard holds, with guard pages on either side. There is one tolerance
-  // for all outputs, or one for each.
+  // Runs each version whose guard holds, on a CPU with guard pages on either side. There is one
+  // tolerance for all outputs, or one for each.
   void ExpectAgrees(const Arrays& inputs, const std::vector<Tolerance>& tolerances = {{}});
   void ExpectAgreesAt(const DimValues& dims, Tolerance tolerance = {});
   // The call fails in each version, with a message that contains `cause`.
@@ -64,6 +63,7 @@ class CompiledModel {
  private:
   std::vector<const proto::Kernel*> Kernels() const;
   uint32_t MostVersions() const;
+  std::vector<GuardPages> Guards() const;
 
   ParsedModel original_;
   proto::Artifact artifact_;
@@ -71,13 +71,25 @@ class CompiledModel {
   std::map<std::pair<int, GuardPages>, std::unique_ptr<Model>> loaded_;
 };
 
-// Runs once for each CPU level, and skips those whose code the back end cannot run. Without
-// AVX-512 it also runs for "x86-64-v4-on-avx2": that level's lanes and tiles, in AVX2 instructions.
-class KernelTest : public ::testing::TestWithParam<codegen::cpu::Target> {
+struct TestedTarget {
+  std::string name;  // A CPU level, "cuda" or "opencl"
+  int64_t lanes = 0;  // Of a vector, or of a warp
+  DeviceKind device = DeviceKind::kCpu;
+};
+
+std::vector<TestedTarget> GpuTargets();
+
+inline void PrintTo(const TestedTarget& target, std::ostream* out) { *out << target.name; }
+
+// Runs once for each GPU target and each CPU level, and skips the levels whose code the back end
+// cannot run. Without AVX-512 it also runs for "x86-64-v4-on-avx2": that level's lanes and tiles, in
+// AVX2 instructions.
+class KernelTest : public ::testing::TestWithParam<TestedTarget> {
  protected:
   void SetUp() override;
 
-  static CompileOptions Options() { return {.cpu_levels = {GetParam().level}}; }
+  static bool OnGpu() { return GetParam().device != DeviceKind::kCpu; }
+  static CompileOptions Options();
   // 0, 1, the vector width with its neighbours, and `prime`.
   static std::vector<int64_t> Sizes(int64_t prime);
 };

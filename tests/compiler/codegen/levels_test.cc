@@ -2,8 +2,9 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "compiler/codegen/cpu/target.h"
 #include "gmock/gmock.h"
-#include "runtime/plan_loader.h"
+#include "runtime/code_choice.h"
 #include "tests/compiler/codegen/compiled_model.h"
 #include "tests/compiler/codegen/models.h"
 

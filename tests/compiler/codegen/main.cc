@@ -1,5 +1,7 @@
-// Takes GoogleTest's flags, and --qemu, which runs the kernel tests of armv8-a under qemu-user.
+// Takes GoogleTest's flags, and one that runs only the kernel tests of a target that needs more than
+// this CPU: --qemu for armv8-a under qemu-user, or --cuda or --opencl for the driver that it finds.
 #include <iostream>
+#include <map>
 #include <string>
 
 #include "gmock/gmock.h"
@@ -8,15 +10,20 @@
 
 int main(int argc, char** argv) {
   ::testing::InitGoogleMock(&argc, argv);
-  if (argc == 1) return RUN_ALL_TESTS();
-  if (argc > 2 || std::string(argv[1]) != "--qemu") {
-    std::cerr << "usage: codegen_test [--qemu] [--gtest_FLAG]...\n";
+  const std::map<std::string, std::string> filters = {{"", "-*/cuda:*/opencl"},
+                                                      {"--qemu", "*/armv8_a"},
+                                                      {"--cuda", "*/cuda"},
+                                                      {"--opencl", "*/opencl"}};
+  const std::string flag = argc > 1 ? argv[1] : "";
+  if (argc > 2 || !filters.contains(flag)) {
+    std::cerr << "usage: codegen_test [--qemu|--cuda|--opencl] [--gtest_FLAG]...\n";
     return 2;
   }
-  pliant::aarch64::UseEmulatedDevice();
-  if (GTEST_FLAG_GET(filter) == "*") GTEST_FLAG_SET(filter, "*/armv8_a");
+  if (flag == "--qemu") pliant::aarch64::UseEmulatedDevice();
+  if (GTEST_FLAG_GET(filter) == "*") GTEST_FLAG_SET(filter, filters.at(flag));
   const int status = RUN_ALL_TESTS();
-  if (status != 0 || ::testing::UnitTest::GetInstance()->successful_test_count() > 0) return status;
+  if (flag.empty() || status != 0) return status;
+  if (::testing::UnitTest::GetInstance()->successful_test_count() > 0) return 0;
   std::cerr << "error: no test ran\n";
   return 1;
 }

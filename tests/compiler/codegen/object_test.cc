@@ -1,6 +1,7 @@
 // The object file of each level, whether or not this machine can run it.
 #include <set>
 
+#include "compiler/codegen/cpu/target.h"
 #include "gmock/gmock.h"
 #include "llvm/Object/ObjectFile.h"
 #include "ral/kernel_abi.h"

@@ -17,14 +17,16 @@ using ::testing::HasSubstr;
 // Gives each kernel one version with one launch, and no real code.
 class FakeGenerator : public codegen::Generator {
  public:
-  std::vector<codegen::Version> Generate(ir::FusionOp fusion,
+  explicit FakeGenerator(const char* target = "cpu") { code_.set_target(target); }
+
+  absl::StatusOr<std::vector<codegen::Version>> Generate(ir::FusionOp fusion,
                                          const shape::ConstraintGraph& facts) override {
     const shape::Expr zero = facts.context().Constant(0);
     const shape::Expr one = facts.context().Constant(1);
     const shape::Expr work = ir::TypeOf(fusion.getResult(0)).elementCount();
     const uint32_t function = code_.functions_size();
     code_.add_functions(absl::StrCat("f", function));
-    return {{"general", one, one, zero, {{function, {}, work, one, zero}}}};
+    return std::vector<codegen::Version>{{"general", one, one, zero, {{function, {}, work, one, zero}}}};
   }
 
   absl::StatusOr<proto::Code> Finish() override { return code_; }
@@ -33,8 +35,36 @@ class FakeGenerator : public codegen::Generator {
   proto::Code code_;
 };
 
-// Plans `text` for two targets, after making each primitive a fusion of its own.
-proto::Artifact PlanOf(const std::string& text) {
+// Refuses what yields f64, and has a first version that only a large device prefers.
+class FakeGpuGenerator : public FakeGenerator {
+ public:
+  explicit FakeGpuGenerator(shape::ExprContext& exprs) : FakeGenerator("opencl") {
+    const auto symbol = [&](const char* name) { return exprs.Fresh(shape::SymbolKind::kDim, name); };
+    symbols_ = {symbol("units"), symbol("scratch"), symbol("matmul")};
+  }
+
+  const codegen::DeviceSymbols* device_symbols() const override { return &symbols_; }
+
+  absl::StatusOr<std::vector<codegen::Version>> Generate(
+      ir::FusionOp fusion, const shape::ConstraintGraph& facts) override {
+    if (ir::DTypeOf(fusion.getResult(0)) == ir::DType::kF64) {
+      return absl::UnimplementedError("no doubles");
+    }
+    codegen::Version general = FakeGenerator::Generate(fusion, facts).value().front();
+    general.launches.front().block_threads = 64;
+    codegen::Version wide = general;
+    wide.preference = shape::Less(general.launches.front().work, symbols_.units);
+    return std::vector{wide, general};
+  }
+
+ private:
+  codegen::DeviceSymbols symbols_;
+};
+
+enum class Device { kCpu, kGpu };
+
+// Plans `text` for two CPU levels, after making each primitive a fusion of its own.
+proto::Artifact PlanOf(const std::string& text, Device device = Device::kCpu) {
   ParsedModel parsed(text);
   parsed.model().walk([](mlir::Operation* op) {
     if (!mlir::isa<ir::MapOp, ir::BroadcastOp, ir::GatherOp, ir::MatmulOp>(op)) return;
@@ -53,7 +83,9 @@ proto::Artifact PlanOf(const std::string& text) {
   });
   FakeGenerator first;
   FakeGenerator second;
-  return Assemble(Plan(parsed.model(), {&first, &second}).value());
+  if (device == Device::kCpu) return Assemble(Plan(parsed.model(), {&first, &second}).value());
+  FakeGpuGenerator gpu(ir::ExprsOf(parsed.model().getContext()));
+  return Assemble(Plan(parsed.model(), {&gpu, &first, &second}).value());
 }
 
 // The runtime validates the plan on its way to a preview.
@@ -123,6 +155,57 @@ TEST(PlannerTest, SizesFromDataAndFromBranchesComeFromThePool) {
   })");
   EXPECT_EQ(Outline(artifact.program.steps()), "EBEAKI(EAKM=|EACM=)REAC");
   EXPECT_EQ(Preview(artifact, {}).value().arena_bytes, 0);
+}
+
+TEST(PlacementTest, AModelThatStaysOnTheGpuHasNoCpuCode) {
+  const proto::Artifact artifact = PlanOf(R"(pl.model(%x "x": f32[n]) -> ["y"] {
+    %y = pl.map exp %x : (f32[n]) -> f32[n]
+    pl.yield %y : f32[n]
+  })", Device::kGpu);
+  EXPECT_EQ(Outline(artifact.program.steps()), "EAK");
+  EXPECT_EQ(artifact.program.code_size(), 1);
+  EXPECT_THAT(artifact.program.free_symbols(), ElementsAre("n"));
+  const CallPreview preview = Preview(artifact, {{"n", 100}}).value();
+  EXPECT_EQ(preview.kernels.front().version, std::nullopt);
+  EXPECT_FALSE(preview.complete);
+  EXPECT_EQ(preview.staging_bytes, 400 + 400);
+}
+
+TEST(PlacementTest, DataCrossesOnlyWhereTheDeviceChanges) {
+  const proto::Artifact artifact = PlanOf(R"(pl.model(%x "x": f32[2]) -> ["y"] {
+    %w = pl.constant <f64 "000000000000F03F0000000000000040"> : f64[2]
+    %0 = pl.map cast %x : (f32[2]) -> f64[2]
+    %1 = pl.map add %0, %w : (f64[2], f64[2]) -> f64[2]
+    %y = pl.map cast %1 : (f64[2]) -> f32[2]
+    pl.yield %y : f32[2]
+  })", Device::kGpu);
+  const proto::Program& program = artifact.program;
+  ASSERT_EQ(Outline(program.steps()), "E" "ACAKR" "AKCRR" "AK");
+  const proto::Kernel& add = program.steps(7).kernel();
+  EXPECT_EQ(add.host_reason(), "no doubles");
+  EXPECT_EQ(add.inputs(0), program.steps(4).kernel().outputs(0));
+  EXPECT_EQ(program.buffers(add.inputs(1)).kind(), proto::Buffer::WEIGHT);
+  ASSERT_EQ(add.versions_size(), 2);
+  EXPECT_EQ(add.versions(0).code(), 1);
+  EXPECT_EQ(add.versions(1).code(), 2);
+  EXPECT_EQ(program.steps(12).kernel().host_reason(), "");
+  EXPECT_EQ(Preview(artifact, {}).value().pool_bytes, 16 + 16);
+}
+
+TEST(PlacementTest, AHostResultServesBothSidesInABranch) {
+  const proto::Artifact artifact = PlanOf(R"(pl.model(%x "x": f64[n]) -> ["y"] {
+    %0 = pl.map neg %x : (f64[n]) -> f64[n]
+    %y = pl.if <"n > 4"> binds <r> : (f64[r]) {
+      %1 = pl.map neg %0 : (f64[n]) -> f64[n]
+      pl.yield %1 : f64[n]
+    } else {
+      pl.yield %x : f64[n]
+    }
+    %z = pl.map cast %0 : (f64[n]) -> f32[n]
+    pl.yield %y : f64[r]
+  })", Device::kGpu);
+  EXPECT_EQ(Outline(artifact.program.steps()), "EACAKCRI(EAKACRM=|EACM=)REKAC");
+  EXPECT_TRUE(Preview(artifact, {{"n", 5}}).ok());
 }
 
 TEST(PlannerTest, PacksWeightsFirstInOrderOfUseAndStoresEachOnce) {

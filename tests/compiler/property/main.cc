@@ -20,6 +20,7 @@ constexpr tools::Flag kFlags[] = {
     {"--graphs", "N", "How many graphs to try"},
     {"--jobs", "N", "How many graphs to try at once"},
     {"--fusion", "LEVEL", "Compile at this level only"},
+    {"--target", "NAME", "cpu, which is the default, cuda or opencl"},
     {"--save", "DIR", "Write each shrunk failure there, as SEED.onnx"},
 };
 
@@ -51,6 +52,7 @@ struct Options {
   int64_t jobs = 1;
   std::optional<size_t> fusion;
   std::optional<std::string> save;
+  DeviceKind target = DeviceKind::kCpu;
   bool is_default_run = true;
 };
 
@@ -61,10 +63,11 @@ absl::StatusOr<Options> ParseOptions(const std::vector<std::string>& words) {
   PLIANT_ASSIGN_OR_RETURN(const auto graphs, arguments.Integer("--graphs", 1, INT32_MAX));
   PLIANT_ASSIGN_OR_RETURN(const auto jobs, arguments.Integer("--jobs", 1, 1024));
   PLIANT_ASSIGN_OR_RETURN(const auto fusion, arguments.Choice("--fusion", kFusionNames));
+  PLIANT_ASSIGN_OR_RETURN(const auto target, arguments.Choice("--target", kTargetNames));
   const Options defaults;
   return Options{seed.value_or(defaults.seed), graphs.value_or(defaults.graphs),
                  jobs.value_or(defaults.jobs), fusion,
-                 arguments.Text("--save"),     !seed && !graphs && !fusion};
+                 arguments.Text("--save"), static_cast<DeviceKind>(target.value_or(0)), !seed && !graphs && !fusion && !target};
 }
 
 void Report(const Failure& failure, const Options& options) {
@@ -102,6 +105,7 @@ Counts RunAll(const Options& options) {
     if (started < options.graphs && std::ssize(jobs) < options.jobs) {
       Trial trial = RandomTrial(options.seed + started++);
       if (options.fusion) trial.builds = {trial.builds[*options.fusion]};
+      for (Build& build : trial.builds) build.target = options.target;
       jobs.emplace_back(std::move(trial));
       continue;
     }

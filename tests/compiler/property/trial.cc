@@ -193,8 +193,8 @@ class Referee {
       const mlir::OwningOpRef<mlir::ModuleOp> copy = (*imported)->clone();
       PLIANT_ASSIGN_OR_RETURN(
           proto::Artifact artifact,
-          CompileModel(ModelIn(*copy), {.cpu_levels = {build.cpu}, .fusion = build.fusion}));
-      ++counts_["compiles for " + build.cpu];
+          CompileModel(ModelIn(*copy), {.target = build.target, .cpu_levels = {build.cpu}, .fusion = build.fusion}));
+      ++counts_["compiles for " + artifact.program.code(0).level()];
       MakeEveryLaunchWorthSharing(artifact.program);
       PLIANT_RETURN_IF_ERROR(CheckArtifact(artifact));
     }
@@ -224,6 +224,7 @@ class Referee {
     std::vector<std::unique_ptr<Model>> models;
     for (const auto& runner : kRunners) {
       PLIANT_ASSIGN_OR_RETURN(models.emplace_back(), Model::LoadFromBytes(bytes, runner.options));
+      if (artifact.program.has_device_symbols()) break;  // The runners differ only on the host.
     }
     for (progress_.shape = 0; progress_.shape < std::ssize(inputs_); ++progress_.shape) {
       // Once a number forces no version that was not forced before, no later one will.
@@ -292,7 +293,7 @@ std::string Describe(const Trial& trial, const Progress& progress) {
   std::string text = progress.shape < 0 ? "the import" : "the interpreter";
   if (progress.build >= 0) {
     const Build& build = trial.builds[progress.build];
-    text = absl::StrCat("--fusion ", kFusionNames[static_cast<int>(build.fusion)], " --cpu ",
+    text = absl::StrCat("--fusion ", kFusionNames[static_cast<int>(build.fusion)], " --target ", kTargetNames[static_cast<int>(build.target)], " --cpu ",
                         build.cpu);
   }
   const onnx_schema::ModelProto model = ToModel(trial.graph);

@@ -15,10 +15,12 @@
 namespace pliant::property {
 
 inline constexpr absl::string_view kFusionNames[] = {"none", "elementwise", "compute", "stitch"};
+inline constexpr absl::string_view kTargetNames[] = {"cpu", "cuda", "opencl"};
 
 struct Build {
   FusionLevel fusion;
   std::string cpu;
+  DeviceKind target = DeviceKind::kCpu;
 };
 
 struct Trial {

@@ -1,0 +1,249 @@
+#include "compiler/codegen/gpu/attention_schedule.h"
+
+#include <cmath>
+#include <limits>
+
+#include "compiler/codegen/approximations.h"
+#include "compiler/codegen/gpu/matmul_schedule.h"
+#include "compiler/codegen/gpu/tile_product.h"
+#include "fusion/reads.h"
+#include "ir/data.h"
+
+namespace pliant::codegen::gpu {
+namespace {
+
+using ir::MapKind;
+using mlir::Value;
+using mlir::ValueRange;
+using shape::Expr;
+
+constexpr int64_t kQueries = 32;  // In a block
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr Reducer kMax = {ir::ReduceKind::kMax, ir::DType::kF32};
+constexpr Reducer kSum = {ir::ReduceKind::kSum, ir::DType::kF32};
+
+// ---- Matching. Each function takes null for "no match", and passes it on.
+
+// Looks through what keeps each row's elements, or repeats its only one.
+Value Bare(Value value) {
+  while (mlir::Operation* op = value ? value.getDefiningOp() : nullptr) {
+    const bool keeps_rows =
+        mlir::isa<ir::ReshapeOp>(op) && !ir::DimsOf(value).empty() &&
+        !ir::DimsOf(op->getOperand(0)).empty() &&
+        ir::DimsOf(value).back() == ir::DimsOf(op->getOperand(0)).back();
+    const bool repeats = mlir::isa<ir::BroadcastOp>(op) && !ir::DimsOf(value).empty() &&
+                         ir::DimsOf(value).drop_back() == ir::DimsOf(op->getOperand(0)).drop_back();
+    if (!mlir::isa<ir::StageOp>(op) && !keeps_rows && !repeats) break;
+    value = op->getOperand(0);
+  }
+  return value;
+}
+
+Value OperandOf(Value value, MapKind kind, int number) {
+  auto map = value ? Bare(value).getDefiningOp<ir::MapOp>() : nullptr;
+  return map && map.getKind() == kind && !map.getExact() ? map.getInputs()[number] : Value();
+}
+
+Value RowsCombinedBy(Value value, ir::ReduceKind kind) {
+  auto reduce = value ? Bare(value).getDefiningOp<ir::ReduceOp>() : nullptr;
+  if (!reduce || reduce.getKind() != kind) return {};
+  const int64_t last = reduce.getType().rank() - 1;
+  return reduce.getAxes() == llvm::ArrayRef(last) ? reduce.getInput() : Value();
+}
+
+bool Same(Value a, Value b) { return a && b && Bare(a) == Bare(b); }
+
+bool IsSplat(Value value, double number) {
+  const ir::DataAttr data = value ? ir::SplatOf(value) : nullptr;
+  return data && data.getDtype() == ir::DType::kF32 && ir::FloatAt(data, 0) == number;
+}
+
+// Whether `weights` is the softmax of `scores`, and with what rows zeroed.
+std::optional<Attention::Zeroed> MatchSoftmax(Value weights, Value scores) {
+  const auto is_maximum = [&](Value value) {
+    return Same(RowsCombinedBy(value, ir::ReduceKind::kMax), scores);
+  };
+  auto zeroed = Attention::Zeroed::kNone;
+  if (const Value condition = OperandOf(weights, MapKind::kSelect, 0)) {
+    if (!IsSplat(OperandOf(weights, MapKind::kSelect, 1), 0)) return std::nullopt;
+    weights = OperandOf(weights, MapKind::kSelect, 2);
+    const Value is_number = OperandOf(condition, MapKind::kNot, 0);
+    if (Same(OperandOf(is_number, MapKind::kEq, 0), weights) &&
+        Same(OperandOf(is_number, MapKind::kEq, 1), weights)) {
+      zeroed = Attention::Zeroed::kNan;
+    } else if (is_maximum(OperandOf(condition, MapKind::kEq, 0)) &&
+               IsSplat(OperandOf(condition, MapKind::kEq, 1), -kInfinity)) {
+      zeroed = Attention::Zeroed::kFullyMasked;
+    } else {
+      return std::nullopt;
+    }
+  }
+  const Value powers = OperandOf(weights, MapKind::kDiv, 0);
+  const Value exponent = OperandOf(powers, MapKind::kExp, 0);
+  const bool matches =
+      Same(RowsCombinedBy(OperandOf(weights, MapKind::kDiv, 1), ir::ReduceKind::kSum), powers) &&
+      Same(OperandOf(exponent, MapKind::kSub, 0), scores) &&
+      is_maximum(OperandOf(exponent, MapKind::kSub, 1));
+  return matches ? std::optional(zeroed) : std::nullopt;
+}
+
+// ---- Emitting
+
+// What a thread knows of its rows after some keys. `totals` are of its own keys alone.
+struct Running {
+  Values maxima;
+  Values totals;
+  std::vector<Values> sums;  // For each tile of the result's columns
+
+  Values Flat() const {
+    Values all = maxima;
+    all.append(totals);
+    for (const Values& tile : sums) all.append(tile);
+    return all;
+  }
+  static Running From(ValueRange all, size_t rows) {
+    Running running = {Values(all.take_front(rows)), Values(all.slice(rows, rows))};
+    for (size_t first = 2 * rows; first < all.size(); first += rows) {
+      running.sums.emplace_back(all.slice(first, rows));
+    }
+    return running;
+  }
+};
+
+// Turns this thread's scores in `weights` into weights, and rescales what came before.
+void UpdateSoftmax(Block& block, const TileProduct& product, const Panel& weights,
+                   Running& running) {
+  Builder& b = block.b;
+  for (int row = 0; row < product.rows_for_thread(); ++row) {
+    Values slots;
+    Values scores;
+    Value maximum = running.maxima[row];
+    for (int key = 0; key < kColumnsForThread; ++key) {
+      slots.push_back(weights.At(b, b.Add(product.own_column(), key), b.Add(product.own_row(), row)));
+      scores.push_back(b.Load(b.F32(), slots.back()));
+      maximum = kMax.Combine(b, maximum, scores.back());
+    }
+    maximum = block.CombineThreads(kMax, maximum, kThreadsAcross);
+    // While all scores are -inf, their weights must be 0 and not NaN: a later key may be visible.
+    const Value offset = b.Select(b.Equal(maximum, -kInfinity), 0, maximum);
+    const auto weight_of = [&](Value score) {
+      return ApproximateExpOfNegative(b, b.Sub(score, offset));
+    };
+    const Value factor = weight_of(running.maxima[row]);
+    running.maxima[row] = maximum;
+    running.totals[row] = b.Mul(running.totals[row], factor);
+    for (Values& tile : running.sums) tile[row] = b.Mul(tile[row], factor);
+    for (auto [slot, score] : llvm::zip_equal(slots, scores)) {
+      const Value weight = weight_of(score);
+      b.Store(weight, slot);
+      running.totals[row] = b.Add(running.totals[row], weight);
+    }
+  }
+}
+
+void Normalize(Block& block, Attention::Zeroed zeroed, Value keys, Running& running) {
+  Builder& b = block.b;
+  for (size_t row = 0; row < running.totals.size(); ++row) {
+    const Value total = block.CombineThreads(kSum, running.totals[row], kThreadsAcross);
+    // With no visible key the sums are those of zero weights, which is all that zeroing asks for.
+    const Value stands = zeroed == Attention::Zeroed::kNone ? b.Equal(keys, 0) : b.Equal(total, 0);
+    for (Values& tile : running.sums) {
+      tile[row] = b.Apply(Binary::kDiv, tile[row], b.Select(stands, 1, total));
+      if (zeroed == Attention::Zeroed::kNan) tile[row] = b.Select(b.IsNan(total), 0, tile[row]);
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<Attention> FindAttention(const fusion::RowTiling& tiling, ir::Indexing& indexing) {
+  const fusion::Step& head = tiling.steps.front();
+  const fusion::Step& tail = tiling.steps.back();
+  const auto is_matmul = [](const fusion::Step& step) { return step.matmul != nullptr; };
+  if (!head.matmul || !tail.matmul || llvm::count_if(tiling.steps, is_matmul) != 2 ||
+      head.values.size() != 1) {
+    return std::nullopt;
+  }
+  ir::MatmulOp first = head.matmul;
+  ir::MatmulOp second = tail.matmul;
+  const Value scores = head.values.front();
+  // Nothing before the second matmul is kept, so only that may need it.
+  for (Value result : second->getBlock()->getTerminator()->getOperands()) {
+    const ir::Element any = {result, indexing.NewIndex(ir::DimsOf(result))};
+    const auto is_staged = [&](const ir::Element& read) { return tail.reads.contains(read.value); };
+    if (!llvm::is_contained(tail.values, result) ||
+        llvm::any_of(fusion::ReadsToCompute(any, indexing).elements, is_staged)) {
+      return std::nullopt;
+    }
+  }
+  const ir::Element sum = {first, indexing.NewIndex(ir::DimsOf(first))};
+  const ir::Element score = {scores, fusion::EpilogueIndex(first, scores, sum.index, indexing)};
+  const Expr keys = ir::DimsOf(first).back();
+  const auto has_keys = [&](Value value) {
+    return ir::DTypeOf(value) == ir::DType::kF32 && !ir::DimsOf(value).empty() &&
+           indexing.facts().ProvesEqual(ir::DimsOf(value).back(), keys);
+  };
+  if (!has_keys(first) || !has_keys(scores) || !has_keys(second.getLhs()) ||
+      ir::DTypeOf(second) != ir::DType::kF32 ||
+      !indexing.facts().ProvesEqual(indexing.Flatten(sum), indexing.Flatten(score))) {
+    return std::nullopt;
+  }
+  const std::optional<Attention::Zeroed> zeroed = MatchSoftmax(second.getLhs(), scores);
+  if (!zeroed) return std::nullopt;
+  return Attention{first, scores, *zeroed, tail};
+}
+
+void AddAttention(VersionBuilder& version, const Attention& attention) {
+  version.AddLaunch([&](Block& block) {
+    Builder& b = block.b;
+    ir::MatmulOp second = attention.second.matmul;
+    // A head that is wider still takes several blocks, each of which computes the scores.
+    const int64_t column_tiles =
+        version.facts().RangeOf(ir::DimsOf(second).back()).max <= kTileColumns ? 1 : 2;
+    const shape::Dims tiles = TilesOf(second, kQueries, column_tiles * kTileColumns);
+    const ir::Index tile = block.ItemIn(tiles);
+    const Value first_row = block.at.Emit(tile[1] * kQueries);
+    Values first_columns;
+    for (int64_t i = 0; i < column_tiles; ++i) {
+      first_columns.push_back(block.at.Emit((tile[2] * column_tiles + i) * kTileColumns));
+    }
+    const Panel queries(block, kTileDepth, kQueries, ir::DType::kF32);
+    const Panel right(block, kTileDepth, kTileColumns, ir::DType::kF32);
+    const Panel weights(block, kTileColumns, kQueries, ir::DType::kF32);
+    TileProduct by_keys(block, attention.first, tile[0], first_row, kQueries, right);
+    TileProduct by_values(block, second, tile[0], first_row, kQueries, right);
+    const ir::Element score = {
+        attention.scores,
+        fusion::EpilogueIndex(attention.first, attention.scores, by_keys.index(), block.indexing)};
+    const size_t rows = by_keys.rows_for_thread();
+    const Value keys = block.at.Emit(ir::DimsOf(ir::MatmulOp(attention.first)).back());
+
+    const auto add_keys = [&](Value first_key, ValueRange carried) {
+      const Coordinates::Scope scope(block.at);
+      const auto store_score = [&](Value row, Value key, Value exists) {
+        const auto compute = [&] { return block.emitter.Compute(score); };
+        b.Store(block.If(exists, compute, kMax.Identity(b)), weights.At(b, key, row));
+      };
+      by_keys.ForEachSum(by_keys.Multiply(queries, first_key), first_key, store_score);
+      Running running = Running::From(carried, rows);
+      UpdateSoftmax(block, by_keys, weights, running);
+      const Value count = b.Min(b.Sub(keys, first_key), kTileColumns);
+      for (auto [sums, first_column] : llvm::zip_equal(running.sums, first_columns)) {
+        sums = b.For(0, count, kTileDepth, sums, [&](Value key, ValueRange so_far) {
+          return by_values.AddSteps(so_far, weights, key, b.Add(first_key, key), first_column);
+        });
+      }
+      return running.Flat();
+    };
+    const Running start = {Values(rows, kMax.Identity(b)), Values(rows, kSum.Identity(b)),
+                           std::vector(column_tiles, by_values.Zeros())};
+    Running running = Running::From(b.For(0, keys, kTileColumns, start.Flat(), add_keys), rows);
+    Normalize(block, attention.zeroed, keys, running);
+    for (auto [sums, first_column] : llvm::zip_equal(running.sums, first_columns)) {
+      by_values.Finish(sums, first_column, attention.second.values);
+    }
+    return block.indexing.Product(tiles);
+  });
+}
+
+}  // namespace pliant::codegen::gpu

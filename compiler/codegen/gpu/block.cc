@@ -1,0 +1,111 @@
+#include "compiler/codegen/gpu/block.h"
+
+#include "compiler/codegen/element_types.h"
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+
+namespace pliant::codegen::gpu {
+namespace {
+
+using mlir::Value;
+using mlir::ValueRange;
+using shape::Expr;
+
+// Terms that a thread sums among themselves before they join its total, which limits rounding error.
+constexpr int64_t kTermsInRun = 256;
+
+// `x` as the thread whose number differs by the bits of `distance` has it. A shuffle moves 32 bits.
+Value Exchange(Builder& b, Value x, int distance) {
+  const auto shuffle = [&](Value bits) {
+    const Value word = b.Convert(bits, b.IntType(32), false);
+    return b.Create<mlir::gpu::ShuffleOp>(word, distance, kWarp, mlir::gpu::ShuffleMode::XOR)
+        .getShuffleResult();
+  };
+  const mlir::Type integer = b.IntType(static_cast<int>(x.getType().getIntOrFloatBitWidth()));
+  const Value bits = x.getType() == integer ? x : b.Bitcast(x, integer);
+  Value result = b.Convert(shuffle(bits), integer, false);
+  if (integer == b.I64()) {
+    const Value high = b.Convert(shuffle(b.Apply(Binary::kShrU, bits, 32)), integer, false);
+    result = b.Or(result, b.Apply(Binary::kShl, high, 32));
+  }
+  return x.getType() == integer ? result : b.Bitcast(result, x.getType());
+}
+
+}  // namespace
+
+Value Block::ReserveShared(Expr elements, ir::DType dtype) {
+  return b.Address(shared, b.IntType(8), at.Emit(shared_layout.Reserve(elements, dtype)));
+}
+
+Value Block::ReserveShared(int64_t elements, ir::DType dtype) {
+  return ReserveShared(indexing.Constant(elements), dtype);
+}
+
+Value Block::InWorkspace(Expr offset) { return b.Address(workspace, b.IntType(8), at.Emit(offset)); }
+
+ir::Index Block::ItemIn(llvm::ArrayRef<Expr> extents) {
+  const Expr count = indexing.Product(extents);
+  const Expr variable = indexing.NewVariable(count);
+  at.Bind(variable, item);
+  // Variables of their own keep the divisions out of every later index.
+  const ir::Index position = indexing.NewIndex(extents);
+  for (auto [own, value] : llvm::zip_equal(position, indexing.Reshape(variable, count, extents))) {
+    at.Bind(own, at.Emit(value));
+  }
+  return position;
+}
+
+void Block::If(Value condition, llvm::function_ref<void()> then) {
+  b.If(condition, [&] {
+    const Coordinates::Scope scope(at);
+    then();
+  });
+}
+
+Value Block::If(Value condition, llvm::function_ref<Value()> then, Value otherwise) {
+  const auto scoped = [&] {
+    const Coordinates::Scope scope(at);
+    return then();
+  };
+  return b.If(condition, scoped, [&] { return otherwise; });
+}
+
+Value Block::Accumulate(const Reducer& reducer, Expr variable, Value first, Value end, int64_t step,
+                        llvm::function_ref<Value()> term) {
+  const Value identity = reducer.Identity(b);
+  const auto run = [&](Value from, Value to) {
+    return b.For(from, to, step, identity, [&](Value position, ValueRange sum) -> Values {
+      const Coordinates::Scope scope(at);
+      at.Bind(variable, position);
+      return {reducer.Combine(b, sum[0], term())};
+    })[0];
+  };
+  const int64_t span = kTermsInRun * step;
+  const bool rounds = reducer.kind == ir::ReduceKind::kSum && reducer.dtype == ir::DType::kF32;
+  if (!rounds || variable.constant() || at.facts().RangeOf(variable.extent()).max <= span) {
+    return run(first, end);
+  }
+  return b.For(first, end, span, identity, [&](Value from, ValueRange total) -> Values {
+    return {reducer.Combine(b, total[0], run(from, b.Min(b.Add(from, span), end)))};
+  })[0];
+}
+
+void Block::Barrier() { b.Create<mlir::gpu::BarrierOp>(); }
+
+Value Block::CombineThreads(const Reducer& reducer, Value x, int64_t width) {
+  for (int64_t distance = std::min(width, kWarp) / 2; distance > 0; distance /= 2) {
+    x = reducer.Combine(b, x, Exchange(b, x, static_cast<int>(distance)));
+  }
+  if (width <= kWarp) return x;
+  const mlir::Type type = x.getType();
+  const Value totals = ReserveShared(kThreads / kWarp, reducer.dtype);
+  If(b.Equal(ThreadWithin(kWarp), 0),
+     [&] { b.Store(x, b.Address(totals, type, ThreadOver(kWarp))); });
+  Barrier();
+  x = b.Load(type, totals);
+  for (int64_t warp = 1; warp < kThreads / kWarp; ++warp) {
+    x = reducer.Combine(b, x, b.Load(type, b.Address(totals, type, warp)));
+  }
+  return x;
+}
+
+}  // namespace pliant::codegen::gpu

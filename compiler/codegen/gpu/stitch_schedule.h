@@ -1,0 +1,19 @@
+// Stitched kernels, other than attention.
+#ifndef PLIANT_COMPILER_CODEGEN_GPU_STITCH_SCHEDULE_H_
+#define PLIANT_COMPILER_CODEGEN_GPU_STITCH_SCHEDULE_H_
+
+#include "compiler/codegen/gpu/version_builder.h"
+#include "fusion/row_tiling.h"
+
+namespace pliant::codegen::gpu {
+
+// Without matmuls, as in softmax and the norms. `width` threads, a warp or a block, work on each
+// row, and pass its stages through shared memory.
+void AddStitchedRows(VersionBuilder& version, const fusion::RowTiling& tiling, int64_t width);
+
+// For any stitched kernel at any size: launches for each step, with the values in the workspace.
+void AddUnstitched(VersionBuilder& version, const fusion::RowTiling& tiling);
+
+}  // namespace pliant::codegen::gpu
+
+#endif  // PLIANT_COMPILER_CODEGEN_GPU_STITCH_SCHEDULE_H_

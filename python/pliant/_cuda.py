@@ -1,0 +1,87 @@
+"""A caller's tensors and streams on a CUDA device."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from pliant import _arguments, _arrays, _core
+from pliant._errors import InvalidArgumentError
+
+_DLPACK_DEVICE_TYPES = (2, 13)  # kDLCUDA and kDLCUDAManaged
+_DEFAULT_STREAM = 1  # The legacy default stream, to DLPack and to the driver alike
+
+
+class DeviceArray:
+    """An output in the caller's memory on a CUDA device. torch.from_dlpack and its like take it."""
+
+    def __init__(self, array: _core.DeviceArray, dtype: np.dtype[Any]) -> None:
+        self._array = array
+        self.shape = tuple(array.dims)
+        self.dtype = dtype
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._array.device()
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> object:
+        """The call that wrote the elements has finished, so no stream need wait."""
+        if copy or dl_device not in (None, self._array.device()):
+            raise BufferError("a pliant.DeviceArray cannot be copied by DLPack, only shared")
+        return self._array.to_dlpack()
+
+    def __repr__(self) -> str:
+        return f"<pliant.DeviceArray {self.dtype}{list(self.shape)} on cuda:{self._array.device()[1]}>"
+
+
+class Call:
+    """Converts the arrays of one call to a model on CUDA, and so comes to know its stream."""
+
+    def __init__(self, stream: object) -> None:
+        # None is the runtime's own, which no producer could be asked to order its work before.
+        self.stream = None if stream is None else _stream_handle(stream)
+
+    def as_input(self, what: str, value: object, dtype: np.dtype[Any]) -> object:
+        if not _is_on_cuda(value):
+            return _arrays.as_input(what, value, dtype)
+        return self._import(what, _arrays.exportable(value), dtype)
+
+    def as_buffer(self, what: str, value: object, dtype: np.dtype[Any]) -> object:
+        if not _is_on_cuda(value):
+            return _arrays.as_buffer(what, value, dtype)
+        array = self._import(what, value, dtype)
+        if not array.writable:
+            raise InvalidArgumentError(f"{what} is not writeable")
+        return array
+
+    def _import(self, what: str, tensor: object, dtype: np.dtype[Any]) -> _core.DeviceArray:
+        self.stream = self.stream or _DEFAULT_STREAM
+        capsule = _arrays.export(what, tensor, dtype, self.stream)
+        try:
+            return _core.device_array_from_dlpack(capsule)
+        except InvalidArgumentError as error:
+            raise InvalidArgumentError(f"{what} cannot be used: {error}") from None
+
+
+def _is_on_cuda(value: Any) -> bool:  # noqa: ANN401
+    try:
+        return value.__dlpack_device__()[0] in _DLPACK_DEVICE_TYPES
+    except (AttributeError, BufferError, RuntimeError, ValueError):
+        return False  # Its conversion for the host then says what is wrong, if anything is.
+
+
+def _stream_handle(stream: Any) -> int:  # noqa: ANN401
+    if hasattr(stream, "__cuda_stream__"):
+        handle = stream.__cuda_stream__()[1]
+    else:  # PyTorch's attribute, then CuPy's
+        handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if isinstance(handle, bool) or not isinstance(handle, numbers.Integral):
+        raise _arguments.wrong_type("stream", "a CUDA stream, or its handle as an int", stream)
+    return _arguments.count("stream", handle) or _DEFAULT_STREAM

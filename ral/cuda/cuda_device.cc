@@ -1,0 +1,316 @@
+#include "ral/cuda/cuda_device.h"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <bit>
+#include <mutex>
+#include <string>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "ral/cuda/context.h"
+#include "ral/cuda/matmul.h"
+#include "ral/gpu/device_errors.h"
+#include "ral/gpu/gpu_stream.h"
+#include "shape_analysis/status.h"
+
+namespace pliant::ral::cuda {
+namespace {
+
+// A kernel that is to have more dynamic shared memory than this must ask for it.
+constexpr int64_t kDefaultSharedBytes = 48 << 10;
+constexpr size_t kJitLogBytes = 4096;
+
+class CudaBuffer final : public Buffer {
+ public:
+  CudaBuffer(const Context& context, Address address, size_t size)
+      : context_(context), address_(address), size_(size) {}
+  ~CudaBuffer() override { context_.FreeWhenIdle(context_.driver().cuMemFree_v2, address_); }
+
+  std::byte* address() const override { return std::bit_cast<std::byte*>(address_); }
+  size_t size() const override { return size_; }
+
+ private:
+  const Context& context_;
+  Address address_;
+  size_t size_;
+};
+
+struct Kernel {
+  Handle function = nullptr;
+  std::atomic<bool> has_all_shared_memory = false;
+};
+
+class CudaModule final : public Module {
+ public:
+  CudaModule(const Context& context, Handle module) : context_(context), module_(module) {}
+  ~CudaModule() override {
+    if (module_ != nullptr) context_.FreeWhenIdle(context_.driver().cuModuleUnload, module_);
+  }
+
+  absl::Status FindKernels(absl::Span<const std::string> names) {
+    kernels_ = std::make_unique<Kernel[]>(names.size());
+    for (size_t i = 0; i < names.size(); ++i) {
+      const absl::Status status = context_.Call(context_.driver().cuModuleGetFunction,
+                                                &kernels_[i].function, module_, names[i].c_str());
+      if (!status.ok()) return gpu::CannotFind(names[i], status);
+    }
+    return absl::OkStatus();
+  }
+
+  Function function(size_t index) const override { return {&kernels_[index]}; }
+
+ private:
+  const Context& context_;
+  Handle module_;  // Null without kernels
+  std::unique_ptr<Kernel[]> kernels_;
+};
+
+class CudaDevice final : public Device {
+ public:
+  explicit CudaDevice(std::unique_ptr<Context> context)
+      : context_(std::move(context)), driver_(context_->driver()) {}
+  ~CudaDevice() override {
+    if (uploads_ != nullptr) context_->Call(driver_.cuStreamDestroy_v2, uploads_).IgnoreError();
+  }
+
+  absl::Status Start();
+
+  const Context& context() const { return *context_; }
+  const gpu::GridLimits& limits() const { return limits_; }
+  // Null if there is none. The library is large, so it is opened only when it is asked about.
+  const Blas* blas() const {
+    if (!driver_.home.IsCurrent()) return nullptr;
+    std::call_once(blas_opened_, [&] { blas_ = Blas::Open(*context_); });
+    return blas_.get();
+  }
+
+  Properties properties() const override {
+    return {.units = units_,
+            .scratch_bytes = limits_.scratch_bytes,
+            .has_matmul = blas() != nullptr,
+            .memory_bytes = static_cast<int64_t>(memory_bytes_)};
+  }
+
+  absl::Status CheckOwns(const void* address, size_t bytes) const override;
+  absl::StatusOr<std::unique_ptr<Buffer>> Allocate(size_t bytes) override;
+  absl::StatusOr<std::unique_ptr<Buffer>> Import(const void* data, size_t bytes) override;
+  absl::StatusOr<std::unique_ptr<Module>> Load(const Code& code) override;
+  absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override;
+
+ private:
+  absl::Status CheckFeature(const std::string& feature) const;
+
+  std::unique_ptr<Context> context_;
+  const Driver& driver_;
+  std::string name_;
+  int capability_ = 0;  // 86 for 8.6
+  int64_t units_ = 0;
+  size_t memory_bytes_ = 0;
+  gpu::GridLimits limits_;
+  Handle uploads_ = nullptr;  // A stream
+  mutable std::once_flag blas_opened_;
+  mutable std::unique_ptr<Blas> blas_;
+};
+
+class CudaStream final : public gpu::GpuStream {
+ public:
+  CudaStream(CudaDevice& device, Handle own)
+      : GpuStream(device.limits()),
+        device_(device),
+        context_(device.context()),
+        driver_(context_.driver()),
+        own_(own),
+        stream_(own) {}
+  // The caller's stream may be gone by now, so this waits for the whole context.
+  ~CudaStream() override { context_.FreeWhenIdle(driver_.cuStreamDestroy_v2, own_); }
+
+  absl::Status CallLibrary(LibraryFunction function, const Launch& launch) override {
+    if (function != LibraryFunction::kMatmul) return GpuStream::CallLibrary(function, launch);
+    const Context::Scope scope(context_);
+    PLIANT_RETURN_IF_ERROR(scope.status());
+    if (matmuls_ == nullptr) {
+      const Blas* blas = device_.blas();
+      if (blas == nullptr) return absl::FailedPreconditionError("cuBLASLt is not available");
+      PLIANT_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> workspace,
+                              device_.Allocate(Matmuls::kWorkspaceBytes));
+      matmuls_ = std::make_unique<Matmuls>(*blas, std::move(workspace));
+    }
+    return matmuls_->Submit(launch, *this, stream_);
+  }
+
+  absl::Status UseNative(std::optional<void*> stream) override {
+    if (stream) {
+      Handle owner = nullptr;
+      PLIANT_RETURN_IF_ERROR(context_.Call(driver_.cuStreamGetCtx, *stream, &owner));
+      if (owner != context_.handle()) {
+        return absl::InvalidArgumentError(absl::StrCat(
+            "the stream is not in the primary context of CUDA device ", context_.device()));
+      }
+    }
+    stream_ = stream.value_or(own_);
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status SubmitGrid(Function function, const gpu::Grid& grid) override {
+    Kernel& kernel = *static_cast<Kernel*>(function.handle);
+    if (grid.scratch_bytes > kDefaultSharedBytes && !kernel.has_all_shared_memory) {
+      // Streams share the attribute, so it is only ever given this one value.
+      PLIANT_RETURN_IF_ERROR(context_.Call(driver_.cuFuncSetAttribute, kernel.function,
+                                           kFunctionSharedBytes, device_.limits().scratch_bytes));
+      kernel.has_all_shared_memory = true;
+    }
+    std::array<const void*, PLIANT_GPU_BUFFERS_AND_SCALARS + 3> parameters;
+    size_t count = 0;
+    for (void* const& buffer : grid.buffers)
+      parameters[count++] = static_cast<const void*>(&buffer);
+    for (const int64_t& scalar : grid.scalars) parameters[count++] = &scalar;
+    parameters[count] = static_cast<const void*>(&grid.fault);
+    return context_.Call(driver_.cuLaunchKernel, kernel.function, grid.blocks, 1, 1,
+                         grid.block_threads, 1, 1, grid.scratch_bytes, stream_,
+                         const_cast<void**>(parameters.data()), nullptr);
+  }
+
+  absl::Status SubmitCopy(CopyKind kind, void* to, const void* from, size_t bytes) override {
+    if (kind == CopyKind::kHostToDevice) {
+      return context_.Call(driver_.cuMemcpyHtoDAsync_v2, AddressOf(to), from, bytes, stream_);
+    }
+    if (kind == CopyKind::kDeviceToHost) {
+      return context_.Call(driver_.cuMemcpyDtoHAsync_v2, to, AddressOf(from), bytes, stream_);
+    }
+    return context_.Call(driver_.cuMemcpyDtoDAsync_v2, AddressOf(to), AddressOf(from), bytes,
+                         stream_);
+  }
+
+  absl::Status SubmitFill(void* to, uint8_t value, size_t bytes) override {
+    return context_.Call(driver_.cuMemsetD8Async, AddressOf(to), value, bytes, stream_);
+  }
+
+  absl::Status Wait() override { return context_.Call(driver_.cuStreamSynchronize, stream_); }
+
+  CudaDevice& device_;
+  const Context& context_;
+  const Driver& driver_;
+  Handle own_;
+  Handle stream_;  // `own_` or the caller's
+  std::unique_ptr<Matmuls> matmuls_;
+};
+
+absl::Status CudaDevice::Start() {
+  const int device = context_->device();
+  absl::Status status;
+  const auto attribute = [&](int which) {
+    int value = 0;
+    status.Update(driver_.Call(driver_.cuDeviceGetAttribute, &value, which, device));
+    return value;
+  };
+  capability_ = 10 * attribute(kCapabilityMajor) + attribute(kCapabilityMinor);
+  units_ = attribute(kMultiprocessors);
+  limits_ = {attribute(kMostBlocks), attribute(kMostBlockThreads), attribute(kMostSharedBytes)};
+  PLIANT_RETURN_IF_ERROR(status);
+  char name[256] = {};
+  PLIANT_RETURN_IF_ERROR(driver_.Call(driver_.cuDeviceGetName, name, sizeof name - 1, device));
+  name_ = name;
+  PLIANT_RETURN_IF_ERROR(driver_.Call(driver_.cuDeviceTotalMem_v2, &memory_bytes_, device));
+  return context_->Call(driver_.cuStreamCreate, &uploads_, kNonBlocking);
+}
+
+absl::Status CudaDevice::CheckOwns(const void* address, size_t bytes) const {
+  if (bytes == 0) return absl::OkStatus();
+  unsigned type = 0;
+  unsigned managed = 0;
+  int device = 0;
+  Address start = 0;
+  size_t size = 0;
+  int attributes[] = {kPointerMemoryType, kPointerIsManaged, kPointerDevice, kPointerRangeStart,
+                      kPointerRangeSize};
+  void* values[] = {&type, &managed, &device, &start, &size};
+  PLIANT_RETURN_IF_ERROR(context_->Call(driver_.cuPointerGetAttributes, std::size(attributes),
+                                        attributes, values, AddressOf(address)));
+  const auto refuse = [&](const auto&... why) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the address 0x", absl::Hex(AddressOf(address)), why...));
+  };
+  if (managed == 0 && type != kDeviceMemory) return refuse(" is not in CUDA device memory");
+  if (managed == 0 && device != context_->device()) {
+    return refuse(" is on CUDA device ", device, ", not on device ", context_->device());
+  }
+  const size_t left = start + size - AddressOf(address);
+  if (bytes > left) {
+    return refuse(" has ", left, " bytes left in its allocation, but ", bytes, " are needed");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::unique_ptr<Buffer>> CudaDevice::Allocate(size_t bytes) {
+  Address address = 0;
+  // The driver refuses to allocate nothing, and may call an absurd size invalid.
+  const absl::Status status =
+      bytes > memory_bytes_
+          ? absl::ResourceExhaustedError(absl::StrCat("it has ", memory_bytes_, " in all"))
+          : context_->Call(driver_.cuMemAlloc_v2, &address, std::max<size_t>(bytes, 1));
+  if (!status.ok()) return gpu::CannotAllocate(bytes, name_, status);
+  return std::make_unique<CudaBuffer>(*context_, address, bytes);
+}
+
+absl::StatusOr<std::unique_ptr<Buffer>> CudaDevice::Import(const void* data, size_t bytes) {
+  PLIANT_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> buffer, Allocate(bytes));
+  if (bytes == 0) return buffer;
+  // Even cuMemcpyHtoD may return once pageable memory is staged, and no other stream would wait.
+  PLIANT_RETURN_IF_ERROR(context_->Call(driver_.cuMemcpyHtoDAsync_v2, AddressOf(buffer->address()),
+                                        data, bytes, uploads_));
+  PLIANT_RETURN_IF_ERROR(context_->Call(driver_.cuStreamSynchronize, uploads_));
+  return buffer;
+}
+
+absl::Status CudaDevice::CheckFeature(const std::string& feature) const {
+  absl::string_view digits = feature;
+  int needed = 0;
+  if (absl::ConsumePrefix(&digits, "sm_") && absl::SimpleAtoi(digits, &needed) &&
+      needed <= capability_) {
+    return absl::OkStatus();
+  }
+  return absl::FailedPreconditionError(absl::StrCat("the code needs what ", name_, ", an sm_",
+                                                    capability_, " device, lacks: ", feature));
+}
+
+absl::StatusOr<std::unique_ptr<Module>> CudaDevice::Load(const Code& code) {
+  PLIANT_RETURN_IF_ERROR(gpu::CheckArchitecture(code, "nvptx64"));
+  for (const std::string& feature : code.features) PLIANT_RETURN_IF_ERROR(CheckFeature(feature));
+  if (code.functions.empty()) return std::make_unique<CudaModule>(*context_, nullptr);
+  const std::string text(code.object);  // The driver reads up to a null.
+  std::array<char, kJitLogBytes + 1> log = {};
+  int options[] = {kJitErrorLog, kJitErrorLogBytes};
+  void* values[] = {log.data(), std::bit_cast<void*>(kJitLogBytes)};
+  Handle handle = nullptr;
+  const absl::Status status = context_->Call(driver_.cuModuleLoadDataEx, &handle, text.c_str(),
+                                             std::size(options), options, values);
+  if (!status.ok()) return gpu::CannotLoad(name_, status, log.data());
+  auto module = std::make_unique<CudaModule>(*context_, handle);
+  PLIANT_RETURN_IF_ERROR(module->FindKernels(code.functions));
+  return module;
+}
+
+absl::StatusOr<std::unique_ptr<Stream>> CudaDevice::CreateStream() {
+  Handle handle = nullptr;
+  // Non-blocking, so that it neither waits for the program's default stream nor holds it up.
+  PLIANT_RETURN_IF_ERROR(context_->Call(driver_.cuStreamCreate, &handle, kNonBlocking));
+  auto stream = std::make_unique<CudaStream>(*this, handle);
+  PLIANT_RETURN_IF_ERROR(stream->AllocateFault(*this));
+  return stream;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Device>> CreateDevice(int number) {
+  PLIANT_ASSIGN_OR_RETURN(std::unique_ptr<Context> context, Context::Retain(number));
+  auto device = std::make_unique<CudaDevice>(std::move(context));
+  PLIANT_RETURN_IF_ERROR(device->Start());
+  return device;
+}
+
+}  // namespace pliant::ral::cuda

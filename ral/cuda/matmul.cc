@@ -1,0 +1,351 @@
+// cuBLASLt is column-major, and a row-major matrix is its transpose in that order. So it is asked
+// for result' = rhs' x lhs': its A is our rhs, its B our lhs, and its bias runs down the columns.
+#include "ral/cuda/matmul.h"
+
+#include <algorithm>
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <type_traits>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "shape_analysis/status.h"
+
+namespace pliant::ral::cuda {
+namespace {
+
+constexpr size_t kMostPlans = 4096;
+constexpr int kComputeTypes[] = {kCompute32, kComputeFastTf32, kComputeFastF16, kComputeFastBf16};
+
+const char* StatusName(int status) {
+  switch (status) {
+    PLIANT_CUBLAS_STATUSES(PLIANT_CASE_OF_NAME)
+    default:
+      return "an unknown status";
+  }
+}
+
+absl::Status Check(const char* call, int result) {
+  if (result == 0) return absl::OkStatus();
+  const std::string message =
+      absl::StrCat(call, " failed with ", StatusName(result), " (", result, ")");
+  if (result == kBlasAllocFailed) return absl::ResourceExhaustedError(message);
+  if (result == kBlasNotSupported) return absl::UnimplementedError(message);
+  return absl::InternalError(message);
+}
+
+template <typename Signature>
+absl::Status Call(const gpu::Entry<Signature>& entry, auto... arguments) {
+  return Check(entry.name, entry(arguments...));
+}
+
+// The library checks the size of T against the attribute's.
+template <typename T>
+absl::Status Set(const gpu::Entry<int(Handle, int, const void*, size_t)>& setter, Handle object,
+                 int attribute, std::type_identity_t<T> value) {
+  return Call(setter, object, attribute, static_cast<const void*>(&value), sizeof(T));
+}
+
+// A descriptor. They live on the host, and submitted work does not need them.
+class Descriptor {
+ public:
+  explicit Descriptor(const gpu::Entry<int(Handle)>& destroy) : destroy_(destroy) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (handle != nullptr) destroy_(handle);
+  }
+
+  Handle handle = nullptr;
+
+ private:
+  const gpu::Entry<int(Handle)>& destroy_;
+};
+
+struct Layout {
+  int64_t leading = 0;
+  bool column_major = false;
+  int64_t batch_stride = 0;
+  uint32_t alignment = 0;  // In bytes, of every matrix in the batch
+
+  auto operator<=>(const Layout&) const = default;
+};
+
+// All that the choice of an algorithm depends on.
+struct Problem {
+  int64_t batch = 0, m = 0, n = 0, k = 0;
+  Layout lhs, rhs, result;
+  uint32_t bias_alignment = 0;  // 0 without a bias
+  int compute_type = kCompute32;
+
+  auto operator<=>(const Problem&) const = default;
+};
+
+struct Matmul {
+  Problem problem;
+  float* lhs = nullptr;
+  float* rhs = nullptr;
+  float* bias = nullptr;
+  float* result = nullptr;
+};
+
+// The library's fastest kernels need at most 256.
+uint32_t AlignmentOf(const float* first, int64_t batch_stride) {
+  const uint64_t bits = AddressOf(first) | (batch_stride * sizeof(float)) | 256;
+  return bits & -bits;
+}
+
+absl::StatusOr<Matmul> Decode(const Launch& launch) {
+  const auto malformed = [] { return absl::InvalidArgumentError("a matmul has bad arguments"); };
+  if (launch.scalars.size() != 19 || launch.work != 1) return malformed();
+  const int64_t* next = launch.scalars.data();
+  bool valid = true;
+  const auto take = [&](int64_t least, int64_t most) {
+    valid &= *next >= least && *next <= most;
+    return std::clamp(*next++, least, std::max(least, most));
+  };
+  const auto take_pointer = [&](int64_t least) -> float* {
+    const int64_t buffer = take(least, std::ssize(launch.buffers) - 1);
+    const int64_t offset = take(0, INT64_MAX);
+    if (!valid || buffer < 0) return nullptr;
+    std::byte* address = static_cast<std::byte*>(launch.buffers[buffer]) + offset;
+    valid &= AddressOf(address) % sizeof(float) == 0;
+    return reinterpret_cast<float*>(address);
+  };
+  const auto take_layout = [&] {
+    return Layout{take(1, INT32_MAX), take(0, 1) != 0, take(0, INT64_MAX)};
+  };
+  Matmul matmul;
+  Problem& problem = matmul.problem;
+  matmul.lhs = take_pointer(0);
+  problem.lhs = take_layout();
+  matmul.rhs = take_pointer(0);
+  problem.rhs = take_layout();
+  matmul.bias = take_pointer(-1);
+  matmul.result = take_pointer(0);
+  for (int64_t* size : {&problem.batch, &problem.m, &problem.n, &problem.k}) {
+    *size = take(1, INT32_MAX);
+  }
+  problem.compute_type = kComputeTypes[take(0, std::ssize(kComputeTypes) - 1)];
+  if (!valid || problem.lhs.leading < (problem.lhs.column_major ? problem.m : problem.k) ||
+      problem.rhs.leading < (problem.rhs.column_major ? problem.k : problem.n)) {
+    return malformed();
+  }
+
+  // A batch that shares its rhs, and whose rows follow each other, is one taller matrix.
+  if (problem.rhs.batch_stride == 0 && !problem.lhs.column_major &&
+      problem.lhs.batch_stride == problem.m * problem.lhs.leading &&
+      problem.batch * problem.m <= INT32_MAX) {
+    problem.m *= std::exchange(problem.batch, 1);
+  }
+  problem.result = {problem.n, false, problem.m * problem.n};
+  for (const auto& [layout, first] :
+       {std::pair(&problem.lhs, matmul.lhs), std::pair(&problem.rhs, matmul.rhs),
+        std::pair(&problem.result, matmul.result)}) {
+    if (problem.batch == 1) layout->batch_stride = 0;
+    layout->alignment = AlignmentOf(first, layout->batch_stride);
+  }
+  if (matmul.bias != nullptr) problem.bias_alignment = AlignmentOf(matmul.bias, 0);
+  return matmul;
+}
+
+// How much of a problem one call of the library takes on.
+struct Approach {
+  int compute_type = kCompute32;
+  bool whole_batch = true;  // Otherwise there is a call for each matrix.
+  bool epilogue = true;     // Otherwise a bias is copied to the result, and the product added.
+
+  bool operator==(const Approach&) const = default;
+};
+
+class Plan {
+ public:
+  Plan(const Blas& blas, const Approach& approach)
+      : blas_(blas),
+        approach_(approach),
+        operation_(blas.cublasLtMatmulDescDestroy),
+        lhs_(blas.cublasLtMatrixLayoutDestroy),
+        rhs_(blas.cublasLtMatrixLayoutDestroy),
+        result_(blas.cublasLtMatrixLayoutDestroy) {}
+
+  // Whether the library has an algorithm for this approach.
+  absl::StatusOr<bool> Prepare(const Matmul& matmul, size_t workspace_bytes) {
+    const Problem& problem = matmul.problem;
+    PLIANT_RETURN_IF_ERROR(DescribeOperation(matmul));
+    PLIANT_RETURN_IF_ERROR(Describe(problem.lhs, problem.batch, problem.m, problem.k, lhs_));
+    PLIANT_RETURN_IF_ERROR(Describe(problem.rhs, problem.batch, problem.k, problem.n, rhs_));
+    PLIANT_RETURN_IF_ERROR(Describe(problem.result, problem.batch, problem.m, problem.n, result_));
+
+    Descriptor preference(blas_.cublasLtMatmulPreferenceDestroy);
+    const auto& setter = blas_.cublasLtMatmulPreferenceSetAttribute;
+    PLIANT_RETURN_IF_ERROR(Call(blas_.cublasLtMatmulPreferenceCreate, &preference.handle));
+    PLIANT_RETURN_IF_ERROR(
+        Set<uint64_t>(setter, preference.handle, kMostWorkspace, workspace_bytes));
+    for (const auto& [attribute, layout] :
+         {std::pair(kAlignmentOfA, problem.rhs), std::pair(kAlignmentOfB, problem.lhs),
+          std::pair(kAlignmentOfC, problem.result), std::pair(kAlignmentOfD, problem.result)}) {
+      PLIANT_RETURN_IF_ERROR(Set<uint32_t>(setter, preference.handle, attribute, layout.alignment));
+    }
+    int found = 0;
+    const int result = blas_.cublasLtMatmulAlgoGetHeuristic(
+        blas_.handle, operation_.handle, rhs_.handle, lhs_.handle, result_.handle, result_.handle,
+        preference.handle, 1, &choice_, &found);
+    if (result == kBlasNotSupported || result == kBlasInvalidValue) return false;
+    PLIANT_RETURN_IF_ERROR(Check(blas_.cublasLtMatmulAlgoGetHeuristic.name, result));
+    return found > 0 && choice_.status == 0;
+  }
+
+  // Unimplemented if the library refuses after all. Another plan then overwrites what was written.
+  absl::Status Submit(const Matmul& matmul, const Buffer& workspace, Stream& stream,
+                      Handle native) {
+    const Problem& problem = matmul.problem;
+    const bool add_to_result = matmul.bias != nullptr && !approach_.epilogue;
+    PLIANT_RETURN_IF_ERROR(add_to_result ? RepeatBias(matmul, stream) : PointAtBias(matmul));
+    const float alpha = 1;
+    const float beta = add_to_result ? 1 : 0;
+    for (int64_t i = 0; i < (approach_.whole_batch ? 1 : problem.batch); ++i) {
+      float* result = matmul.result + i * problem.result.batch_stride;
+      PLIANT_RETURN_IF_ERROR(Call(blas_.cublasLtMatmul, blas_.handle, operation_.handle, &alpha,
+                                  matmul.rhs + i * problem.rhs.batch_stride, rhs_.handle,
+                                  matmul.lhs + i * problem.lhs.batch_stride, lhs_.handle, &beta,
+                                  result, result_.handle, result, result_.handle,
+                                  &choice_.algorithm, workspace.address(), workspace.size(),
+                                  native));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status DescribeOperation(const Matmul& matmul) {
+    const auto& setter = blas_.cublasLtMatmulDescSetAttribute;
+    PLIANT_RETURN_IF_ERROR(
+        Call(blas_.cublasLtMatmulDescCreate, &operation_.handle, approach_.compute_type, kReal32));
+    for (const auto& [attribute, layout] :
+         {std::pair(kTransposeA, matmul.problem.rhs), std::pair(kTransposeB, matmul.problem.lhs)}) {
+      PLIANT_RETURN_IF_ERROR(Set<int32_t>(setter, operation_.handle, attribute,
+                                          layout.column_major ? kTransposed : kAsItIs));
+    }
+    if (matmul.bias == nullptr || !approach_.epilogue) return absl::OkStatus();
+    PLIANT_RETURN_IF_ERROR(Set<uint32_t>(setter, operation_.handle, kEpilogue, kBiasEpilogue));
+    return PointAtBias(matmul);  // The heuristic looks at its alignment.
+  }
+
+  absl::Status Describe(const Layout& layout, int64_t batch, int64_t rows, int64_t columns,
+                        Descriptor& descriptor) {
+    if (!layout.column_major) std::swap(rows, columns);
+    PLIANT_RETURN_IF_ERROR(Call(blas_.cublasLtMatrixLayoutCreate, &descriptor.handle, kReal32, rows,
+                                columns, layout.leading));
+    if (batch == 1 || !approach_.whole_batch) return absl::OkStatus();
+    const auto& setter = blas_.cublasLtMatrixLayoutSetAttribute;
+    PLIANT_RETURN_IF_ERROR(Set<int32_t>(setter, descriptor.handle, kBatchCount, batch));
+    return Set<int64_t>(setter, descriptor.handle, kBatchStride, layout.batch_stride);
+  }
+
+  absl::Status PointAtBias(const Matmul& matmul) {
+    if (matmul.bias == nullptr) return absl::OkStatus();
+    return Set<const void*>(blas_.cublasLtMatmulDescSetAttribute, operation_.handle, kBiasPointer,
+                            matmul.bias);
+  }
+
+  // Copies the bias to every row of the result, doubling the rows that have it.
+  static absl::Status RepeatBias(const Matmul& matmul, Stream& stream) {
+    const Problem& problem = matmul.problem;
+    const int64_t rows = problem.batch * problem.m;
+    const size_t row_bytes = problem.n * sizeof(float);
+    PLIANT_RETURN_IF_ERROR(
+        stream.Copy(CopyKind::kDeviceToDevice, matmul.result, matmul.bias, row_bytes));
+    for (int64_t done = 1; done < rows; done *= 2) {
+      PLIANT_RETURN_IF_ERROR(stream.Copy(CopyKind::kDeviceToDevice,
+                                         matmul.result + done * problem.n, matmul.result,
+                                         std::min(done, rows - done) * row_bytes));
+    }
+    return absl::OkStatus();
+  }
+
+  const Blas& blas_;
+  Approach approach_;
+  Descriptor operation_, lhs_, rhs_, result_;
+  Heuristic choice_ = {};
+};
+
+// From the best to the last resort, which is a call for each matrix. Rounding the operands is only
+// ever a permission.
+std::vector<Approach> Approaches(const Problem& problem) {
+  std::vector<Approach> approaches;
+  for (const bool whole_batch : {true, false}) {
+    for (const int compute_type : {problem.compute_type, kCompute32}) {
+      for (const bool epilogue : {true, false}) {
+        const Approach approach = {compute_type, whole_batch || problem.batch == 1,
+                                   epilogue || problem.bias_alignment == 0};
+        if (std::ranges::count(approaches, approach) == 0) approaches.push_back(approach);
+      }
+    }
+  }
+  return approaches;
+}
+
+}  // namespace
+
+std::unique_ptr<Blas> Blas::Open(const Context& context) {
+  const Context::Scope scope(context);
+  int driver_version = 0;
+  if (!scope.status().ok() || context.driver().cuDriverGetVersion(&driver_version) != 0) {
+    return nullptr;
+  }
+  // A library needs a driver of at least its own major version.
+  for (int major = std::min(driver_version / 1000, 13); major >= 11; --major) {
+    auto blas = std::make_unique<Blas>(context);
+    BlasApi& api = *blas;
+    Handle handle = nullptr;
+    if (gpu::OpenLibrary(absl::StrCat("libcublasLt.so.", major).c_str(),
+                         {PLIANT_CUBLAS_FUNCTIONS(PLIANT_ADDRESS_OF_ENTRY)})
+            .ok() &&
+        api.cublasLtCreate(&handle) == 0) {
+      blas->handle = handle;
+      return blas;
+    }
+  }
+  return nullptr;
+}
+
+Blas::~Blas() {
+  if (handle != nullptr) context.FreeWhenIdle(cublasLtDestroy, handle);
+}
+
+struct Matmuls::Plans : std::map<Problem, std::unique_ptr<Plan>> {};
+
+Matmuls::Matmuls(const Blas& blas, std::unique_ptr<Buffer> workspace)
+    : blas_(blas), workspace_(std::move(workspace)), plans_(std::make_unique<Plans>()) {}
+
+Matmuls::~Matmuls() = default;
+
+absl::Status Matmuls::Submit(const Launch& launch, Stream& stream, Handle native) {
+  if (launch.work == 0 || (launch.stop != nullptr && launch.stop->Raised())) {
+    return absl::OkStatus();
+  }
+  PLIANT_ASSIGN_OR_RETURN(const Matmul matmul, Decode(launch));
+  const Problem& problem = matmul.problem;
+  if (const auto known = plans_->find(problem); known != plans_->end()) {
+    return known->second->Submit(matmul, *workspace_, stream, native);
+  }
+  for (const Approach& approach : Approaches(problem)) {
+    auto plan = std::make_unique<Plan>(blas_, approach);
+    PLIANT_ASSIGN_OR_RETURN(const bool found, plan->Prepare(matmul, workspace_->size()));
+    if (!found) continue;
+    // The heuristic does not check all that the call does.
+    const absl::Status status = plan->Submit(matmul, *workspace_, stream, native);
+    if (absl::IsUnimplemented(status)) continue;
+    PLIANT_RETURN_IF_ERROR(status);
+    if (plans_->size() == kMostPlans) plans_->clear();
+    plans_->emplace(problem, std::move(plan));
+    return absl::OkStatus();
+  }
+  return absl::UnimplementedError(absl::StrCat("cuBLASLt has no algorithm for a product of ",
+                                               problem.m, " x ", problem.k, " by ", problem.k,
+                                               " x ", problem.n, " matrices"));
+}
+
+}  // namespace pliant::ral::cuda

@@ -1,0 +1,50 @@
+// LibraryFunction::kMatmul, through cuBLASLt.
+#ifndef PLIANT_RAL_CUDA_MATMUL_H_
+#define PLIANT_RAL_CUDA_MATMUL_H_
+
+#include <cstddef>
+#include <memory>
+
+#include "absl/status/status.h"
+#include "ral/cuda/context.h"
+#include "ral/device.h"
+
+namespace pliant::ral::cuda {
+
+// The library, started on one device. Thread-safe.
+struct Blas : BlasApi {
+  // Null if no version of it is both there and able to start.
+  static std::unique_ptr<Blas> Open(const Context& context);
+
+  explicit Blas(const Context& context) : context(context) {}
+  Blas(const Blas&) = delete;
+  Blas& operator=(const Blas&) = delete;
+  ~Blas();
+
+  const Context& context;
+  Handle handle = nullptr;
+};
+
+// The matmuls of one stream: its workspace, and the algorithms chosen for recent shapes.
+class Matmuls {
+ public:
+  // What NVIDIA recommends for Hopper and later.
+  static constexpr size_t kWorkspaceBytes = size_t{32} << 20;
+
+  Matmuls(const Blas& blas, std::unique_ptr<Buffer> workspace);
+  ~Matmuls();
+
+  // `stream` submits to `native`. The context must be current.
+  absl::Status Submit(const Launch& launch, Stream& stream, Handle native);
+
+ private:
+  struct Plans;
+
+  const Blas& blas_;
+  std::unique_ptr<Buffer> workspace_;
+  std::unique_ptr<Plans> plans_;
+};
+
+}  // namespace pliant::ral::cuda
+
+#endif  // PLIANT_RAL_CUDA_MATMUL_H_

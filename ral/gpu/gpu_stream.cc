@@ -1,0 +1,105 @@
+#include "ral/gpu/gpu_stream.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "absl/strings/str_cat.h"
+#include "shape_analysis/status.h"
+
+namespace pliant::ral::gpu {
+namespace {
+
+absl::Status CheckRange(const char* what, int64_t value, int64_t least, int64_t most) {
+  if (value >= least && value <= most) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("a launch has ", value, " ", what,
+                                                 ", but this device allows ", least, " to ", most));
+}
+
+}  // namespace
+
+absl::Status GpuStream::AllocateFault(Device& device) {
+  PLIANT_ASSIGN_OR_RETURN(fault_, device.Allocate(sizeof(PliantGpuFault)));
+  return ClearFault();
+}
+
+absl::Status GpuStream::Check(const Launch& launch) const {
+  PLIANT_RETURN_IF_ERROR(
+      CheckRange("threads in a block", launch.block_threads, 1, limits_.block_threads));
+  PLIANT_RETURN_IF_ERROR(
+      CheckRange("bytes of scratch", launch.scratch_bytes, 0, limits_.scratch_bytes));
+  PLIANT_RETURN_IF_ERROR(CheckRange("buffers and scalars",
+                                    launch.buffers.size() + launch.scalars.size(), 0,
+                                    PLIANT_GPU_BUFFERS_AND_SCALARS));
+  for (size_t i = 0; i < launch.buffers.size(); ++i) {
+    if (reinterpret_cast<uintptr_t>(launch.buffers[i]) % PLIANT_GPU_BUFFER_ALIGNMENT != 0) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "buffer ", i, " of a launch is not aligned to ", PLIANT_GPU_BUFFER_ALIGNMENT, " bytes"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status GpuStream::LaunchKernel(Function function, const Launch& launch) {
+  if (launch.work < 0) return absl::InvalidArgumentError("a launch has a negative amount of work");
+  if (launch.work == 0) return absl::OkStatus();
+  PLIANT_RETURN_IF_ERROR(Check(launch));
+  if (launch.stop != nullptr && launch.stop->Raised()) return absl::OkStatus();
+
+  std::array<int64_t, PLIANT_GPU_BUFFERS_AND_SCALARS + 2> scalars;
+  std::ranges::copy(launch.scalars, scalars.begin());
+  const size_t count = launch.scalars.size();
+  int64_t& first_item = scalars[count];
+  // The launch's number is its tag, so nothing has to be remembered.
+  scalars[count + 1] = std::bit_cast<int64_t>(launch.tag);
+  Grid grid = {.block_threads = launch.block_threads,
+               .scratch_bytes = launch.scratch_bytes,
+               .buffers = launch.buffers,
+               .scalars = {scalars.data(), count + 2},
+               .fault = fault_->address()};
+  may_have_faulted_ = true;
+  for (first_item = 0; first_item < launch.work; first_item += grid.blocks) {
+    grid.blocks = std::min(launch.work - first_item, limits_.blocks);
+    PLIANT_RETURN_IF_ERROR(SubmitGrid(function, grid));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status GpuStream::CallLibrary(LibraryFunction /*function*/, const Launch& /*launch*/) {
+  return absl::UnimplementedError("this device does not have that library function");
+}
+
+absl::Status GpuStream::Copy(CopyKind kind, void* to, const void* from, size_t bytes) {
+  // Drivers refuse ranges that overlap.
+  return bytes == 0 || to == from ? absl::OkStatus() : SubmitCopy(kind, to, from, bytes);
+}
+
+absl::Status GpuStream::Fill(void* to, uint8_t value, size_t bytes) {
+  return bytes == 0 ? absl::OkStatus() : SubmitFill(to, value, bytes);
+}
+
+absl::StatusOr<std::optional<Fault>> GpuStream::Synchronize() {
+  absl::Status status;
+  fault_on_host_.claimed = 0;
+  if (may_have_faulted_) {
+    status = SubmitCopy(CopyKind::kDeviceToHost, &fault_on_host_, fault_->address(),
+                        sizeof fault_on_host_);
+  }
+  status.Update(Wait());  // Even after an error, for the caller is about to reuse its memory.
+  PLIANT_RETURN_IF_ERROR(status);
+  std::optional<Fault> fault;
+  if (fault_on_host_.claimed != 0) {
+    fault = {std::bit_cast<const void*>(fault_on_host_.launch), fault_on_host_.details};
+    PLIANT_RETURN_IF_ERROR(ClearFault());
+  }
+  may_have_faulted_ = false;
+  return fault;
+}
+
+// It waits, since the next kernel may be on a stream of the caller's.
+absl::Status GpuStream::ClearFault() {
+  PLIANT_RETURN_IF_ERROR(SubmitFill(fault_->address(), 0, sizeof(PliantGpuFault)));
+  return Wait();
+}
+
+}  // namespace pliant::ral::gpu

@@ -1,0 +1,85 @@
+// The OpenCL library, and the devices that it offers.
+#ifndef PLIANT_RAL_OPENCL_DRIVER_H_
+#define PLIANT_RAL_OPENCL_DRIVER_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "ral/gpu/driver_library.h"
+#include "ral/opencl/opencl_api.h"
+
+namespace pliant::ral::opencl {
+
+// OK for 0. Otherwise it names the call and the driver's error.
+absl::Status Check(const char* call, int result);
+
+struct Driver : Api {
+  // Opens the library, if this is the first time.
+  static absl::StatusOr<const Driver*> Open();
+
+  template <typename Signature>
+  absl::Status Call(const gpu::Entry<Signature>& entry, auto... arguments) const {
+    return home.IsCurrent() ? Check(entry.name, entry(arguments...)) : home.Check();
+  }
+
+  // For a function that returns an object, and whose last parameter takes the error.
+  template <typename Signature>
+  absl::StatusOr<Handle> Create(const gpu::Entry<Signature>& entry, auto... arguments) const {
+    if (!home.IsCurrent()) return home.Check();
+    int error = 0;
+    Handle object = entry(arguments..., &error);
+    if (error != 0) return Check(entry.name, error);
+    return object;
+  }
+
+  gpu::HomeProcess home;
+};
+
+// The result of a clGet...Info function, or nothing if the driver does not know the question.
+template <typename T, typename Signature>
+std::vector<T> Query(const gpu::Entry<Signature>& entry, auto... question) {
+  size_t bytes = 0;
+  if (entry(question..., 0, nullptr, &bytes) != 0) return {};
+  std::vector<T> values(bytes / sizeof(T));
+  if (entry(question..., values.size() * sizeof(T), values.data(), nullptr) != 0) return {};
+  return values;
+}
+
+template <typename Signature>
+std::string QueryText(const gpu::Entry<Signature>& entry, auto... question) {
+  std::vector<char> text = Query<char>(entry, question...);
+  text.push_back('\0');
+  return text.data();
+}
+
+struct Description {
+  Handle platform = nullptr;
+  Handle device = nullptr;
+  std::string name;
+  bool is_gpu = false;
+  bool available = false;
+  bool takes_spirv = false;
+  bool has_svm = false;
+  bool rounds_divide_and_sqrt = false;
+  std::vector<size_t> sub_group_sizes;  // That a kernel may ask for
+  std::vector<std::string> extensions;
+  int64_t address_bits = 0;
+  int64_t units = 0;
+  int64_t group_items = 0;
+  int64_t local_bytes = 0;
+  int64_t global_bytes = 0;
+  uint64_t largest_allocation = 0;
+};
+
+// Those of every platform. Fails if there is no platform.
+absl::StatusOr<std::vector<Description>> DescribeDevices(const Driver& driver);
+
+// Counts the devices that can run Pliant's kernels, GPUs first. An error says why each of the
+// others was passed over.
+absl::StatusOr<Description> ChooseDevice(std::vector<Description> devices, int number);
+
+}  // namespace pliant::ral::opencl
+
+#endif  // PLIANT_RAL_OPENCL_DRIVER_H_

@@ -1,0 +1,291 @@
+#include "ral/opencl/opencl_device.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "ral/gpu/device_errors.h"
+#include "ral/gpu/gpu_stream.h"
+#include "ral/opencl/driver.h"
+#include "shape_analysis/status.h"
+
+namespace pliant::ral::opencl {
+namespace {
+
+// OpenCL has no query for the largest grid, and some drivers count its threads in 32 bits.
+constexpr int64_t kMostBlockThreads = 1024;
+constexpr int64_t kMostBlocks = INT32_MAX / kMostBlockThreads;
+
+// One reference to an object of the driver's. Submitted work has references of its own.
+class Reference {
+ public:
+  Reference(const Driver& driver, const gpu::Entry<int(Handle)>& release, Handle handle)
+      : driver_(driver), release_(release), handle_(handle) {}
+  Reference(const Reference&) = delete;
+  Reference& operator=(const Reference&) = delete;
+  ~Reference() { driver_.Call(release_, handle_).IgnoreError(); }
+
+  Handle get() const { return handle_; }
+
+ private:
+  const Driver& driver_;
+  const gpu::Entry<int(Handle)>& release_;
+  Handle handle_;
+};
+
+struct Kernel {
+  std::shared_ptr<const Reference> program;
+  std::string name;
+};
+
+class OpenClModule final : public Module {
+ public:
+  explicit OpenClModule(std::vector<Kernel> kernels) : kernels_(std::move(kernels)) {}
+
+  Function function(size_t index) const override { return {const_cast<Kernel*>(&kernels_[index])}; }
+
+ private:
+  std::vector<Kernel> kernels_;
+};
+
+class OpenClDevice final : public Device {
+ public:
+  OpenClDevice(const Driver& driver, Description description, Handle context)
+      : driver_(driver),
+        description_(std::move(description)),
+        context_(driver, driver.clReleaseContext, context) {}
+
+  absl::Status Start() {
+    PLIANT_ASSIGN_OR_RETURN(uploads_, CreateQueue());
+    return absl::OkStatus();
+  }
+
+  const Driver& driver() const { return driver_; }
+  gpu::GridLimits limits() const {
+    return {kMostBlocks, std::min(description_.group_items, kMostBlockThreads),
+            description_.local_bytes};
+  }
+
+  Properties properties() const override {
+    return {.units = description_.units,
+            .scratch_bytes = description_.local_bytes,
+            .memory_bytes = description_.global_bytes};
+  }
+
+  absl::StatusOr<std::unique_ptr<Buffer>> Allocate(size_t bytes) override;
+  absl::StatusOr<std::unique_ptr<Buffer>> Import(const void* data, size_t bytes) override;
+  absl::StatusOr<std::unique_ptr<Module>> Load(const Code& code) override;
+  absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override;
+
+  // clSVMFree does not wait for the work that uses the memory, which may be on any queue.
+  void FreeWhenIdle(void* address) {
+    if (!driver_.home.IsCurrent()) return;
+    std::unique_lock lock(mutex_);
+    const std::vector<std::weak_ptr<Reference>> queues = queues_;
+    lock.unlock();
+    for (const std::weak_ptr<Reference>& known : queues) {
+      if (const std::shared_ptr<Reference> queue = known.lock()) driver_.clFinish(queue->get());
+    }
+    driver_.clSVMFree(context_.get(), address);
+  }
+
+ private:
+  absl::StatusOr<std::shared_ptr<Reference>> CreateQueue();
+  absl::Status CheckExtensions(absl::Span<const std::string> needed) const;
+
+  const Driver& driver_;
+  Description description_;
+  Reference context_;
+  std::shared_ptr<Reference> uploads_;  // A queue
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<Reference>> queues_;
+};
+
+// Coarse-grained shared virtual memory, which unlike a cl_mem has an address.
+class SvmBuffer final : public Buffer {
+ public:
+  SvmBuffer(OpenClDevice& device, void* address, size_t size)
+      : device_(device), address_(address), size_(size) {}
+  ~SvmBuffer() override { device_.FreeWhenIdle(address_); }
+
+  std::byte* address() const override { return static_cast<std::byte*>(address_); }
+  size_t size() const override { return size_; }
+
+ private:
+  OpenClDevice& device_;
+  void* address_;
+  size_t size_;
+};
+
+class OpenClStream final : public gpu::GpuStream {
+ public:
+  OpenClStream(const OpenClDevice& device, std::shared_ptr<Reference> queue)
+      : GpuStream(device.limits()), driver_(device.driver()), queue_(std::move(queue)) {}
+  ~OpenClStream() override { Wait().IgnoreError(); }
+
+ private:
+  // A cl_kernel holds its arguments, so streams cannot share one.
+  struct OwnKernel {
+    std::weak_ptr<const Reference> program;  // Expires with the module
+    std::unique_ptr<Reference> kernel;
+  };
+
+  absl::StatusOr<Handle> Instantiate(const Kernel& kernel) {
+    const auto known = kernels_.find(&kernel);
+    if (known != kernels_.end() && !known->second.program.expired()) {
+      return known->second.kernel->get();
+    }
+    std::erase_if(kernels_, [](const auto& entry) { return entry.second.program.expired(); });
+    PLIANT_ASSIGN_OR_RETURN(
+        Handle handle,
+        driver_.Create(driver_.clCreateKernel, kernel.program->get(), kernel.name.c_str()));
+    kernels_[&kernel] = {kernel.program,
+                         std::make_unique<Reference>(driver_, driver_.clReleaseKernel, handle)};
+    return handle;
+  }
+
+  absl::Status SubmitGrid(Function function, const gpu::Grid& grid) override {
+    PLIANT_ASSIGN_OR_RETURN(Handle kernel, Instantiate(*static_cast<Kernel*>(function.handle)));
+    unsigned index = 0;
+    for (void* buffer : grid.buffers) {
+      PLIANT_RETURN_IF_ERROR(
+          driver_.Call(driver_.clSetKernelArgSVMPointer, kernel, index++, buffer));
+    }
+    for (const int64_t& scalar : grid.scalars) {
+      PLIANT_RETURN_IF_ERROR(
+          driver_.Call(driver_.clSetKernelArg, kernel, index++, sizeof scalar, &scalar));
+    }
+    PLIANT_RETURN_IF_ERROR(
+        driver_.Call(driver_.clSetKernelArgSVMPointer, kernel, index++, grid.fault));
+    // Local memory may not be empty.
+    const size_t scratch = std::max<int64_t>(grid.scratch_bytes, PLIANT_GPU_BUFFER_ALIGNMENT);
+    PLIANT_RETURN_IF_ERROR(driver_.Call(driver_.clSetKernelArg, kernel, index, scratch, nullptr));
+    const size_t local = grid.block_threads;
+    const size_t global = grid.blocks * local;
+    return Enqueue(driver_.clEnqueueNDRangeKernel, kernel, 1, nullptr, &global, &local);
+  }
+
+  absl::Status SubmitCopy(CopyKind /*kind*/, void* to, const void* from, size_t bytes) override {
+    return Enqueue(driver_.clEnqueueSVMMemcpy, /*blocking=*/false, to, from, bytes);
+  }
+
+  absl::Status SubmitFill(void* to, uint8_t value, size_t bytes) override {
+    return Enqueue(driver_.clEnqueueSVMMemFill, to, &value, sizeof value, bytes);
+  }
+
+  absl::Status Wait() override { return driver_.Call(driver_.clFinish, queue_->get()); }
+
+  // The queue is in order, so it needs no events.
+  absl::Status Enqueue(const auto& entry, auto... arguments) {
+    return driver_.Call(entry, queue_->get(), arguments..., 0, nullptr, nullptr);
+  }
+
+  const Driver& driver_;
+  std::shared_ptr<Reference> queue_;
+  std::unordered_map<const Kernel*, OwnKernel> kernels_;
+};
+
+absl::StatusOr<std::shared_ptr<Reference>> OpenClDevice::CreateQueue() {
+  PLIANT_ASSIGN_OR_RETURN(Handle handle,
+                          driver_.Create(driver_.clCreateCommandQueueWithProperties, context_.get(),
+                                         description_.device, nullptr));
+  auto queue = std::make_shared<Reference>(driver_, driver_.clReleaseCommandQueue, handle);
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(queues_, [](const std::weak_ptr<Reference>& known) { return known.expired(); });
+  queues_.push_back(queue);
+  return queue;
+}
+
+absl::StatusOr<std::unique_ptr<Buffer>> OpenClDevice::Allocate(size_t bytes) {
+  PLIANT_RETURN_IF_ERROR(driver_.home.Check());
+  const auto exhausted = [&](const auto&... why) {
+    return gpu::CannotAllocate(bytes, description_.name,
+                               absl::ResourceExhaustedError(absl::StrCat(why...)));
+  };
+  if (bytes > description_.largest_allocation) {
+    return exhausted("its largest allocation is ", description_.largest_allocation);
+  }
+  void* address = driver_.clSVMAlloc(context_.get(), kReadWrite, std::max<size_t>(bytes, 1),
+                                     PLIANT_BUFFER_ALIGNMENT);
+  if (address == nullptr) return exhausted("clSVMAlloc failed");
+  return std::make_unique<SvmBuffer>(*this, address, bytes);
+}
+
+absl::StatusOr<std::unique_ptr<Buffer>> OpenClDevice::Import(const void* data, size_t bytes) {
+  PLIANT_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> buffer, Allocate(bytes));
+  if (bytes == 0) return buffer;
+  PLIANT_RETURN_IF_ERROR(driver_.Call(driver_.clEnqueueSVMMemcpy, uploads_->get(),
+                                      /*blocking=*/true, buffer->address(), data, bytes, 0, nullptr,
+                                      nullptr));
+  return buffer;
+}
+
+absl::Status OpenClDevice::CheckExtensions(absl::Span<const std::string> needed) const {
+  std::vector<absl::string_view> missing;
+  for (const std::string& name : needed) {
+    if (std::ranges::count(description_.extensions, name) == 0) missing.emplace_back(name);
+  }
+  if (missing.empty()) return absl::OkStatus();
+  return absl::FailedPreconditionError(absl::StrCat("the code needs extensions that ",
+                                                    description_.name,
+                                                    " lacks: ", absl::StrJoin(missing, ", ")));
+}
+
+absl::StatusOr<std::unique_ptr<Module>> OpenClDevice::Load(const Code& code) {
+  PLIANT_RETURN_IF_ERROR(gpu::CheckArchitecture(code, "spirv64"));
+  PLIANT_RETURN_IF_ERROR(CheckExtensions(code.features));
+  if (code.functions.empty()) return std::make_unique<OpenClModule>(std::vector<Kernel>());
+  const std::string words(code.object);  // The driver may rely on their alignment.
+  const absl::StatusOr<Handle> handle =
+      driver_.Create(driver_.clCreateProgramWithIL, context_.get(), words.data(), words.size());
+  if (!handle.ok()) return gpu::CannotLoad(description_.name, handle.status(), "");
+  const auto program =
+      std::make_shared<const Reference>(driver_, driver_.clReleaseProgram, *handle);
+  const char* options =
+      description_.rounds_divide_and_sqrt ? "-cl-fp32-correctly-rounded-divide-sqrt" : "";
+  const absl::Status built = driver_.Call(driver_.clBuildProgram, *handle, 1, &description_.device,
+                                          options, nullptr, nullptr);
+  if (!built.ok()) {
+    return gpu::CannotLoad(
+        description_.name, built,
+        QueryText(driver_.clGetProgramBuildInfo, *handle, description_.device, kBuildLog));
+  }
+  std::vector<Kernel> kernels;
+  for (const std::string& name : code.functions) {
+    const absl::StatusOr<Handle> kernel =
+        driver_.Create(driver_.clCreateKernel, *handle, name.c_str());
+    if (!kernel.ok()) return gpu::CannotFind(name, kernel.status());
+    driver_.clReleaseKernel(*kernel);
+    kernels.push_back({program, name});
+  }
+  return std::make_unique<OpenClModule>(std::move(kernels));
+}
+
+absl::StatusOr<std::unique_ptr<Stream>> OpenClDevice::CreateStream() {
+  PLIANT_ASSIGN_OR_RETURN(std::shared_ptr<Reference> queue, CreateQueue());
+  auto stream = std::make_unique<OpenClStream>(*this, std::move(queue));
+  PLIANT_RETURN_IF_ERROR(stream->AllocateFault(*this));
+  return stream;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Device>> CreateDevice(int number) {
+  PLIANT_ASSIGN_OR_RETURN(const Driver* driver, Driver::Open());
+  PLIANT_ASSIGN_OR_RETURN(std::vector<Description> all, DescribeDevices(*driver));
+  PLIANT_ASSIGN_OR_RETURN(Description chosen, ChooseDevice(std::move(all), number));
+  const intptr_t properties[] = {kContextPlatform, reinterpret_cast<intptr_t>(chosen.platform), 0};
+  PLIANT_ASSIGN_OR_RETURN(Handle context, driver->Create(driver->clCreateContext, properties, 1,
+                                                         &chosen.device, nullptr, nullptr));
+  auto device = std::make_unique<OpenClDevice>(*driver, std::move(chosen), context);
+  PLIANT_RETURN_IF_ERROR(device->Start());
+  return device;
+}
+
+}  // namespace pliant::ral::opencl

@@ -1,0 +1,191 @@
+// What only the GPU code generator does. The kernel tests in the other files run on GPUs too.
+#include <bit>
+#include <cmath>
+
+#include "absl/strings/str_replace.h"
+#include "absl/strings/substitute.h"
+#include "gmock/gmock.h"
+#include "tests/compiler/codegen/compiled_model.h"
+#include "tests/compiler/codegen/models.h"
+
+namespace pliant {
+namespace {
+
+using ::testing::ContainsRegex;
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
+using enum ir::MapKind;
+
+constexpr char kBroadcastSum[] = R"(pl.model(%x "x": f32[n], %y "y": f32[m]) -> ["sum"] {
+  %ys = pl.broadcast %y : (f32[m]) -> f32[n]
+  %sum = pl.map add %x, %ys : (f32[n], f32[n]) -> f32[n]
+  pl.yield %sum : f32[n]
+})";
+
+constexpr char kHalfMatmul[] = R"(pl.model(%x "x": $0[m, k], %w "w": $1[k, n]) -> ["y"] {
+  %lhs = pl.map cast %x : ($0[m, k]) -> f32[m, k]
+  %rhs = pl.map cast %w : ($1[k, n]) -> f32[k, n]
+  %product = pl.matmul %lhs, %rhs : (f32[m, k], f32[k, n]) -> f32[m, n]
+  %y = pl.map cast %product : (f32[m, n]) -> $0[m, n]
+  pl.yield %y : $0[m, n]
+})";
+
+const proto::Kernel& LastKernel(const CompiledModel& model) {
+  const auto is_kernel = [](const proto::Step& step) { return step.has_kernel(); };
+  return llvm::find_if(llvm::reverse(model.program().steps()), is_kernel)->kernel();
+}
+
+// ---- These need no device.
+
+CompileOptions Cuda() { return {.target = DeviceKind::kCuda}; }
+
+TEST(PtxTest, ALoopMoves128BitsWhereTheLengthAllows) {
+  const CompiledModel model(kBroadcastSum, Cuda());
+  EXPECT_EQ(model.VersionAt({{"n", 32}, {"m", 32}}), "vectors, no broadcast");
+  EXPECT_EQ(model.VersionAt({{"n", 32}, {"m", 1}}), "vectors");
+  EXPECT_EQ(model.VersionAt({{"n", 33}, {"m", 33}}), "loop");
+  EXPECT_EQ(model.VersionAt({{"n", int64_t{1} << 31}, {"m", 1}}), "loop, 64-bit indices");
+  const std::string& ptx = model.program().code(0).object();
+  EXPECT_THAT(ptx, ContainsRegex(R"(ld\.global(\.nc)?\.(v4\.[bf]32|v2\.b64))"));
+  EXPECT_THAT(ptx, ContainsRegex(R"(st\.global\.(v4\.[bf]32|v2\.b64))"));
+}
+
+TEST(PtxTest, NoKernelNeedsALibraryOrAStack) {
+  for (const std::string& text : {models::Maps(ir::DType::kF32, models::KindsFor(ir::DType::kF32)),
+                                  models::Softmax(), models::Attention(true)}) {
+    const CompiledModel model(text, Cuda());
+    EXPECT_EQ(LastKernel(model).host_reason(), "");
+    EXPECT_THAT(model.program().code(0).object(), Not(ContainsRegex(R"(\.func|\.local)")));
+  }
+}
+
+TEST(PtxTest, AttentionNeedsNoMemoryForItsScores) {
+  const CompiledModel model(models::Attention(false), Cuda());
+  const CallPreview call = model.Preview({{"h", 8}, {"s", 100'000}, {"t", 100'000}});
+  EXPECT_EQ(call.kernels[0].version, "online softmax, 64-bit indices");
+  EXPECT_EQ(call.arena_bytes + call.workspace_bytes, 0);
+}
+
+// What the last scalar of MATMUL says that the operands may be rounded to.
+int64_t LibraryRounding(const CompiledModel& model) {
+  const proto::Launch& launch = LastKernel(model).versions(0).launches(0);
+  EXPECT_EQ(launch.library(), proto::MATMUL);
+  return model.program().exprs(static_cast<int>(*launch.scalars().rbegin())).constant();
+}
+
+TEST(PtxTest, TheLibraryRoundsOnlyWhatLosesNothingOrOnRequest) {
+  const auto rounding = [](const char* lhs, const char* rhs, bool allow_tf32) {
+    const CompiledModel model(absl::Substitute(kHalfMatmul, lhs, rhs),
+                              {.target = DeviceKind::kCuda, .allow_tf32 = allow_tf32});
+    return LibraryRounding(model);
+  };
+  EXPECT_EQ(rounding("f32", "f32", false), 0);
+  EXPECT_EQ(rounding("f32", "f32", true), 1);
+  EXPECT_EQ(rounding("f16", "f16", false), 2);
+  EXPECT_EQ(rounding("bf16", "bf16", true), 3);
+  EXPECT_EQ(rounding("f16", "f32", false), 0);
+  EXPECT_EQ(rounding("f16", "bf16", false), 0);
+}
+
+TEST(PtxTest, TheLibraryAddsTheBiasItself) {
+  const CompiledModel model(models::Linear(96, 80), Cuda());
+  const proto::Version& version = LastKernel(model).versions(0);
+  EXPECT_EQ(version.name(), "cuBLASLt");
+  EXPECT_EQ(version.launches_size(), 1);
+  EXPECT_THAT(CompiledModel(models::Linear(96, 80), {.target = DeviceKind::kOpenCl}).VersionNames(),
+              Each(HasSubstr("tiles")));
+}
+
+// ---- These run.
+
+class GpuTest : public KernelTest {
+ protected:
+  static std::string VersionThatRuns(CompiledModel& model, const DimValues& dims) {
+    std::string version;
+    const auto note = [&](const KernelProfile& kernel) { version = std::string(kernel.version); };
+    EXPECT_TRUE(model.Run(model.RandomInputs(dims), {.profile = note}).ok());
+    return version;
+  }
+};
+
+TEST_P(GpuTest, ARowGoesToMoreThreadsTheLongerItIs) {
+  CompiledModel model(models::Reduce("sum", "f32", 1), Options());
+  EXPECT_EQ(VersionThatRuns(model, {{"r", 2}, {"c", 9}}), "thread per result");
+  EXPECT_EQ(VersionThatRuns(model, {{"r", 2}, {"c", 200}}), "warp per row");
+  EXPECT_EQ(VersionThatRuns(model, {{"r", 2}, {"c", 500}}), "block per row");
+  EXPECT_EQ(VersionThatRuns(model, {{"r", 2}, {"c", 40'000}}), "two stages");
+  // These fill a device of 256 units even with a warp for each.
+  EXPECT_EQ(VersionThatRuns(model, {{"r", 8192}, {"c", 500}}), "warp per row");
+}
+
+TEST_P(GpuTest, ARowThatSharedMemoryCannotHoldIsNotStitched) {
+  CompiledModel model(models::Softmax(), Options());
+  EXPECT_EQ(VersionThatRuns(model, {{"r", 2}, {"c", 100}}), "warp per row");
+  EXPECT_EQ(VersionThatRuns(model, {{"r", 2}, {"c", 5000}}), "block per row");
+  // Forcing runs only the versions that fit.
+  model.ExpectAgreesAt({{"r", 1}, {"c", 3'000'017}}, {.ulps = 32});
+}
+
+TEST_P(GpuTest, TheOnlineSoftmaxSurvivesMaskedBlocksAndRisingScores) {
+  constexpr int64_t kKeys = 300;
+  CompiledModel model(models::Attention(true), Options());
+  EXPECT_THAT(model.VersionNames(), Each(HasSubstr("online softmax")));
+  const std::function<double(int64_t)> masks[] = {
+      [](int64_t key) { return key < 200 ? -INFINITY : 0; },
+      [](int64_t key) { return key >= 10 && key < 290 ? -INFINITY : 0; },
+      [](int64_t key) { return 3.0 * static_cast<double>(key); },
+      [](int64_t key) { return -3.0 * static_cast<double>(key); },
+      [](int64_t key) { return key == 150 ? NAN : 0; },
+      [](int64_t key) { return key == 150 ? INFINITY : 0; }};
+  for (const auto& mask : masks) {
+    Arrays inputs = model.RandomInputs({{"h", 1}, {"s", 33}, {"t", kKeys}});
+    for (int64_t key = 0; key < kKeys; ++key) inputs[3].SetFloat(key, mask(key));
+    model.ExpectAgrees(inputs, {kReordered});
+  }
+}
+
+TEST_P(GpuTest, AttentionTakesHeadsOfAnyWidth) {
+  CompiledModel model(absl::StrReplaceAll(models::Attention(false), {{"24", "d"}}), Options());
+  for (int64_t d : {0, 1, 64, 65, 128, 131}) {
+    model.ExpectAgreesAt({{"h", 2}, {"s", 33}, {"t", 70}, {"d", d}}, kReordered);
+  }
+}
+
+TEST_P(GpuTest, HalfMatmulsAgreeInEveryVersion) {
+  for (const char* half : {"f16", "bf16"}) {
+    CompiledModel model(absl::Substitute(kHalfMatmul, half, half), Options());
+    model.ExpectAgreesAt({{"m", 67}, {"k", 131}, {"n", 72}}, {.ulps = 1, .absolute = 1e-4});
+  }
+}
+
+TEST_P(GpuTest, FunctionsOfTheCLibraryAreWithinAnUlp) {
+  constexpr uint32_t kStep = 260'009;
+  reference::Array x(ir::DType::kF32, {UINT32_MAX / kStep});
+  reference::Array y = RandomArray(ir::DType::kF32, x.dims(), 0);
+  for (int64_t i = 0; i < x.size(); ++i) {
+    x.SetFloat(i, std::bit_cast<float>(static_cast<uint32_t>(i) * kStep));
+    y.SetFloat(i, i % 3 == 0 ? std::round(y.FloatAt(i) * 8) : y.FloatAt(i) * 8);
+  }
+  CompileOptions options = Options();
+  options.versions = false;
+  CompiledModel model(
+      models::Maps(ir::DType::kF32, {kExpm1, kLog, kLog1p, kSin, kCos, kTan, kAsin, kAcos, kAtan,
+                                     kSinh, kCosh, kAsinh, kAcosh, kAtanh, kPow, kRem}),
+      options);
+  model.ExpectAgrees({x, y, y, reference::Array(ir::DType::kBool, x.dims())}, {{.ulps = 1}});
+}
+
+TEST_P(GpuTest, AKernelThatNeedsTheCLibraryRunsOnTheHost) {
+  CompiledModel model(models::Maps(ir::DType::kF64, {kSin}), Options());
+  EXPECT_THAT(model.KernelKinds(), ElementsAre("loop"));
+  EXPECT_EQ(LastKernel(model).host_reason(), "it needs sin from the C library");
+  model.ExpectAgreesAt({{"n", 37}}, {.ulps = 1});
+}
+
+INSTANTIATE_TEST_SUITE_P(Device, GpuTest, ::testing::ValuesIn(GpuTargets()),
+                         [](const auto& info) { return info.param.name; });
+
+}  // namespace
+}  // namespace pliant

@@ -1,0 +1,181 @@
+#include "tests/cuda_standin/context.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdio>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include "tests/cuda_standin/control.h"
+
+namespace pliant::standin {
+namespace {
+
+constexpr uintptr_t kLegacyStream = 1;
+constexpr uintptr_t kPerThreadStream = 2;
+
+struct State {
+  std::atomic<pid_t> process = 0;  // The one that called cuInit
+  std::mutex mutex;
+  std::array<Context, 8> contexts;
+  uintptr_t last_handle = uintptr_t{0x20F0} << 48;
+  std::mutex reason_mutex;
+  std::string reason;
+};
+
+// Never destroyed, since callers' own static objects may outlive it.
+State& TheState() {
+  static auto* const kState = new State;
+  return *kState;
+}
+
+}  // namespace
+
+uintptr_t NewHandle() { return TheState().last_handle += 16; }
+
+Result Context::Find(Stream* stream, Queue& queue) const {
+  if (reinterpret_cast<uintptr_t>(stream) <= kLegacyStream) {
+    queue = {nullptr, Order::kLegacy};
+  } else if (IsSpecial(stream)) {
+    queue = {stream, Order::kBlocking};
+  } else if (const auto found = streams.find(stream); found != streams.end()) {
+    queue = {stream, found->second};
+  } else {
+    return Refuse(kInvalidHandle, "the stream is not one of the current context's");
+  }
+  return kSuccess;
+}
+
+Result Context::Submit(Stream* stream, Work work) {
+  Queue queue;
+  const Result result = Find(stream, queue);
+  if (result == kSuccess) pending_.push_back({queue, std::move(work)});
+  return result;
+}
+
+// Runs the queue's work, and only such other work as the legacy stream orders before it.
+void Context::Drain(Queue queue) {
+  std::set<const Stream*> awaited = {queue.stream};
+  bool awaits_blocking = queue.order == Order::kLegacy;
+  std::list<Pending> due;
+  for (auto next = pending_.end(); next != pending_.begin();) {
+    const auto item = std::prev(next);
+    const auto [stream, order] = item->queue;
+    if (!awaited.contains(stream) && !(awaits_blocking && order == Order::kBlocking)) {
+      next = item;
+      continue;
+    }
+    if (order == Order::kBlocking) awaited.insert(nullptr);
+    awaits_blocking |= order == Order::kLegacy;
+    due.splice(due.begin(), pending_, item);
+  }
+  for (const Pending& item : due) {
+    const Outcome outcome = item.work(memory);
+    if (outcome.result == kSuccess) continue;
+    std::fprintf(stderr, "CUDA stand-in: %s\n", outcome.message.c_str());
+    cudaStandinAdd("faults", 1);
+    fault = Refuse(outcome.result, outcome.message);
+    return pending_.clear();
+  }
+}
+
+Result Context::Wait(Stream* stream) {
+  Queue queue;
+  if (const Result result = Find(stream, queue)) return result;
+  cudaStandinAdd("synchronizations", 1);
+  Drain(queue);
+  return fault;
+}
+
+Result Context::WaitForAll() {
+  cudaStandinAdd("synchronizations", 1);
+  // The latest stream goes first, to show up any that counts on an earlier one.
+  while (!pending_.empty()) Drain(pending_.back().queue);
+  return fault;
+}
+
+void Context::Reset() {
+  cudaStandinAdd("live_allocations", -std::ssize(allocations));
+  cudaStandinAdd("live_bytes", -allocated_bytes);
+  cudaStandinAdd("live_streams", -std::ssize(streams));
+  cudaStandinAdd("live_modules", -std::ssize(modules));
+  *this = {};
+}
+
+std::span<Context> Contexts() {
+  const std::span<Context> all = TheState().contexts;
+  return all.first(std::clamp<int64_t>(cudaStandinGet("devices"), 0, all.size()));
+}
+
+std::vector<Context*>& ContextStack() {
+  // A thread_local vector would be gone before the destructors of static objects call the driver.
+  static auto* const kStacks = new std::map<const void*, std::vector<Context*>>;
+  thread_local std::vector<Context*>* stack = nullptr;
+  if (stack == nullptr) {
+    stack = &(*kStacks)[static_cast<const void*>(&stack)];
+    stack->clear();  // A thread that has ended may have had this address.
+  }
+  return *stack;
+}
+
+bool IsSpecial(const Stream* stream) {
+  return reinterpret_cast<uintptr_t>(stream) <= kPerThreadStream;
+}
+
+int MostSharedBytes() {
+  const int64_t capability = cudaStandinGet("capability");
+  if (capability < 80) return (capability == 75 ? 64 : 96) << 10;
+  if (capability == 80 || capability == 87) return 163 << 10;
+  return (capability >= 90 && capability < 120 ? 227 : 99) << 10;
+}
+
+Result Refuse(Result result, const std::string& reason) {
+  cudaStandinExplain(reason.c_str());
+  return result;
+}
+
+Result WithDriver(const std::function<Result()>& call) {
+  if (TheState().process != getpid()) return kNotInitialized;
+  const std::lock_guard lock(TheState().mutex);
+  return call();
+}
+
+Result WithContext(const std::function<Result(Context&)>& call) {
+  return WithDriver([&] {
+    if (ContextStack().empty()) return Refuse(kInvalidContext, "this thread has no context");
+    Context& context = *ContextStack().back();
+    if (context.retains == 0) return Refuse(kContextIsDestroyed, "the context has been released");
+    return context.fault != kSuccess ? context.fault : call(context);
+  });
+}
+
+Result cuInit(unsigned flags) {
+  if (flags != 0) return kInvalidValue;
+  if (const int64_t error = cudaStandinGet("init_error")) return static_cast<Result>(error);
+  if (Contexts().empty()) return kNoDevice;
+  pid_t process = 0;
+  if (TheState().process.compare_exchange_strong(process, getpid())) return kSuccess;
+  return process == getpid() ? kSuccess : kNotInitialized;  // The child of a fork cannot start it.
+}
+
+Result cudaStandinSubmit(Stream* stream, const Work* work) {
+  return WithContext([&](Context& context) { return context.Submit(stream, *work); });
+}
+
+void cudaStandinExplain(const char* reason) {
+  const std::lock_guard lock(TheState().reason_mutex);
+  TheState().reason = reason;
+}
+
+const char* cudaStandinReason() {
+  thread_local std::string copy;
+  const std::lock_guard lock(TheState().reason_mutex);
+  copy = TheState().reason;
+  return copy.c_str();
+}
+
+}  // namespace pliant::standin

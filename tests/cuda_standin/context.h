@@ -1,0 +1,98 @@
+// The state behind the driver's entry points, and the checks that they all start with.
+#ifndef PLIANT_TESTS_CUDA_STANDIN_CONTEXT_H_
+#define PLIANT_TESTS_CUDA_STANDIN_CONTEXT_H_
+
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tests/cuda_standin/driver.h"
+#include "tests/cuda_standin/memory.h"
+#include "tests/cuda_standin/program.h"
+#include "tests/cuda_standin/work.h"
+
+namespace pliant::standin {
+
+inline constexpr int kDefaultSharedBytes = 48 << 10;
+inline constexpr uint32_t kMostBlockExtents[] = {1024, 1024, 64};
+inline constexpr uint32_t kMostGridExtents[] = {INT32_MAX, 65535, 65535};
+
+// A handle is not an address, and is never used twice, so a stale one is always found out.
+uintptr_t NewHandle();
+
+template <typename Object>
+Object* NewHandle() {
+  return reinterpret_cast<Object*>(NewHandle());  // NOLINT(performance-no-int-to-ptr)
+}
+
+// A device's primary context.
+struct Context {
+  // How a stream's work is ordered against other streams'.
+  enum class Order { kLegacy, kBlocking, kNonBlocking };
+
+  struct Queue {
+    const Stream* stream = nullptr;
+    Order order = Order::kLegacy;
+  };
+
+  struct Entry {
+    Module* module = nullptr;
+    const Kernel* kernel = nullptr;
+    int most_shared_bytes = kDefaultSharedBytes;
+  };
+
+  Result Submit(Stream* stream, Work work);
+  // These return the context's fault, if it has one afterwards.
+  Result Wait(Stream* stream);
+  Result WaitForAll();
+
+  void Reset();
+
+  int retains = 0;
+  Result fault = kSuccess;
+  Memory memory;
+  std::map<uint64_t, uint64_t> allocations;  // The sizes of those from cuMemAlloc
+  uint64_t allocated_bytes = 0;
+  std::map<const Stream*, Order> streams;
+  std::map<Module*, std::unique_ptr<Program>> modules;
+  std::map<Function*, Entry> functions;
+
+ private:
+  struct Pending {
+    Queue queue;
+    Work work;
+  };
+
+  Result Find(Stream* stream, Queue& queue) const;
+  void Drain(Queue queue);
+
+  std::list<Pending> pending_;  // In the order of submission
+};
+
+// One for each device.
+std::span<Context> Contexts();
+// This thread's. The current one is last.
+std::vector<Context*>& ContextStack();
+
+// Whether `stream` is 0, CU_STREAM_LEGACY or CU_STREAM_PER_THREAD, which every context has.
+bool IsSpecial(const Stream* stream);
+
+// The most that a block may have, once its function has asked for it.
+int MostSharedBytes();
+
+// Notes the reason, and returns `result`.
+Result Refuse(Result result, const std::string& reason);
+
+// Runs `call` with the driver locked, if cuInit has succeeded in this process.
+Result WithDriver(const std::function<Result()>& call);
+// The same, if this thread also has a current context that is live and has not faulted.
+Result WithContext(const std::function<Result(Context&)>& call);
+
+}  // namespace pliant::standin
+
+#endif  // PLIANT_TESTS_CUDA_STANDIN_CONTEXT_H_

@@ -1,0 +1,89 @@
+// The entry points of the stand-in libcuda.so.1, with the meanings that NVIDIA's cuda.h gives them.
+//
+// Where the documentation leaves the driver a choice, the stand-in takes the one that is hardest on
+// the caller. Work runs only when something waits for it, so it reads host memory as late as it
+// may. Freeing and unloading do not wait. New memory holds garbage.
+#ifndef PLIANT_TESTS_CUDA_STANDIN_DRIVER_H_
+#define PLIANT_TESTS_CUDA_STANDIN_DRIVER_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "tests/cuda_standin/result.h"
+
+namespace pliant::standin {
+
+struct Context;
+struct Function;
+struct Module;
+struct Stream;
+
+inline constexpr unsigned kNonBlockingStream = 1;
+inline constexpr int kMaxDynamicSharedBytes = 8;  // An attribute of functions
+
+enum JitOption { kInfoLog = 3, kInfoLogBytes, kErrorLog, kErrorLogBytes };
+
+enum PointerAttribute {
+  kPointerContext = 1,
+  kPointerMemoryType = 2,
+  kPointerOnDevice = 3,
+  kPointerIsManaged = 8,
+  kPointerDeviceOrdinal = 9,
+  kPointerRangeStart = 11,
+  kPointerRangeSize = 12,
+};
+
+extern "C" {
+
+Result cuInit(unsigned flags);
+Result cuDriverGetVersion(int* version);
+Result cuGetErrorName(int error, const char** name);
+Result cuGetErrorString(int error, const char** text);
+
+Result cuDeviceGetCount(int* count);
+Result cuDeviceGet(int* device, int ordinal);
+Result cuDeviceGetName(char* name, int bytes, int device);
+Result cuDeviceGetAttribute(int* value, int attribute, int device);
+Result cuDeviceTotalMem_v2(size_t* bytes, int device);
+
+// The last release resets the context, which frees all that it holds and forgets its fault.
+Result cuDevicePrimaryCtxRetain(Context** context, int device);
+Result cuDevicePrimaryCtxRelease_v2(int device);
+Result cuCtxGetCurrent(Context** context);
+Result cuCtxSetCurrent(Context* context);
+Result cuCtxPushCurrent_v2(Context* context);
+Result cuCtxPopCurrent_v2(Context** context);
+Result cuCtxSynchronize();
+
+// CU_STREAM_PER_THREAD is one blocking stream for all threads.
+Result cuStreamCreate(Stream** stream, unsigned flags);
+Result cuStreamDestroy_v2(Stream* stream);
+Result cuStreamSynchronize(Stream* stream);
+Result cuStreamGetCtx(Stream* stream, Context** context);
+
+Result cuMemAlloc_v2(uint64_t* address, size_t bytes);
+Result cuMemFree_v2(uint64_t address);
+Result cuMemcpyHtoD_v2(uint64_t to, const void* from, size_t bytes);
+Result cuMemcpyDtoH_v2(void* to, uint64_t from, size_t bytes);
+Result cuMemcpyHtoDAsync_v2(uint64_t to, const void* from, size_t bytes, Stream* stream);
+Result cuMemcpyDtoHAsync_v2(void* to, uint64_t from, size_t bytes, Stream* stream);
+Result cuMemcpyDtoDAsync_v2(uint64_t to, uint64_t from, size_t bytes, Stream* stream);
+Result cuMemsetD8Async(uint64_t to, uint8_t value, size_t bytes, Stream* stream);
+Result cuPointerGetAttributes(unsigned count, const int* attributes, void** values,
+                              uint64_t address);
+
+// The image must be PTX. An instruction that the interpreter lacks makes it invalid.
+Result cuModuleLoadDataEx(Module** module, const void* image, unsigned count, const int* options,
+                          void** values);
+Result cuModuleUnload(Module* module);
+Result cuModuleGetFunction(Function** function, Module* module, const char* name);
+Result cuFuncSetAttribute(Function* function, int attribute, int value);
+// `extra` is not supported.
+Result cuLaunchKernel(Function* function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                      unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                      Stream* stream, void** parameters, void** extra);
+}
+
+}  // namespace pliant::standin
+
+#endif  // PLIANT_TESTS_CUDA_STANDIN_DRIVER_H_

@@ -1,0 +1,172 @@
+// The entry points that load modules and launch their kernels.
+#include <algorithm>
+#include <cstdio>
+#include <cstring>
+#include <string>
+
+#include "tests/cuda_standin/block.h"
+#include "tests/cuda_standin/context.h"
+#include "tests/cuda_standin/control.h"
+#include "tests/cuda_standin/driver.h"
+
+namespace pliant::standin {
+namespace {
+
+// CUDA 11.0 came with PTX 7.0, 12.4 with 8.4, and so on.
+int NewestPtxVersion() {
+  const int64_t driver = cudaStandinGet("driver_version");
+  return (driver / 1000 - 4) * 10 + driver % 1000 / 10;
+}
+
+Outcome Compile(Program& program, Memory& memory) {
+  const std::string error = Parse(program, memory);
+  if (program.version > NewestPtxVersion()) {
+    return {kUnsupportedPtxVersion, "the .version is newer than the driver"};
+  }
+  if (!error.empty()) return {kInvalidPtx, error};
+  if (program.capability > cudaStandinGet("capability")) {
+    return {kInvalidPtx, "the .target is newer than the device"};
+  }
+  return {};
+}
+
+// The size of a log is in its option's value itself, which is then set to the bytes written.
+void WriteLog(std::span<const int> options, void** values, JitOption log, JitOption log_bytes,
+              const std::string& text) {
+  const auto buffer = std::ranges::find(options, log);
+  const auto size = std::ranges::find(options, log_bytes);
+  if (buffer == options.end() || size == options.end()) return;
+  void*& bytes = values[size - options.begin()];
+  const unsigned room = reinterpret_cast<uintptr_t>(bytes);
+  if (room == 0) return;
+  std::snprintf(static_cast<char*>(values[buffer - options.begin()]), room, "%s", text.c_str());
+  bytes = std::bit_cast<void*>(std::min<uintptr_t>(text.size(), room - 1));
+}
+
+void FreeTables(const Program& program, Memory& memory) {
+  for (const uint64_t table : program.tables) memory.Free(table);
+}
+
+// Returns what is wrong with the launch's shape, or else null.
+const char* CheckShape(const Launch& launch, const Context::Entry& entry) {
+  const Kernel& kernel = *entry.kernel;
+  uint64_t threads = 1;
+  for (int axis = 0; axis < 3; ++axis) {
+    if (launch.grid[axis] == 0 || launch.threads[axis] == 0) return "the launch is empty";
+    if (launch.grid[axis] > kMostGridExtents[axis]) return "the grid is too large";
+    if (launch.threads[axis] > kMostBlockExtents[axis]) return "the block is too large";
+    if (kernel.required_threads[axis] != 0 &&
+        kernel.required_threads[axis] != launch.threads[axis]) {
+      return "the block is not the one that .reqntid requires";
+    }
+    threads *= launch.threads[axis];
+  }
+  if (threads > kernel.max_threads) return "the block has more threads than the kernel allows";
+  if (launch.shared_bytes > entry.most_shared_bytes) {
+    return "the launch has more shared memory than the function's attribute allows";
+  }
+  return nullptr;
+}
+
+bool CopyParameters(void** values, Launch& launch) {
+  launch.parameters.resize(launch.kernel->parameter_bytes, kGarbage);
+  for (const auto& [offset, bytes, alignment] : launch.kernel->parameters) {
+    if (values == nullptr || *values == nullptr) return false;
+    std::memcpy(&launch.parameters[offset], *values++, bytes);
+  }
+  return true;
+}
+
+}  // namespace
+
+Result cuModuleLoadDataEx(Module** module, const void* image, unsigned count, const int* options,
+                          void** values) {
+  return WithContext([&](Context& context) {
+    if (module == nullptr || image == nullptr) return kInvalidValue;
+    if (count != 0 && (options == nullptr || values == nullptr)) return kInvalidValue;
+    auto program = std::make_unique<Program>(static_cast<const char*>(image));
+    const Outcome outcome = Compile(*program, context.memory);
+    WriteLog({options, count}, values, kInfoLog, kInfoLogBytes, "");
+    WriteLog({options, count}, values, kErrorLog, kErrorLogBytes, outcome.message);
+    if (outcome.result != kSuccess) {
+      FreeTables(*program, context.memory);
+      return Refuse(outcome.result, outcome.message);
+    }
+    *module = NewHandle<Module>();
+    context.modules[*module] = std::move(program);
+    cudaStandinAdd("live_modules", 1);
+    return kSuccess;
+  });
+}
+
+Result cuModuleUnload(Module* module) {
+  return WithContext([&](Context& context) {
+    const auto loaded = context.modules.extract(module);
+    if (!loaded) return kInvalidValue;
+    FreeTables(*loaded.mapped(), context.memory);
+    std::erase_if(context.functions, [&](const auto& f) { return f.second.module == module; });
+    cudaStandinAdd("live_modules", -1);
+    return kSuccess;
+  });
+}
+
+Result cuModuleGetFunction(Function** function, Module* module, const char* name) {
+  return WithContext([&](Context& context) {
+    if (function == nullptr || name == nullptr) return kInvalidValue;
+    const auto loaded = context.modules.find(module);
+    if (loaded == context.modules.end()) return kInvalidHandle;
+    const auto named = loaded->second->kernels.find(name);
+    if (named == loaded->second->kernels.end()) return kNotFound;
+    const auto known = std::ranges::find(context.functions, &named->second,
+                                         [](const auto& f) { return f.second.kernel; });
+    *function = known == context.functions.end() ? NewHandle<Function>() : known->first;
+    context.functions.try_emplace(*function, module, &named->second);
+    return kSuccess;
+  });
+}
+
+Result cuFuncSetAttribute(Function* function, int attribute, int value) {
+  return WithContext([&](Context& context) {
+    const auto entry = context.functions.find(function);
+    if (entry == context.functions.end()) return kInvalidHandle;
+    if (attribute != kMaxDynamicSharedBytes) return Refuse(kInvalidValue, "unknown attribute");
+    if (value < 0 || value > MostSharedBytes()) {
+      return Refuse(kInvalidValue, "the device does not have so much shared memory");
+    }
+    entry->second.most_shared_bytes = value;
+    return kSuccess;
+  });
+}
+
+Result cuLaunchKernel(Function* function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                      unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                      Stream* stream, void** parameters, void** extra) {
+  return WithContext([&](Context& context) {
+    const auto entry = context.functions.find(function);
+    if (entry == context.functions.end()) {
+      return Refuse(kInvalidHandle, "the function is not one of the current context's");
+    }
+    if (extra != nullptr) return parameters != nullptr ? kInvalidValue : kNotSupported;
+    Launch launch = {.kernel = entry->second.kernel,
+                     .grid = {grid_x, grid_y, grid_z},
+                     .threads = {block_x, block_y, block_z},
+                     .shared_bytes = shared_bytes,
+                     .finds_races = cudaStandinGet("races") != 0};
+    if (const char* why = CheckShape(launch, entry->second)) return Refuse(kInvalidValue, why);
+    if (!CopyParameters(parameters, launch)) return Refuse(kInvalidValue, "a parameter is missing");
+    const auto injected = static_cast<Result>(cudaStandinGet("launch_fault"));
+    const Result result = context.Submit(stream, [=, &context](Memory& memory) mutable -> Outcome {
+      if (injected != kSuccess) return {injected, "a kernel fails, as launch_fault asks"};
+      if (!context.functions.contains(function)) {
+        return {kLaunchFailed, "a kernel's module was unloaded before it could run"};
+      }
+      return Block(launch, memory).RunGrid();
+    });
+    if (result != kSuccess) return result;
+    cudaStandinAdd("launch_fault", -injected);
+    cudaStandinAdd("launches", 1);
+    return kSuccess;
+  });
+}
+
+}  // namespace pliant::standin
