@@ -1,9 +1,13 @@
 find_package(benchmark REQUIRED)
 
+pliant_library(pliant_bench_models
+  SOURCES suites/graph.cc suites/models.cc
+  DEPS pliant_onnx_schema pliant_runtime
+  PCH base)
+
 pliant_program(pliant-benchmarks
-  SOURCES suites/graph.cc suites/harness.cc suites/machine.cc suites/main.cc suites/models.cc
-          suites/suites.cc
-  DEPS absl::cleanup benchmark::benchmark pliant_compiler pliant_tool_parts
+  SOURCES suites/harness.cc suites/machine.cc suites/main.cc suites/suites.cc
+  DEPS absl::cleanup benchmark::benchmark pliant_bench_models pliant_compiler pliant_tool_parts
   PCH base)
 set_source_files_properties(suites/machine.cc
   PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
@@ -14,3 +18,15 @@ set(small /Tiny ^Call/ ^Machine/.*:1$ ^Matmul/depth:257/ ^Attention/head_size:32
 list(JOIN small | filter)
 add_test(NAME benchmarks
   COMMAND pliant-benchmarks --benchmark_min_time=0 --benchmark_filter=${filter})
+
+# For scripts/gpu-bundle. Of the machine that it runs on, it needs only the C library.
+pliant_program(pliant-gpu-runner
+  SOURCES gpu_bundle/compiled_only.cc gpu_bundle/encoder_commands.cc gpu_bundle/runner.cc
+          ../tools/bench_command.cc ../tools/check_command.cc
+  DEPS pliant_bench_models pliant_tool_parts z zstd
+  PCH base)
+set_target_properties(pliant-gpu-runner PROPERTIES PLIANT_SELF_CONTAINED ON)
+target_link_options(pliant-gpu-runner PRIVATE LINKER:--gc-sections,--as-needed)
+if(NOT PLIANT_SANITIZE)
+  target_link_options(pliant-gpu-runner PRIVATE -static-libstdc++ -static-libgcc LINKER:-s)
+endif()

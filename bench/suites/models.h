@@ -39,6 +39,21 @@ struct Transformer {
   int64_t MatrixElements() const;
 };
 
+// Name, family, layers, width, heads, key heads, hidden width, vocabulary and positions. The tiny
+// ones show the cost of everything but arithmetic.
+inline constexpr Transformer kTinyBert = {"TinyEncoder", Family::kBert, 1, 32, 2, 2, 64, 100, 512};
+inline constexpr Transformer kMiniLm = {"MiniLM-L6", Family::kBert, 6,     384, 12,
+                                        12,          1536,          30522, 512};
+inline constexpr Transformer kBertBase = {"BERT-base", Family::kBert, 12,    768, 12,
+                                          12,          3072,          30522, 512};
+inline constexpr Transformer kTinyGpt2 = {"TinyGPT-2", Family::kGpt2, 1, 32, 2, 2, 64, 100, 1024};
+inline constexpr Transformer kGpt2Small = {"GPT-2", Family::kGpt2, 12,    768, 12,
+                                           12,      3072,          50257, 1024};
+inline constexpr Transformer kTinyLlama = {"TinySmolLM2", Family::kLlama, 1, 64, 4, 2, 64, 100,
+                                           8192};
+inline constexpr Transformer kSmolLm2 = {"SmolLM2-135M", Family::kLlama, 30,  576, 9, 3,
+                                         1536,           49152,          8192};
+
 // The dims are `batch` and `sequence`. A decoder also has `past`, and `total` for their sum. It
 // gives the logits of every position, and its cache with the new keys and values appended.
 Recipe TransformerModel(const Transformer& transformer);

@@ -7,17 +7,6 @@ namespace pliant::bench {
 namespace {
 
 using absl::StrCat;
-using enum Family;
-
-// Name, family, layers, width, heads, key heads, hidden width, vocabulary and positions. The tiny
-// ones show the cost of everything but arithmetic.
-constexpr Transformer kTinyBert = {"TinyEncoder", kBert, 1, 32, 2, 2, 64, 100, 512};
-constexpr Transformer kMiniLm = {"MiniLM-L6", kBert, 6, 384, 12, 12, 1536, 30522, 512};
-constexpr Transformer kBertBase = {"BERT-base", kBert, 12, 768, 12, 12, 3072, 30522, 512};
-constexpr Transformer kTinyGpt2 = {"TinyGPT-2", kGpt2, 1, 32, 2, 2, 64, 100, 1024};
-constexpr Transformer kGpt2Small = {"GPT-2", kGpt2, 12, 768, 12, 12, 3072, 50257, 1024};
-constexpr Transformer kTinyLlama = {"TinySmolLM2", kLlama, 1, 64, 4, 2, 64, 100, 8192};
-constexpr Transformer kSmolLm2 = {"SmolLM2-135M", kLlama, 30, 576, 9, 3, 1536, 49152, 8192};
 
 using Sizes = std::vector<std::pair<int64_t, int64_t>>;
 

@@ -1,0 +1,43 @@
+// What `check` and `bench` ask of tools/model_operand.h and tools/compile_flags.h, for a program
+// with no compiler: every model is a .pliant file.
+#include "shape_analysis/status.h"
+#include "tools/compile_flags.h"
+#include "tools/model_operand.h"
+
+namespace pliant::tools {
+
+absl::StatusOr<CompileRequest> ReadCompileFlags(const Arguments& arguments, DimSizes sizes) {
+  CompileRequest request;
+  PLIANT_ASSIGN_OR_RETURN(request.call_dims, ParseDimFlags(arguments.Values("--dim")));
+  for (const DimFlag& dim : request.call_dims) {
+    if (dim.is_range || sizes == DimSizes::kFixAtCompileTime) {
+      return UsageError("--dim " + dim.name + " is for the compiler, which this program lacks");
+    }
+  }
+  return request;
+}
+
+absl::StatusOr<bool> IsCompiledModel(const std::string& /*path*/) { return true; }
+
+absl::StatusOr<ModelOperand> ModelOperand::Resolve(const std::string& path,
+                                                   const CompileRequest& /*request*/) {
+  ModelOperand operand;
+  operand.path_ = path;
+  return operand;
+}
+
+absl::StatusOr<std::unique_ptr<Model>> ModelOperand::Load(const LoadOptions& options) const {
+  return Model::Load(path_, options);
+}
+
+absl::StatusOr<proto::VerifiedFile> ModelOperand::Open() const {
+  return proto::VerifiedFile::Open(path_);
+}
+
+absl::StatusOr<std::unique_ptr<Model>> LoadModel(const std::string& path,
+                                                 const CompileRequest& /*request*/,
+                                                 const LoadOptions& options) {
+  return Model::Load(path, options);
+}
+
+}  // namespace pliant::tools
