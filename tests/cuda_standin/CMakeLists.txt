@@ -24,3 +24,5 @@ pliant_standin(cuda_standin cuda 1 ${CMAKE_CURRENT_BINARY_DIR}
 
 pliant_standin(cublas_standin cublasLt 12 ${CMAKE_CURRENT_BINARY_DIR}/cublas cublas.cc product.cc)
 target_link_libraries(cublas_standin PUBLIC cuda_standin)
+
+pliant_test(cuda_standin_test SOURCES standin_test.cc DEPS cuda_standin PCH base_test)

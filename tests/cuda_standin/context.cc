@@ -126,6 +126,8 @@ bool IsSpecial(const Stream* stream) {
   return reinterpret_cast<uintptr_t>(stream) <= kPerThreadStream;
 }
 
+int64_t MostBlocks(int axis) { return axis == 0 ? cudaStandinGet("grid_blocks") : 65535; }
+
 int MostSharedBytes() {
   const int64_t capability = cudaStandinGet("capability");
   if (capability < 80) return (capability == 75 ? 64 : 96) << 10;

@@ -20,7 +20,6 @@ namespace pliant::standin {
 
 inline constexpr int kDefaultSharedBytes = 48 << 10;
 inline constexpr uint32_t kMostBlockExtents[] = {1024, 1024, 64};
-inline constexpr uint32_t kMostGridExtents[] = {INT32_MAX, 65535, 65535};
 
 // A handle is not an address, and is never used twice, so a stale one is always found out.
 uintptr_t NewHandle();
@@ -81,6 +80,9 @@ std::vector<Context*>& ContextStack();
 
 // Whether `stream` is 0, CU_STREAM_LEGACY or CU_STREAM_PER_THREAD, which every context has.
 bool IsSpecial(const Stream* stream);
+
+// The most blocks that a grid may have along an axis.
+int64_t MostBlocks(int axis);
 
 // The most that a block may have, once its function has asked for it.
 int MostSharedBytes();

@@ -20,6 +20,7 @@ struct Value {
 constinit Value settings[] = {{"devices", 1},
                               {"memory_bytes", int64_t{4} << 30},
                               {"multiprocessors", 108},
+                              {"grid_blocks", INT32_MAX},
                               {"capability", 80},
                               {"driver_version", 12040},
                               {"races", 1},
@@ -27,7 +28,8 @@ constinit Value settings[] = {{"devices", 1},
                               {"launch_fault"},
                               {"report"},
                               {"blas_error"},
-                              {"blas_lacks"}};
+                              {"blas_lacks"},
+                              {"blas_refuses"}};
 
 constinit Value counters[] = {{"launches"},         {"synchronizations"}, {"bytes_uploaded"},
                               {"bytes_downloaded"}, {"allocations"},      {"live_allocations"},

@@ -14,6 +14,7 @@
 //   devices          1        From 0 to 8
 //   memory_bytes     4 GiB    Of each device
 //   multiprocessors  108
+//   grid_blocks      2^31-1   The most along x
 //   capability       80       86 for 8.6. The most shared memory for a block follows from it.
 //   driver_version   12040
 //   races            1        Whether a race in shared memory is a fault
@@ -22,6 +23,7 @@
 //   report           0        Whether the counters go to stderr at exit
 //   blas_error       0        What cublasLtCreate returns
 //   blas_lacks       0        The BlasFeature bits for which the heuristic finds no algorithm
+//   blas_refuses     0        Those for which it finds one, but cublasLtMatmul then refuses
 //
 //   Counter           Counts
 //   launches          Kernels submitted

@@ -27,6 +27,7 @@ namespace {
 constexpr uint64_t kAlgorithmMark = 0x616C676F72697468;
 constexpr uint64_t kWorkspaceBytes = 4096;
 constexpr uint64_t kFullAlignment = 256;
+constexpr int kMostBatch = 65535;  // Not documented, but some versions have it
 
 Status Refuse(Status status, const char* reason) {
   cudaStandinExplain(reason);
@@ -155,12 +156,12 @@ Status Describe(Library* library, Operation* operation, const std::array<Layout*
   return CheckSizes(product);
 }
 
-bool IsLacking(const Product& product) {
+bool IsLacking(const Product& product, const char* setting) {
   int features = kAnyProduct;
   if (product.operation.epilogue == kAddBias) features |= kBiasEpilogue;
   if (product.d.batch > 1) features |= kBatches;
   if (product.operation.compute_type >= kFastF16) features |= kRoundedOperands;
-  return (features & cudaStandinGet("blas_lacks")) != 0;
+  return (features & cudaStandinGet(setting)) != 0;
 }
 
 Algorithm Choose(const Product& product, const Preference& preference) {
@@ -272,7 +273,7 @@ Status cublasLtMatmulAlgoGetHeuristic(Library* library, Operation* operation, La
   *found = 0;
   Product product;
   if (const Status status = Describe(library, operation, {a, b, c, d}, product)) return status;
-  if (IsLacking(product)) return Refuse(kUnsupported, "blas_lacks rules out every algorithm");
+  if (IsLacking(product, "blas_lacks")) return Refuse(kUnsupported, "blas_lacks rules it out");
   const Algorithm algorithm = Choose(product, *preferred);
   results[(*found)++] = {algorithm, algorithm.workspace_bytes};
   return kOk;
@@ -298,6 +299,8 @@ Status cublasLtMatmul(Library* library, Operation* operation, const float* alpha
   }
   product.workspace_bytes = chosen.workspace_bytes;
   if (const Status status = CheckAddresses(product, chosen)) return status;
+  if (product.d.batch > kMostBatch) return Refuse(kExecutionFailed, "the batch is too large");
+  if (IsLacking(product, "blas_refuses")) return Refuse(kUnsupported, "blas_refuses rules it out");
 
   const Work work = product;
   if (cudaStandinSubmit(stream, &work) != kSuccess) return kExecutionFailed;

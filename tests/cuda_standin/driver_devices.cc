@@ -52,9 +52,9 @@ std::optional<int> DeviceAttribute(int attribute) {
       {2, kMostBlockExtents[0]},
       {3, kMostBlockExtents[1]},
       {4, kMostBlockExtents[2]},
-      {5, kMostGridExtents[0]},
-      {6, kMostGridExtents[1]},
-      {7, kMostGridExtents[2]},
+      {5, MostBlocks(0)},
+      {6, MostBlocks(1)},
+      {7, MostBlocks(2)},
       {8, kDefaultSharedBytes},
       {10, 32},  // The size of a warp
       {16, cudaStandinGet("multiprocessors")},

@@ -53,7 +53,7 @@ const char* CheckShape(const Launch& launch, const Context::Entry& entry) {
   uint64_t threads = 1;
   for (int axis = 0; axis < 3; ++axis) {
     if (launch.grid[axis] == 0 || launch.threads[axis] == 0) return "the launch is empty";
-    if (launch.grid[axis] > kMostGridExtents[axis]) return "the grid is too large";
+    if (launch.grid[axis] > MostBlocks(axis)) return "the grid is too large";
     if (launch.threads[axis] > kMostBlockExtents[axis]) return "the block is too large";
     if (kernel.required_threads[axis] != 0 &&
         kernel.required_threads[axis] != launch.threads[axis]) {
