@@ -38,7 +38,8 @@ class DeviceArray:
         return self._array.to_dlpack()
 
     def __repr__(self) -> str:
-        return f"<pliant.DeviceArray {self.dtype}{list(self.shape)} on cuda:{self._array.device()[1]}>"
+        _, device = self._array.device()
+        return f"<pliant.DeviceArray {self.dtype}{list(self.shape)} on cuda:{device}>"
 
 
 class Call:

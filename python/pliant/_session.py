@@ -110,7 +110,9 @@ class InferenceSession:
         if outputs is None:
             if isinstance(input_feed, Mapping):
                 input_feed = {name: x for name, x in input_feed.items() if x is not None}
-            outputs = model._convert_and_run(input_feed, None, None, cancellation, self._trace, None)
+            outputs = model._convert_and_run(
+                input_feed, None, None, cancellation, self._trace, None
+            )
         try:
             return [outputs[name] for name in output_names or self._output_names]
         except KeyError as error:
@@ -139,7 +141,11 @@ class InferenceSession:
         return self._sess_options
 
     def get_providers(self) -> list[str]:
-        return [_CUDA_PROVIDER, CPU_PROVIDER] if self._model._on_cuda else [CPU_PROVIDER]
+        if self._model._on_cuda:
+            return [_CUDA_PROVIDER, CPU_PROVIDER]
+        if self._model.code_level == "spirv":
+            return ["OpenCLExecutionProvider", CPU_PROVIDER]
+        return [CPU_PROVIDER]
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
         return {name: {} for name in self.get_providers()}

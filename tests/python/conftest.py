@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 
@@ -6,3 +8,15 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PLIANT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def leaves_the_device_clean():
+    import standin  # Other tests do without a driver.
+
+    standin.synchronize()  # This also keeps the context alive, and with it whatever leaks.
+    gc.collect()
+    with standin.counting("live_allocations", "live_streams", "live_modules", "faults") as growth:
+        yield
+        gc.collect()
+    assert growth == dict.fromkeys(growth, 0)
