@@ -12,9 +12,9 @@
 //   PliantGpuFault* fault  In global memory
 //   in SPIR-V only: a pointer to the block's scratch, in workgroup memory
 //
-// In PTX the scratch is the launch's dynamic shared memory. Kernels have no other shared memory, and
-// assume that a warp, or sub-group, is PLIANT_GPU_WARP_THREADS consecutive threads. A buffer that is
-// written overlaps no other. A kernel that meets bad data stays within its buffers.
+// In PTX the scratch is the launch's dynamic shared memory. Kernels have no other shared memory,
+// and assume that a warp, or sub-group, is PLIANT_GPU_WARP_THREADS consecutive threads. A buffer
+// that is written overlaps no other. A kernel that meets bad data stays within its buffers.
 #ifndef PLIANT_RAL_GPU_KERNEL_ABI_H_
 #define PLIANT_RAL_GPU_KERNEL_ABI_H_
 
@@ -30,8 +30,8 @@
 #define PLIANT_GPU_SCRATCH_BYTES 32768
 #define PLIANT_GPU_BUFFERS_AND_SCALARS 124  // With the other four, OpenCL's 1024 bytes
 
-// Starts zeroed. A thread that has met bad data exchanges `claimed` with 1, and fills in the rest if
-// it got 0. So it tells of the first launch that faulted, and of any one bad value there.
+// Starts zeroed. A thread that has met bad data exchanges `claimed` with 1, and fills in the rest
+// if it got 0. So it tells of the first launch that faulted, and of any one bad value there.
 typedef struct PliantGpuFault {
   int32_t claimed;
   int32_t unused;

@@ -1,5 +1,6 @@
 #include "ral/cuda/context.h"
 
+#include <algorithm>
 #include <string>
 
 #include "absl/strings/str_cat.h"
@@ -9,11 +10,9 @@
 namespace pliant::ral::cuda {
 namespace {
 
-// Whether every later call in the process will fail in the same way.
-bool IsSticky(int result) {
-  return result == kEccUncorrectable || result == kIllegalAddress || result == kLaunchTimeout ||
-         result == kAssert || (result >= kHardwareStackError && result <= kLaunchFailed);
-}
+#define PLIANT_NAME(name, theirs, value) name,
+constexpr int kStickyErrors[] = {PLIANT_CUDA_STICKY_ERRORS(PLIANT_NAME)};
+#undef PLIANT_NAME
 
 absl::StatusOr<Driver> OpenDriver() {
   Driver api;
@@ -54,7 +53,7 @@ absl::Status Driver::Check(const char* call, int result) const {
   if (result == kUnsupportedPtxVersion) {
     return absl::FailedPreconditionError(absl::StrCat(message, "; update NVIDIA's driver"));
   }
-  if (IsSticky(result)) {
+  if (std::ranges::count(kStickyErrors, result) > 0) {
     absl::StrAppend(&message, "; the driver refuses all further work until the process restarts");
   }
   return absl::InternalError(message);

@@ -1,5 +1,5 @@
 // The parts of the CUDA driver's and cuBLASLt's interfaces that Pliant uses, so that it builds
-// without the toolkit. tests/ral/cuda_api_test.cc compares them with NVIDIA's headers.
+// without the toolkit. tests/ral/vendor_api_test.cc compares them with NVIDIA's headers.
 #ifndef PLIANT_RAL_CUDA_CUDA_API_H_
 #define PLIANT_RAL_CUDA_CUDA_API_H_
 
@@ -75,17 +75,31 @@ using Address = uint64_t;  // CUdeviceptr
                         const Algorithm* algorithm, void* workspace, size_t workspace_bytes, \
                         Handle stream))
 
-// X(our name, the vendor's, value)
-#define PLIANT_CUDA_CONSTANTS(X) \
-  X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2) \
-  X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100) \
+// The lists below are of X(our name, the vendor's, value).
+
+// After one of these, every later call in the process fails in the same way.
+#define PLIANT_CUDA_STICKY_ERRORS(X) \
   X(kEccUncorrectable, CUDA_ERROR_ECC_UNCORRECTABLE, 214) \
-  X(kUnsupportedPtxVersion, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222) \
+  X(kContained, CUDA_ERROR_CONTAINED, 226) \
   X(kIllegalAddress, CUDA_ERROR_ILLEGAL_ADDRESS, 700) \
   X(kLaunchTimeout, CUDA_ERROR_LAUNCH_TIMEOUT, 702) \
   X(kAssert, CUDA_ERROR_ASSERT, 710) \
   X(kHardwareStackError, CUDA_ERROR_HARDWARE_STACK_ERROR, 714) \
+  X(kIllegalInstruction, CUDA_ERROR_ILLEGAL_INSTRUCTION, 715) \
+  X(kMisalignedAddress, CUDA_ERROR_MISALIGNED_ADDRESS, 716) \
+  X(kInvalidAddressSpace, CUDA_ERROR_INVALID_ADDRESS_SPACE, 717) \
+  X(kInvalidProgramCounter, CUDA_ERROR_INVALID_PC, 718) \
   X(kLaunchFailed, CUDA_ERROR_LAUNCH_FAILED, 719) \
+  X(kTensorMemoryLeak, CUDA_ERROR_TENSOR_MEMORY_LEAK, 721) \
+  X(kMpsClientTerminated, CUDA_ERROR_MPS_CLIENT_TERMINATED, 810) \
+  X(kExternalDevice, CUDA_ERROR_EXTERNAL_DEVICE, 911)
+
+#define PLIANT_CUDA_CONSTANTS(X) \
+  PLIANT_CUDA_STICKY_ERRORS(X) \
+  X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2) \
+  X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100) \
+  X(kInvalidContext, CUDA_ERROR_INVALID_CONTEXT, 201) \
+  X(kUnsupportedPtxVersion, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222) \
   X(kMostBlockThreads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1) \
   X(kMostBlocks, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, 5) \
   X(kMultiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \

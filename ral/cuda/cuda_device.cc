@@ -229,8 +229,14 @@ absl::Status CudaDevice::CheckOwns(const void* address, size_t bytes) const {
   int attributes[] = {kPointerMemoryType, kPointerIsManaged, kPointerDevice, kPointerRangeStart,
                       kPointerRangeSize};
   void* values[] = {&type, &managed, &device, &start, &size};
-  PLIANT_RETURN_IF_ERROR(context_->Call(driver_.cuPointerGetAttributes, std::size(attributes),
-                                        attributes, values, AddressOf(address)));
+  const Context::Scope scope(*context_);
+  PLIANT_RETURN_IF_ERROR(scope.status());
+  const int result =
+      driver_.cuPointerGetAttributes(std::size(attributes), attributes, values, AddressOf(address));
+  // For memory that is not the driver's, it may give either this error or zeros.
+  if (result != kInvalidContext) {
+    PLIANT_RETURN_IF_ERROR(driver_.Check(driver_.cuPointerGetAttributes.name, result));
+  }
   const auto refuse = [&](const auto&... why) {
     return absl::InvalidArgumentError(
         absl::StrCat("the address 0x", absl::Hex(AddressOf(address)), why...));

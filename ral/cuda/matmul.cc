@@ -18,6 +18,8 @@ namespace pliant::ral::cuda {
 namespace {
 
 constexpr size_t kMostPlans = 4096;
+// Some versions of the library fail on 2^16 matrices. A power of two keeps each part aligned.
+constexpr int64_t kMostBatch = 1 << 15;
 constexpr int kComputeTypes[] = {kCompute32, kComputeFastTf32, kComputeFastF16, kComputeFastBf16};
 
 const char* StatusName(int status) {
@@ -33,7 +35,9 @@ absl::Status Check(const char* call, int result) {
   const std::string message =
       absl::StrCat(call, " failed with ", StatusName(result), " (", result, ")");
   if (result == kBlasAllocFailed) return absl::ResourceExhaustedError(message);
-  if (result == kBlasNotSupported) return absl::UnimplementedError(message);
+  if (result == kBlasNotSupported || result == kBlasArchMismatch) {
+    return absl::UnimplementedError(message);
+  }
   return absl::InternalError(message);
 }
 
@@ -142,11 +146,19 @@ absl::StatusOr<Matmul> Decode(const Launch& launch) {
     problem.m *= std::exchange(problem.batch, 1);
   }
   problem.result = {problem.n, false, problem.m * problem.n};
-  for (const auto& [layout, first] :
-       {std::pair(&problem.lhs, matmul.lhs), std::pair(&problem.rhs, matmul.rhs),
-        std::pair(&problem.result, matmul.result)}) {
+  return matmul;
+}
+
+// As much of the batch as one call may have, from matrix `first` on, with its alignments.
+Matmul PartOf(Matmul matmul, int64_t first) {
+  Problem& problem = matmul.problem;
+  problem.batch = std::min(problem.batch - first, kMostBatch);
+  for (const auto& [layout, data] :
+       {std::pair(&problem.lhs, &matmul.lhs), std::pair(&problem.rhs, &matmul.rhs),
+        std::pair(&problem.result, &matmul.result)}) {
+    *data += first * layout->batch_stride;
     if (problem.batch == 1) layout->batch_stride = 0;
-    layout->alignment = AlignmentOf(first, layout->batch_stride);
+    layout->alignment = AlignmentOf(*data, layout->batch_stride);
   }
   if (matmul.bias != nullptr) problem.bias_alignment = AlignmentOf(matmul.bias, 0);
   return matmul;
@@ -184,10 +196,15 @@ class Plan {
     PLIANT_RETURN_IF_ERROR(Call(blas_.cublasLtMatmulPreferenceCreate, &preference.handle));
     PLIANT_RETURN_IF_ERROR(
         Set<uint64_t>(setter, preference.handle, kMostWorkspace, workspace_bytes));
-    for (const auto& [attribute, layout] :
-         {std::pair(kAlignmentOfA, problem.rhs), std::pair(kAlignmentOfB, problem.lhs),
-          std::pair(kAlignmentOfC, problem.result), std::pair(kAlignmentOfD, problem.result)}) {
-      PLIANT_RETURN_IF_ERROR(Set<uint32_t>(setter, preference.handle, attribute, layout.alignment));
+    // The bias has no preference of its own, so an algorithm may expect it to be as aligned as D.
+    const uint32_t of_result = problem.result.alignment;
+    const uint32_t of_both =
+        matmul.bias == nullptr ? of_result : std::min(of_result, problem.bias_alignment);
+    for (const auto& [attribute, alignment] :
+         {std::pair(kAlignmentOfA, problem.rhs.alignment),
+          std::pair(kAlignmentOfB, problem.lhs.alignment), std::pair(kAlignmentOfC, of_result),
+          std::pair(kAlignmentOfD, of_both)}) {
+      PLIANT_RETURN_IF_ERROR(Set<uint32_t>(setter, preference.handle, attribute, alignment));
     }
     int found = 0;
     const int result = blas_.cublasLtMatmulAlgoGetHeuristic(
@@ -315,7 +332,13 @@ Blas::~Blas() {
   if (handle != nullptr) context.FreeWhenIdle(cublasLtDestroy, handle);
 }
 
-struct Matmuls::Plans : std::map<Problem, std::unique_ptr<Plan>> {};
+struct Matmuls::Plans {
+  // Uses the plan that this problem had before, or else finds one.
+  absl::Status Submit(const Blas& blas, const Matmul& matmul, const Buffer& workspace,
+                      Stream& stream, Handle native);
+
+  std::map<Problem, std::unique_ptr<Plan>> known;
+};
 
 Matmuls::Matmuls(const Blas& blas, std::unique_ptr<Buffer> workspace)
     : blas_(blas), workspace_(std::move(workspace)), plans_(std::make_unique<Plans>()) {}
@@ -327,20 +350,29 @@ absl::Status Matmuls::Submit(const Launch& launch, Stream& stream, Handle native
     return absl::OkStatus();
   }
   PLIANT_ASSIGN_OR_RETURN(const Matmul matmul, Decode(launch));
+  for (int64_t first = 0; first < matmul.problem.batch; first += kMostBatch) {
+    PLIANT_RETURN_IF_ERROR(
+        plans_->Submit(blas_, PartOf(matmul, first), *workspace_, stream, native));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Matmuls::Plans::Submit(const Blas& blas, const Matmul& matmul, const Buffer& workspace,
+                                    Stream& stream, Handle native) {
   const Problem& problem = matmul.problem;
-  if (const auto known = plans_->find(problem); known != plans_->end()) {
-    return known->second->Submit(matmul, *workspace_, stream, native);
+  if (const auto plan = known.find(problem); plan != known.end()) {
+    return plan->second->Submit(matmul, workspace, stream, native);
   }
   for (const Approach& approach : Approaches(problem)) {
-    auto plan = std::make_unique<Plan>(blas_, approach);
-    PLIANT_ASSIGN_OR_RETURN(const bool found, plan->Prepare(matmul, workspace_->size()));
+    auto plan = std::make_unique<Plan>(blas, approach);
+    PLIANT_ASSIGN_OR_RETURN(const bool found, plan->Prepare(matmul, workspace.size()));
     if (!found) continue;
     // The heuristic does not check all that the call does.
-    const absl::Status status = plan->Submit(matmul, *workspace_, stream, native);
+    const absl::Status status = plan->Submit(matmul, workspace, stream, native);
     if (absl::IsUnimplemented(status)) continue;
     PLIANT_RETURN_IF_ERROR(status);
-    if (plans_->size() == kMostPlans) plans_->clear();
-    plans_->emplace(problem, std::move(plan));
+    if (known.size() == kMostPlans) known.clear();
+    known.emplace(problem, std::move(plan));
     return absl::OkStatus();
   }
   return absl::UnimplementedError(absl::StrCat("cuBLASLt has no algorithm for a product of ",

@@ -1,5 +1,5 @@
 // The parts of OpenCL 2.1 that Pliant uses, so that it builds without the headers.
-// tests/ral/opencl_api_test.cc compares them with Khronos's.
+// tests/ral/vendor_api_test.cc compares them with Khronos's.
 #ifndef PLIANT_RAL_OPENCL_OPENCL_API_H_
 #define PLIANT_RAL_OPENCL_OPENCL_API_H_
 
