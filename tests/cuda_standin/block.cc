@@ -67,7 +67,8 @@ Outcome Block::RunGrid() {
   for (size_t i = 0; i < kernel_.parameters.size(); ++i) {
     const Kernel::Parameter& parameter = kernel_.parameters[i];
     uint64_t value = 0;
-    std::memcpy(&value, &launch_.parameters[parameter.offset], std::min<size_t>(parameter.bytes, 8));
+    std::memcpy(&value, &launch_.parameters[parameter.offset],
+                std::min<size_t>(parameter.bytes, 8));
     if (value % parameter.pointee_alignment != 0) {
       return {kMisalignedAddress, "kernel " + std::string(kernel_.name) + ": parameter " +
                                       std::to_string(i) + " is less aligned than it is declared"};
@@ -130,7 +131,8 @@ void Block::Transfer(uint32_t pc, const Mask& mask) {
       return ForActive([&](int thread) {
         const std::vector<uint32_t>& targets = kernel_.targets[instruction.immediate];
         const uint64_t index = Read(instruction.operands[0], thread);
-        if (index >= targets.size()) return Fault(instruction, kIllegalInstruction, "no such target");
+        if (index >= targets.size())
+          return Fault(instruction, kIllegalInstruction, "no such target");
         Mask one = {};
         one[thread / 32] = 1U << thread % 32;
         Join(ready_, targets[index], one);

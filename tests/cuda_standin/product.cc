@@ -30,9 +30,9 @@ float* Resolve(Memory& memory, uint64_t address, __int128_t elements) {
 }
 
 float* Resolve(Memory& memory, const Matrix& m) {
-  return Resolve(memory, m.address,
-                 __int128_t{m.batch - 1} * m.batch_stride +
-                     __int128_t{m.columns - 1} * m.leading + m.rows);
+  return Resolve(
+      memory, m.address,
+      __int128_t{m.batch - 1} * m.batch_stride + __int128_t{m.columns - 1} * m.leading + m.rows);
 }
 
 // Rounds the rows of a matrix, or else its columns, and interleaves them in panels of `width`.

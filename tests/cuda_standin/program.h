@@ -97,7 +97,7 @@ struct Kernel {
 // Holds views of its own text, so it must stay where it was parsed.
 struct Program {
   std::string text;
-  int version = 0;  // 70 for PTX 7.0
+  int version = 0;     // 70 for PTX 7.0
   int capability = 0;  // 80 for sm_80
   std::map<std::string_view, Kernel> kernels;
   std::vector<uint64_t> tables;  // Allocations for .global and .const variables
