@@ -142,6 +142,12 @@ class DeviceTest : public ::testing::Test {
     session_.emplace(*device_, *module_);
   }
 
+  void Close() {
+    session_.reset();
+    module_.reset();
+    device_.reset();
+  }
+
   Stream& stream() { return session_->stream(); }
 
   std::unique_ptr<Device> device_;

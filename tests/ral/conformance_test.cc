@@ -1,5 +1,8 @@
-// What ral/device.h promises, for every back end. A new one adds a line at the end.
+// What ral/device.h promises, for every back end. A new one adds its lines at the end.
+#include <unistd.h>
+
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <limits>
 #include <memory>
@@ -37,8 +40,9 @@ TEST_P(ConformanceTest, AllocatesOrFails) {
 TEST_P(ConformanceTest, ASignalThatIsNotRaisedChangesNothing) {
   const StopSignal stop = {.deadline = std::chrono::steady_clock::time_point::max()};
   void* out = session_->Allocate(size_t{1001} * 8);
-  session_->Run(kAffine,
-         {{session_->Upload(Iota(1001)), out}, {1, 5}, 1001, 30 * kCostly, 0, nullptr, &stop});
+  session_->Run(
+      kAffine,
+      {{session_->Upload(Iota(1001)), out}, {1, 5}, 1001, 30 * kCostly, 0, nullptr, &stop});
   EXPECT_EQ(session_->Download(out, 1001), Iota(1001, 5));
 }
 
@@ -128,6 +132,14 @@ TEST_P(ConformanceTest, ReportsTheFirstLaunchThatFaultedAndRecovers) {
   }
 }
 
+TEST_P(ConformanceTest, ARaisedSignalLeavesTheStreamUsable) {
+  const std::atomic<bool> cancelled = true;
+  const StopSignal stop = {&cancelled};
+  void* in = session_->Upload(Iota(3));
+  session_->Run(kAffine, {{in, session_->Allocate(24)}, {1, 1}, 3, 0, 0, nullptr, &stop});
+  session_->ExpectUsable();
+}
+
 TEST_P(ConformanceTest, ConcurrentStreamsHaveTheirOwnScratch) {
   const auto run = [&](int64_t first) {
     constexpr int64_t kRows = 50;
@@ -135,7 +147,8 @@ TEST_P(ConformanceTest, ConcurrentStreamsHaveTheirOwnScratch) {
     for (int64_t width = 1; width < 500; width += 50) {
       const Ints values = Iota(kRows * width, first);
       void* out = session.Allocate(values.size() * 8);
-      session.Run(kReverseRows, {{session.Upload(values), out}, {width}, kRows, kCostly, width * 8});
+      session.Run(kReverseRows,
+                  {{session.Upload(values), out}, {width}, kRows, kCostly, width * 8});
       EXPECT_EQ(session.Download(out, values.size()), ReversedRows(values, width));
     }
   };
@@ -158,10 +171,9 @@ TEST_P(ConformanceTest, AStreamOutlivesModules) {
   void* out = session_->Allocate(16);
   for (int64_t round = 0; round < 3; ++round) {
     const std::unique_ptr<Module> module = GetParam().Load(*device_).value();
-    ASSERT_EQ(stream().LaunchKernel(module->function(kAffine), {.buffers = {in, out},
-                                                                .scalars = {1, round},
-                                                                .work = 2,
-                                                                .block_threads = 32}),
+    ASSERT_EQ(stream().LaunchKernel(
+                  module->function(kAffine),
+                  {.buffers = {in, out}, .scalars = {1, round}, .work = 2, .block_threads = 32}),
               absl::OkStatus());
     EXPECT_EQ(session_->Download(out, 2), Iota(2, round));
   }
@@ -170,9 +182,8 @@ TEST_P(ConformanceTest, AStreamOutlivesModules) {
 TEST_P(ConformanceTest, RefusesImpossibleLaunches) {
   EXPECT_FALSE(session_->Try(kAffine, {.work = -1}).ok());
   EXPECT_FALSE(session_->Try(kAffine, {.work = 1, .scratch_bytes = int64_t{1} << 60}).ok());
-  for (const LibraryFunction function :
-       {LibraryFunction::kArgSort, LibraryFunction::kTruePositions, LibraryFunction::kScatter,
-        LibraryFunction::kMatmul}) {
+  for (const LibraryFunction function : {LibraryFunction::kArgSort, LibraryFunction::kTruePositions,
+                                         LibraryFunction::kScatter, LibraryFunction::kMatmul}) {
     EXPECT_FALSE(stream().CallLibrary(function, {.work = 1}).ok());
   }
   session_->ExpectUsable();
@@ -194,9 +205,77 @@ TEST_P(ConformanceTest, LoadsCodeWithoutKernels) {
   EXPECT_EQ(device_->Load({GetParam().architecture()}).status(), absl::OkStatus());
 }
 
+// What ral/gpu_kernel_abi.h adds.
+using GpuConformanceTest = BackEndTest;
+
+TEST_P(GpuConformanceTest, OffersWhatKernelsMayAssume) {
+  const Properties properties = device_->properties();
+  EXPECT_GT(properties.units, 0);
+  EXPECT_GT(properties.memory_bytes, 0);
+  EXPECT_GE(properties.scratch_bytes, PLIANT_GPU_SCRATCH_BYTES);
+}
+
+TEST_P(GpuConformanceTest, RunsEachBlockOnceWithItsThreads) {
+  for (const int threads : {PLIANT_GPU_WARP_THREADS, PLIANT_GPU_BLOCK_THREADS}) {
+    void* counts = session_->Upload(Ints(6));
+    session_->Run(kCountThreads,
+                  {.buffers = {counts}, .scalars = {0}, .work = 5, .block_threads = threads});
+    EXPECT_EQ(session_->Download(counts, 6),
+              Ints({threads, threads, threads, threads, threads, 0}));
+  }
+}
+
+TEST_P(GpuConformanceTest, ABlockMayHaveAllTheScratch) {
+  const int64_t width = device_->properties().scratch_bytes / 8;
+  const Ints values = Iota(2 * width);
+  void* out = session_->Allocate(values.size() * 8);
+  session_->Run(kReverseRows, {.buffers = {session_->Upload(values), out},
+                               .scalars = {width},
+                               .work = 2,
+                               .scratch_bytes = width * 8,
+                               .block_threads = PLIANT_GPU_BLOCK_THREADS});
+  EXPECT_EQ(session_->Download(out, values.size()), ReversedRows(values, width));
+}
+
+TEST_P(GpuConformanceTest, NamesTheLimitThatALaunchBreaks) {
+  auto* values = static_cast<std::byte*>(session_->Allocate(64));
+  const auto expect_refusal = [&](const Launch& launch, const char* why) {
+    EXPECT_THAT(session_->Try(kAffine, launch), FailsWith(absl::StatusCode::kInvalidArgument, why));
+  };
+  const int64_t scratch = device_->properties().scratch_bytes;
+  expect_refusal({.work = 1, .block_threads = 1025}, "1025 threads in a block");
+  expect_refusal({.work = 1, .block_threads = -1}, "-1 threads in a block");
+  expect_refusal({.work = 1, .scratch_bytes = scratch + 1}, "bytes of scratch");
+  expect_refusal({{}, Ints(PLIANT_GPU_BUFFERS_AND_SCALARS + 1), 1}, "125 buffers and scalars");
+  expect_refusal({{values, values + 8}, {1, 1}, 1}, "buffer 1 of a launch is not aligned to 16");
+  session_->ExpectUsable();
+}
+
+TEST_P(GpuConformanceTest, RefusesADeviceThatIsNotThere) {
+  for (const int number : {-1, 1000}) {
+    EXPECT_THAT(GetParam().create(number).status(),
+                FailsWith(absl::StatusCode::kInvalidArgument, "numbered from 0"));
+  }
+}
+
+TEST_P(GpuConformanceTest, TheChildOfAForkGetsErrorsAndLeavesTheParentAlone) {
+  void* values = session_->Upload(Iota(2));
+  const auto in_child = [&] {
+    const bool refused = absl::IsFailedPrecondition(stream().Fill(values, 0, 16)) &&
+                         absl::IsFailedPrecondition(device_->Allocate(8).status()) &&
+                         absl::IsFailedPrecondition(GetParam().create(0).status());
+    Close();
+    _exit(refused ? 0 : 1);
+  };
+  EXPECT_EXIT(in_child(), ::testing::ExitedWithCode(0), "");
+  EXPECT_EQ(session_->Download(values, 2), Iota(2));
+}
+
 INSTANTIATE_TEST_SUITE_P(Cpu, ConformanceTest, ::testing::ValuesIn(kCpus), NameOfBackEnd);
 INSTANTIATE_TEST_SUITE_P(Cuda, ConformanceTest, ::testing::Values(kCuda), NameOfBackEnd);
 INSTANTIATE_TEST_SUITE_P(OpenCl, ConformanceTest, ::testing::Values(kOpenCl), NameOfBackEnd);
+INSTANTIATE_TEST_SUITE_P(Cuda, GpuConformanceTest, ::testing::Values(kCuda), NameOfBackEnd);
+INSTANTIATE_TEST_SUITE_P(OpenCl, GpuConformanceTest, ::testing::Values(kOpenCl), NameOfBackEnd);
 
 }  // namespace
 }  // namespace pliant::ral

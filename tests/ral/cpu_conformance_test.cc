@@ -18,10 +18,10 @@ class CpuConformanceTest : public BackEndTest {
     const int64_t length = keys.size() / outer / inner;
     void* out = session_->Allocate(keys.size() * 8);
     EXPECT_EQ(stream().CallLibrary(LibraryFunction::kArgSort, {{session_->Upload(keys), out},
-                                                              {type, length, inner, descending},
-                                                              outer * inner,
-                                                              kCostly,
-                                                              8 * length}),
+                                                               {type, length, inner, descending},
+                                                               outer * inner,
+                                                               kCostly,
+                                                               8 * length}),
               absl::OkStatus());
     return session_->Download(out, keys.size());
   }
@@ -98,8 +98,7 @@ TEST_P(CpuConformanceTest, ScattersInOrder) {
                                       session_->Upload(Ints{5, -1, -6, 9}), out};
   const Ints results[] = {{-1, 3, -6}, {1, 3, 3}, {-2, 3, -120}, {-1, 3, -6}, {2, 3, 5}};
   for (int64_t how = 0; how < std::ssize(results); ++how) {
-    ASSERT_TRUE(
-        stream().CallLibrary(LibraryFunction::kScatter, {buffers, {7, 3, 4, how}, 1}).ok());
+    ASSERT_TRUE(stream().CallLibrary(LibraryFunction::kScatter, {buffers, {7, 3, 4, how}, 1}).ok());
     EXPECT_EQ(session_->Download(out, 3), results[how]) << how;
   }
   EXPECT_FALSE(stream().CallLibrary(LibraryFunction::kScatter, {buffers, {7, 3, 4, 5}, 1}).ok());
@@ -109,11 +108,11 @@ TEST_P(CpuConformanceTest, ScattersInOrder) {
 
 TEST_P(CpuConformanceTest, ScattersNanIntoExtremes) {
   void* out = session_->Allocate(8);
-  const std::vector<void*> buffers = {session_->Upload<float>({NAN, 1}), session_->Upload(Ints{0, 1}),
+  const std::vector<void*> buffers = {session_->Upload<float>({NAN, 1}),
+                                      session_->Upload(Ints{0, 1}),
                                       session_->Upload<float>({1, NAN}), out};
   for (int64_t how : {3, 4}) {
-    ASSERT_TRUE(
-        stream().CallLibrary(LibraryFunction::kScatter, {buffers, {1, 2, 2, how}, 1}).ok());
+    ASSERT_TRUE(stream().CallLibrary(LibraryFunction::kScatter, {buffers, {1, 2, 2, how}, 1}).ok());
     for (float value : session_->Download<float>(out, 2)) EXPECT_TRUE(std::isnan(value));
   }
 }

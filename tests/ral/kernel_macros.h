@@ -1,4 +1,5 @@
-// Lets one kernel in C follow ral/kernel_abi.h on a CPU, and ral/gpu_kernel_abi.h in PTX and SPIR-V.
+// Lets one kernel in C follow ral/kernel_abi.h on a CPU, and ral/gpu_kernel_abi.h in PTX and
+// SPIR-V.
 //
 // KERNEL(name, buffers, scalars) { ... } defines what one thread does for one item. The body sees
 // the int64 arrays b0, b1, ..., the scalars s0, s1, ..., and `item`, `scratch` and `fault`.
@@ -19,8 +20,8 @@
 #define SCALAR_PARAMETER(i) int64_t s##i,
 #define PARAMETERS(buffers, scalars) \
   LIST_##buffers(BUFFER_PARAMETER) LIST_##scalars(SCALAR_PARAMETER)
-#define BODY(name, buffers, scalars)                                                       \
-  static inline __attribute__((always_inline)) void name##_body(                           \
+#define BODY(name, buffers, scalars)                             \
+  static inline __attribute__((always_inline)) void name##_body( \
       PARAMETERS(buffers, scalars) int64_t item, SHARED int64_t* scratch, PliantFault* fault)
 
 #if defined(__NVPTX__)
@@ -56,9 +57,9 @@ extern SHARED int64_t block_scratch[] __attribute__((aligned(PLIANT_GPU_BUFFER_A
                   GLOBAL PliantGpuFault* fault SCRATCH_PARAMETER) {                         \
     PliantFault own;                                                                        \
     own.site = 0;                                                                           \
-    name##_body(LIST_##buffers(BUFFER_ARGUMENT) LIST_##scalars(SCALAR_ARGUMENT)             \
-                    first_item + BLOCK,                                                     \
-                block_scratch, &own);                                                       \
+    name##_body(                                                                            \
+        LIST_##buffers(BUFFER_ARGUMENT) LIST_##scalars(SCALAR_ARGUMENT) first_item + BLOCK, \
+        block_scratch, &own);                                                               \
     if (own.site != 0 && CLAIM(&fault->claimed) == 0) {                                     \
       fault->launch = launch;                                                               \
       fault->details.site = own.site;                                                       \
@@ -84,16 +85,15 @@ extern SHARED int64_t block_scratch[] __attribute__((aligned(PLIANT_GPU_BUFFER_A
 
 #define BUFFER_ARGUMENT(i) buffers[i],
 #define SCALAR_ARGUMENT(i) scalars[i],
-#define KERNEL(name, buffer_count, scalar_count)                                               \
-  BODY(name, buffer_count, scalar_count);                                                      \
-  CPU_KERNEL(name) {                                                                           \
-    for (int64_t item = begin; item < end && fault->site == 0; ++item) {                       \
-      name##_body(LIST_##buffer_count(BUFFER_ARGUMENT) LIST_##scalar_count(SCALAR_ARGUMENT)    \
-                      item,                                                                    \
-                  scratch, fault);                                                             \
-    }                                                                                          \
-    return fault->site != 0;                                                                   \
-  }                                                                                            \
+#define KERNEL(name, buffer_count, scalar_count)                                                  \
+  BODY(name, buffer_count, scalar_count);                                                         \
+  CPU_KERNEL(name) {                                                                              \
+    for (int64_t item = begin; item < end && fault->site == 0; ++item) {                          \
+      name##_body(LIST_##buffer_count(BUFFER_ARGUMENT) LIST_##scalar_count(SCALAR_ARGUMENT) item, \
+                  scratch, fault);                                                                \
+    }                                                                                             \
+    return fault->site != 0;                                                                      \
+  }                                                                                               \
   BODY(name, buffer_count, scalar_count)
 
 #endif

@@ -12,7 +12,15 @@
 namespace pliant {
 
 // Positions in TestKernelNames(). test_kernels.c says what each does.
-enum TestKernel { kAffine, kGather, kScratchAddress, kReverseRows, kCountThreads, kRelay, kImports };
+enum TestKernel {
+  kAffine,
+  kGather,
+  kScratchAddress,
+  kReverseRows,
+  kCountThreads,
+  kRelay,
+  kImports
+};
 
 inline std::vector<std::string> GpuTestKernelNames() {
   return {"affine", "gather", "scratch_address", "reverse_rows", "count_threads"};

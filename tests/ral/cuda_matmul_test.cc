@@ -1,0 +1,229 @@
+// LibraryFunction::kMatmul, on the stand-in for cuBLASLt.
+#include <cmath>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "ral/cuda/cuda_api.h"
+#include "tests/ral/standin_fixture.h"
+
+namespace pliant::ral {
+namespace {
+
+using enum absl::StatusCode;
+using Floats = std::vector<float>;
+using MatmulTest = StandinTest;
+
+enum Rounding { kNothing, kTf32, kF16, kBf16 };
+
+struct Form {
+  bool column_major = false;
+  bool shared = false;  // By the whole batch
+  int64_t padding = 0;  // After each line
+};
+
+struct Case {
+  int64_t batch = 1, m = 5, n = 19, k = 7;
+  Form lhs, rhs;
+  bool bias = false;
+  int64_t offset = 0;  // Elements before the start of each array
+  Rounding rounding = kNothing;
+};
+
+// Small integers, whose products are exact in every format.
+struct Array {
+  Array(const Case& test, int64_t rows, int64_t columns, const Form& form)
+      : column_major(form.column_major),
+        leading((column_major ? rows : columns) + form.padding),
+        stride(form.shared ? 0 : leading * (column_major ? columns : rows)),
+        offset(test.offset),
+        values(offset + (test.batch - 1) * stride + leading * (column_major ? columns : rows)) {
+    for (int64_t i = 0; i < std::ssize(values); ++i) values[i] = (i * 7 + rows) % 11 - 5;
+  }
+
+  float& At(int64_t matrix, int64_t row, int64_t column) {
+    return values[offset + matrix * stride +
+                  (column_major ? column * leading + row : row * leading + column)];
+  }
+
+  bool column_major;
+  int64_t leading, stride, offset;
+  Floats values;
+};
+
+class Product {
+ public:
+  explicit Product(const Case& test)
+      : lhs(test, test.m, test.k, test.lhs),
+        rhs(test, test.k, test.n, test.rhs),
+        test_(test),
+        bias_(test, 1, test.n, {.shared = true}),
+        result_(test, test.m, test.n, {}) {}
+
+  Ints Scalars() const {
+    const int64_t at = test_.offset * sizeof(float);
+    // clang-format off
+    return {0, at, lhs.leading, lhs.column_major, lhs.stride,
+            1, at, rhs.leading, rhs.column_major, rhs.stride,
+            test_.bias ? 2 : -1, at,
+            3, at,
+            test_.batch, test_.m, test_.n, test_.k, test_.rounding};
+    // clang-format on
+  }
+
+  absl::StatusOr<Floats> Compute(Session& session, const Ints& scalars) const {
+    const std::vector<void*> buffers = {session.Upload(lhs.values), session.Upload(rhs.values),
+                                        session.Upload(bias_.values),
+                                        session.Upload(result_.values)};
+    const absl::Status status =
+        session.stream().CallLibrary(LibraryFunction::kMatmul, {buffers, scalars, 1});
+    if (!status.ok()) return status;
+    return session.Download<float>(buffers[3], result_.values.size());
+  }
+  absl::StatusOr<Floats> Compute(Session& session) const { return Compute(session, Scalars()); }
+
+  Floats Expected() {
+    Array result = result_;
+    for (int64_t b = 0; b < test_.batch; ++b) {
+      for (int64_t i = 0; i < test_.m; ++i) {
+        for (int64_t j = 0; j < test_.n; ++j) {
+          float& sum = result.At(b, i, j) = test_.bias ? bias_.At(0, 0, j) : 0;
+          for (int64_t k = 0; k < test_.k; ++k) sum += lhs.At(b, i, k) * rhs.At(b, k, j);
+        }
+      }
+    }
+    return result.values;
+  }
+
+  Array lhs, rhs;
+
+ private:
+  Case test_;
+  Array bias_, result_;
+};
+
+// Checks the result, and returns the number of the library's calls.
+int64_t Multiply(Session& session, const Case& test) {
+  Product product(test);
+  const int64_t before = Count("matmuls");
+  const absl::StatusOr<Floats> result = product.Compute(session);
+  EXPECT_EQ(result.status(), absl::OkStatus()) << standin::cudaStandinReason();
+  EXPECT_EQ(result.value_or(Floats()), product.Expected());
+  return Count("matmuls") - before;
+}
+
+TEST_F(MatmulTest, TakesEveryLayoutInOneCall) {
+  for (int bits = 0; bits < 1 << 8; ++bits) {
+    SCOPED_TRACE(bits);
+    const auto bit = [&](int i) { return (bits >> i & 1) != 0; };
+    EXPECT_EQ(Multiply(*session_, {.batch = bit(0) ? 3 : 1,
+                                   .lhs = {bit(1), bit(2), bit(3) ? 2 : 0},
+                                   .rhs = {bit(4), bit(5), bit(6) ? 3 : 0},
+                                   .bias = bit(7)}),
+              1);
+  }
+}
+
+TEST_F(MatmulTest, ReusesAnAlgorithmOnlyAtItsAlignment) {
+  for (const int64_t offset : {0, 64, 4, 1, 0}) {
+    EXPECT_EQ(
+        Multiply(*session_, {.batch = 2, .m = 8, .n = 8, .k = 8, .bias = true, .offset = offset}),
+        1);
+  }
+}
+
+TEST_F(MatmulTest, DividesAHugeBatch) {
+  EXPECT_EQ(Multiply(*session_, {.batch = 65537, .m = 1, .n = 3, .k = 2, .bias = true}), 3);
+}
+
+TEST_F(MatmulTest, RoundsOperandsOnlyOnRequest) {
+  constexpr float kPrecise = 1 + 0x1p-9F + 0x1p-20F;
+  constexpr struct {
+    Rounding rounding;
+    int compute_type;
+    float result;
+  } kCases[] = {{kTf32, cuda::kComputeFastTf32, 1 + 0x1p-9F},
+                {kF16, cuda::kComputeFastF16, 1 + 0x1p-9F},
+                {kBf16, cuda::kComputeFastBf16, 1},
+                {kNothing, cuda::kCompute32, kPrecise}};
+  for (const auto& [rounding, compute_type, result] : kCases) {
+    Product product({.m = 1, .n = 1, .k = 1, .rounding = rounding});
+    product.lhs.values = {kPrecise};
+    product.rhs.values = {1};
+    EXPECT_EQ(product.Compute(*session_).value(), Floats{result});
+    EXPECT_EQ(Count("compute_type"), compute_type);
+  }
+}
+
+TEST_F(MatmulTest, DoesWithoutWhatTheLibraryLacksOrRefuses) {
+  for (const char* setting : {"blas_lacks", "blas_refuses"}) {
+    for (int lacks = 0; lacks < standin::kAnyProduct; ++lacks) {
+      SCOPED_TRACE(::testing::Message() << setting << " " << lacks);
+      const ScopedSetting lacking(setting, lacks);
+      Session session(*device_, *module_);
+      for (int round = 0; round < 2; ++round) {
+        EXPECT_EQ(Multiply(session, {.batch = 3, .bias = true, .rounding = kF16}),
+                  lacks & standin::kBatches ? 3 : 1);
+        EXPECT_EQ(Count("compute_type"),
+                  lacks & standin::kRoundedOperands ? cuda::kCompute32 : cuda::kComputeFastF16);
+      }
+    }
+  }
+}
+
+TEST_F(MatmulTest, SaysThatThereIsNoAlgorithmAndRecovers) {
+  {
+    const ScopedSetting lacking("blas_lacks", standin::kAnyProduct);
+    EXPECT_THAT(Product({}).Compute(*session_).status(),
+                FailsWith(kUnimplemented, "no algorithm for a product of 5 x 7 by 7 x 19"));
+  }
+  EXPECT_EQ(Multiply(*session_, {}), 1);
+}
+
+TEST_F(MatmulTest, IsNotOfferedIfTheLibraryCannotStart) {
+  const ScopedSetting broken("blas_error", cuda::kBlasNotInitialized);
+  EXPECT_FALSE(device_->properties().has_matmul);
+  EXPECT_THAT(Product({}).Compute(*session_).status(),
+              FailsWith(kFailedPrecondition, "cuBLASLt is not available"));
+  session_->ExpectUsable();
+}
+
+TEST_F(MatmulTest, RecoversFromHavingNoMemoryForItsWorkspace) {
+  {
+    const ScopedSetting small("memory_bytes", 1 << 20);
+    EXPECT_THAT(Product({}).Compute(*session_).status(),
+                FailsWith(kResourceExhausted, "device memory"));
+  }
+  EXPECT_EQ(Multiply(*session_, {}), 1);
+}
+
+TEST_F(MatmulTest, RefusesBadArguments) {
+  const Product product({});
+  // A position among the scalars, and a value that it may not have.
+  const std::pair<int, int64_t> changes[] = {
+      {0, 4}, {0, -1}, {1, 2}, {2, 6}, {7, 18}, {9, -1}, {10, 4}, {14, 0}, {15, int64_t{1} << 31},
+      {18, 4}};
+  for (const auto& [position, value] : changes) {
+    Ints scalars = product.Scalars();
+    scalars[position] = value;
+    EXPECT_THAT(product.Compute(*session_, scalars).status(),
+                FailsWith(kInvalidArgument, "bad arguments"))
+        << position;
+  }
+  EXPECT_EQ(Multiply(*session_, {}), 1);
+}
+
+TEST_F(MatmulTest, StreamsShareTheLibrary) {
+  EXPECT_EQ(Multiply(*session_, {}), 1);
+  const auto run = [&](int64_t n) {
+    Session session(*device_, *module_);
+    for (int64_t m = 1; m < 20; ++m) Multiply(session, {.m = m, .n = n, .bias = true});
+  };
+  const std::jthread threads[] = {std::jthread(run, 3), std::jthread(run, 3),
+                                  std::jthread(run, 40)};
+}
+
+}  // namespace
+}  // namespace pliant::ral

@@ -1,0 +1,126 @@
+// How the GPU back ends find their libraries and devices, and what they say when they cannot.
+#include <unistd.h>
+
+#include <cstdlib>
+#include <iostream>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "ral/gpu/driver_library.h"
+#include "ral/opencl/driver.h"
+#include "ral/opencl/llvm_isolation.h"
+#include "tests/proto/temporary_folder.h"
+#include "tests/ral/back_ends.h"
+
+namespace pliant::ral {
+namespace {
+
+using enum absl::StatusCode;
+using ::testing::ElementsAre;
+using ::testing::ExitedWithCode;
+using ::testing::UnorderedElementsAre;
+
+constexpr char kNoDrivers[] = PLIANT_TEST_OBJECTS "/no-drivers";
+constexpr char kStandin[] = PLIANT_TEST_OBJECTS "/../cuda_standin";
+
+class ScopedVariable {
+ public:
+  ScopedVariable(const char* name, const std::string& value) : name_(name) {
+    if (const char* before = std::getenv(name)) before_ = before;
+    setenv(name, value.c_str(), /*replace=*/1);
+  }
+  ScopedVariable(const ScopedVariable&) = delete;
+  ~ScopedVariable() { before_ ? setenv(name_, before_->c_str(), 1) : unsetenv(name_); }
+
+ private:
+  const char* name_;
+  std::optional<std::string> before_;
+};
+
+// A program reads LD_LIBRARY_PATH as it starts, so `report` runs in a new one.
+void ExpectReport(const std::string& folders, std::string (*report)(), const char* pattern) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const char* others = std::getenv("LD_LIBRARY_PATH");
+  const ScopedVariable path("LD_LIBRARY_PATH", others ? folders + ":" + others : folders);
+  EXPECT_EXIT((std::cerr << report(), _exit(0)), ExitedWithCode(0), pattern);
+}
+
+TEST(DriversTest, SaysThatThereIsNoCudaDriver) {
+  ExpectReport(
+      kNoDrivers, [] { return cuda::CreateDevice(0).status().ToString(); },
+      "FAILED_PRECONDITION: no CUDA driver: .*libcuda.so.1.*; install NVIDIA's driver");
+}
+
+TEST(DriversTest, SaysThatThereIsNoOpenClDriver) {
+  ExpectReport(
+      kNoDrivers, [] { return opencl::CreateDevice(0).status().ToString(); },
+      "FAILED_PRECONDITION: no OpenCL driver: .*libOpenCL.so.1.*; install a loader");
+}
+
+TEST(DriversTest, CudaDoesWithoutCublas) {
+  const auto report = [] {
+    const std::unique_ptr<Device> device = cuda::CreateDevice(0).value();
+    const absl::Status status =
+        device->CreateStream().value()->CallLibrary(LibraryFunction::kMatmul, {.work = 1});
+    return (device->properties().has_matmul ? "offered, " : "absent, ") + status.ToString();
+  };
+  ExpectReport(std::string(kStandin) + ":" + kNoDrivers, report,
+               "absent, FAILED_PRECONDITION: cuBLASLt is not available");
+}
+
+TEST(DriversTest, NamesTheFunctionThatAnOldLibraryLacks) {
+  gpu::Symbol present = {"getpid"};
+  gpu::Symbol absent = {"cuInit"};
+  EXPECT_THAT(gpu::OpenLibrary("libc.so.6", {&present, &absent}),
+              FailsWith(kFailedPrecondition, "libc.so.6 is too old: it has no cuInit"));
+}
+
+opencl::Description Usable(std::string name, bool is_gpu) {
+  return {.name = std::move(name),
+          .is_gpu = is_gpu,
+          .available = true,
+          .takes_spirv = true,
+          .has_svm = true,
+          .sub_group_sizes = {16, 32},
+          .address_bits = 64,
+          .group_items = PLIANT_GPU_BLOCK_THREADS,
+          .local_bytes = PLIANT_GPU_SCRATCH_BYTES};
+}
+
+TEST(DriversTest, CountsUsableOpenClDevicesWithGpusFirst) {
+  std::vector devices = {Usable("cpu", false), Usable("old", true), Usable("a", true),
+                         Usable("b", true)};
+  devices[1].takes_spirv = false;
+  devices[1].sub_group_sizes = {64};
+  const auto name = [&](int number) { return opencl::ChooseDevice(devices, number).value().name; };
+  EXPECT_THAT((std::vector{name(0), name(1), name(2)}), ElementsAre("a", "b", "cpu"));
+  EXPECT_THAT(opencl::ChooseDevice(devices, 3).status(),
+              FailsWith(kInvalidArgument, "has 3, numbered from 0; old takes no SPIR-V"));
+  EXPECT_THAT(opencl::ChooseDevice({devices[1]}, 0).status(),
+              FailsWith(kFailedPrecondition,
+                        "no usable OpenCL device; old takes no SPIR-V, has no sub-groups of 32"));
+}
+
+TEST(DriversTest, ListsOpenClDriversAsTheLoadersDo) {
+  const TemporaryFolder root;
+  root.Write("vendors/a.icd", "liba.so\n");
+  root.Write("vendors/b.icd", " libb.so");
+  root.Write("vendors/notes.txt", "libnotes.so\n");
+  const ScopedVariable named("OCL_ICD_FILENAMES", "libx.so");
+  const ScopedVariable folder("OPENCL_VENDOR_PATH", root.Path("vendors"));
+  const auto listed = [](const std::string& vendors) {
+    const ScopedVariable chosen("OCL_ICD_VENDORS", vendors);
+    return opencl::ListedDrivers("");
+  };
+  for (const std::string& vendors : {std::string(), root.Path("vendors")}) {
+    EXPECT_THAT(listed(vendors), UnorderedElementsAre("libx.so", "liba.so", "libb.so"));
+  }
+  EXPECT_THAT(listed("b.icd"), ElementsAre("libx.so", "libb.so"));
+  EXPECT_THAT(listed("liby.so"), ElementsAre("libx.so", "liby.so"));
+}
+
+}  // namespace
+}  // namespace pliant::ral

@@ -1,0 +1,106 @@
+// Compares Pliant's own declarations of the drivers' interfaces with the vendors' headers.
+#include <cstddef>
+#include <type_traits>
+
+#include "gtest/gtest.h"
+#include "ral/cuda/cuda_api.h"
+#include "ral/opencl/opencl_api.h"
+
+#if __has_include(<cuda.h>) && __has_include(<cublasLt.h>)
+#include <cuda.h>
+#if CUDA_VERSION >= 13000
+#include <cublasLt.h>
+#define PLIANT_HAS_CUDA_HEADERS
+#endif
+#endif
+
+#if __has_include(<CL/cl_ext.h>)
+#define CL_TARGET_OPENCL_VERSION 210
+#include <CL/cl_ext.h>
+#define PLIANT_HAS_OPENCL_HEADERS
+#endif
+
+namespace pliant::ral {
+namespace {
+
+// Whether our type can stand for theirs: an int for an enum, a void* for a pointer to an object of
+// theirs, and any callback for another, since none is ever passed.
+template <typename Ours, typename Theirs>
+constexpr bool StandsFor() {
+  if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {
+    using Our = std::remove_cv_t<std::remove_pointer_t<Ours>>;
+    using Their = std::remove_cv_t<std::remove_pointer_t<Theirs>>;
+    return (std::is_void_v<Our> && std::is_class_v<Their>) ||
+           (std::is_function_v<Our> && std::is_function_v<Their>) || StandsFor<Our, Their>();
+  } else if constexpr (std::is_integral_v<Ours> && std::is_integral_v<Theirs>) {
+    return sizeof(Ours) == sizeof(Theirs) && std::is_signed_v<Ours> == std::is_signed_v<Theirs>;
+  } else if constexpr (std::is_integral_v<Ours> && std::is_enum_v<Theirs>) {
+    return sizeof(Ours) == sizeof(Theirs);
+  } else if constexpr (std::is_class_v<Ours> && std::is_class_v<Theirs>) {
+    return sizeof(Ours) == sizeof(Theirs) && alignof(Ours) == alignof(Theirs);
+  } else {
+    return std::is_same_v<Ours, Theirs>;
+  }
+}
+
+template <typename Ours, typename Theirs>
+constexpr bool kSameCall = false;
+
+template <typename Our, typename... Ours, typename Their, typename... Theirs>
+  requires(sizeof...(Ours) == sizeof...(Theirs))
+constexpr bool kSameCall<Our(Ours...), Their(Theirs...)> =
+    StandsFor<Our, Their>() && (StandsFor<Ours, Theirs>() && ...);
+
+static_assert(kSameCall<int(void**), int(std::true_type**)>);
+static_assert(!kSameCall<int(void*), int(std::true_type**)>);
+static_assert(!kSameCall<int(unsigned*), int(size_t*)>);
+static_assert(!kSameCall<int(int), int(int, int)>);
+
+// cuda.h renames a function that has a later version, and the plain symbol is then the obsolete
+// one.
+#define PLIANT_TEXT(name) #name
+#define PLIANT_EXPECT_FUNCTION(name, ...) \
+  EXPECT_STREQ(#name, PLIANT_TEXT(name)); \
+  EXPECT_TRUE((kSameCall<__VA_ARGS__, decltype(::name)>)) << #name;
+#define PLIANT_EXPECT_CONSTANT(name, theirs, value) \
+  EXPECT_EQ(name, static_cast<int>(theirs)) << #theirs;
+
+}  // namespace
+
+namespace cuda {
+namespace {
+
+TEST(VendorApiTest, Cuda) {
+#ifdef PLIANT_HAS_CUDA_HEADERS
+  PLIANT_CUDA_FUNCTIONS(PLIANT_EXPECT_FUNCTION)
+  PLIANT_CUBLAS_FUNCTIONS(PLIANT_EXPECT_FUNCTION)
+  PLIANT_CUDA_CONSTANTS(PLIANT_EXPECT_CONSTANT)
+  PLIANT_CUBLAS_CONSTANTS(PLIANT_EXPECT_CONSTANT)
+  using Theirs = cublasLtMatmulHeuristicResult_t;
+  EXPECT_EQ(offsetof(Heuristic, algorithm), offsetof(Theirs, algo));
+  EXPECT_EQ(offsetof(Heuristic, workspace_bytes), offsetof(Theirs, workspaceSize));
+  EXPECT_EQ(offsetof(Heuristic, status), offsetof(Theirs, state));
+#else
+  GTEST_SKIP() << "needs cuda.h and cublasLt.h of CUDA 13 or later; give CMake their folder as "
+                  "PLIANT_CUDA_HEADERS";
+#endif
+}
+
+}  // namespace
+}  // namespace cuda
+
+namespace opencl {
+namespace {
+
+TEST(VendorApiTest, OpenCl) {
+#ifdef PLIANT_HAS_OPENCL_HEADERS
+  PLIANT_OPENCL_FUNCTIONS(PLIANT_EXPECT_FUNCTION)
+  PLIANT_OPENCL_CONSTANTS(PLIANT_EXPECT_CONSTANT)
+#else
+  GTEST_SKIP() << "needs CL/cl_ext.h, which Debian has in opencl-c-headers";
+#endif
+}
+
+}  // namespace
+}  // namespace opencl
+}  // namespace pliant::ral
