@@ -1,5 +1,6 @@
 """The folder that scripts/gpu-bundle makes, moved elsewhere and run on the stand-in driver."""
 
+import json
 import os
 import re
 import shutil
@@ -61,6 +62,16 @@ def test_it_checks_results_and_times_the_encoder(bundle, run):
     assert re.findall(r"^ +1 +(\d+) +\d+\.\d+ ", done.stdout, re.MULTILINE) == ["3", "9"]
     assert "no python3 with PyTorch" in done.stdout
     assert done.stdout.endswith(" passed, 0 failed\n")
+
+
+def test_a_python_with_pytorch_is_asked_for_the_same_shapes(bundle, run, tmp_path):
+    python = tmp_path / "bin/python3"
+    python.write_text('#!/bin/sh\n[ "$1" = -c ] || { [ -f "$1" ] && cat "$2" && echo " $3 $4"; }\n')
+    python.chmod(0o755)
+    done = run(bundle, "--cases", "tiny_encoder")
+    sizes, shapes = re.search(r"TinyEncoder in PyTorch: (\{.*\}) (.*)", done.stdout).groups()
+    assert json.loads(sizes)["width"] == 32
+    assert shapes == "1 3,9"
 
 
 def test_a_wrong_result_fails_and_is_not_timed(bundle, run, tmp_path):

@@ -1,5 +1,6 @@
 """What a model compiled for CUDA asks of the driver, and how it fails."""
 
+import os
 import subprocess
 import sys
 import time
@@ -197,6 +198,20 @@ def test_a_load_that_the_device_cannot_serve(setting, number, error, message):
     with standin.setting(setting, number), pytest.raises(error, match=message):
         lookup()
     check_lookup(lookup(), 3)
+
+
+def test_the_child_of_a_fork_gets_an_error():
+    model = lookup()
+    check_lookup(model, 3)
+    if (child := os.fork()) == 0:
+        try:
+            check_lookup(model, 3)
+        except pliant.FailedPreconditionError as error:
+            os._exit(0 if "fork" in str(error) else 2)
+        finally:
+            os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
+    check_lookup(model, 3)
 
 
 def test_choosing_a_device():
