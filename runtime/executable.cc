@@ -110,7 +110,8 @@ absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
   executable.threads = workers->threads();
   int64_t memory_bytes = 0;
   if (plan.device_symbols) {
-    PLIANT_ASSIGN_OR_RETURN(executable.main.device, back_end.open_gpu(program.code(0), options.device));
+    PLIANT_ASSIGN_OR_RETURN(executable.main.device,
+                            back_end.open_gpu(program.code(0), options.device));
     PLIANT_RETURN_IF_ERROR(LoadOnGpu(file, plan, executable.main));
     const ral::Properties properties = executable.main.device->properties();
     plan.constants[plan.device_symbols->units] = properties.units;

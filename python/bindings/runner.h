@@ -27,7 +27,7 @@ class Runner {
   // A DeviceArray's type is not checked, and an output that is written to one is another.
   nanobind::object Run(nanobind::handle inputs, nanobind::handle out, nanobind::handle timeout,
                        nanobind::handle cancellation, nanobind::handle trace,
- nanobind::handle stream) const;
+                       nanobind::handle stream) const;
 
  private:
   struct Port {

@@ -60,8 +60,8 @@ class ProgramBuilder {
   proto::Check& Check(uint32_t condition, const std::string& message, const Ids& values,
                       proto::Evaluate* step = nullptr);
 
-  // Makes the program one for a GPU with the same code, and with CPU code after it. Then each kernel
-  // needs one of the other two.
+  // Makes the program one for a GPU with the same code, and with CPU code after it. Then each
+  // kernel needs one of the other two.
   void ForGpu();
   static proto::Kernel& OnGpu(proto::Kernel& kernel);
   static proto::Kernel& OnHost(proto::Kernel& kernel);
