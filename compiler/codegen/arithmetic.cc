@@ -127,7 +127,9 @@ Value RoundedUp(Builder& b, Value remainder, Value y) {
 
 Value Shift(Builder& b, Binary op, Value x, Value amount) {
   const int64_t bits = ElementTypeOf(x).getIntOrFloatBitWidth();
-  return b.Select(b.Test(Compare::kLtU, amount, bits), b.Apply(op, x, amount), 0);
+  // Without the mask, LLVM's NVPTX back end drops the select and the amount's high half with it.
+  const Value shifted = b.Apply(op, x, b.Apply(Binary::kAnd, amount, bits - 1));
+  return b.Select(b.Test(Compare::kLtU, amount, bits), shifted, 0);
 }
 
 Value EmitIntegerMap(Builder& b, ir::MapKind kind, ValueRange x, bool is_signed) {

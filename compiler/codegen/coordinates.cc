@@ -45,7 +45,8 @@ Expr Magnitude(Expr expr, const shape::ConstraintGraph& facts, shape::Substituti
 
 }  // namespace
 
-Coordinates::Coordinates(Builder& builder, const shape::ConstraintGraph& facts, Value scalars, Addressing addressing)
+Coordinates::Coordinates(Builder& builder, const shape::ConstraintGraph& facts, Value scalars,
+                         Addressing addressing)
     : builder_(builder), indexing_(facts), scalars_(scalars), addressing_(addressing), frames_(1) {}
 
 Coordinates::Scope::Scope(Coordinates& coordinates) : coordinates_(coordinates) {
@@ -117,7 +118,8 @@ void Coordinates::NeedNarrow(Expr bound) {
 Value Coordinates::NarrowOffset(Value offset, Expr count) {
   if (!addressing_.narrow) return offset;
   NeedNarrow(count);
-  return builder_.Convert(builder_.Convert(offset, builder_.IntType(32)), builder_.I64(), false);
+  // Signed, because a vector whose first lanes are off may start before the tensor does.
+  return builder_.Convert(builder_.Convert(offset, builder_.IntType(32)), builder_.I64());
 }
 
 uint32_t Coordinates::VectorAlignment(Expr offset, int64_t element_bytes) const {
@@ -125,7 +127,8 @@ uint32_t Coordinates::VectorAlignment(Expr offset, int64_t element_bytes) const 
   if (addressing_.buffer_alignment == 0 || !variable) return 0;
   const int64_t lanes = builder_.lanes();
   const Expr vector = offset.context().Index("vector", shape::CeilDiv(variable.extent(), lanes));
-  const int64_t divisor = facts().DivisorOf(shape::Substitute(offset, {{variable, vector * lanes}}));
+  const int64_t divisor =
+      facts().DivisorOf(shape::Substitute(offset, {{variable, vector * lanes}}));
   return std::min(std::gcd(divisor, lanes) * element_bytes, addressing_.buffer_alignment);
 }
 
@@ -168,7 +171,8 @@ Value Coordinates::EvaluateOperation(Expr expr, mlir::ValueRange operands) {
     }
     const Value x = b.Convert(operands[0], b.IntType(narrow ? 32 : 64));
     const Value y = b.Convert(operands[1], b.IntType(narrow ? 32 : 64));
-    const Value result = counts ? b.Apply(unsigned_op, x, b.Apply(Binary::kMaxU, y, 1)) : signed_op(b, x, y);
+    const Value result =
+        counts ? b.Apply(unsigned_op, x, b.Apply(Binary::kMaxU, y, 1)) : signed_op(b, x, y);
     return b.Convert(result, b.I64(), !counts);
   };
   switch (expr.kind()) {

@@ -27,10 +27,9 @@ constexpr Reducer kSum = {ir::ReduceKind::kSum, ir::DType::kF32};
 // Looks through what keeps each row's elements, or repeats its only one.
 Value Bare(Value value) {
   while (mlir::Operation* op = value ? value.getDefiningOp() : nullptr) {
-    const bool keeps_rows =
-        mlir::isa<ir::ReshapeOp>(op) && !ir::DimsOf(value).empty() &&
-        !ir::DimsOf(op->getOperand(0)).empty() &&
-        ir::DimsOf(value).back() == ir::DimsOf(op->getOperand(0)).back();
+    const bool keeps_rows = mlir::isa<ir::ReshapeOp>(op) && !ir::DimsOf(value).empty() &&
+                            !ir::DimsOf(op->getOperand(0)).empty() &&
+                            ir::DimsOf(value).back() == ir::DimsOf(op->getOperand(0)).back();
     const bool repeats = mlir::isa<ir::BroadcastOp>(op) && !ir::DimsOf(value).empty() &&
                          ir::DimsOf(value).drop_back() == ir::DimsOf(op->getOperand(0)).drop_back();
     if (!mlir::isa<ir::StageOp>(op) && !keeps_rows && !repeats) break;
@@ -64,15 +63,20 @@ std::optional<Attention::Zeroed> MatchSoftmax(Value weights, Value scores) {
     return Same(RowsCombinedBy(value, ir::ReduceKind::kMax), scores);
   };
   auto zeroed = Attention::Zeroed::kNone;
-  if (const Value condition = OperandOf(weights, MapKind::kSelect, 0)) {
-    if (!IsSplat(OperandOf(weights, MapKind::kSelect, 1), 0)) return std::nullopt;
-    weights = OperandOf(weights, MapKind::kSelect, 2);
-    const Value is_number = OperandOf(condition, MapKind::kNot, 0);
-    if (Same(OperandOf(is_number, MapKind::kEq, 0), weights) &&
-        Same(OperandOf(is_number, MapKind::kEq, 1), weights)) {
+  if (Value condition = OperandOf(weights, MapKind::kSelect, 0)) {
+    Value if_equal = OperandOf(weights, MapKind::kSelect, 1);
+    Value otherwise = OperandOf(weights, MapKind::kSelect, 2);
+    if (const Value negated = OperandOf(condition, MapKind::kNot, 0)) {
+      condition = negated;
+      std::swap(if_equal, otherwise);
+    }
+    const Value left = OperandOf(condition, MapKind::kEq, 0);
+    const Value right = OperandOf(condition, MapKind::kEq, 1);
+    if (Same(left, if_equal) && Same(right, if_equal) && IsSplat(otherwise, 0)) {
+      weights = if_equal;
       zeroed = Attention::Zeroed::kNan;
-    } else if (is_maximum(OperandOf(condition, MapKind::kEq, 0)) &&
-               IsSplat(OperandOf(condition, MapKind::kEq, 1), -kInfinity)) {
+    } else if (is_maximum(left) && IsSplat(right, -kInfinity) && IsSplat(if_equal, 0)) {
+      weights = otherwise;
       zeroed = Attention::Zeroed::kFullyMasked;
     } else {
       return std::nullopt;
@@ -119,7 +123,8 @@ void UpdateSoftmax(Block& block, const TileProduct& product, const Panel& weight
     Values scores;
     Value maximum = running.maxima[row];
     for (int key = 0; key < kColumnsForThread; ++key) {
-      slots.push_back(weights.At(b, b.Add(product.own_column(), key), b.Add(product.own_row(), row)));
+      slots.push_back(
+          weights.At(b, b.Add(product.own_column(), key), b.Add(product.own_row(), row)));
       scores.push_back(b.Load(b.F32(), slots.back()));
       maximum = kMax.Combine(b, maximum, scores.back());
     }

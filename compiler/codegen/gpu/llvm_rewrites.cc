@@ -79,6 +79,21 @@ bool KeepsLowBits(const Instruction& instruction) {
                             instruction.getOpcode());
 }
 
+Value* ExpandBooleanCast(Instruction& instruction) {
+  const auto* cast = llvm::dyn_cast<llvm::CastInst>(&instruction);
+  if (cast == nullptr) return nullptr;
+  llvm::IRBuilder<> b(&instruction);
+  Value* x = cast->getOperand(0);
+  if (llvm::isa<llvm::TruncInst>(cast) && cast->getDestTy()->isIntegerTy(1)) {
+    return b.CreateIsNotNull(b.CreateAnd(x, 1));
+  }
+  if (!cast->getSrcTy()->isIntegerTy(1)) return nullptr;
+  const auto cast_of = [&](bool bit) {
+    return b.CreateCast(cast->getOpcode(), b.getInt1(bit), cast->getDestTy());
+  };
+  return b.CreateSelect(x, cast_of(true), cast_of(false));
+}
+
 constexpr uint32_t kHalfSign = 0x8000;
 constexpr uint32_t kHalfInfinity = 0x7C00;
 constexpr uint32_t kHalfNan = 0x7E00;
@@ -149,7 +164,8 @@ void ExpandLaneIntrinsics(llvm::Function& function) {
   });
 }
 
-// Every such sum and product gets a narrow twin, and dead code elimination keeps those that are used.
+// Every such sum and product gets a narrow twin, and dead code elimination keeps those that are
+// used.
 void NarrowTruncatedArithmetic(llvm::Function& function) {
   llvm::IRBuilder<> b(function.getContext());
   llvm::DenseMap<Value*, Value*> twins;
@@ -215,6 +231,7 @@ void WidenBooleans(llvm::Function& function) {
                              : b.CreateBinOp(binary->getOpcode(), x, y),
                          bit);
   });
+  Rewrite(function, ExpandBooleanCast);
 }
 
 void ExpandHalfConversions(llvm::Function& function) {

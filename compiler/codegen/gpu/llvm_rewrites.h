@@ -1,5 +1,5 @@
-// Rewrites of a GPU kernel's LLVM IR that LLVM's own passes lack, or do in ways that its SPIR-V back
-// end cannot take.
+// Rewrites of a GPU kernel's LLVM IR that LLVM's own passes lack, or do in ways that SPIR-V cannot
+// express.
 #ifndef PLIANT_COMPILER_CODEGEN_GPU_LLVM_REWRITES_H_
 #define PLIANT_COMPILER_CODEGEN_GPU_LLVM_REWRITES_H_
 
@@ -14,7 +14,8 @@ void ExpandLaneIntrinsics(llvm::Function& function);
 // Computes in 32 bits the sums and products of which only the low 32 bits are used. For scalars.
 void NarrowTruncatedArithmetic(llvm::Function& function);
 
-// SPIR-V's booleans have no order, arithmetic or size, so those go through bytes. For scalars.
+// SPIR-V's booleans have no order, arithmetic, size or casts, so those go through bytes and
+// selects. For scalars.
 void WidenBooleans(llvm::Function& function);
 
 // Converts between f32 and f16 with integer arithmetic, since many OpenCL devices have no f16 type.

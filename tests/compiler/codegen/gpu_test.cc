@@ -1,6 +1,7 @@
 // What only the GPU code generator does. The kernel tests in the other files run on GPUs too.
 #include <bit>
 #include <cmath>
+#include <thread>
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
@@ -64,7 +65,7 @@ TEST(PtxTest, NoKernelNeedsALibraryOrAStack) {
 TEST(PtxTest, AttentionNeedsNoMemoryForItsScores) {
   const CompiledModel model(models::Attention(false), Cuda());
   const CallPreview call = model.Preview({{"h", 8}, {"s", 100'000}, {"t", 100'000}});
-  EXPECT_EQ(call.kernels[0].version, "online softmax, 64-bit indices");
+  EXPECT_EQ(call.kernels[0].version, "online softmax");
   EXPECT_EQ(call.arena_bytes + call.workspace_bytes, 0);
 }
 
@@ -96,6 +97,19 @@ TEST(PtxTest, TheLibraryAddsTheBiasItself) {
   EXPECT_EQ(version.launches_size(), 1);
   EXPECT_THAT(CompiledModel(models::Linear(96, 80), {.target = DeviceKind::kOpenCl}).VersionNames(),
               Each(HasSubstr("tiles")));
+}
+
+TEST(DeviceCodeTest, DoesNotDependOnWhatElseTheProcessCompiles) {
+  for (const DeviceKind target : {DeviceKind::kCuda, DeviceKind::kOpenCl}) {
+    const auto code_of = [=](const std::string& text) {
+      return CompiledModel(text, {.target = target}).program().code(0).object();
+    };
+    const std::string first = code_of(models::Softmax());
+    for (int round = 0; round < 3; ++round) {
+      const std::jthread other(code_of, kBroadcastSum);
+      EXPECT_TRUE(code_of(models::Softmax()) == first);
+    }
+  }
 }
 
 // ---- These run.
