@@ -47,7 +47,9 @@ Builder::Builder(mlir::ModuleOp module, int lanes)
   module.getContext()->loadAllAvailableDialects();
 }
 
-Type Builder::Pointer(unsigned address_space) { return LLVM::LLVMPointerType::get(ops_.getContext(), address_space); }
+Type Builder::Pointer(unsigned address_space) {
+  return LLVM::LLVMPointerType::get(ops_.getContext(), address_space);
+}
 
 Type Builder::Shaped(Type element, Value like) const {
   return IsVector(like) ? VectorOf(element) : element;

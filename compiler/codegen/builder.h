@@ -112,7 +112,8 @@ class Builder {
   // Memory. A vector of addresses gathers or scatters. A null mask has all lanes, and lanes that
   // are masked off touch no memory and load as zero. An `alignment` of 0 is the element's.
   mlir::Value Address(mlir::Value base, mlir::Type element, Number offset);
-  mlir::Value Load(mlir::Type type, mlir::Value address, mlir::Value mask = {}, uint32_t alignment = 0);
+  mlir::Value Load(mlir::Type type, mlir::Value address, mlir::Value mask = {},
+                   uint32_t alignment = 0);
   // LLVM keeps such loads in order. It moves others together, whatever that costs in registers.
   mlir::Value LoadInOrder(mlir::Type type, mlir::Value address);
   void Store(mlir::Value x, mlir::Value address, mlir::Value mask = {}, uint32_t alignment = 0);
@@ -146,7 +147,7 @@ class Builder {
   // Emits `body` at the start of the current function.
   mlir::Value AtEntry(llvm::function_ref<mlir::Value()> body);
 
- // For an op that only one target has.
+  // For an op that only one target has.
   template <typename Op, typename... Arguments>
   Op Create(Arguments&&... arguments) {
     return Op::create(ops_, ops_.getUnknownLoc(), std::forward<Arguments>(arguments)...);

@@ -32,7 +32,8 @@ struct Addressing {
 class Coordinates {
  public:
   // Symbols that nothing binds are read from the array at `scalars`, in the order of scalars().
-  Coordinates(Builder& builder, const shape::ConstraintGraph& facts, mlir::Value scalars, Addressing addressing = {});
+  Coordinates(Builder& builder, const shape::ConstraintGraph& facts, mlir::Value scalars,
+              Addressing addressing = {});
 
   // What is bound or remembered during its life is forgotten after. Every region needs one.
   class Scope {

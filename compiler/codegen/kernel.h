@@ -73,7 +73,7 @@ class Generator {
   // There may be none once the model has passed a limit, which Finish then reports.
   // An error is a GPU's reason for leaving the kernel to the host.
   virtual absl::StatusOr<std::vector<Version>> Generate(ir::FusionOp fusion,
-                                        const shape::ConstraintGraph& facts) = 0;
+                                                        const shape::ConstraintGraph& facts) = 0;
 
   // Null for a CPU.
   virtual const DeviceSymbols* device_symbols() const { return nullptr; }

@@ -28,7 +28,8 @@ Value LaneAddresses(Coordinates& at, const Storage& storage, const ir::Element& 
 }
 
 // The address of lane 0's element.
-Value FirstAddress(Coordinates& at, const Storage& storage, const ir::Element& element, Expr offset) {
+Value FirstAddress(Coordinates& at, const Storage& storage, const ir::Element& element,
+                   Expr offset) {
   Builder& b = at.builder();
   return b.Address(storage.base, MemoryType(b, ir::DTypeOf(element.value)),
                    at.NarrowOffset(at.EmitFirst(offset), ir::TypeOf(element.value).elementCount()));
@@ -60,7 +61,10 @@ Value Storage::Load(Coordinates& at, const ir::Element& element) const {
   }
   const Value address = FirstAddress(at, *this, element, offset);
   const auto one = [&] { return b.Load(type, address); };
-  const auto contiguous = [&] { return b.Load(b.VectorOf(type), address, at.mask(), at.VectorAlignment(offset, ir::ByteSize(dtype))); };
+  const auto contiguous = [&] {
+    return b.Load(b.VectorOf(type), address, at.mask(),
+                  at.VectorAlignment(offset, ir::ByteSize(dtype)));
+  };
   if (range.min == range.max) return FromMemory(b, range.max == 0 ? one() : contiguous(), dtype);
   return FromMemory(b, b.If(b.Equal(at.EmitFirst(*stride), 0), one, contiguous), dtype);
 }

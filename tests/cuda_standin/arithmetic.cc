@@ -22,8 +22,8 @@ struct Operation {
 enum Order : uint32_t { kLess = 1, kEqual = 2, kGreater = 4, kUnordered = 8 };
 
 std::optional<uint32_t> TakeComparison(Statement& s) {
-  const int index = s.TakeOneOf({"lt", "eq", "le", "gt", "ne", "ge", "num", "nan", "ltu", "equ",
-                                 "leu", "gtu", "neu", "geu"});
+  const int index = s.TakeOneOf(
+      {"lt", "eq", "le", "gt", "ne", "ge", "num", "nan", "ltu", "equ", "leu", "gtu", "neu", "geu"});
   if (index >= 0) return index + 1;
   const int unsigned_index = s.TakeOneOf({"lo", "ls", "hi", "hs"});
   if (unsigned_index < 0) return std::nullopt;
@@ -185,9 +185,12 @@ Operation FloatOperation(Statement& s) {
     if (test < 0) return {};
     return {"pt", Map([](T a, uint32_t which) {
               const bool subnormal = std::fpclassify(a) == FP_SUBNORMAL;
-              const bool answers[] = {std::isfinite(a), std::isinf(a),
-                                      !std::isnan(a),   std::isnan(a),
-                                      std::isfinite(a) && !subnormal, subnormal};
+              const bool answers[] = {std::isfinite(a),
+                                      std::isinf(a),
+                                      !std::isnan(a),
+                                      std::isnan(a),
+                                      std::isfinite(a) && !subnormal,
+                                      subnormal};
               return answers[which];
             }),
             test};

@@ -127,8 +127,11 @@ void DecodeCvt(Statement& s, Decoder& d) {
   if (!d.Expect(2, packed ? 3 : 2)) return;
   const int whole = s.TakeOneOf({"rni", "rzi", "rmi", "rpi"});
   const int rounding = whole >= 0 ? whole : s.TakeOneOf({"rn", "rz", "rm", "rp"});
-  const Conversion how = {{s.types[0].kind, s.types[0].bits}, s.types[1],
-                          static_cast<Rounding>(rounding), whole >= 0, s.Take("sat")};
+  const Conversion how = {{s.types[0].kind, s.types[0].bits},
+                          s.types[1],
+                          static_cast<Rounding>(rounding),
+                          whole >= 0,
+                          s.Take("sat")};
   if (how.from.packed || how.from == kPred || how.to == kPred) return d.Fail("unknown form");
   const Operand result = d.Out(s.arguments[0][0], s.types[0], /*loose=*/true);
   const auto source = [&](int i) { return d.In(s.arguments[i][0], how.from, /*loose=*/true); };

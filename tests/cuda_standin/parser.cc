@@ -11,7 +11,8 @@ namespace pliant::standin {
 namespace {
 
 bool IsWordCharacter(char c) {
-  return std::isalnum(static_cast<unsigned char>(c)) || c == '_' || c == '.' || c == '%' || c == '$';
+  return std::isalnum(static_cast<unsigned char>(c)) || c == '_' || c == '.' || c == '%' ||
+         c == '$';
 }
 
 uint64_t RoundUp(uint64_t x, uint64_t step) { return (x + step - 1) / step * step; }
@@ -111,7 +112,8 @@ class Parser {
   }
 
   void Fail(const std::string& why) {
-    Stop(why + " at `" + std::string(token_) + std::string(rest_.substr(0, rest_.find('\n'))) + "`");
+    Stop(why + " at `" + std::string(token_) + std::string(rest_.substr(0, rest_.find('\n'))) +
+         "`");
   }
 
   Variable ParseVariable() {
@@ -228,7 +230,8 @@ class Parser {
       }
     }
     decoder.Finish();
-    if (!decoder.error().empty()) Stop("kernel " + std::string(kernel.name) + ": " + decoder.error());
+    if (!decoder.error().empty())
+      Stop("kernel " + std::string(kernel.name) + ": " + decoder.error());
   }
 
   void ParseRegisters(Decoder& decoder) {
@@ -301,6 +304,8 @@ class Parser {
 
 }  // namespace
 
-std::string Parse(Program& program, Memory& memory) { return Parser(program, memory).ParseModule(); }
+std::string Parse(Program& program, Memory& memory) {
+  return Parser(program, memory).ParseModule();
+}
 
 }  // namespace pliant::standin

@@ -4,7 +4,6 @@
 #include <utility>
 #include <vector>
 
-
 #include "compiler/codegen/cpu/object_code.h"
 #include "compiler/codegen/cpu/variants.h"
 #include "compiler/codegen/generation_limits.h"
@@ -24,7 +23,8 @@ class CpuGenerator : public Generator {
   CpuGenerator(mlir::MLIRContext& context, const Target& target, GeneratorOptions options)
       : options_(std::move(options)), module_(context, target) {}
 
-  absl::StatusOr<std::vector<Version>> Generate(ir::FusionOp fusion, const ConstraintGraph& facts) override {
+  absl::StatusOr<std::vector<Version>> Generate(ir::FusionOp fusion,
+                                                const ConstraintGraph& facts) override {
     const size_t body = fusions_.Insert(fusion.getBodyRegion()).first;
     std::vector<bool> packed;
     for (mlir::Value operand : fusion.getInputs()) packed.push_back(IsPacked(operand));

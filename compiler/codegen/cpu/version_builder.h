@@ -6,9 +6,9 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/codegen/access_patterns.h"
 #include "compiler/codegen/cpu/target.h"
 #include "compiler/codegen/emitter.h"
-#include "compiler/codegen/access_patterns.h"
 #include "compiler/codegen/kernel.h"
 #include "compiler/codegen/layout.h"
 #include "compiler/codegen/region_set.h"

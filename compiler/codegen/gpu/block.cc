@@ -10,7 +10,8 @@ using mlir::Value;
 using mlir::ValueRange;
 using shape::Expr;
 
-// Terms that a thread sums among themselves before they join its total, which limits rounding error.
+// Terms that a thread sums among themselves before they join its total, which limits rounding
+// error.
 constexpr int64_t kTermsInRun = 256;
 
 // `x` as the thread whose number differs by the bits of `distance` has it. A shuffle moves 32 bits.
@@ -40,7 +41,9 @@ Value Block::ReserveShared(int64_t elements, ir::DType dtype) {
   return ReserveShared(indexing.Constant(elements), dtype);
 }
 
-Value Block::InWorkspace(Expr offset) { return b.Address(workspace, b.IntType(8), at.Emit(offset)); }
+Value Block::InWorkspace(Expr offset) {
+  return b.Address(workspace, b.IntType(8), at.Emit(offset));
+}
 
 ir::Index Block::ItemIn(llvm::ArrayRef<Expr> extents) {
   const Expr count = indexing.Product(extents);

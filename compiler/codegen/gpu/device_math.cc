@@ -146,7 +146,8 @@ struct Angle {
 // exact too for as long as it can still cancel.
 Angle ReduceAngle(Builder& b, Value x) {
   constexpr int kDigitBits = 24;
-  constexpr double kTwoOverPi[] = {0xA2F983, 0x6E4E44, 0x1529FC, 0x2757D1, 0xF534DD, 0xC0DB62, 0x95993C, 0x439041, 0xFE5163};
+  constexpr double kTwoOverPi[] = {0xA2F983, 0x6E4E44, 0x1529FC, 0x2757D1, 0xF534DD,
+                                   0xC0DB62, 0x95993C, 0x439041, 0xFE5163};
   Value fraction = b.Constant(0, b.F64());
   Value quadrants = b.Constant(kRounder, b.F64());
   int exponent = 0;
@@ -202,7 +203,8 @@ Value Fmod(Builder& b, Value x, Value y) {
       const Value digit = b.Apply(Unary::kFloor, Div(b, rest, divisor));
       return b.Fma(b.Apply(Unary::kNeg, digit), divisor, rest);
     };
-    return {b.If(b.Less(rest, divisor), [&] { return rest; }, subtract),
+    return {b.If(
+                b.Less(rest, divisor), [&] { return rest; }, subtract),
             b.Mul(divisor, std::ldexp(1.0, -kDigitBits))};
   });
   return NegateIf(b, HasSign(b, x), end[0]);

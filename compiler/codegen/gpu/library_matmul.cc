@@ -89,8 +89,9 @@ bool AddOperand(Value operand, const ir::Index& batch, const ir::Index& variable
   const Expr length = ir::DimsOf(operand).take_back(2)[by_columns ? 0 : 1];
   const bool one_line = variables[by_columns ? 2 : 1].constant().has_value();
   const Expr leading = one_line ? length : strides[by_columns ? 2 : 1];
-  for (Expr condition : {shape::Equal(strides[by_columns ? 1 : 2], 1), shape::LessEqual(0, strides[0]),
-                         shape::LessEqual(length, leading), shape::LessEqual(leading, INT32_MAX)}) {
+  for (Expr condition :
+       {shape::Equal(strides[by_columns ? 1 : 2], 1), shape::LessEqual(0, strides[0]),
+        shape::LessEqual(length, leading), shape::LessEqual(leading, INT32_MAX)}) {
     call.guard = shape::And(call.guard, condition);
   }
   call.operands.insert(call.operands.end(), {indexing.Constant(matrix->buffer), matrix->offset,
@@ -144,7 +145,8 @@ std::optional<LibraryMatmul> FindLibraryMatmul(const fusion::Section& section, P
                 ir::DimsOf(matmul.getLhs()).back()};
   call.guard = indexing.Constant(1);
   for (Expr size : call.sizes) {
-    call.guard = shape::And(call.guard, shape::And(shape::Less(0, size), shape::Less(size, INT32_MAX)));
+    call.guard =
+        shape::And(call.guard, shape::And(shape::Less(0, size), shape::Less(size, INT32_MAX)));
   }
   const ir::Index at = indexing.NewIndex(call.sizes);
   const ir::Index batch = indexing.Reshape(at[0], call.sizes[0], dims.drop_back(2));

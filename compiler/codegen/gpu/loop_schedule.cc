@@ -25,7 +25,8 @@ Expr ForEachPosition(Block& block, Expr count, llvm::function_ref<void(Expr)> bo
 void ComputeAndStore(Block& block, const Space& space, mlir::ValueRange values, Value given) {
   for (Value value : values) {
     const ir::Element element = space.ElementOf(value, block.indexing);
-    const Value result = value == given ? block.emitter.Use(element) : block.emitter.Compute(element);
+    const Value result =
+        value == given ? block.emitter.Use(element) : block.emitter.Compute(element);
     block.at.Remember(value, element.index, result);
     block.emitter.Store(element, result);
   }
@@ -56,7 +57,8 @@ void AddVectorLoop(VersionBuilder& version, mlir::ValueRange values, const shape
     return ForEachPosition(block, extents[0] * per_line, [&](Expr position) {
       const Expr line = extents[0].Is(1) ? space.position[0] : shape::FloorDiv(position, per_line);
       block.at.Bind(space.position[0], block.at.Emit(line));
-      block.at.BindLanes(space.position[1], block.at.Emit((position - line * per_line) * lanes), {});
+      block.at.BindLanes(space.position[1], block.at.Emit((position - line * per_line) * lanes),
+                         {});
       ComputeAndStore(block, space, values, {});
     });
   });
@@ -93,7 +95,8 @@ void AddTranspose(VersionBuilder& version, Value value, int64_t axis) {
         block.If(inside, [&] { action(b.Address(shared, MemoryType(b, dtype), slot)); });
       });
     };
-    sweep(0, [&](Value slot) { b.Store(ToMemory(b, block.emitter.Compute(element), dtype), slot); });
+    sweep(0,
+          [&](Value slot) { b.Store(ToMemory(b, block.emitter.Compute(element), dtype), slot); });
     block.Barrier();
     sweep(1, [&](Value slot) {
       block.emitter.Store(element, FromMemory(b, b.Load(MemoryType(b, dtype), slot), dtype));

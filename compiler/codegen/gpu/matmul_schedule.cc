@@ -18,7 +18,8 @@ void AddMatmul(VersionBuilder& version, const fusion::Section& section, int64_t 
     const ir::Index tile = block.ItemIn(tiles);
     const Panel left(block, kTileDepth, tile_rows, ir::DTypeOf(matmul));
     const Panel right(block, kTileDepth, kTileColumns, ir::DTypeOf(matmul));
-    TileProduct product(block, matmul, tile[0], block.at.Emit(tile[1] * tile_rows), tile_rows, right);
+    TileProduct product(block, matmul, tile[0], block.at.Emit(tile[1] * tile_rows), tile_rows,
+                        right);
     const mlir::Value first_column = block.at.Emit(tile[2] * kTileColumns);
     product.Finish(product.Multiply(left, first_column), first_column, section.values);
     return block.indexing.Product(tiles);

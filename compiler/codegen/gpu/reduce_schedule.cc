@@ -29,7 +29,8 @@ struct Problem {
 // Only the first warp's total is whole.
 Value CombineWarps(Block& block, const Reducer& reducer, Value x) {
   Builder& b = block.b;
-  const Value own = b.Address(block.ReserveShared(kThreads, reducer.dtype), x.getType(), block.thread);
+  const Value own =
+      b.Address(block.ReserveShared(kThreads, reducer.dtype), x.getType(), block.thread);
   b.Store(x, own);
   block.Barrier();
   const auto add_others = [&] {

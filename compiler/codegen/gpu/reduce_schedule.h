@@ -15,7 +15,8 @@ enum class Sharing {
 
 void AddReduction(VersionBuilder& version, ir::ReduceOp reduce, Sharing sharing);
 
-// For few results with many terms: blocks combine parts of the terms, and a second launch the parts.
+// For few results with many terms: blocks combine parts of the terms, and a second launch the
+// parts.
 void AddTwoStageReduction(VersionBuilder& version, ir::ReduceOp reduce, Sharing sharing);
 
 }  // namespace pliant::codegen::gpu

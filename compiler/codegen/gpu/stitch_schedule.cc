@@ -64,10 +64,10 @@ class RowGroup {
     const ir::Element element =
         InRow(value, block_.indexing.Constant(0), block_.indexing.Constant(1));
     auto reduce = value.getDefiningOp<ir::ReduceOp>();
-    const Value result =
-        reduce ? Reduce(reduce, element.index)
-               : block_.If(exists_, [&] { return block_.emitter.Compute(element); },
-                           b.Constant(0, RegisterType(b, ir::DTypeOf(value))));
+    const Value result = reduce ? Reduce(reduce, element.index)
+                                : block_.If(
+                                      exists_, [&] { return block_.emitter.Compute(element); },
+                                      b.Constant(0, RegisterType(b, ir::DTypeOf(value))));
     block_.If(b.And(exists_, b.Equal(lane_, 0)), [&] { block_.emitter.Store(element, result); });
     block_.at.Remember(value, {}, result);
   }

@@ -80,8 +80,8 @@ Values TileProduct::AddSteps(ValueRange sums, const Panel& left, Number left_ste
   Fill(right_, /*is_left=*/false, first_column, first_step);
   block_.Barrier();
   const Values result = b.For(0, kTileDepth, 1, sums, [&](Value step, ValueRange carried) {
-    const Value columns = b.Load(b.VectorOf(type), right_.At(b, step, own_column_), {},
-                                 PLIANT_GPU_BUFFER_ALIGNMENT);
+    const Value columns =
+        b.Load(b.VectorOf(type), right_.At(b, step, own_column_), {}, PLIANT_GPU_BUFFER_ALIGNMENT);
     Values next;
     for (auto [i, sum] : llvm::enumerate(carried)) {
       const Value row = b.Add(own_row_, static_cast<int64_t>(i));

@@ -23,11 +23,11 @@ using shape::Or;
 
 // None of these has been tuned on a GPU.
 constexpr int64_t kBlocksToFillUnit = 4;
-constexpr int64_t kFewTerms = 16;        // One thread may as well combine so many,
-constexpr int64_t kShortRow = 256;       // one warp so many,
-constexpr int64_t kLongRow = 1024;       // and past this a block, however many rows there are.
-constexpr int64_t kHugeRow = 32768;      // A row this long repays a second launch,
-constexpr int64_t kHugeColumn = 2048;    // and so does a column this long.
+constexpr int64_t kFewTerms = 16;           // One thread may as well combine so many,
+constexpr int64_t kShortRow = 256;          // one warp so many,
+constexpr int64_t kLongRow = 1024;          // and past this a block, however many rows there are.
+constexpr int64_t kHugeRow = 32768;         // A row this long repays a second launch,
+constexpr int64_t kHugeColumn = 2048;       // and so does a column this long.
 constexpr int64_t kLargeProduct = 1 << 21;  // Multiplications that repay a library call
 
 class Chooser {
@@ -38,7 +38,8 @@ class Chooser {
   std::vector<Variant> Loop() {
     const mlir::ValueRange values = fusion_.getBody()->getTerminator()->getOperands();
     const Value first = values.front();
-    if (const auto axis = values.size() == 1 ? FindTransposedAxis(first, indexing_) : std::nullopt) {
+    if (const auto axis =
+            values.size() == 1 ? FindTransposedAxis(first, indexing_) : std::nullopt) {
       return {{"transpose", [=](VersionBuilder& v) { AddTranspose(v, first, *axis); }}};
     }
     const shape::Dims extents = ChooseLoopSpace(indexing_, values).extents;
@@ -64,7 +65,8 @@ class Chooser {
     if (!AsRowReduction(reduce)) {
       const Expr few = LeavesUnitsIdle(shape::CeilDiv(results, kWarp));
       return {alone,
-              {"two stages", in_two_stages(Sharing::kColumns), And(few, LessEqual(kHugeColumn, length))},
+              {"two stages", in_two_stages(Sharing::kColumns),
+               And(few, LessEqual(kHugeColumn, length))},
               {"columns", shared(Sharing::kColumns)}};
     }
     return {alone,
@@ -96,7 +98,8 @@ class Chooser {
     absl::StatusOr<fusion::RowTiling> found = fusion::FindRowTiling(fusion_, indexing_);
     PLIANT_CHECK(found.ok());
     const auto tiling = std::make_shared<const fusion::RowTiling>(*std::move(found));
-    const Variant steps = {"launch per step", [=](VersionBuilder& v) { AddUnstitched(v, *tiling); }};
+    const Variant steps = {"launch per step",
+                           [=](VersionBuilder& v) { AddUnstitched(v, *tiling); }};
     if (tiling->has_matmul()) {
       const std::optional<Attention> attention = FindAttention(*tiling, indexing_);
       if (!attention) return {steps};
@@ -113,7 +116,9 @@ class Chooser {
   }
 
  private:
-  Expr LeavesUnitsIdle(Expr blocks) const { return Less(blocks, kBlocksToFillUnit * device_.units); }
+  Expr LeavesUnitsIdle(Expr blocks) const {
+    return Less(blocks, kBlocksToFillUnit * device_.units);
+  }
 
   Expr AreFewAndHuge(Expr rows, Expr length) const {
     return And(LeavesUnitsIdle(rows), LessEqual(kHugeRow, length));
@@ -134,7 +139,8 @@ class Chooser {
       guard = And(guard, call->guard);
       calls.push_back(*std::move(call));
     }
-    const Expr multiplications = indexing_.Product(llvm::ArrayRef(calls.front().sizes).take_front(4));
+    const Expr multiplications =
+        indexing_.Product(llvm::ArrayRef(calls.front().sizes).take_front(4));
     const auto schedule = [=](VersionBuilder& v) {
       for (const LibraryMatmul& call : calls) AddLibraryMatmul(v, call);
     };

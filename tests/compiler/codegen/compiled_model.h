@@ -72,7 +72,7 @@ class CompiledModel {
 };
 
 struct TestedTarget {
-  std::string name;  // A CPU level, "cuda" or "opencl"
+  std::string name;   // A CPU level, "cuda" or "opencl"
   int64_t lanes = 0;  // Of a vector, or of a warp
   DeviceKind device = DeviceKind::kCpu;
 };
@@ -82,8 +82,8 @@ std::vector<TestedTarget> GpuTargets();
 inline void PrintTo(const TestedTarget& target, std::ostream* out) { *out << target.name; }
 
 // Runs once for each GPU target and each CPU level, and skips the levels whose code the back end
-// cannot run. Without AVX-512 it also runs for "x86-64-v4-on-avx2": that level's lanes and tiles, in
-// AVX2 instructions.
+// cannot run. Without AVX-512 it also runs for "x86-64-v4-on-avx2": that level's lanes and tiles,
+// in AVX2 instructions.
 class KernelTest : public ::testing::TestWithParam<TestedTarget> {
  protected:
   void SetUp() override;

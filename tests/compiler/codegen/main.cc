@@ -1,5 +1,6 @@
-// Takes GoogleTest's flags, and one that runs only the kernel tests of a target that needs more than
-// this CPU: --qemu for armv8-a under qemu-user, or --cuda or --opencl for the driver that it finds.
+// Takes GoogleTest's flags, and one that runs only the kernel tests of a target that needs more
+// than this CPU: --qemu for armv8-a under qemu-user, or --cuda or --opencl for the driver that it
+// finds.
 #include <iostream>
 #include <map>
 #include <string>

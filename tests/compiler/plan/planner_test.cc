@@ -19,14 +19,15 @@ class FakeGenerator : public codegen::Generator {
  public:
   explicit FakeGenerator(const char* target = "cpu") { code_.set_target(target); }
 
-  absl::StatusOr<std::vector<codegen::Version>> Generate(ir::FusionOp fusion,
-                                         const shape::ConstraintGraph& facts) override {
+  absl::StatusOr<std::vector<codegen::Version>> Generate(
+      ir::FusionOp fusion, const shape::ConstraintGraph& facts) override {
     const shape::Expr zero = facts.context().Constant(0);
     const shape::Expr one = facts.context().Constant(1);
     const shape::Expr work = ir::TypeOf(fusion.getResult(0)).elementCount();
     const uint32_t function = code_.functions_size();
     code_.add_functions(absl::StrCat("f", function));
-    return std::vector<codegen::Version>{{"general", one, one, zero, {{function, {}, work, one, zero}}}};
+    return std::vector<codegen::Version>{
+        {"general", one, one, zero, {{function, {}, work, one, zero}}}};
   }
 
   absl::StatusOr<proto::Code> Finish() override { return code_; }
@@ -39,7 +40,9 @@ class FakeGenerator : public codegen::Generator {
 class FakeGpuGenerator : public FakeGenerator {
  public:
   explicit FakeGpuGenerator(shape::ExprContext& exprs) : FakeGenerator("opencl") {
-    const auto symbol = [&](const char* name) { return exprs.Fresh(shape::SymbolKind::kDim, name); };
+    const auto symbol = [&](const char* name) {
+      return exprs.Fresh(shape::SymbolKind::kDim, name);
+    };
     symbols_ = {symbol("units"), symbol("scratch"), symbol("matmul")};
   }
 
@@ -161,7 +164,8 @@ TEST(PlacementTest, AModelThatStaysOnTheGpuHasNoCpuCode) {
   const proto::Artifact artifact = PlanOf(R"(pl.model(%x "x": f32[n]) -> ["y"] {
     %y = pl.map exp %x : (f32[n]) -> f32[n]
     pl.yield %y : f32[n]
-  })", Device::kGpu);
+  })",
+                                          Device::kGpu);
   EXPECT_EQ(Outline(artifact.program.steps()), "EAK");
   EXPECT_EQ(artifact.program.code_size(), 1);
   EXPECT_THAT(artifact.program.free_symbols(), ElementsAre("n"));
@@ -178,9 +182,14 @@ TEST(PlacementTest, DataCrossesOnlyWhereTheDeviceChanges) {
     %1 = pl.map add %0, %w : (f64[2], f64[2]) -> f64[2]
     %y = pl.map cast %1 : (f64[2]) -> f32[2]
     pl.yield %y : f32[2]
-  })", Device::kGpu);
+  })",
+                                          Device::kGpu);
   const proto::Program& program = artifact.program;
-  ASSERT_EQ(Outline(program.steps()), "E" "ACAKR" "AKCRR" "AK");
+  ASSERT_EQ(Outline(program.steps()),
+            "E"
+            "ACAKR"
+            "AKCRR"
+            "AK");
   const proto::Kernel& add = program.steps(7).kernel();
   EXPECT_EQ(add.host_reason(), "no doubles");
   EXPECT_EQ(add.inputs(0), program.steps(4).kernel().outputs(0));
@@ -203,7 +212,8 @@ TEST(PlacementTest, AHostResultServesBothSidesInABranch) {
     }
     %z = pl.map cast %0 : (f64[n]) -> f32[n]
     pl.yield %y : f64[r]
-  })", Device::kGpu);
+  })",
+                                          Device::kGpu);
   EXPECT_EQ(Outline(artifact.program.steps()), "EACAKCRI(EAKACRM=|EACM=)REKAC");
   EXPECT_TRUE(Preview(artifact, {{"n", 5}}).ok());
 }

@@ -65,9 +65,13 @@ absl::StatusOr<Options> ParseOptions(const std::vector<std::string>& words) {
   PLIANT_ASSIGN_OR_RETURN(const auto fusion, arguments.Choice("--fusion", kFusionNames));
   PLIANT_ASSIGN_OR_RETURN(const auto target, arguments.Choice("--target", kTargetNames));
   const Options defaults;
-  return Options{seed.value_or(defaults.seed), graphs.value_or(defaults.graphs),
-                 jobs.value_or(defaults.jobs), fusion,
-                 arguments.Text("--save"), static_cast<DeviceKind>(target.value_or(0)), !seed && !graphs && !fusion && !target};
+  return Options{seed.value_or(defaults.seed),
+                 graphs.value_or(defaults.graphs),
+                 jobs.value_or(defaults.jobs),
+                 fusion,
+                 arguments.Text("--save"),
+                 static_cast<DeviceKind>(target.value_or(0)),
+                 !seed && !graphs && !fusion && !target};
 }
 
 void Report(const Failure& failure, const Options& options) {

@@ -191,9 +191,10 @@ class Referee {
     for (const Build& build : trial_.builds) {
       progress_ = {.build = progress_.build + 1};
       const mlir::OwningOpRef<mlir::ModuleOp> copy = (*imported)->clone();
-      PLIANT_ASSIGN_OR_RETURN(
-          proto::Artifact artifact,
-          CompileModel(ModelIn(*copy), {.target = build.target, .cpu_levels = {build.cpu}, .fusion = build.fusion}));
+      PLIANT_ASSIGN_OR_RETURN(proto::Artifact artifact,
+                              CompileModel(ModelIn(*copy), {.target = build.target,
+                                                            .cpu_levels = {build.cpu},
+                                                            .fusion = build.fusion}));
       ++counts_["compiles for " + artifact.program.code(0).level()];
       MakeEveryLaunchWorthSharing(artifact.program);
       PLIANT_RETURN_IF_ERROR(CheckArtifact(artifact));
@@ -293,8 +294,8 @@ std::string Describe(const Trial& trial, const Progress& progress) {
   std::string text = progress.shape < 0 ? "the import" : "the interpreter";
   if (progress.build >= 0) {
     const Build& build = trial.builds[progress.build];
-    text = absl::StrCat("--fusion ", kFusionNames[static_cast<int>(build.fusion)], " --target ", kTargetNames[static_cast<int>(build.target)], " --cpu ",
-                        build.cpu);
+    text = absl::StrCat("--fusion ", kFusionNames[static_cast<int>(build.fusion)], " --target ",
+                        kTargetNames[static_cast<int>(build.target)], " --cpu ", build.cpu);
   }
   const onnx_schema::ModelProto model = ToModel(trial.graph);
   for (const DimRange& range : RangesOf(trial, model)) {
