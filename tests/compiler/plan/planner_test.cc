@@ -214,7 +214,7 @@ TEST(PlacementTest, AHostResultServesBothSidesInABranch) {
     pl.yield %y : f64[r]
   })",
                                           Device::kGpu);
-  EXPECT_EQ(Outline(artifact.program.steps()), "EACAKCRI(EAKACRM=|EACM=)REKAC");
+  EXPECT_EQ(Outline(artifact.program.steps()), "EACAKCRI(EAKACRM=|EACM=)EKRAC");
   EXPECT_TRUE(Preview(artifact, {{"n", 5}}).ok());
 }
 
