@@ -37,6 +37,13 @@ absl::Status SetFusion(CompileOptions& options, absl::string_view level) {
   return absl::OkStatus();
 }
 
+absl::Status SetSkipPadding(CompileOptions& options, absl::string_view when) {
+  PLIANT_ASSIGN_OR_RETURN(const size_t choice,
+                          Choose("--skip-padding", when, {"auto", "always", "never"}));
+  options.skip_padding = static_cast<SkipPadding>(choice);
+  return absl::OkStatus();
+}
+
 absl::Status AddCpuLevel(CompileOptions& options, absl::string_view level) {
   if (level.empty()) return absl::InvalidArgumentError("--cpu has an empty level");
   PLIANT_RETURN_IF_ERROR(codegen::cpu::FindTarget(std::string(level)).status());
@@ -70,6 +77,7 @@ absl::Status WithoutFlags(const absl::Status& status) {
                            {"--target ", "the target "},
                            {"--tf32", "the option allow_tf32"},
                            {"--fusion ", "the option fusion "},
+                           {"--skip-padding", "the option skip_padding"},
                            {"--ignore-dim-names", "the option ignore_dim_names"},
                            {"pass --freeze-initializers", "set the option freeze_initializers"}}));
 }

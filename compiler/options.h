@@ -13,6 +13,7 @@ namespace pliant {
 
 absl::Status SetTarget(CompileOptions& options, absl::string_view target);
 absl::Status SetFusion(CompileOptions& options, absl::string_view level);
+absl::Status SetSkipPadding(CompileOptions& options, absl::string_view when);
 absl::Status AddCpuLevel(CompileOptions& options, absl::string_view level);
 absl::Status AddDim(CompileOptions& options, DimRange range);
 

@@ -46,7 +46,8 @@ Command CompileCommand() {
           "whole or not at all.",
       .flags = {{.name = "--output", .value = "FILE", .help = "The file to write.", .alias = "-o"},
                 kDimPromiseFlag,
-                {"--explain", "", "Print why neighbouring kernels were not fused."}},
+                {"--explain", "",
+                 "Print whether padding is skipped, and why neighbouring kernels were not fused."}},
       .run = CompileToFile,
   };
 }

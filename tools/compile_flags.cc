@@ -16,6 +16,12 @@ constexpr Flag kFlags[] = {
      "this machine runs.",
      true},
     {"--fusion", "LEVEL", "The last fusion stage: none, elementwise, compute or stitch (default)."},
+    {.name = "--skip-padding",
+     .value = "WHEN",
+     .help =
+         "Leave out the padding of a batch: auto (default) where no output depends on it, always "
+         "(the bare flag), which makes it zero in the outputs, or never.",
+     .implied = "always"},
     {"--no-versions", "", "Give each kernel only its general version."},
     {"--ignore-dim-names", "", "Do not take input dims with one name to have one size."},
     {"--freeze-initializers", "", "Treat initializers that are also inputs as constants."},
@@ -78,6 +84,9 @@ absl::StatusOr<CompileRequest> ReadCompileFlags(const Arguments& arguments, DimS
   PLIANT_RETURN_IF_ERROR(ReadCpuLevels(arguments, options));
   if (const std::optional<std::string> level = arguments.Text("--fusion")) {
     PLIANT_RETURN_IF_ERROR(AsUsageError(SetFusion(options, *level)));
+  }
+  if (const std::optional<std::string> when = arguments.Text("--skip-padding")) {
+    PLIANT_RETURN_IF_ERROR(AsUsageError(SetSkipPadding(options, *when)));
   }
   options.versions = !arguments.Has("--no-versions");
   options.ignore_dim_names = arguments.Has("--ignore-dim-names");

@@ -24,6 +24,11 @@ const Flag* Find(absl::Span<const Flag> flags, absl::string_view name) {
 
 absl::string_view NameIn(absl::string_view word) { return word.substr(0, word.find('=')); }
 
+std::string Usage(const Flag& flag) {
+  if (!flag.implied.empty()) return absl::StrCat(flag.name, "[=", flag.value, "]");
+  return absl::StrCat(flag.name, flag.value.empty() ? "" : " ", flag.value);
+}
+
 absl::Status WrongValue(absl::string_view flag, absl::string_view wanted, absl::string_view given) {
   return UsageError(absl::StrCat(flag, " takes ", wanted, ", not '", given, "'"));
 }
@@ -45,8 +50,7 @@ std::string DescribeFlags(absl::Span<const Flag> flags) {
   constexpr size_t kWidth = 80;
   std::string text;
   for (const Flag& flag : flags) {
-    std::string line = absl::StrCat("  ", flag.alias, flag.alias.empty() ? "" : ", ", flag.name,
-                                    flag.value.empty() ? "" : " ", flag.value);
+    std::string line = absl::StrCat("  ", flag.alias, flag.alias.empty() ? "" : ", ", Usage(flag));
     bool line_is_full = line.size() + 2 > kHelpColumn;
     for (const absl::string_view word : absl::StrSplit(flag.help, ' ')) {
       if (line_is_full || line.size() + 1 + word.size() > kWidth) {
@@ -84,11 +88,13 @@ absl::StatusOr<Arguments> Arguments::Parse(absl::Span<const std::string> words,
     if (name.size() < word.size()) {
       if (is_switch) return UsageError(absl::StrCat(name, " takes no value"));
       value = word.substr(name.size() + 1);
+    } else if (!flag->implied.empty()) {
+      value = std::string(flag->implied);
     } else if (!is_switch && i + 1 < words.size() && !Find(flags, NameIn(words[i + 1]))) {
       value = words[++i];
     }
     if (!is_switch && value.empty()) {
-      return UsageError(absl::StrCat(name, " needs a value: ", name, " ", flag->value));
+      return UsageError(absl::StrCat(name, " needs a value: ", Usage(*flag)));
     }
     std::vector<std::string>& values = arguments.values_[std::string(flag->name)];
     if (!values.empty() && !is_switch && !flag->repeatable) {

@@ -24,6 +24,8 @@ struct Flag {
   absl::string_view help;
   bool repeatable = false;
   absl::string_view alias;  // Another spelling, such as "-o"
+  // If not empty, the value of the bare flag. Any other must then follow `=`, as `--flag=value`.
+  absl::string_view implied;
 };
 
 // The part of a help text that lists `flags`.

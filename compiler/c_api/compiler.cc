@@ -118,6 +118,11 @@ PliantStatus* PliantCompileOptionsSetFusion(PliantCompileOptions* options, const
                      [&] { return pliant::SetFusion(options->compile, level); });
 }
 
+PliantStatus* PliantCompileOptionsSetSkipPadding(PliantCompileOptions* options, const char* when) {
+  return GuardSetter(options, {"when", when},
+                     [&] { return pliant::SetSkipPadding(options->compile, when); });
+}
+
 void PliantCompileOptionsSetVersions(PliantCompileOptions* options, bool versions) {
   options->compile.versions = versions;
 }

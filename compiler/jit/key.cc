@@ -48,8 +48,8 @@ std::string HashCompiler() {
 
 absl::StatusOr<std::string> HashOptions(const CompileOptions& options) {
   // Names every field, so that a new one cannot be forgotten. The last three only look on.
-  const auto& [device, allow_tf32, cpu_levels, dims, fusion, versions, ignore_dim_names,
-               freeze_initializers, dump_ir, explain, progress] = options;
+  const auto& [device, allow_tf32, cpu_levels, dims, fusion, skip_padding, versions,
+               ignore_dim_names, freeze_initializers, dump_ir, explain, progress] = options;
   std::set<std::string> levels;
   for (const std::string& level : cpu_levels.empty() ? std::vector<std::string>(1) : cpu_levels) {
     PLIANT_ASSIGN_OR_RETURN(const codegen::cpu::Target* target, codegen::cpu::FindTarget(level));
@@ -59,8 +59,9 @@ absl::StatusOr<std::string> HashOptions(const CompileOptions& options) {
   for (const auto& [name, min, max] : dims) ranges.emplace(name, min, max);
 
   Hash hash;
-  hash.Add(static_cast<int>(device), allow_tf32, static_cast<int>(fusion), versions,
-           ignore_dim_names, freeze_initializers, levels.size());
+  hash.Add(static_cast<int>(device), allow_tf32, static_cast<int>(fusion),
+           static_cast<int>(skip_padding), versions, ignore_dim_names, freeze_initializers,
+           levels.size());
   for (const std::string& level : levels) hash.Add(level);
   for (const auto& [name, min, max] : ranges) hash.Add(name, min, max);
   return hash.Text();

@@ -89,6 +89,7 @@ CompileOptions ReadCompileOptions(const nb::dict& options) {
   Read(options, "target", compile.target);
   Read(options, "allow_tf32", compile.allow_tf32);
   Read(options, "fusion", compile.fusion);
+  Read(options, "skip_padding", compile.skip_padding);
   Read(options, "versions", compile.versions);
   Read(options, "ignore_dim_names", compile.ignore_dim_names);
   Read(options, "freeze_initializers", compile.freeze_initializers);

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypedDict
 
+import numpy as np
+
 from pliant import _arguments
 from pliant._controls import ThreadPool
 from pliant._errors import InvalidArgumentError, InvalidTypeError
@@ -25,6 +27,7 @@ class Options(TypedDict, total=False):
     cpu: str | Sequence[str] | None
     dims: Mapping[str, int | tuple[int, int]] | None
     fusion: str | None
+    skip_padding: bool | str | None
     versions: bool | None
     ignore_dim_names: bool | None
     freeze_initializers: bool | None
@@ -51,6 +54,14 @@ def _size(what: str, value: object) -> int:
             raise InvalidArgumentError(f"{what} must be bytes, as in 4096 or '512M', not {value!r}")
         value = int(match[1]) * 1024 ** ["", "K", "M", "G", "T"].index(match[2])
     return _arguments.count(what, value)
+
+
+def _when(what: str, value: object) -> bytes:
+    if isinstance(value, bool | np.bool_):
+        return b"always" if value else b"never"
+    if not isinstance(value, str):
+        raise _arguments.wrong_type(what, "True, False or a string", value)
+    return _arguments.text(what, value)
 
 
 def _cpu_levels(what: str, value: object) -> list[bytes]:
@@ -92,6 +103,7 @@ _COMPILE: _Readers = {
     "cpu": _cpu_levels,
     "dims": _dims,
     "fusion": _arguments.text,
+    "skip_padding": _when,
     "versions": _arguments.flag,
     "ignore_dim_names": _arguments.flag,
     "freeze_initializers": _arguments.flag,

@@ -169,3 +169,5 @@ PliantStatus* PliantCallSetDeviceInput(PliantCall*, size_t, PliantDType, const i
                                        const void*, size_t);
 PliantStatus* PliantCallSetDeviceOutputBuffer(PliantCall*, size_t, void*, size_t);
 void PliantCallSetStream(PliantCall*, void*);
+
+PliantStatus* PliantCompileOptionsSetSkipPadding(PliantCompileOptions*, const char*);

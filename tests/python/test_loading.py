@@ -125,6 +125,8 @@ def test_a_damaged_file(saved):
         ({"fusion": "most"}, "stitch"),
         ({"fusion": False}, "must be a string"),
         ({"fusion": ""}, "empty"),
+        ({"skip_padding": "yes"}, "the option skip_padding takes one of auto, always, never"),
+        ({"skip_padding": 1}, "True, False or a string"),
         ({"cpu": "z80"}, "z80"),
         ({"cpu": 3}, "list of strings"),
         ({"target": "tpu"}, "one of cpu, cuda, opencl"),

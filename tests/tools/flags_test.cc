@@ -16,6 +16,7 @@ constexpr Flag kFlags[] = {
     {"--input", "NAME=FILE", "An input.", true},
     {"--count", "N", "How many."},
     {"--json", "", "Print JSON."},
+    {.name = "--color", .value = "WHEN", .help = "Use colours.", .implied = "always"},
 };
 
 std::vector<std::string> Words(absl::string_view line) {
@@ -39,6 +40,16 @@ TEST(Flags, MixesBothSpellingsWithOperands) {
   EXPECT_EQ(arguments->Text("--output"), "out");
   EXPECT_TRUE(arguments->Has("--json"));
   EXPECT_EQ(*arguments->Integer("--count", 0, 9), std::nullopt);
+}
+
+TEST(Flags, AnOptionalValueNeedsItsEqualsSign) {
+  const auto bare = Parse("--color never");
+  ASSERT_TRUE(bare.ok()) << bare.status();
+  EXPECT_EQ(bare->Text("--color"), "always");
+  EXPECT_THAT(bare->operands(), ElementsAre("never"));
+  EXPECT_EQ(Parse("--color=never")->Text("--color"), "never");
+  ExpectUsageError(Parse("--color=").status(), "needs a value: --color[=WHEN]");
+  ExpectUsageError(Parse("--color --color=never").status(), "given more than once");
 }
 
 TEST(Flags, RefusesMistakes) {

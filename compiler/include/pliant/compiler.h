@@ -29,6 +29,10 @@ PliantStatus* PliantCompileOptionsAddDim(PliantCompileOptions* options, const ch
                                          int64_t min, int64_t max);
 // The last fusion stage: "none", "elementwise", "compute" or "stitch", the default.
 PliantStatus* PliantCompileOptionsSetFusion(PliantCompileOptions* options, const char* level);
+// When the positions that a batch's mask marks as padding are left out. "auto", the default, is
+// where no output depends on them. With "always" they are zero in an output that has them, and
+// compiling fails for a model that cannot skip them. With "never" they are computed.
+PliantStatus* PliantCompileOptionsSetSkipPadding(PliantCompileOptions* options, const char* when);
 // With false, each kernel has only its general version. On by default.
 void PliantCompileOptionsSetVersions(PliantCompileOptions* options, bool versions);
 // Does not take input dims with one name to have one size. Off by default.

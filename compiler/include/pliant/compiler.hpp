@@ -36,6 +36,7 @@ struct CompileOptions {
   int64_t cache_limit = 0;
   std::function<void(const char* message)> warning_handler = {};  // Must not throw.
   bool allow_tf32 = false;
+  std::string skip_padding = {};
 };
 
 namespace internal {
@@ -50,6 +51,7 @@ inline Owned<PliantCompileOptions, PliantCompileOptionsDestroy> ToC(const Compil
   };
   set_text(PliantCompileOptionsSetTarget, options.target);
   set_text(PliantCompileOptionsSetFusion, options.fusion);
+  set_text(PliantCompileOptionsSetSkipPadding, options.skip_padding);
   set_text(PliantCompileOptionsSetDumpIr, options.dump_ir);
   set_text(PliantCompileOptionsSetCacheDir, options.cache_dir);
   for (const std::string& level : options.cpu_levels) {

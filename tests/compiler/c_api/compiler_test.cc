@@ -159,7 +159,9 @@ TEST_F(CompilerApiTest, OptionsReachTheCompilerAndTheCache) {
     set(options_, value);
     EXPECT_EQ(Jit(onnx_), "1");
   }
-  EXPECT_EQ(Entries().size(), 4);
+  EXPECT_EQ(Text(PliantCompileOptionsSetSkipPadding(options_, "never")), "OK");
+  EXPECT_EQ(Jit(onnx_), "1");
+  EXPECT_EQ(Entries().size(), 5);
 
   EXPECT_EQ(Text(PliantCompileOptionsSetCacheDir(options_, folder_.Path("other").c_str())), "OK");
   EXPECT_EQ(Text(PliantCompileOptionsSetCacheLimit(options_, 10)), "OK");
@@ -182,6 +184,8 @@ TEST_F(CompilerApiTest, BadOptionsAreRefusedWithoutSpeakingOfFlags) {
   EXPECT_THAT(Jit(onnx_), Invalid("the option allow_tf32 is only for the target cuda"));
   PliantCompileOptionsSetAllowTf32(options_, false);
   EXPECT_THAT(Text(PliantCompileOptionsSetFusion(options_, "all")), Invalid("not 'all'"));
+  EXPECT_THAT(Text(PliantCompileOptionsSetSkipPadding(options_, "yes")),
+              Invalid("the option skip_padding takes one of auto, always, never"));
   EXPECT_THAT(Text(PliantCompileOptionsAddCpuLevel(options_, "z80")), Invalid("x86-64-v3"));
   EXPECT_THAT(Text(PliantCompileOptionsAddCpuLevel(options_, "")), Invalid("empty"));
   EXPECT_THAT(Text(PliantCompileOptionsAddDim(options_, "", 1, 2)), Invalid("empty"));
@@ -200,6 +204,7 @@ TEST_F(CompilerApiTest, NullIsRefused) {
   for (PliantStatus* status :
        {PliantCompileOptionsCreate(nullptr), PliantCompileOptionsSetFusion(nullptr, "none"),
         PliantCompileOptionsSetTarget(options_, nullptr),
+        PliantCompileOptionsSetSkipPadding(options_, nullptr),
         PliantCompileOptionsAddDim(options_, nullptr, 1, 1),
         PliantCompileOptionsSetCacheLimit(nullptr, 1), PliantCompile(nullptr, "a", nullptr),
         PliantCompile(onnx_.c_str(), nullptr, nullptr), PliantJitLoad(nullptr, {}, {}, &model),

@@ -35,6 +35,7 @@ TEST_F(KeyTest, EachOptionThatChangesTheResultCounts) {
                                      {.dims = {{"n", 1, 9}}},
                                      {.dims = {{"n", 0, 8}}},
                                      {.fusion = FusionLevel::kNone},
+                                     {.skip_padding = SkipPadding::kNever},
                                      {.versions = false},
                                      {.ignore_dim_names = true},
                                      {.freeze_initializers = true}};
