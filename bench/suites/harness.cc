@@ -36,7 +36,9 @@ absl::StatusOr<proto::VerifiedFile> CompileToFile(const Recipe& recipe, const st
   const std::string source = absl::StrCat(folder, "/", recipe.name, ".onnx");
   const std::string compiled = absl::StrCat(folder, "/", recipe.name, ".pliant");
   PLIANT_RETURN_IF_ERROR(WriteOnnx(recipe, source));
-  PLIANT_ASSIGN_OR_RETURN(const proto::Artifact artifact, Compile(source, {.cpu_levels = {level}}));
+  PLIANT_ASSIGN_OR_RETURN(
+      const proto::Artifact artifact,
+      Compile(source, {.cpu_levels = {level}, .skip_padding = recipe.skip_padding}));
   PLIANT_RETURN_IF_ERROR(proto::WriteFile(artifact, compiled));
   return proto::VerifiedFile::Open(compiled);
 }
@@ -66,6 +68,16 @@ class InputViews {
   std::vector<std::vector<int64_t>> dims_;
   std::vector<TensorView> views_;
 };
+
+void PadRows(absl::Span<const int64_t> lengths, std::vector<tools::NamedTensor>& inputs) {
+  const auto found = std::ranges::find(inputs, "attention_mask", &tools::NamedTensor::name);
+  PLIANT_CHECK(found != inputs.end());
+  const absl::Span<int64_t> mask = found->tensor.elements<int64_t>();
+  const size_t width = mask.size() / lengths.size();
+  for (size_t row = 0; row < lengths.size(); ++row) {
+    std::ranges::fill(mask.subspan(row * width, width).subspan(lengths[row]), 0);
+  }
+}
 
 absl::StatusOr<double> TimeOneCall(const Model& model, const InputViews& inputs) {
   std::vector<Tensor> outputs;
@@ -134,9 +146,10 @@ benchmark::internal::Benchmark* Harness::Add(const std::string& name, int thread
 
 absl::Status Harness::TimeRepeated(benchmark::State& state, int threads, const Recipe& recipe,
                                    const Call& call, Api api) {
-  if (const auto key = std::tuple(recipe.name, threads, call.shape); !warm_ || key != warm_key_) {
+  const auto key = std::tuple(recipe.name, threads, call.shape, call.lengths);
+  if (!warm_ || key != warm_key_) {
     warm_.reset();
-    PLIANT_ASSIGN_OR_RETURN(warm_, LoadAndWarm(recipe, threads, call.shape));
+    PLIANT_ASSIGN_OR_RETURN(warm_, LoadAndWarm(recipe, threads, call));
     warm_key_ = key;
   }
   const Model& model = *warm_->model;
@@ -162,7 +175,7 @@ absl::Status Harness::TimeStream(benchmark::State& state, int threads, const Rec
   while (state.KeepRunningBatch(std::ssize(calls))) {
     state.PauseTiming();
     warm = {};
-    PLIANT_ASSIGN_OR_RETURN(warm, LoadAndWarm(recipe, threads, largest));
+    PLIANT_ASSIGN_OR_RETURN(warm, LoadAndWarm(recipe, threads, {.shape = largest}));
     for (const Call& call : calls) {
       const InputViews inputs(warm.model->signature(), warm.inputs, call.shape);
       state.ResumeTiming();
@@ -194,13 +207,14 @@ absl::Status Harness::SetCounters(benchmark::State& state, const Model& model, c
 }
 
 absl::StatusOr<Harness::Warm> Harness::LoadAndWarm(const Recipe& recipe, int threads,
-                                                   const tools::Shape& shape) {
+                                                   const Call& call) {
   if (!compiled_.contains(recipe.name)) compiled_[recipe.name] = CompileToFile(recipe, level_);
   const absl::StatusOr<proto::VerifiedFile>& file = compiled_.at(recipe.name);
   PLIANT_RETURN_IF_ERROR(file.status());
   Warm warm;
   PLIANT_ASSIGN_OR_RETURN(warm.model, Model::LoadVerified(*file, {.threads = threads}));
-  PLIANT_ASSIGN_OR_RETURN(warm.inputs, tools::MakeInputs(*warm.model, shape, {}));
+  PLIANT_ASSIGN_OR_RETURN(warm.inputs, tools::MakeInputs(*warm.model, call.shape, {}));
+  if (!call.lengths.empty()) PadRows(call.lengths, warm.inputs);
   PLIANT_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs,
                           warm.model->Run(tools::ViewsOf(warm.inputs)));
   for (const Tensor& output : outputs) {

@@ -32,6 +32,8 @@ struct Work {
 struct Call {
   tools::Shape shape;
   Work work;
+  // If not empty, how many positions at the start of each row of `attention_mask` are tokens.
+  std::vector<int64_t> lengths;
 };
 
 enum class Api { kByPosition, kByName };
@@ -77,7 +79,7 @@ class Harness {
   absl::Status SetCounters(benchmark::State& state, const Model& model, const Work& work,
                            double seconds);
 
-  absl::StatusOr<Warm> LoadAndWarm(const Recipe& recipe, int threads, const tools::Shape& shape);
+  absl::StatusOr<Warm> LoadAndWarm(const Recipe& recipe, int threads, const Call& call);
 
   const std::string level_;
   const std::vector<int> threads_;
@@ -85,7 +87,7 @@ class Harness {
   std::map<std::string, absl::StatusOr<proto::VerifiedFile>> compiled_;  // By recipe
   std::map<std::pair<Limit, int>, double> limits_;  // The best so far, by count of threads
   // Google Benchmark enters a benchmark several times while it seeks the number of iterations.
-  std::tuple<std::string, int, tools::Shape> warm_key_;
+  std::tuple<std::string, int, tools::Shape, std::vector<int64_t>> warm_key_;
   std::optional<Warm> warm_;
 };
 

@@ -6,6 +6,8 @@
 #include <functional>
 #include <string>
 
+#include "compiler/compile.h"
+
 namespace pliant::bench {
 
 class Graph;
@@ -13,6 +15,7 @@ class Graph;
 struct Recipe {
   std::string name;  // Recipes of one name build the same model.
   std::function<void(Graph&)> build;
+  SkipPadding skip_padding = SkipPadding::kIfUnseen;
 };
 
 enum class Family {

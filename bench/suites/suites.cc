@@ -1,5 +1,8 @@
 #include "bench/suites/suites.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "absl/strings/str_cat.h"
 #include "tests/compiler/property/random.h"
 
@@ -49,6 +52,38 @@ void AddEncoder(Harness& harness, const Transformer& t) {
   for (const auto& [batch, sequence] : sizes) {
     const Call call = TransformerCall(t, batch, sequence);
     harness.AddRepeated(StrCat("Encoder/", t.name, Label(call.shape)), TransformerModel(t), call);
+  }
+}
+
+// One row is full, as in a batch that is padded to its longest. The lengths of the others are
+// evenly spread about their mean, as widely as they can be. Only the tokens count as work.
+Call PaddedCall(const Transformer& t, int64_t batch, int64_t sequence, int64_t percent) {
+  const double tokens = batch * sequence * (100 - percent) / 100.0;
+  const double mean = (tokens - sequence) / (batch - 1);
+  const double spread = std::min(mean - 1, sequence - mean);
+  Call call = {.shape = TransformerCall(t, batch, sequence).shape,
+               .work = {.limit = Limit::kFmaPeak},
+               .lengths = {sequence}};
+  for (int64_t row = 0; row < batch - 1; ++row) {
+    call.lengths.push_back(std::lround(mean + spread * (2.0 * row / (batch - 2) - 1)));
+  }
+  for (const int64_t length : call.lengths) {
+    call.work.tokens += length;
+    call.work.flops += TransformerCall(t, 1, length).work.flops;
+  }
+  return call;
+}
+
+void AddPadding(Harness& harness, const Transformer& t) {
+  for (const int64_t percent : {0, 5, 10, 25, 50, 75, 85}) {
+    const Call call = PaddedCall(t, 8, 128, percent);
+    const std::string name = StrCat("Padding/", t.name, Label(call.shape), "/percent:", percent);
+    const auto add = [&](const char* when, SkipPadding skip_padding) {
+      const Recipe recipe = {StrCat(t.name, "-", when), TransformerModel(t).build, skip_padding};
+      harness.AddRepeated(StrCat(name, "/skip:", when), recipe, call);
+    };
+    add("always", SkipPadding::kAlways);
+    add("never", SkipPadding::kNever);
   }
 }
 
@@ -132,6 +167,7 @@ void AddRowKernel(Harness& harness, const char* name, Recipe (*model)(int64_t),
 
 void AddSuites(Harness& harness) {
   for (const Transformer& t : {kTinyBert, kMiniLm, kBertBase}) AddEncoder(harness, t);
+  for (const Transformer& t : {kTinyBert, kMiniLm, kBertBase}) AddPadding(harness, t);
   for (const Transformer& t : {kTinyGpt2, kGpt2Small, kTinyLlama, kSmolLm2}) AddDecoder(harness, t);
 
   AddEncoderStream(harness, kTinyBert, 128);
