@@ -10,7 +10,7 @@ function(pliant_python_test name)
     ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python LABELS python)
 endfunction()
 
-foreach(topic arrays calls cuda_calls cuda_tensors loading package processes session)
+foreach(topic arrays calls cuda_calls cuda_tensors loading package padding processes session)
   pliant_python_test(python_${topic} test_${topic}.py)
 endforeach()
 

@@ -1,0 +1,474 @@
+"""Small encoders that take a padded batch. Each subclass changes one thing about `Encoder`."""
+
+import numpy as np
+from onnx import TensorProto, helper
+
+import graphs
+
+VOCABULARY = 50
+POSITIONS = 64
+HEADS = 2
+HEAD_SIZE = 8
+WIDTH = HEADS * HEAD_SIZE
+LOWEST = float(np.finfo(np.float32).min)
+END = 2**62
+
+
+class Builder:
+    """Values are names. An operand may also be a float, an int or a list of ints."""
+
+    dtype = np.float32
+
+    def __init__(self):
+        self.nodes, self.weights = [], {}
+        self._random = np.random.default_rng(0)
+
+    def constant(self, value):
+        if not isinstance(value, np.ndarray):
+            value = np.array(value, self.dtype if isinstance(value, float) else np.int64)
+        name = f"c{len(self.weights)}"
+        self.weights[name] = value
+        return name
+
+    def weight(self, *shape):
+        return self.constant(self._random.normal(0, WIDTH**-0.5, shape).astype(self.dtype))
+
+    def op(self, kind, *operands, **attributes):
+        names = [each if isinstance(each, str) else self.constant(each) for each in operands]
+        result = f"{kind}{len(self.nodes)}"
+        self.nodes.append(graphs.node(kind, names, [result], name=result, **attributes))
+        return result
+
+    def floats(self, x):
+        return self.op("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(self.dtype)))
+
+    def bools(self, x):
+        return self.op("Cast", x, to=TensorProto.BOOL)
+
+    def linear(self, x, columns=WIDTH):
+        return self.op(
+            "Add", self.op("MatMul", x, self.weight(WIDTH, columns)), self.weight(columns)
+        )
+
+
+class Encoder(Builder):
+    """Adds -10000 to the scores of masked keys, and gives a row for each token."""
+
+    layers = 1
+    penalty = -10000.0
+    mask_dtype = np.int64
+    padding = 0  # The mask's value there
+    reads = ()  # The positions that it reads by number
+    per_token = True
+    sequence_first = False  # Of the inputs and the output
+    fixed = ()  # Pairs of a dim and the size that it is compiled for
+
+    def model(self):
+        x = self.embed()
+        for layer in range(self.layers):
+            x = self.layer(x, layer)
+        self.nodes.append(graphs.node("Identity", [self.head(x)], ["y"]))
+        dims = ["length", "batch"] if self.sequence_first else ["batch", "length"]
+        inputs = [
+            graphs.value("input_ids", dims, np.int64),
+            graphs.value("attention_mask", dims, self.mask_dtype),
+        ]
+        return graphs.model(
+            self.nodes, inputs, [graphs.value("y", None, self.dtype)], **self.weights
+        )
+
+    def mask(self):
+        """[batch, length], and 1 at a token."""
+        return "attention_mask"
+
+    def indices(self):
+        length = self.op("Gather", self.op("Shape", "input_ids"), 0 if self.sequence_first else 1)
+        return self.op("Range", 0, length, 1)
+
+    def positions(self):
+        return self.indices()
+
+    def embed(self):
+        words = self.op("Gather", self.weight(VOCABULARY, WIDTH), "input_ids")
+        places = self.op("Gather", self.weight(POSITIONS, WIDTH), self.positions())
+        return self.norm(self.op("Add", words, places))
+
+    def norm(self, x):
+        return self.op("LayerNormalization", x, np.ones(WIDTH, self.dtype), self.weight(WIDTH))
+
+    def layer(self, x, layer):
+        q, k, v = (self.split_heads(self.linear(x)) for _ in range(3))
+        keys = self.op("Transpose", self.turn(k), perm=[0, 1, 3, 2])
+        scores = self.op("Mul", self.op("MatMul", self.turn(q), keys), HEAD_SIZE**-0.5)
+        mixed = self.op("MatMul", self.attention_weights(scores, layer), v)
+        x = self.norm(self.op("Add", x, self.linear(self.merge_heads(mixed))))
+        return self.op("Add", x, self.feed_forward(x))
+
+    def split_heads(self, x):
+        return self.op(
+            "Transpose", self.op("Reshape", x, [0, 0, HEADS, HEAD_SIZE]), perm=[0, 2, 1, 3]
+        )
+
+    def merge_heads(self, x):
+        return self.op("Reshape", self.op("Transpose", x, perm=[0, 2, 1, 3]), [0, 0, WIDTH])
+
+    def turn(self, x):
+        return x
+
+    def key_mask(self):
+        return self.op("Unsqueeze", self.mask(), [1, 2])
+
+    def hide(self, scores, layer):
+        hidden = self.op("Sub", 1.0, self.floats(self.key_mask()))
+        return self.op("Add", scores, self.op("Mul", hidden, self.penalty))
+
+    def attention_weights(self, scores, layer):
+        return self.op("Softmax", self.hide(scores, layer))
+
+    def feed_forward(self, x):
+        return self.op("Tanh", self.linear(x))
+
+    def head(self, x):
+        return x
+
+    def row_mask(self):
+        return self.op("Unsqueeze", self.mask(), [2])
+
+    def distances(self):
+        """[query, key]: how far the key is after the query."""
+        return self.op("Sub", self.indices(), self.op("Unsqueeze", self.indices(), [1]))
+
+
+# Encoders whose padding can be skipped
+
+
+class TwoLayers(Encoder):
+    layers = 2
+
+
+class LowestFloat(Encoder):
+    penalty = LOWEST
+
+
+class MinusInfinity(Encoder):
+    def hide(self, scores, layer):
+        return self.op("Add", scores, self.op("Where", self.bools(self.key_mask()), 0.0, -np.inf))
+
+
+class WhereOnScores(Encoder):
+    def hide(self, scores, layer):
+        return self.op("Where", self.op("Equal", self.key_mask(), 0), LOWEST, scores)
+
+
+class FloatMask(Encoder):
+    mask_dtype = np.float32
+
+
+class BoolMask(Encoder):
+    mask_dtype = np.bool_
+
+    def hide(self, scores, layer):
+        return self.op("Where", self.key_mask(), scores, -1e9)
+
+
+class InvertedMask(Encoder):
+    mask_dtype = np.int32
+    padding = 1
+
+    def hide(self, scores, layer):
+        return self.op("Add", scores, self.op("Mul", self.floats(self.key_mask()), self.penalty))
+
+
+class InvertedBoolMask(Encoder):
+    mask_dtype = np.bool_
+    padding = 1
+
+    def hide(self, scores, layer):
+        return self.op("Where", self.key_mask(), -np.inf, scores)
+
+
+class CausalAndKeyMask(Encoder):
+    def hide(self, scores, layer):
+        earlier = self.op("LessOrEqual", self.distances(), 0)
+        seen = self.op("And", earlier, self.bools(self.key_mask()))
+        return self.op("Add", scores, self.op("Where", seen, 0.0, LOWEST))
+
+
+class CausalThenKeyMask(Encoder):
+    """As GPT-2 does it."""
+
+    def hide(self, scores, layer):
+        earlier = self.op("LessOrEqual", self.distances(), 0)
+        return super().hide(self.op("Where", earlier, scores, LOWEST), layer)
+
+
+class RelativeBias(Encoder):
+    """As T5 and MPNet do it."""
+
+    def hide(self, scores, layer):
+        buckets = self.op("Add", self.op("Clip", self.distances(), -4, 4), 4)
+        bias = self.op(
+            "Transpose", self.op("Gather", self.weight(9, HEADS), buckets), perm=[2, 0, 1]
+        )
+        return self.op("Add", scores, super().hide(bias, layer))
+
+
+class Rotary(Encoder):
+    def turn(self, x):
+        half = HEAD_SIZE // 2
+        rates = np.tile(0.3 ** np.arange(half), 2).astype(self.dtype)
+        angles = self.op("Mul", self.op("Unsqueeze", self.floats(self.indices()), [1]), rates)
+        low, high = (self.op("Slice", x, [begin], [begin + half], [3]) for begin in (0, half))
+        turned = self.op("Concat", self.op("Neg", high), low, axis=3)
+        kept = self.op("Mul", x, self.op("Cos", angles))
+        return self.op("Add", kept, self.op("Mul", turned, self.op("Sin", angles)))
+
+
+class PositionsFromMask(Encoder):
+    def positions(self):
+        counts = self.op("Clip", self.mask(), 0, 1)
+        return self.op("Mul", self.op("CumSum", counts, 1), counts)
+
+
+class PositionsFromIds(Encoder):
+    """As RoBERTa does it. Ids at padded positions count too, unless they are 1."""
+
+    def positions(self):
+        counts = self.op(
+            "Cast", self.op("Not", self.op("Equal", "input_ids", 1)), to=TensorProto.INT64
+        )
+        return self.op("Mul", self.op("CumSum", counts, 1), counts)
+
+
+class SequenceFirstInside(Encoder):
+    """The layers work on [length, batch, width], as those of torch.nn.Transformer do."""
+
+    def embed(self):
+        return self.op("Transpose", super().embed(), perm=[1, 0, 2])
+
+    def split_heads(self, x):
+        return self.op(
+            "Transpose", self.op("Reshape", x, [0, 0, HEADS, HEAD_SIZE]), perm=[1, 2, 0, 3]
+        )
+
+    def merge_heads(self, x):
+        return self.op("Reshape", self.op("Transpose", x, perm=[2, 0, 1, 3]), [0, 0, WIDTH])
+
+    def head(self, x):
+        return self.op("Transpose", x, perm=[1, 0, 2])
+
+
+class SequenceFirst(SequenceFirstInside):
+    sequence_first = True
+    embed = Encoder.embed
+    head = Encoder.head
+
+    def positions(self):
+        return self.op("Unsqueeze", self.indices(), [1])
+
+    def mask(self):
+        return self.op("Transpose", "attention_mask")
+
+
+class FixedBatch(Encoder):
+    fixed = (("batch", 3),)
+
+
+class BatchOfOne(Encoder):
+    fixed = (("batch", 1),)
+
+
+class FixedLength(Encoder):
+    fixed = (("length", WIDTH),)
+
+
+class FixedShape(Encoder):
+    fixed = (("batch", HEADS), ("length", HEAD_SIZE))
+
+
+class Half(Encoder):
+    dtype = np.float16
+    penalty = float(np.finfo(np.float16).min)
+
+
+class MaskedMean(Encoder):
+    per_token = False
+
+    def head(self, x):
+        mask = self.floats(self.row_mask())
+        total = self.op("ReduceSum", self.op("Mul", x, mask), [1], keepdims=0)
+        return self.op(
+            "Div", total, self.op("Max", self.op("ReduceSum", mask, [1], keepdims=0), 1e-9)
+        )
+
+
+class MaskedMax(Encoder):
+    per_token = False
+
+    def head(self, x):
+        kept = self.op("Where", self.op("Equal", self.row_mask(), 0), -1e9, x)
+        return self.op("ReduceMax", kept, [1], keepdims=0)
+
+
+class FirstPosition(Encoder):
+    layers = 2
+    per_token = False
+    reads = (0,)
+
+    def head(self, x):
+        return self.linear(self.op("Gather", x, self.reads[0], axis=1), 3)
+
+
+class SecondPosition(FirstPosition):
+    reads = (1,)
+
+
+class LastPosition(CausalAndKeyMask):
+    layers = 2
+    per_token = False
+    reads = (-1,)
+
+    def head(self, x):
+        return self.op("Slice", self.linear(x, VOCABULARY), [-1], [END], [1])
+
+
+SKIPPABLE = [
+    TwoLayers,
+    LowestFloat,
+    MinusInfinity,
+    WhereOnScores,
+    FloatMask,
+    BoolMask,
+    InvertedMask,
+    InvertedBoolMask,
+    CausalAndKeyMask,
+    CausalThenKeyMask,
+    RelativeBias,
+    Rotary,
+    PositionsFromMask,
+    PositionsFromIds,
+    SequenceFirstInside,
+    SequenceFirst,
+    FixedBatch,
+    BatchOfOne,
+    FixedLength,
+    FixedShape,
+    Half,
+    MaskedMean,
+    MaskedMax,
+    FirstPosition,
+    SecondPosition,
+    LastPosition,
+]
+
+# Encoders in which padded rows reach the others. They pool, so nothing else keeps them dense.
+
+
+class WeakPenalty(MaskedMean):
+    penalty = -5.0
+
+
+class PenaltyScaledAway(MaskedMean):
+    def hide(self, scores, layer):
+        return self.op("Mul", super().hide(scores, layer), 1e-4)
+
+
+class MaskOnQueries(MaskedMean):
+    penalty = LOWEST
+
+    def key_mask(self):
+        return self.op("Unsqueeze", self.mask(), [1, 3])
+
+
+class SoftmaxOverQueries(MaskedMean):
+    penalty = LOWEST
+
+    def attention_weights(self, scores, layer):
+        return self.op("Softmax", self.hide(scores, layer), axis=2)
+
+
+class MaskAfterSoftmax(MaskedMean):
+    """Padded keys are still in the denominator."""
+
+    def attention_weights(self, scores, layer):
+        return self.op("Mul", self.op("Softmax", scores), self.floats(self.key_mask()))
+
+
+class MaskOfAnotherRow(MaskedMean):
+    def key_mask(self):
+        return self.op("Slice", super().key_mask(), [-1], [-END], [0], [-1])
+
+
+class MaskOfTheFirstRow(MaskedMean):
+    def key_mask(self):
+        return self.op("Slice", super().key_mask(), [0], [1], [0])
+
+
+class ShiftedMask(MaskedMean):
+    def key_mask(self):
+        mask = super().key_mask()
+        last, rest = (
+            self.op("Slice", mask, [-1], [END], [3]),
+            self.op("Slice", mask, [0], [-1], [3]),
+        )
+        return self.op("Concat", last, rest, axis=3)
+
+
+class OneHeadUnmasked(MaskedMean):
+    def hide(self, scores, layer):
+        penalties = np.array([self.penalty, 0], self.dtype).reshape(HEADS, 1, 1)
+        hidden = self.op("Sub", 1.0, self.floats(self.key_mask()))
+        return self.op("Add", scores, self.op("Mul", hidden, penalties))
+
+
+class OneLayerUnmasked(MaskedMean):
+    layers = 2
+
+    def hide(self, scores, layer):
+        return scores if layer == 1 else super().hide(scores, layer)
+
+
+class ConvolutionAlongSequence(MaskedMean):
+    def feed_forward(self, x):
+        channels_first = self.op("Transpose", x, perm=[0, 2, 1])
+        mixed = self.op("Conv", channels_first, self.weight(WIDTH, WIDTH, 3), pads=[1, 1])
+        return self.op("Transpose", mixed, perm=[0, 2, 1])
+
+
+class SumAlongSequence(MaskedMean):
+    def feed_forward(self, x):
+        return self.op("CumSum", x, 1, reverse=1)
+
+
+class StatisticOverBatch(MaskedMean):
+    def feed_forward(self, x):
+        return self.op("Sub", x, self.op("ReduceMean", x, [0]))
+
+
+class UnmaskedMean(MaskedMean):
+    def head(self, x):
+        return self.op("ReduceMean", x, [1], keepdims=0)
+
+
+class MeanOfPadding(MaskedMean):
+    def row_mask(self):
+        return self.op("Sub", 1, super().row_mask())
+
+
+LOOK_ALIKES = [
+    WeakPenalty,
+    PenaltyScaledAway,
+    MaskOnQueries,
+    SoftmaxOverQueries,
+    MaskAfterSoftmax,
+    MaskOfAnotherRow,
+    MaskOfTheFirstRow,
+    ShiftedMask,
+    OneHeadUnmasked,
+    OneLayerUnmasked,
+    ConvolutionAlongSequence,
+    SumAlongSequence,
+    StatisticOverBatch,
+    UnmaskedMean,
+    MeanOfPadding,
+]

@@ -1,0 +1,238 @@
+"""Skipping padding changes no row that is kept, whatever the mask."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import onnxruntime
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import graphs
+import padded_graphs
+import pliant
+
+CASES = graphs.ROOT.parent / "shared" / "cases" / "models"
+EXPORTS = sorted(
+    path.name
+    for family in ("bert", "distilbert", "embedder")
+    for path in CASES.glob(f"{family}_*")
+    if "int8" not in path.name
+)
+needs_cases = pytest.mark.skipif(not CASES.is_dir(), reason=f"there is no {CASES}")
+
+RUNS = ("right", "left", "both sides")
+KINDS = (*RUNS, "holes", "an empty row", "all zeros", "all ones", "other values")
+SHAPES = [(0, 5), (2, 0), (0, 0), (1, 1), (3, 1), (1, 2), (1, 9), (2, 16), (3, 17), (8, 7), (5, 61)]
+
+
+def random_mask(random, kind, batch, length):
+    if kind in ("all zeros", "all ones") or batch * length == 0:
+        return np.full((batch, length), int(kind == "all ones"))
+    if kind == "holes":
+        return random.integers(0, 2, (batch, length))
+    counts = random.integers(1, length + 1, (batch, 1))
+    starts = {"left": length - counts, "both sides": random.integers(0, length - counts + 1)}
+    offsets = np.arange(length) - starts.get(kind, 0)
+    mask = ((offsets >= 0) & (offsets < counts)).astype(np.int64)
+    if kind == "an empty row":
+        mask[random.integers(batch)] = 0
+    if kind == "other values":
+        mask[random.integers(batch), random.integers(length)] = random.choice([2, -1, 256, 257])
+    return mask
+
+
+@dataclass
+class Subject:
+    """A model, and what decides its path. Masks here are [batch, length], with 0 for padding."""
+
+    source: object
+    per_token: bool  # Whether its first output has a row for each token
+    reads: tuple = ()
+    right_only: bool = False
+    padding: int = 0
+    sequence_first: bool = False
+    fixed: tuple = ()
+    tolerance: float = 2e-5
+
+    @classmethod
+    def exported(cls, name):
+        pools_by_mean = name.startswith("embedder") and "_cls_" not in name
+        return cls(
+            CASES / name / "model.onnx",
+            per_token=name.startswith("bert"),
+            reads=() if pools_by_mean else (0,),
+            right_only="_ortopt_" in name,
+        )
+
+    @classmethod
+    def built(cls, encoder):
+        return cls(
+            encoder().model().SerializeToString(),
+            per_token=encoder.per_token,
+            reads=encoder.reads,
+            padding=encoder.padding,
+            sequence_first=encoder.sequence_first,
+            fixed=encoder.fixed,
+            tolerance=1e-2 if encoder.dtype == np.float16 else cls.tolerance,
+        )
+
+    def compile(self, skip_padding):
+        return pliant.compile(
+            self.source, skip_padding=skip_padding, dims=dict(self.fixed), threads=2, cache=False
+        )
+
+    def masks(self, random, kinds=KINDS, shapes=SHAPES):
+        fixed = dict(self.fixed)
+        for batch, length in shapes:
+            for kind in kinds:
+                yield random_mask(
+                    random, kind, fixed.get("batch", batch), fixed.get("length", length)
+                )
+
+    def inputs(self, model, random, mask):
+        arrays = {
+            "input_ids": random.integers(0, padded_graphs.VOCABULARY, mask.shape),
+            "attention_mask": 1 - mask if self.padding else mask,
+            "token_type_ids": random.integers(0, 2, mask.shape),
+        }
+        return {
+            spec.name: self.lay_out(arrays[spec.name]).astype(spec.dtype) for spec in model.inputs
+        }
+
+    def lay_out(self, array):
+        return array.T if self.sequence_first else array
+
+    def mask_of(self, inputs):
+        """It differs from the one that made the inputs if their dtype cannot hold its values."""
+        mask = self.lay_out(inputs["attention_mask"]).astype(np.int64)
+        return 1 - mask if self.padding else mask
+
+    def packs(self, mask):
+        if not np.isin(mask, (0, 1)).all() or mask.all():
+            return False
+        runs = (np.diff(mask, prepend=0) == 1).sum(axis=1)
+        read = [*self.reads, *([0] if self.right_only else [])]
+        return bool((runs == 1).all() and mask[:, read].all())
+
+
+def run(model, inputs):
+    """The outputs, and whether the packed path gave them."""
+    trace = pliant.Trace()
+    outputs = list(model.run(inputs, trace=trace).values())
+    events = json.loads(trace.to_json())["traceEvents"]
+    return outputs, any(event["name"].startswith("packed_") for event in events)
+
+
+def check_call(subject, skipping, dense, inputs):
+    """Returns whether the call was packed."""
+    mask = subject.mask_of(inputs)
+    where = f"with the mask\n{mask}"
+    try:
+        expected, packed = run(dense, inputs)
+    except pliant.InvalidArgumentError:
+        assert mask.shape[1] < 2 or mask.size == 0, where  # It lacks a position that is read.
+        with pytest.raises(pliant.InvalidArgumentError):
+            skipping.run(inputs)
+        return False
+    assert not packed
+    actual, packed = run(skipping, inputs)
+    assert packed == subject.packs(mask), where
+    if subject.per_token:
+        padded = subject.lay_out(mask == 0)
+        assert_array_equal(actual[0][padded], 0, where)
+        expected[0][padded] = 0
+    for got, want in zip(actual, expected, strict=True):
+        assert_allclose(got, want, subject.tolerance, subject.tolerance, err_msg=where, strict=True)
+    return packed
+
+
+def check_bad_ids(subject, skipping, random):
+    """Each id at a padded position of a batch that packs is still checked."""
+    mask = next(filter(subject.packs, subject.masks(random, RUNS, [(2, 6)] * 50)))
+    for position in np.argwhere(subject.lay_out(mask == 0)):
+        inputs = subject.inputs(skipping, random, mask)
+        inputs["input_ids"][tuple(position)] = 1000
+        with pytest.raises(pliant.InvalidArgumentError, match="1000"):
+            skipping.run(inputs)
+
+
+def check_skipping(subject):
+    """Returns the dense model."""
+    random = np.random.default_rng(0)
+    skipping, dense = subject.compile(subject.per_token or None), subject.compile("never")
+    paths = {
+        check_call(subject, skipping, dense, subject.inputs(dense, random, mask))
+        for mask in subject.masks(random)
+    }
+    assert paths == {False, True}
+    check_bad_ids(subject, skipping, random)
+    return dense
+
+
+def check_stays_dense(subject, model, kinds):
+    """Every row agrees with ONNX Runtime's."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    reference = onnxruntime.InferenceSession(subject.source, options)
+    random, tolerance = np.random.default_rng(0), max(subject.tolerance, 1e-4)
+    for mask in subject.masks(random, kinds, [(1, 9), (3, 17), (4, 4)]):
+        # Scores near -10000 keep three decimals, so two runtimes differ where no key is seen.
+        mask[:, 0] = 1
+        inputs = subject.inputs(model, random, mask)
+        actual, packed = run(model, inputs)
+        assert not packed
+        for got, want in zip(actual, reference.run(None, inputs), strict=True):
+            assert_allclose(got, want, tolerance, tolerance, err_msg=f"with the mask\n{mask}")
+
+
+def check_is_refused(subject):
+    with pytest.raises(pliant.Error, match=r"padding.*: \S+ \S+") as raised:
+        subject.compile(True)
+    assert "--" not in str(raised.value)
+
+
+@needs_cases
+@pytest.mark.parametrize("name", EXPORTS)
+def test_exports(name):
+    check_skipping(Subject.exported(name))
+
+
+@needs_cases
+def test_dynamic_quantisation_is_refused():
+    """Its scales depend on every row."""
+    check_is_refused(Subject.exported("bert_int8_torchscript_opset14"))
+
+
+@pytest.mark.parametrize("encoder", padded_graphs.SKIPPABLE)
+def test_skippable(encoder):
+    subject = Subject.built(encoder)
+    check_stays_dense(subject, check_skipping(subject), ["right", "holes"])
+
+
+@pytest.mark.parametrize("encoder", padded_graphs.LOOK_ALIKES)
+def test_look_alikes(encoder):
+    subject = Subject.built(encoder)
+    kinds = ["right"] * 3 + ["all ones"]
+    check_stays_dense(subject, subject.compile(None), kinds)
+    check_is_refused(subject)
+
+
+@pytest.mark.parametrize("skip_padding", [None, "auto", False])
+def test_rows_that_an_output_shows_are_computed_unless_asked(skip_padding):
+    subject = Subject.built(padded_graphs.Encoder)
+    check_stays_dense(subject, subject.compile(skip_padding), ["right"])
+
+
+def test_a_session_and_a_saved_model_skip_padding(tmp_path):
+    subject = Subject.built(padded_graphs.Encoder)
+    session = pliant.InferenceSession(subject.source, skip_padding=True)
+    session.model.save(tmp_path / "model.pliant")
+    mask = np.array([[1, 1, 1], [1, 0, 0]])
+    inputs = subject.inputs(session.model, np.random.default_rng(0), mask)
+    (rows,), packed = run(pliant.load(tmp_path / "model.pliant"), inputs)
+    assert packed
+    assert_array_equal(rows.any(axis=2), mask)
+    assert_array_equal(session.run(None, inputs)[0], rows)
