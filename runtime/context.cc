@@ -166,7 +166,14 @@ absl::Status Context::RunVersion(const Kernel& kernel, const Version& version) {
   PLIANT_ASSIGN_OR_RETURN(void* workspace, memory_.Workspace(*shapes_[version.workspace_bytes]));
   buffers_.push_back(workspace);
   for (const Launch& launch : version.launches) {
-    PLIANT_RETURN_IF_ERROR(RunLaunch(kernel, launch, executable_.main, *stream_));
+    const absl::Status status = RunLaunch(kernel, launch, executable_.main, *stream_);
+    // The library may have no algorithm for this product, or no room for its workspace.
+    const bool declined = launch.library == ral::LibraryFunction::kMatmul &&
+                          (absl::IsUnimplemented(status) || absl::IsResourceExhausted(status));
+    if (declined && &version != &kernel.versions.back()) {
+      return RunVersion(kernel, shapes_.VersionAfter(kernel, version));
+    }
+    PLIANT_RETURN_IF_ERROR(status);
   }
   return absl::OkStatus();
 }

@@ -1,5 +1,7 @@
 #include "runtime/shape_state.h"
 
+#include <algorithm>
+
 #include "runtime/call_errors.h"
 
 namespace pliant::runtime {
@@ -34,6 +36,12 @@ const Version& ShapeState::PickVersion(const Kernel& kernel, std::optional<uint3
     if (forced ? to_skip-- == 0 : Holds(version.preference)) return version;
   }
   return kernel.versions.back();
+}
+
+const Version& ShapeState::VersionAfter(const Kernel& kernel, const Version& version) const {
+  return *std::find_if(&version + 1, &kernel.versions.back(), [&](const Version& later) {
+    return Holds(later.guard) && Holds(later.preference);
+  });
 }
 
 }  // namespace pliant::runtime

@@ -39,6 +39,9 @@ class ShapeState {
   // A guard or preference that is undefined does not hold. `forced` is RunOptions::force_version.
   const Version& PickVersion(const Kernel& kernel, std::optional<uint32_t> forced) const;
 
+  // The one that would be picked without `version` and those before it. It must not be the last.
+  const Version& VersionAfter(const Kernel& kernel, const Version& version) const;
+
  private:
   const Plan& plan_;
   std::vector<Value> values_;

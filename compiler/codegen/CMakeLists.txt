@@ -10,7 +10,7 @@ pliant_library(pliant_codegen
           gpu/attention_schedule.cc gpu/block.cc gpu/device_code.cc gpu/device_math.cc
           gpu/generator.cc gpu/library_matmul.cc gpu/llvm_rewrites.cc
           gpu/loop_schedule.cc gpu/matmul_schedule.cc gpu/ptx_writer.cc gpu/reduce_schedule.cc
-          gpu/spirv_module.cc gpu/spirv_writer.cc
+          gpu/scatter_schedule.cc gpu/spirv_module.cc gpu/spirv_writer.cc
           gpu/stitch_schedule.cc gpu/tile_product.cc gpu/variants.cc gpu/version_builder.cc
   DEPS pliant_fusion pliant_proto
   PCH mlir)

@@ -75,6 +75,12 @@ class Generator {
   virtual absl::StatusOr<std::vector<Version>> Generate(ir::FusionOp fusion,
                                                         const shape::ConstraintGraph& facts) = 0;
 
+  // The same for a sort, a scatter or the like, which a CPU leaves to its library.
+  virtual absl::StatusOr<std::vector<Version>> GenerateLibraryOp(
+      mlir::Operation* /*op*/, const shape::ConstraintGraph& /*facts*/) {
+    return absl::UnimplementedError("there is no kernel for it");
+  }
+
   // Null for a CPU.
   virtual const DeviceSymbols* device_symbols() const { return nullptr; }
 

@@ -6,15 +6,6 @@
 #include "shape_analysis/status.h"
 
 namespace pliant::plan {
-namespace {
-
-const char* WhyOnHost(mlir::Operation* library_op) {
-  if (mlir::isa<ir::ArgSortOp>(library_op)) return "there is no GPU kernel that sorts";
-  if (mlir::isa<ir::ScatterOp>(library_op)) return "there is no GPU kernel that scatters";
-  return "there is no GPU kernel that lists the positions of true values";
-}
-
-}  // namespace
 
 Placement::Placement(ir::ModelOp model, const ir::ShapeFacts& facts,
                      llvm::ArrayRef<codegen::Generator*> generators)
@@ -23,9 +14,10 @@ Placement::Placement(ir::ModelOp model, const ir::ShapeFacts& facts,
   model->walk([&](mlir::Operation* op) {
     if (!IsKernel(op)) return;
     auto fusion = mlir::dyn_cast<ir::FusionOp>(op);
-    if (!fusion) {
-      host_reasons_[op] = WhyOnHost(op);
-    } else if (auto versions = generators.front()->Generate(fusion, facts.At(op)); versions.ok()) {
+    codegen::Generator& gpu = *generators.front();
+    auto versions =
+        fusion ? gpu.Generate(fusion, facts.At(op)) : gpu.GenerateLibraryOp(op, facts.At(op));
+    if (versions.ok()) {
       gpu_versions_[op] = *std::move(versions);
     } else {
       host_reasons_[op] = std::string(versions.status().message());

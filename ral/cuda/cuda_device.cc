@@ -81,7 +81,7 @@ class CudaDevice final : public Device {
 
   const Context& context() const { return *context_; }
   const gpu::GridLimits& limits() const { return limits_; }
-  // Null if there is none. The library is large, so it is opened only when it is asked about.
+  // Null if there is none. It is opened when it is first asked about.
   const Blas* blas() const {
     if (!driver_.home.IsCurrent()) return nullptr;
     std::call_once(blas_opened_, [&] { blas_ = Blas::Open(*context_); });

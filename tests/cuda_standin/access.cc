@@ -1,4 +1,5 @@
 // Loads, stores, atomics, and conversions of addresses.
+#include <algorithm>
 #include <cstring>
 
 #include "tests/cuda_standin/decoder.h"
@@ -36,7 +37,7 @@ void Store(const Instruction& instruction, Block& block) {
   }
 }
 
-enum Atomic { kExchange, kCompareAndSwap, kAdd };
+enum Atomic { kExchange, kCompareAndSwap, kAdd, kMax };
 
 // The other operands are the result, the two sources, and the Atomic.
 template <typename T>
@@ -47,7 +48,8 @@ void Update(const Instruction& instruction, Block& block) {
     const auto read = [&](int i) -> T { return block.Read(instruction.operands[i], thread); };
     T old;
     std::memcpy(&old, places[thread], sizeof(T));
-    const T choices[] = {read(2), old == read(2) ? read(3) : old, old + read(2)};
+    const T choices[] = {read(2), old == read(2) ? read(3) : old, old + read(2),
+                         std::max(old, read(2))};
     std::memcpy(places[thread], &choices[read(4)], sizeof(T));
     block.Write(instruction.operands[1], thread, old);
   });
@@ -118,10 +120,12 @@ void DecodeLoadOrStore(Statement& s, Decoder& d) {
 }
 
 void DecodeAtomic(Statement& s, Decoder& d) {
-  const int atomic = s.TakeOneOf({"exch", "cas", "add"});
+  const int atomic = s.TakeOneOf({"exch", "cas", "add", "max"});
   if (!d.Expect(1, atomic == kCompareAndSwap ? 4 : 3)) return;
   const Type type = s.types[0];
-  if (atomic < 0 || type.is_float() || type.bits < 32) return d.Fail("unknown form");
+  const bool is_signed_max = atomic == kMax && type.kind == Type::kSigned;
+  if (atomic < 0 || type.is_float() || type.bits < 32 || is_signed_max)
+    return d.Fail("unknown form");
   std::vector<Operand> operands = {{},
                                    d.Out(s.arguments[0][0], type),
                                    d.In(s.arguments[2][0], type),

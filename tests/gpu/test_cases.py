@@ -62,9 +62,12 @@ def test_results(case, target):
 @pytest.mark.parametrize(
     "case", cases("models/bert_[!i]*", "models/gpt2_*", "models/llama_*", "models/resnet_*")
 )
-def test_float_models_compute_nothing_on_the_host(case, target):
+def test_float_models_compute_nothing_on_the_host_and_store_no_scores(case, target):
     done = run(PLIANT, "inspect", case / "model.onnx", "--target", target, "--json")
-    assert {kernel["device"] for kernel in json.loads(done.stdout)["kernels"]} == {target}
+    kernels = json.loads(done.stdout)["kernels"]
+    assert {kernel["device"] for kernel in kernels} == {target}
+    attention = {k["versions"][0]["name"] for k in kernels if k["kind"] == "attention"}
+    assert attention == (set() if case.name.startswith("resnet") else {"online softmax"})
 
 
 @pytest.mark.skipif(not PTXAS, reason="ptxas, which comes with the CUDA toolkit, is not installed")

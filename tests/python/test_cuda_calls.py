@@ -104,19 +104,31 @@ def test_an_op_with_no_gpu_kernel_runs_on_the_host_between_copies():
     assert call["bytes_uploaded"] >= x.nbytes + where.nbytes
 
 
-@pytest.mark.parametrize(("allow_tf32", "compute_type"), [(None, 68), (True, 77)])
-def test_large_matmuls_round_to_tf32_only_on_request(allow_tf32, compute_type):
-    """The types are CUBLAS_COMPUTE_32F and CUBLAS_COMPUTE_32F_FAST_TF32."""
+def count_library_matmuls(**options):
+    """Of one call of a large matmul, whose result it checks."""
     ones = np.ones((256, 256), np.float32)
     nodes = [node("MatMul", ["x", "w"], ["y"])]
     source = graphs.model(
         nodes, [value("x", ["n", 256])], [value("y", ["n", 256])], w=np.tri(256, dtype=np.float32)
     )
-    model = pliant.compile(source, target="cuda", allow_tf32=allow_tf32)
+    model = pliant.compile(source, target="cuda", **options)
     with standin.counting("matmuls") as call:
         assert_array_equal(model.run({"x": ones})["y"], ones * np.arange(256, 0, -1))
-    assert call == {"matmuls": 1}
+    return call["matmuls"]
+
+
+@pytest.mark.parametrize(("allow_tf32", "compute_type"), [(None, 68), (True, 77)])
+def test_large_matmuls_round_to_tf32_only_on_request(allow_tf32, compute_type):
+    """The types are CUBLAS_COMPUTE_32F and CUBLAS_COMPUTE_32F_FAST_TF32."""
+    assert count_library_matmuls(allow_tf32=allow_tf32) == 1
     assert standin.get("compute_type") == compute_type
+
+
+@pytest.mark.parametrize(("setting", "number"), [("blas_lacks", 8), ("memory_bytes", 8 << 20)])
+def test_the_generated_matmul_runs_if_the_library_cannot(setting, number):
+    """It has no algorithm at all, or no room for its workspace."""
+    with standin.setting(setting, number):
+        assert count_library_matmuls() == 0
 
 
 def test_a_call_beside_another_has_its_own_stream_and_memory_but_not_weights():

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "compiler/codegen/approximations.h"
+#include "compiler/codegen/element_types.h"
 #include "compiler/codegen/gpu/matmul_schedule.h"
 #include "compiler/codegen/gpu/tile_product.h"
 #include "fusion/reads.h"
@@ -24,6 +25,17 @@ constexpr Reducer kSum = {ir::ReduceKind::kSum, ir::DType::kF32};
 
 // ---- Matching. Each function takes null for "no match", and passes it on.
 
+bool IsHeldAsF32(Value value) {
+  return ir::IsFloat(ir::DTypeOf(value)) && ir::DTypeOf(value) != ir::DType::kF64;
+}
+
+// Whether `op` is a cast among f32, f16 and bf16.
+bool ChangesPrecision(mlir::Operation* op) {
+  auto map = mlir::dyn_cast_or_null<ir::MapOp>(op);
+  return map && map.getKind() == MapKind::kCast && IsHeldAsF32(map) &&
+         IsHeldAsF32(op->getOperand(0));
+}
+
 // Looks through what keeps each row's elements, or repeats its only one.
 Value Bare(Value value) {
   while (mlir::Operation* op = value ? value.getDefiningOp() : nullptr) {
@@ -32,10 +44,18 @@ Value Bare(Value value) {
                             ir::DimsOf(value).back() == ir::DimsOf(op->getOperand(0)).back();
     const bool repeats = mlir::isa<ir::BroadcastOp>(op) && !ir::DimsOf(value).empty() &&
                          ir::DimsOf(value).drop_back() == ir::DimsOf(op->getOperand(0)).drop_back();
-    if (!mlir::isa<ir::StageOp>(op) && !keeps_rows && !repeats) break;
+    const bool widens = ChangesPrecision(op) && ir::DTypeOf(value) == ir::DType::kF32;
+    if (!mlir::isa<ir::StageOp>(op) && !keeps_rows && !repeats && !widens) break;
     value = op->getOperand(0);
   }
   return value;
+}
+
+// Weights are never stored, so they need not be rounded to 16 bits either.
+Value Unrounded(Value weights) {
+  weights = Bare(weights);
+  return ChangesPrecision(weights.getDefiningOp()) ? weights.getDefiningOp()->getOperand(0)
+                                                   : weights;
 }
 
 Value OperandOf(Value value, MapKind kind, int number) {
@@ -54,7 +74,7 @@ bool Same(Value a, Value b) { return a && b && Bare(a) == Bare(b); }
 
 bool IsSplat(Value value, double number) {
   const ir::DataAttr data = value ? ir::SplatOf(value) : nullptr;
-  return data && data.getDtype() == ir::DType::kF32 && ir::FloatAt(data, 0) == number;
+  return data && ir::IsFloat(data.getDtype()) && ir::FloatAt(data, 0) == number;
 }
 
 // Whether `weights` is the softmax of `scores`, and with what rows zeroed.
@@ -63,6 +83,7 @@ std::optional<Attention::Zeroed> MatchSoftmax(Value weights, Value scores) {
     return Same(RowsCombinedBy(value, ir::ReduceKind::kMax), scores);
   };
   auto zeroed = Attention::Zeroed::kNone;
+  weights = Unrounded(weights);
   if (Value condition = OperandOf(weights, MapKind::kSelect, 0)) {
     Value if_equal = OperandOf(weights, MapKind::kSelect, 1);
     Value otherwise = OperandOf(weights, MapKind::kSelect, 2);
@@ -82,6 +103,7 @@ std::optional<Attention::Zeroed> MatchSoftmax(Value weights, Value scores) {
       return std::nullopt;
     }
   }
+  weights = Unrounded(weights);
   const Value powers = OperandOf(weights, MapKind::kDiv, 0);
   const Value exponent = OperandOf(powers, MapKind::kExp, 0);
   const bool matches =
@@ -162,22 +184,30 @@ void Normalize(Block& block, Attention::Zeroed zeroed, Value keys, Running& runn
 }  // namespace
 
 std::optional<Attention> FindAttention(const fusion::RowTiling& tiling, ir::Indexing& indexing) {
-  const fusion::Step& head = tiling.steps.front();
-  const fusion::Step& tail = tiling.steps.back();
   const auto is_matmul = [](const fusion::Step& step) { return step.matmul != nullptr; };
-  if (!head.matmul || !tail.matmul || llvm::count_if(tiling.steps, is_matmul) != 2 ||
-      head.values.size() != 1) {
+  const llvm::ArrayRef<fusion::Step> steps = llvm::ArrayRef(tiling.steps).drop_until(is_matmul);
+  const llvm::ArrayRef<fusion::Step> earlier = llvm::ArrayRef(tiling.steps).drop_back(steps.size());
+  const fusion::Step& head = steps.front();
+  const fusion::Step& tail = steps.back();
+  if (!tail.matmul || llvm::count_if(steps, is_matmul) != 2 || head.values.size() != 1) {
     return std::nullopt;
   }
   ir::MatmulOp first = head.matmul;
   ir::MatmulOp second = tail.matmul;
   const Value scores = head.values.front();
-  // Nothing before the second matmul is kept, so only that may need it.
+  // Nothing between the matmuls is kept, so only the second may need it.
+  const auto is_earlier = [&](Value value) {
+    return llvm::any_of(earlier,
+                        [&](const auto& step) { return llvm::is_contained(step.values, value); });
+  };
+  const auto is_lost = [&](const ir::Element& read) {
+    return tail.reads.contains(read.value) && !is_earlier(read.value);
+  };
   for (Value result : second->getBlock()->getTerminator()->getOperands()) {
+    if (is_earlier(result)) continue;
     const ir::Element any = {result, indexing.NewIndex(ir::DimsOf(result))};
-    const auto is_staged = [&](const ir::Element& read) { return tail.reads.contains(read.value); };
     if (!llvm::is_contained(tail.values, result) ||
-        llvm::any_of(fusion::ReadsToCompute(any, indexing).elements, is_staged)) {
+        llvm::any_of(fusion::ReadsToCompute(any, indexing).elements, is_lost)) {
       return std::nullopt;
     }
   }
@@ -185,7 +215,7 @@ std::optional<Attention> FindAttention(const fusion::RowTiling& tiling, ir::Inde
   const ir::Element score = {scores, fusion::EpilogueIndex(first, scores, sum.index, indexing)};
   const Expr keys = ir::DimsOf(first).back();
   const auto has_keys = [&](Value value) {
-    return ir::DTypeOf(value) == ir::DType::kF32 && !ir::DimsOf(value).empty() &&
+    return IsHeldAsF32(value) && !ir::DimsOf(value).empty() &&
            indexing.facts().ProvesEqual(ir::DimsOf(value).back(), keys);
   };
   if (!has_keys(first) || !has_keys(scores) || !has_keys(second.getLhs()) ||
@@ -195,7 +225,7 @@ std::optional<Attention> FindAttention(const fusion::RowTiling& tiling, ir::Inde
   }
   const std::optional<Attention::Zeroed> zeroed = MatchSoftmax(second.getLhs(), scores);
   if (!zeroed) return std::nullopt;
-  return Attention{first, scores, *zeroed, tail};
+  return Attention{earlier.size(), first, scores, *zeroed, tail};
 }
 
 void AddAttention(VersionBuilder& version, const Attention& attention) {
@@ -226,7 +256,9 @@ void AddAttention(VersionBuilder& version, const Attention& attention) {
     const auto add_keys = [&](Value first_key, ValueRange carried) {
       const Coordinates::Scope scope(block.at);
       const auto store_score = [&](Value row, Value key, Value exists) {
-        const auto compute = [&] { return block.emitter.Compute(score); };
+        const auto compute = [&] {
+          return RoundTo(b, block.emitter.Compute(score), ir::DTypeOf(score.value));
+        };
         b.Store(block.If(exists, compute, kMax.Identity(b)), weights.At(b, key, row));
       };
       by_keys.ForEachSum(by_keys.Multiply(queries, first_key), first_key, store_score);

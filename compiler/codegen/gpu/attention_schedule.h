@@ -14,6 +14,8 @@ struct Attention {
   // Which rows the graph replaces by zeros.
   enum class Zeroed { kNone, kFullyMasked, kNan };
 
+  // Those before the first matmul, such as a rotation of the queries, are not part of it.
+  size_t earlier_steps = 0;
   ir::MatmulOp first;
   mlir::Value scores;
   Zeroed zeroed = Zeroed::kNone;

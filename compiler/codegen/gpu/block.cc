@@ -57,6 +57,16 @@ ir::Index Block::ItemIn(llvm::ArrayRef<Expr> extents) {
   return position;
 }
 
+Expr Block::ForEachPosition(Expr count, llvm::function_ref<void(Expr)> body) {
+  const Expr variable = indexing.NewVariable(count);
+  const Value position = b.Add(b.Mul(item, kThreads), thread);
+  If(b.Less(position, at.Emit(count)), [&] {
+    at.Bind(variable, position);
+    body(variable);
+  });
+  return shape::CeilDiv(count, kThreads);
+}
+
 void Block::If(Value condition, llvm::function_ref<void()> then) {
   b.If(condition, [&] {
     const Coordinates::Scope scope(at);

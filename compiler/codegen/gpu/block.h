@@ -29,6 +29,9 @@ struct Block {
   mlir::Value ThreadOver(int64_t divisor) { return b.Apply(Binary::kDivU, thread, divisor); }
   mlir::Value ThreadWithin(int64_t divisor) { return b.Apply(Binary::kRemU, thread, divisor); }
 
+  // Runs `body` in one thread for each position below `count`. Returns the number of blocks.
+  shape::Expr ForEachPosition(shape::Expr count, llvm::function_ref<void(shape::Expr)> body);
+
   // Emits `then` in a scope of its own, for the threads in which `condition` holds.
   void If(mlir::Value condition, llvm::function_ref<void()> then);
   // The same, giving `otherwise` in the other threads.

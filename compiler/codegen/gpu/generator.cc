@@ -27,6 +27,27 @@ Expr AllOf(llvm::ArrayRef<Expr> conditions, const ConstraintGraph& facts) {
   return all;
 }
 
+const char* WhyOnHost(mlir::Operation* library_op) {
+  if (mlir::isa<ir::ArgSortOp>(library_op)) return "there is no GPU kernel that sorts";
+  if (mlir::isa<ir::ScatterOp>(library_op))
+    return "there is no GPU kernel that combines as it scatters";
+  return "there is no GPU kernel that lists the positions of true values";
+}
+
+// A fusion outside the model, with the operands of `op` and a copy of it.
+mlir::OwningOpRef<ir::FusionOp> FusionOfOne(mlir::Operation* op) {
+  mlir::OpBuilder builder(op->getContext());
+  auto fusion = ir::FusionOp::create(builder, op->getLoc(), op->getResultTypes(),
+                                     ir::FusionKind::kLoop, op->getOperands());
+  mlir::Block* body = builder.createBlock(&fusion.getBodyRegion());
+  mlir::Operation* copy = builder.clone(*op);
+  for (mlir::OpOperand& operand : copy->getOpOperands()) {
+    operand.set(body->addArgument(operand.get().getType(), op->getLoc()));
+  }
+  ir::YieldOp::create(builder, op->getLoc(), copy->getResults());
+  return fusion;
+}
+
 // The versions of one fusion.
 class VersionList {
  public:
@@ -116,6 +137,15 @@ class GpuGenerator : public Generator {
     steps_ += shape::StepsTaken(facts.context()) - before;
     status_ = CheckGenerationLimits(module_.exported_ops, steps_, fusion);
     return entry->second;
+  }
+
+  absl::StatusOr<Versions> GenerateLibraryOp(mlir::Operation* op,
+                                             const ConstraintGraph& facts) override {
+    auto scatter = mlir::dyn_cast<ir::ScatterOp>(op);
+    if (!scatter || scatter.getCombine()) return absl::UnimplementedError(WhyOnHost(op));
+    const mlir::OwningOpRef<ir::FusionOp> fusion = FusionOfOne(op);
+    return VersionList(module_, *fusion, facts, device_)
+        .Of(VariantsOf(*fusion, facts, device_, {}), /*specialize=*/true);
   }
 
   absl::StatusOr<proto::Code> Finish() override {

@@ -11,17 +11,6 @@ namespace {
 using mlir::Value;
 using shape::Expr;
 
-// Runs `body` in one thread for each position below `count`. Returns the number of blocks.
-Expr ForEachPosition(Block& block, Expr count, llvm::function_ref<void(Expr)> body) {
-  const Expr variable = block.indexing.NewVariable(count);
-  const Value position = block.b.Add(block.b.Mul(block.item, kThreads), block.thread);
-  block.If(block.b.Less(position, block.at.Emit(count)), [&] {
-    block.at.Bind(variable, position);
-    body(variable);
-  });
-  return shape::CeilDiv(count, kThreads);
-}
-
 void ComputeAndStore(Block& block, const Space& space, mlir::ValueRange values, Value given) {
   for (Value value : values) {
     const ir::Element element = space.ElementOf(value, block.indexing);
@@ -37,7 +26,7 @@ void ComputeAndStore(Block& block, const Space& space, mlir::ValueRange values, 
 void AddLoop(VersionBuilder& version, mlir::ValueRange values, Value given) {
   version.AddLaunch([&](Block& block) {
     const Expr count = ir::TypeOf(values.front()).elementCount();
-    return ForEachPosition(block, count, [&](Expr position) {
+    return block.ForEachPosition(count, [&](Expr position) {
       ComputeAndStore(block, {{count}, {position}}, values, given);
     });
   });
@@ -54,7 +43,7 @@ void AddVectorLoop(VersionBuilder& version, mlir::ValueRange values, const shape
     block.b.set_lanes(lanes);
     const Space space = {extents, block.indexing.NewIndex(extents)};
     const Expr per_line = shape::FloorDiv(space.length(), lanes);
-    return ForEachPosition(block, extents[0] * per_line, [&](Expr position) {
+    return block.ForEachPosition(extents[0] * per_line, [&](Expr position) {
       const Expr line = extents[0].Is(1) ? space.position[0] : shape::FloorDiv(position, per_line);
       block.at.Bind(space.position[0], block.at.Emit(line));
       block.at.BindLanes(space.position[1], block.at.Emit((position - line * per_line) * lanes),
@@ -114,7 +103,7 @@ void AddScan(VersionBuilder& version, ir::ScanOp scan) {
     lines[scan.getAxis()] = block.indexing.Constant(1);
     const Expr count = block.indexing.Product(lines);
     const Reducer reducer = {scan.getKind(), ir::DTypeOf(scan)};
-    return ForEachPosition(block, count, [&](Expr line) {
+    return block.ForEachPosition(count, [&](Expr line) {
       ir::Index index = block.indexing.Reshape(line, count, lines);
       const Expr step = index[scan.getAxis()] = block.indexing.NewVariable(length);
       b.For(0, block.at.Emit(length), 1, reducer.Identity(b),

@@ -77,6 +77,11 @@ constexpr Pair kComparisons[] = {
     {CmpInst::FCMP_OGT, spv::OpFOrdGreaterThan}, {CmpInst::FCMP_OGE, spv::OpFOrdGreaterThanEqual},
 };
 
+constexpr Pair kAtomics[] = {
+    {llvm::AtomicRMWInst::Xchg, spv::OpAtomicExchange},
+    {llvm::AtomicRMWInst::UMax, spv::OpAtomicUMax},
+};
+
 constexpr Pair kLibraryFunctions[] = {
     {Intrinsic::fabs, OpenCLLIB::Fabs}, {Intrinsic::floor, OpenCLLIB::Floor},
     {Intrinsic::ceil, OpenCLLIB::Ceil}, {Intrinsic::roundeven, OpenCLLIB::Rint},
@@ -173,8 +178,9 @@ class KernelWriter : public llvm::InstVisitor<KernelWriter> {
   }
 
   void visitAtomicRMWInst(llvm::AtomicRMWInst& atomic) {
-    if (atomic.getOperation() != llvm::AtomicRMWInst::Xchg) return visitInstruction(atomic);
-    Define(atomic, spv::OpAtomicExchange,
+    const std::optional<uint32_t> op = Find(kAtomics, atomic.getOperation());
+    if (!op) return visitInstruction(atomic);
+    Define(atomic, static_cast<spv::Op>(*op),
            {Typed(atomic.getPointerOperand(), atomic.getType()), Word(spv::ScopeDevice),
             Word(spv::MemorySemanticsMaskNone), IdOf(atomic.getValOperand())});
   }

@@ -109,8 +109,9 @@ void AddStitchedRows(VersionBuilder& version, const fusion::RowTiling& tiling, i
   });
 }
 
-void AddUnstitched(VersionBuilder& version, const fusion::RowTiling& tiling) {
-  for (const fusion::Step& step : tiling.steps) {
+void AddSteps(VersionBuilder& version, const fusion::RowTiling& tiling,
+              llvm::ArrayRef<fusion::Step> steps) {
+  for (const fusion::Step& step : steps) {
     for (Value value : step.values) {
       if (IsReadBy(tiling.steps, value)) version.KeepInWorkspace(value);
     }

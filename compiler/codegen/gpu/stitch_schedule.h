@@ -11,8 +11,10 @@ namespace pliant::codegen::gpu {
 // row, and pass its stages through shared memory.
 void AddStitchedRows(VersionBuilder& version, const fusion::RowTiling& tiling, int64_t width);
 
-// For any stitched kernel at any size: launches for each step, with the values in the workspace.
-void AddUnstitched(VersionBuilder& version, const fusion::RowTiling& tiling);
+// For any stitched kernel at any size: launches for each of `steps`, with the values in the
+// workspace.
+void AddSteps(VersionBuilder& version, const fusion::RowTiling& tiling,
+              llvm::ArrayRef<fusion::Step> steps);
 
 }  // namespace pliant::codegen::gpu
 

@@ -7,6 +7,7 @@
 #include "compiler/codegen/gpu/loop_schedule.h"
 #include "compiler/codegen/gpu/matmul_schedule.h"
 #include "compiler/codegen/gpu/reduce_schedule.h"
+#include "compiler/codegen/gpu/scatter_schedule.h"
 #include "compiler/codegen/gpu/stitch_schedule.h"
 #include "compiler/codegen/gpu/tile_product.h"
 #include "shape_analysis/status.h"
@@ -48,6 +49,13 @@ class Chooser {
              .guard = shape::Equal(shape::Mod(extents[1], LanesFor(values)), 0),
              .uses_guard = true},
             {"loop", [=](VersionBuilder& v) { AddLoop(v, values); }}};
+  }
+
+  static std::vector<Variant> Scatter(ir::ScatterOp scatter) {
+    return {{.name = "scatter",
+             .schedule = [=](VersionBuilder& v) { AddScatter(v, scatter); },
+             .guard = LessEqual(ir::TypeOf(scatter.getUpdates()).elementCount(), INT32_MAX)},
+            {"serial scatter", [=](VersionBuilder& v) { AddSerialScatter(v, scatter); }}};
   }
 
   std::vector<Variant> Reduce(ir::ReduceOp reduce) {
@@ -99,11 +107,15 @@ class Chooser {
     PLIANT_CHECK(found.ok());
     const auto tiling = std::make_shared<const fusion::RowTiling>(*std::move(found));
     const Variant steps = {"launch per step",
-                           [=](VersionBuilder& v) { AddUnstitched(v, *tiling); }};
+                           [=](VersionBuilder& v) { AddSteps(v, *tiling, tiling->steps); }};
     if (tiling->has_matmul()) {
       const std::optional<Attention> attention = FindAttention(*tiling, indexing_);
       if (!attention) return {steps};
-      return {{"online softmax", [=](VersionBuilder& v) { AddAttention(v, *attention); }}};
+      return {{"online softmax", [=](VersionBuilder& v) {
+                 AddSteps(v, *tiling,
+                          llvm::ArrayRef(tiling->steps).take_front(attention->earlier_steps));
+                 AddAttention(v, *attention);
+               }}};
     }
     const auto by = [=](int64_t width) {
       return [=](VersionBuilder& v) { AddStitchedRows(v, *tiling, width); };
@@ -158,6 +170,7 @@ std::vector<Variant> VariantsOf(ir::FusionOp fusion, const shape::ConstraintGrap
                                 const DeviceSymbols& device, llvm::ArrayRef<Precision> precisions) {
   Chooser chooser(fusion, facts, device);
   const Value result = fusion.getBody()->getTerminator()->getOperand(0);
+  if (auto scatter = result.getDefiningOp<ir::ScatterOp>()) return Chooser::Scatter(scatter);
   switch (fusion.getKind()) {
     case ir::FusionKind::kLoop:
       return chooser.Loop();

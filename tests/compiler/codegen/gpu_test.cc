@@ -167,6 +167,43 @@ TEST_P(GpuTest, AttentionTakesHeadsOfAnyWidth) {
   }
 }
 
+TEST_P(GpuTest, HalfAttentionHasTheOnlineSoftmaxToo) {
+  CompiledModel model(absl::Substitute(R"(!q = f32[h, s, 8]
+  !x = f32[h, s, t]
+  !half = f16[h, s, t]
+  !row = f32[h, s, 1]
+  pl.model(%q "q": f16[h, s, 8], %k "k": f32[h, 8, t], %v "v": f32[h, t, 8]) -> ["y"] {
+    %queries = pl.map cast %q : (f16[h, s, 8]) -> !q
+    %product = pl.matmul %queries, %k : (!q, f32[h, 8, t]) -> !x
+    %scores = pl.map cast %product : (!x) -> !half
+    %x = pl.map cast %scores : (!half) -> !x
+    $0
+    %rounded = pl.map cast %p : (!x) -> !half
+    %weights = pl.map cast %rounded : (!half) -> !x
+    %y = pl.matmul %weights, %v : (!x, f32[h, t, 8]) -> !q
+    pl.yield %y : !q
+  })",
+                                       models::SoftmaxOps(2)),
+                      Options());
+  EXPECT_THAT(model.VersionNames(), Each(HasSubstr("online softmax")));
+  model.ExpectAgreesAt({{"h", 2}, {"s", 33}, {"t", 70}}, {.absolute = 1e-3});
+}
+
+TEST_P(GpuTest, TheLastUpdateOfAScatterWins) {
+  for (const char* dtype : {"f32", "bool", "f16", "i64"}) {
+    CompiledModel model(absl::Substitute(R"(
+    pl.model(%x "x": $0[r, 3], %at "at": i64[n, 2], %new "new": $0[n, 2]) -> ["y"] {
+      %y = pl.scatter %x, %at, %new : ($0[r, 3], i64[n, 2], $0[n, 2]) -> $0[r, 3]
+      pl.yield %y : $0[r, 3]
+    })",
+                                         dtype),
+                        Options());
+    EXPECT_EQ(LastKernel(model).host_reason(), "");
+    // The random positions are below 3.
+    for (int64_t n : {0, 1, 700}) model.ExpectAgreesAt({{"r", 100}, {"n", n}});
+  }
+}
+
 TEST_P(GpuTest, HalfMatmulsAgreeInEveryVersion) {
   for (const char* half : {"f16", "bf16"}) {
     CompiledModel model(absl::Substitute(kHalfMatmul, half, half), Options());

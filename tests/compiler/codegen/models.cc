@@ -42,7 +42,8 @@ std::string Weights(int64_t rows, int64_t columns) {
                           columns);
 }
 
-// Makes %p from %x, of type !x, along `axis`, on which !row has 1.
+}  // namespace
+
 std::string SoftmaxOps(int axis) {
   return absl::Substitute(R"(
     %max = pl.reduce max [$0] %x : (!x) -> !row
@@ -54,8 +55,6 @@ std::string SoftmaxOps(int axis) {
     %p = pl.map div %exp, %sums : (!x, !x) -> !x)",
                           axis);
 }
-
-}  // namespace
 
 std::vector<DType> AllDTypes() {
   std::vector<DType> dtypes;

@@ -27,6 +27,9 @@ std::string Transpose(const std::string& dtype);
 // Of [r, c]. `axis` is 0 or 1.
 std::string Reduce(const std::string& kind, const std::string& dtype, int axis);
 
+// Ops that make %p from %x, of type !x, along `axis`, on which !row has 1.
+std::string SoftmaxOps(int axis);
+
 // Over the rows of [r, c].
 std::string Softmax();
 
