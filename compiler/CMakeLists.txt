@@ -1,12 +1,14 @@
 add_subdirectory(reference)
 add_subdirectory(onnx)
 add_subdirectory(transforms)
+add_subdirectory(padding)
 add_subdirectory(codegen)
 add_subdirectory(plan)
 
 pliant_library(pliant_compiler
   SOURCES compile.cc dump_folder.cc pipeline.cc
-  DEPS pliant_codegen pliant_fusion pliant_onnx pliant_plan pliant_proto pliant_transforms
+  DEPS pliant_codegen pliant_fusion pliant_onnx pliant_padding pliant_plan pliant_proto
+       pliant_transforms
   PCH mlir)
 set_property(SOURCE pipeline.cc PROPERTY COMPILE_DEFINITIONS PLIANT_VERSION="${PROJECT_VERSION}")
 

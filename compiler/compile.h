@@ -17,6 +17,12 @@ namespace pliant {
 
 enum class DeviceKind { kCpu, kCuda, kOpenCl };
 enum class FusionLevel { kNone, kElementwise, kCompute, kStitch };
+// When the rows of a batch that its mask marks as padding are left out.
+enum class SkipPadding {
+  kIfUnseen,  // Where no output depends on them
+  kAlways,    // They are zero in an output that has them. A model that cannot skip them is refused.
+  kNever,
+};
 
 // Promises that the input dim `name` stays within [min, max]. Each call checks it.
 struct DimRange {
@@ -34,6 +40,7 @@ struct CompileOptions {
   std::vector<std::string> cpu_levels;
   std::vector<DimRange> dims;
   FusionLevel fusion = FusionLevel::kStitch;
+  SkipPadding skip_padding = SkipPadding::kIfUnseen;
   // Without this, each kernel has only its general version.
   bool versions = true;
   // Treats each dynamic input dim as unrelated to the others, whatever its name.
@@ -42,7 +49,7 @@ struct CompileOptions {
   bool freeze_initializers = false;
   // If not empty, the folder that gets the IR after each stage.
   std::string dump_ir;
-  // If not null, is told why neighbouring kernels were not fused.
+  // If not null, is told whether padding is skipped, and why neighbouring kernels were not fused.
   std::ostream* explain = nullptr;
   // If set, is called on the compiling thread as each stage begins, such as with "import".
   std::function<void(absl::string_view stage)> progress;

@@ -10,6 +10,7 @@
 #include "compiler/codegen/cpu/generator.h"
 #include "compiler/codegen/gpu/generator.h"
 #include "compiler/dump_folder.h"
+#include "compiler/padding/pass.h"
 #include "compiler/plan/kernels.h"
 #include "compiler/plan/planner.h"
 #include "compiler/transforms/passes.h"
@@ -30,9 +31,17 @@ struct Stage {
   std::unique_ptr<mlir::Pass> pass;
 };
 
-std::vector<Stage> Pipeline(FusionLevel level, DeviceKind device) {
+std::vector<Stage> Pipeline(const CompileOptions& options, padding::Outcome& padding) {
+  const FusionLevel level = options.fusion;
   std::vector<Stage> stages;
   stages.push_back({"simplify", transforms::CreateSimplifyPass()});
+  stages.push_back({"hoist-slices", transforms::CreateHoistSlicesPass()});
+  if (options.skip_padding != SkipPadding::kNever) {
+    const padding::Request request = {
+        .packs = options.target == DeviceKind::kCpu && options.versions,
+        .zeroes_rows = options.skip_padding == SkipPadding::kAlways};
+    stages.push_back({"skip-padding", padding::CreateSkipPaddingPass(request, &padding)});
+  }
   stages.push_back({"mark-exact", transforms::AsPass(transforms::MarkExact)});
   stages.push_back({"pack-weights", transforms::AsPass(transforms::PackWeights)});
   if (level == FusionLevel::kNone) stages.push_back({"fuse-none", fusion::CreateUnfusedPass()});
@@ -42,7 +51,7 @@ std::vector<Stage> Pipeline(FusionLevel level, DeviceKind device) {
   if (level >= FusionLevel::kCompute)
     stages.push_back({"fuse-compute", fusion::CreateComputePass()});
   if (level >= FusionLevel::kStitch) stages.push_back({"fuse-stitch", fusion::CreateStitchPass()});
-  if (device != DeviceKind::kCpu) {
+  if (options.target != DeviceKind::kCpu) {
     stages.push_back({"unpack-weights", transforms::AsPass(transforms::UnpackWeights)});
   }
   return stages;
@@ -62,13 +71,16 @@ absl::Status RunPipeline(ir::ModelOp model, const CompileOptions& options, DumpF
         absl::StrCat("this is a bug in Pliant: the stage '", stage, "' failed", complaints));
   };
   PLIANT_RETURN_IF_ERROR(finish("import", mlir::verify(model)));
-  for (Stage& stage : Pipeline(options.fusion, options.target)) {
+  padding::Outcome padding = {.explanation = "Padding is computed: skipping it is turned off"};
+  for (Stage& stage : Pipeline(options, padding)) {
     if (options.progress) options.progress(stage.name);
     auto passes = mlir::PassManager::on<ir::ModelOp>(model.getContext());
     passes.enableVerifier();
     passes.addPass(std::move(stage.pass));
     PLIANT_RETURN_IF_ERROR(finish(stage.name, passes.run(model)));
+    PLIANT_RETURN_IF_ERROR(padding.status);
   }
+  if (options.explain != nullptr) *options.explain << padding.explanation << ".\n";
   return absl::OkStatus();
 }
 
@@ -152,6 +164,7 @@ absl::StatusOr<proto::Artifact> CompileModelFor(const Target& target, ir::ModelO
 
 void RegisterAllPasses() {
   transforms::RegisterPasses();
+  padding::RegisterPasses();
   fusion::RegisterPasses();
 }
 

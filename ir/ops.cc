@@ -61,6 +61,12 @@ void MatmulOp::build(mlir::OpBuilder& builder, mlir::OperationState& state, mlir
   build(builder, state, TypeOf(lhs).withDims(dims), lhs, rhs);
 }
 
+bool LoopOp::Concatenates(mlir::OpResult result) {
+  const mlir::Value part = getBody()->getTerminator()->getOperand(result.getResultNumber());
+  return result.getResultNumber() >= getInits().size() &&
+         TypeOf(result).rank() == TypeOf(part).rank();
+}
+
 // `pl.model(%x "x": !pl.tensor<f32[n]>) -> ["y"] { ... }`. An input whose declared type is not its
 // argument's has `declared TYPE` after it.
 void ModelOp::print(OpAsmPrinter& printer) {

@@ -164,18 +164,31 @@ def CheckOp : Pliant_Op<"check"> {
 
 def BindOp : Pliant_Op<"bind"> {
   let summary = "Sets symbols to the i64 elements of `input`, which for dims are never negative";
-  let arguments = (ins Tensor:$input, ExprsAttr:$symbols);
-  let assemblyFormat = "$symbols `=` $input attr-dict `:` qualified(type($input))";
+  let description = [{
+    `limits`, if present, has for each symbol an expression in the inputs' dims that it never exceeds.
+  }];
+  let arguments = (ins Tensor:$input, ExprsAttr:$symbols, OptionalAttr<ExprsAttr>:$limits);
+  let assemblyFormat = [{
+    $symbols (`up_to` $limits^)? `=` $input attr-dict `:` qualified(type($input))
+  }];
+  let builders = [
+    OpBuilder<(ins "mlir::Value":$input, "llvm::ArrayRef<shape::Expr>":$symbols), [{
+      build($_builder, $_state, input, symbols, ExprsAttr());
+    }]>];
   let hasVerifier = 1;
 }
 
 def IfOp : Pliant_Op<"if", [SingleBlock]> {
   let summary = "A result dim that is one of `symbols` takes the size that the branch yields";
-  let arguments = (ins ExprAttr:$condition, ExprsAttr:$symbols);
+  let description = [{
+    A `shortcut` is a guarded version of the model: its first branch gives what the second would,
+    with less work and about as much memory. It is the second that a preview describes.
+  }];
+  let arguments = (ins ExprAttr:$condition, ExprsAttr:$symbols, UnitAttr:$shortcut);
   let results = (outs Variadic<Tensor>:$results);
   let regions = (region SizedRegion<1>:$thenRegion, SizedRegion<1>:$elseRegion);
   let assemblyFormat = [{
-    $condition `binds` $symbols (`:` `(` type($results)^ `)`)?
+    (`shortcut` $shortcut^)? $condition `binds` $symbols (`:` `(` type($results)^ `)`)?
     $thenRegion `else` $elseRegion attr-dict
   }];
   let hasRegionVerifier = 1;
@@ -188,7 +201,8 @@ def LoopOp : Pliant_Op<"loop", [SingleBlock]> {
     is one of `symbols` takes the size of the carried value. The first results are the final
     carried values, with the arguments' types. Each further operand of `pl.continue` has dims that
     are known before the loop, and is stacked into a result whose first dim is `iteration`: a dim
-    symbol that counts from 0 in the body, and is the number of iterations after it.
+    symbol that counts from 0 in the body, and is the number of iterations after it. Or it has
+    the rank of its result, whose dims are known before the loop, and is concatenated along axis 0.
   }];
   let arguments = (ins Variadic<Tensor>:$inits, ExprAttr:$iteration, ExprAttr:$tripCount,
                        ExprAttr:$condition, ExprsAttr:$symbols);
@@ -197,6 +211,9 @@ def LoopOp : Pliant_Op<"loop", [SingleBlock]> {
   let assemblyFormat = [{
     $iteration `below` $tripCount `while` $condition `binds` $symbols `(` $inits `)` attr-dict `:`
     functional-type($inits, $results) $bodyRegion
+  }];
+  let extraClassDeclaration = [{
+    bool Concatenates(mlir::OpResult result);
   }];
   let hasRegionVerifier = 1;
 }

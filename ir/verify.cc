@@ -240,8 +240,9 @@ LogicalResult BindOp::verify() {
   const Expr count = ExprsOf(getContext()).Constant(getSymbols().size());
   return Expect(*this,
                 DTypeOf(getInput()) == DType::kI64 && AreSymbols(getSymbols()) &&
-                    MayEqual(TypeOf(getInput()).elementCount(), count),
-                "one i64 element for each symbol");
+                    MayEqual(TypeOf(getInput()).elementCount(), count) &&
+                    (!getLimits() || getLimits()->size() == getSymbols().size()),
+                "one i64 element for each symbol, and one limit if there are any");
 }
 
 LogicalResult IfOp::verifyRegions() {
@@ -262,7 +263,9 @@ LogicalResult LoopOp::verifyRegions() {
     return emitOpError("expects symbols, and a pl.continue with a value for each result");
   }
   const auto stacks = [&](mlir::Value value, mlir::Value result) {
-    return DTypeOf(value) == DTypeOf(result) && TypeOf(result).rank() == TypeOf(value).rank() + 1;
+    const int64_t added = TypeOf(result).rank() - TypeOf(value).rank();
+    return DTypeOf(value) == DTypeOf(result) &&
+           (added == 1 || (added == 0 && !DimsOf(value).empty()));
   };
   return Expect(*this,
                 Flow(getInits(), carried) && Flow(next.getValues().take_front(count), carried) &&

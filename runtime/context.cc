@@ -8,6 +8,7 @@
 #include "runtime/call_errors.h"
 #include "runtime/input_binding.h"
 #include "runtime/trace.h"
+#include "shape_analysis/integer_math.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::runtime {
@@ -239,8 +240,14 @@ absl::Status Context::RunStep(const Copy& step) {
   if (!shapes_.IsSize(step.bytes)) return shapes_.NotASize(step.bytes, "a tensor");
   const int64_t bytes = *shapes_[step.bytes];
   PLIANT_RETURN_IF_ERROR(memory_.RequireBytes(step.from, bytes, shapes_));
-  PLIANT_RETURN_IF_ERROR(memory_.RequireBytes(step.to, bytes, shapes_));
-  return stream_->Copy(step.kind, memory_.address(step.to), memory_.address(step.from), bytes);
+  if (step.to_offset && !shapes_.IsSize(*step.to_offset)) {
+    return shapes_.NotASize(*step.to_offset, "a tensor");
+  }
+  const int64_t offset = step.to_offset ? *shapes_[*step.to_offset] : 0;
+  const int64_t end = shape::CheckedAdd(offset, bytes).value_or(INT64_MAX);
+  PLIANT_RETURN_IF_ERROR(memory_.RequireBytes(step.to, end, shapes_));
+  return stream_->Copy(step.kind, memory_.address(step.to) + offset, memory_.address(step.from),
+                       bytes);
 }
 
 absl::Status Context::RunStep(const Append& step) {
@@ -261,6 +268,9 @@ absl::Status Context::RunStep(const Bind& step) {
   PLIANT_RETURN_IF_ERROR(stream_->Copy(ral::CopyKind::kDeviceToHost, scalars_.data(),
                                        memory_.address(step.buffer), bytes));
   PLIANT_RETURN_IF_ERROR(Synchronize());
+  for (size_t i = 0; i < step.limits.size(); ++i) {
+    if (scalars_[i] > shapes_[step.limits[i]]) return MalformedPlan("a size is past its limit");
+  }
   for (size_t i = 0; i < scalars_.size(); ++i) shapes_.Set(step.symbols[i], scalars_[i]);
   return absl::OkStatus();
 }

@@ -117,6 +117,7 @@ struct Copy {
   BufferId to = 0;
   ExprId bytes = 0;
   ral::CopyKind kind = ral::CopyKind::kDeviceToDevice;
+  std::optional<ExprId> to_offset;
 };
 
 struct Append {
@@ -133,6 +134,7 @@ struct Move {
 struct Bind {
   BufferId buffer = 0;
   std::vector<ExprId> symbols;
+  std::vector<ExprId> limits;
 };
 
 struct Assign {
@@ -144,6 +146,7 @@ struct Branch {
   ExprId condition = 0;
   std::vector<Step> then_steps;
   std::vector<Step> else_steps;
+  bool is_shortcut = false;
 };
 
 struct Loop {

@@ -358,14 +358,16 @@ class PlanLoader {
   }
 
   Copy LoadCopy(const proto::Copy& source) {
-    const ExprId bytes = Expr(source.bytes());
+    Copy copy = {source.from(), source.to(), Expr(source.bytes())};
+    if (source.has_to_offset()) copy.to_offset = Expr(source.to_offset());
     if (IsHost(source.to())) {
-      return {Readable(source.from()), source.to(), bytes, ral::CopyKind::kDeviceToHost};
+      copy.kind = ral::CopyKind::kDeviceToHost;
+    } else if (IsHost(source.from())) {
+      copy.kind = ral::CopyKind::kHostToDevice;
     }
-    if (IsHost(source.from())) {
-      return {source.from(), Writable(source.to()), bytes, ral::CopyKind::kHostToDevice};
-    }
-    return {Readable(source.from()), Writable(source.to()), bytes};
+    if (copy.kind != ral::CopyKind::kHostToDevice) copy.from = Readable(source.from());
+    if (copy.kind != ral::CopyKind::kDeviceToHost) copy.to = Writable(source.to());
+    return copy;
   }
 
   Step LoadStep(const proto::Step& step, int depth) {
@@ -390,15 +392,19 @@ class PlanLoader {
       case proto::Step::kMove:
         return {Move{Pooled(step.move().from(), "moved"), Pooled(step.move().to(), "moved to")}};
       case proto::Step::kBind:
-        return {Bind{Readable(step.bind().buffer()), Symbols(step.bind().symbols())}};
+        Require(
+            step.bind().limits().empty() || step.bind().limits_size() == step.bind().symbols_size(),
+            "a binding does not have one limit for each symbol");
+        return {Bind{Readable(step.bind().buffer()), Symbols(step.bind().symbols()),
+                     Exprs(step.bind().limits())}};
       case proto::Step::kAssign:
         Require(step.assign().symbols_size() == step.assign().values_size(),
                 "an assignment does not have one value for each symbol");
         return {Assign{Symbols(step.assign().symbols()), Exprs(step.assign().values())}};
       case proto::Step::kBranch:
-        return {Branch{Expr(step.branch().condition()),
-                       LoadSteps(step.branch().then_steps(), depth + 1),
-                       LoadSteps(step.branch().else_steps(), depth + 1)}};
+        return {Branch{
+            Expr(step.branch().condition()), LoadSteps(step.branch().then_steps(), depth + 1),
+            LoadSteps(step.branch().else_steps(), depth + 1), step.branch().is_shortcut()}};
       case proto::Step::kLoop:
         return {Loop{Symbol(step.loop().condition()), LoadSteps(step.loop().steps(), depth + 1)}};
       case proto::Step::ACTION_NOT_SET:

@@ -58,8 +58,8 @@ absl::Status BindDims(const Plan& plan, const std::map<std::string, int64_t>& di
       "missing a value for dim ", absl::StrJoin(symbols, ", ", quote), "; give one for each"));
 }
 
-// Walks the top-level steps. A symbol that the inputs' values decide stays undefined, and so does
-// all that depends on it.
+// Walks the top-level steps, and the general side of a shortcut. A symbol that the inputs' values
+// decide stays undefined, and so does all that depends on it.
 class Previewer {
  public:
   Previewer(const Plan& plan, ShapeState& shapes, int threads)
@@ -69,9 +69,7 @@ class Previewer {
   absl::StatusOr<CallPreview> Run(absl::Span<const TensorView> inputs) && {
     PLIANT_RETURN_IF_ERROR(shapes_.Run(plan_.prologue));
     preview_.arena_bytes = Size(plan_.arena_bytes, "the memory for intermediate tensors");
-    for (const Step& step : plan_.steps) {
-      std::visit([this](const auto& action) { Visit(action); }, step.action);
-    }
+    Follow(plan_.steps);
     for (const Output& output : plan_.outputs) {
       auto& dims = preview_.output_dims.emplace_back();
       for (const ExprId dim : output.dims) dims.push_back(shapes_[dim]);
@@ -128,15 +126,26 @@ class Previewer {
     preview_.pool_bytes = std::max(preview_.pool_bytes, pooled);
   }
 
+  void Follow(const std::vector<Step>& steps) {
+    for (const Step& step : steps) {
+      std::visit([this](const auto& action) { Visit(action); }, step.action);
+    }
+  }
+
   // Forgets the symbols that these steps may set.
   void Skip(const std::vector<Step>& steps) {
     preview_.complete = false;
     for (const Step& step : steps) {
       if (const auto* assign = std::get_if<Assign>(&step.action)) Forget(assign->symbols);
-      if (const auto* bind = std::get_if<Bind>(&step.action)) Visit(*bind);
-      if (const auto* branch = std::get_if<Branch>(&step.action)) Visit(*branch);
+      if (const auto* bind = std::get_if<Bind>(&step.action)) Forget(bind->symbols);
+      if (const auto* branch = std::get_if<Branch>(&step.action)) Skip(*branch);
       if (const auto* loop = std::get_if<Loop>(&step.action)) Visit(*loop);
     }
+  }
+
+  void Skip(const Branch& step) {
+    Skip(step.then_steps);
+    Skip(step.else_steps);
   }
 
   void Forget(const std::vector<ExprId>& symbols) {
@@ -185,13 +194,13 @@ class Previewer {
     for (size_t i = 0; i < values.size(); ++i) shapes_.Set(step.symbols[i], values[i]);
   }
 
-  void Visit(const Branch& step) {
-    Skip(step.then_steps);
-    Skip(step.else_steps);
-  }
+  void Visit(const Branch& step) { step.is_shortcut ? Follow(step.else_steps) : Skip(step); }
 
   void Visit(const Loop& step) { Skip(step.steps); }
-  void Visit(const Bind& step) { Forget(step.symbols); }
+  // A size with a limit is taken at its worst.
+  void Visit(const Bind& step) {
+    step.limits.empty() ? Forget(step.symbols) : Visit(Assign{step.symbols, step.limits});
+  }
   void Visit(const Allocate& step) { Hold(step.buffer, Size(step.bytes, "a tensor")); }
   void Visit(const Release& step) { Hold(step.buffer, 0); }
   void Visit(const Move& step) { Hold(step.to, std::exchange(held_[step.from], 0)); }

@@ -28,7 +28,7 @@ struct CallPreview {
   std::string code_level;
   // Likewise for the kernels that a GPU leaves to the host. Set only by the preview of a file.
   std::string host_code_level;
-  // In order, without those inside a branch or a loop.
+  // In order, without those inside a branch or a loop. They are those for a batch with no padding.
   std::vector<KernelPreview> kernels;
   // For each output. A dim is absent if the inputs' values decide it.
   std::vector<std::vector<std::optional<int64_t>>> output_dims;

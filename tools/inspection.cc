@@ -33,6 +33,10 @@ class StepWalker {
       return 1;
     }
     if (step.has_loop()) return Walk(step.loop().steps(), Inside(scope, "loop"));
+    if (step.has_branch() && step.branch().is_shortcut()) {
+      Walk(step.branch().then_steps(), Inside(scope, "packed path"));
+      return Walk(step.branch().else_steps(), scope);
+    }
     if (step.has_branch()) {
       const std::string branch = Inside(scope, "branch");
       const int64_t then_launches = Walk(step.branch().then_steps(), branch + ", then");

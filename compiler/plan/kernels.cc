@@ -145,7 +145,11 @@ void AddVersion(const codegen::Version& source, uint32_t code, ExprTable& exprs,
 llvm::DenseMap<Operation*, std::string> NameKernels(ir::ModelOp model) {
   llvm::DenseMap<Operation*, std::string> names;
   model->walk([&](Operation* op) {
-    if (IsKernel(op)) names.try_emplace(op, absl::StrCat(KindOf(op), "_", names.size()));
+    if (!IsKernel(op)) return;
+    auto branch = op->getParentOfType<ir::IfOp>();
+    const bool is_packed =
+        branch && branch.getShortcut() && branch.getThenRegion().isAncestor(op->getParentRegion());
+    names.try_emplace(op, absl::StrCat(is_packed ? "packed_" : "", KindOf(op), "_", names.size()));
   });
   return names;
 }

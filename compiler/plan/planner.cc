@@ -79,9 +79,10 @@ class Planner {
   void PlanBind(ir::BindOp op, Steps& steps);
   void PlanIf(ir::IfOp op, Steps& steps);
   void PlanLoop(ir::LoopOp op, Steps& steps);
-  void PlanContinue(ir::LoopOp op, const BufferIds& results, Expr running, Steps& steps);
+  void PlanContinue(ir::LoopOp op, const BufferIds& results, const shape::Dims& filled,
+                    Expr running, Steps& steps);
 
-  // Gives each of `values`, which are operands of `terminator`, to the pool buffer at its position
+  // Gives each of `values`, which are operands of `terminator`, to the buffer at its position
   // in `targets`. All happen at once, so a value may be in one of the targets.
   void HandOver(Operation* terminator, mlir::ValueRange values, llvm::ArrayRef<uint32_t> targets,
                 Steps& steps);
@@ -91,11 +92,11 @@ class Planner {
   void Assign(Expr symbol, Expr value, proto::Assign& step);
   void Allocate(uint32_t buffer, Expr bytes, Steps& steps);
   void CopyTo(uint32_t buffer, Value value, Steps& steps);
-  void Copy(uint32_t from, uint32_t to, Expr bytes, Steps& steps);
+  proto::Copy& Copy(uint32_t from, uint32_t to, Expr bytes, Steps& steps);
   void ReleaseAfter(Operation* op, Steps& steps, llvm::ArrayRef<uint32_t> moved = {});
 
   uint32_t NewBuffer(proto::Buffer::Kind kind);
-  BufferIds PoolResults(Operation* op);
+  uint32_t OutputOrPoolFor(Value result);
   uint32_t BufferOf(Value value);
   bool IsPooled(uint32_t id) const { return program_.buffers(id).kind() == proto::Buffer::POOL; }
 
@@ -166,11 +167,11 @@ void Planner::AddDeviceSymbols() {
 
 void Planner::AddArena() {
   program_.set_arena_bytes(exprs_.Add(storage_.arena_bytes));
-  for (auto [value, offset] : storage_.arena) {
+  for (auto [value, place] : storage_.arena) {
     proto::Buffer& buffer =
         *program_.mutable_buffers(buffers_[value] = NewBuffer(proto::Buffer::ARENA));
-    buffer.set_offset(exprs_.Add(offset));
-    buffer.set_bytes(exprs_.Add(BytesOf(value)));
+    buffer.set_offset(exprs_.Add(place.offset));
+    buffer.set_bytes(exprs_.Add(place.bytes));
   }
 }
 
@@ -289,11 +290,7 @@ void Planner::AddKernel(Operation* op, const BufferIds& inputs, const BufferIds&
 
 uint32_t Planner::PlaceResult(Value result, Steps& steps) {
   if (storage_.arena.contains(result)) return BufferOf(result);
-  const auto output = storage_.outputs.find(result);
-  const uint32_t buffer = output == storage_.outputs.end()
-                              ? NewBuffer(proto::Buffer::POOL)
-                              : program_.outputs(output->second).buffer();
-  buffers_[result] = buffer;
+  const uint32_t buffer = OutputOrPoolFor(result);
   Allocate(buffer, BytesOf(result), steps);
   return buffer;
 }
@@ -302,12 +299,15 @@ void Planner::PlanBind(ir::BindOp op, Steps& steps) {
   proto::Bind& bind = *steps.Add()->mutable_bind();
   bind.set_buffer(BufferOf(op.getInput()));
   exprs_.AddAll(op.getSymbols(), *bind.mutable_symbols());
+  if (op.getLimits()) exprs_.AddAll(*op.getLimits(), *bind.mutable_limits());
   CloseSegment();
 }
 
 void Planner::PlanIf(ir::IfOp op, Steps& steps) {
-  const BufferIds results = PoolResults(op);
+  BufferIds results;
+  for (Value result : op.getResults()) results.push_back(OutputOrPoolFor(result));
   proto::Branch& branch = *steps.Add()->mutable_branch();
+  branch.set_is_shortcut(op.getShortcut());
   branch.set_condition(exprs_.Add(op.getCondition()));
   CloseSegment();
   const auto plan = [&](mlir::Region& region, Steps& inner) {
@@ -328,35 +328,51 @@ void Planner::PlanLoop(ir::LoopOp op, Steps& steps) {
   shape::ExprContext& context = ir::ExprsOf(op.getContext());
   const Expr zero = context.Constant(0);
   const Expr running = context.Fresh(shape::SymbolKind::kValue, "running");
-  const BufferIds results = PoolResults(op);
+  BufferIds results;
+  shape::Dims filled;  // For each result that is concatenated, a symbol for its bytes so far
+  for (mlir::OpResult result : op.getResults()) {
+    const bool concatenates = op.Concatenates(result);
+    results.push_back(concatenates ? PlaceResult(result, steps) : OutputOrPoolFor(result));
+    filled.push_back(concatenates ? context.Fresh(shape::SymbolKind::kDim, "filled") : Expr());
+  }
   for (auto [argument, init, buffer] :
        llvm::zip(op.getBody()->getArguments(), op.getInits(), results)) {
     buffers_[argument] = buffer;
     CopyTo(buffer, init, steps);
   }
-  for (uint32_t stack : llvm::drop_begin(results, op.getInits().size()))
-    Allocate(stack, zero, steps);
+  for (size_t i = op.getInits().size(); i < results.size(); ++i) {
+    if (!filled[i]) Allocate(results[i], zero, steps);
+  }
 
   proto::Assign& start = *steps.Add()->mutable_assign();
   AssignDims(op.getSymbols(), op.getBody()->getArguments(), op.getInits(), start);
   Assign(op.getIteration(), zero, start);
+  for (Expr symbol : filled) {
+    if (symbol) Assign(symbol, zero, start);
+  }
   Assign(running, Runs(op, zero, op.getCondition()), start);
 
   proto::Loop& loop = *steps.Add()->mutable_loop();
   loop.set_condition(exprs_.Add(running));
   CloseSegment();
   Steps& body = *loop.mutable_steps();
-  PlanRegion(op.getBodyRegion(), body, [&] { PlanContinue(op, results, running, body); });
+  PlanRegion(op.getBodyRegion(), body, [&] { PlanContinue(op, results, filled, running, body); });
 }
 
-void Planner::PlanContinue(ir::LoopOp op, const BufferIds& results, Expr running, Steps& steps) {
+void Planner::PlanContinue(ir::LoopOp op, const BufferIds& results, const shape::Dims& filled,
+                           Expr running, Steps& steps) {
   auto next = mlir::cast<ir::ContinueOp>(op.getBody()->getTerminator());
   const size_t carried = op.getInits().size();
   for (size_t i = carried; i < results.size(); ++i) {
+    const Value part = next.getValues()[i];
+    if (filled[i]) {
+      Copy(BufferOf(part), results[i], BytesOf(part), steps).set_to_offset(exprs_.Add(filled[i]));
+      continue;
+    }
     proto::Append& append = *steps.Add()->mutable_append();
-    append.set_from(BufferOf(next.getValues()[i]));
+    append.set_from(BufferOf(part));
     append.set_to(results[i]);
-    append.set_bytes(exprs_.Add(BytesOf(next.getValues()[i])));
+    append.set_bytes(exprs_.Add(BytesOf(part)));
   }
   const mlir::ValueRange values = next.getValues().take_front(carried);
   HandOver(next, values, llvm::ArrayRef(results).take_front(carried), steps);
@@ -364,6 +380,9 @@ void Planner::PlanContinue(ir::LoopOp op, const BufferIds& results, Expr running
   proto::Assign& advance = *steps.Add()->mutable_assign();
   AssignDims(op.getSymbols(), op.getBody()->getArguments(), values, advance);
   Assign(op.getIteration(), op.getIteration() + 1, advance);
+  for (auto [symbol, part] : llvm::zip_equal(filled, next.getValues())) {
+    if (symbol) Assign(symbol, symbol + BytesOf(part), advance);
+  }
   Assign(running, Runs(op, op.getIteration() + 1, next.getCondition()), advance);
 }
 
@@ -375,6 +394,10 @@ void Planner::HandOver(Operation* terminator, mlir::ValueRange values,
   for (auto [value, target] : llvm::zip_equal(values, targets)) {
     uint32_t source = BufferOf(value);
     if (source == target) continue;
+    if (!IsPooled(target)) {
+      CopyTo(target, value, steps);
+      continue;
+    }
     const bool movable = IsPooled(source) && llvm::is_contained(dead, OwnerOf(value)) &&
                          !llvm::is_contained(from, source);
     if (!movable) {
@@ -418,11 +441,12 @@ void Planner::CopyTo(uint32_t buffer, Value value, Steps& steps) {
   Copy(BufferOf(value), buffer, BytesOf(value), steps);
 }
 
-void Planner::Copy(uint32_t from, uint32_t to, Expr bytes, Steps& steps) {
+proto::Copy& Planner::Copy(uint32_t from, uint32_t to, Expr bytes, Steps& steps) {
   proto::Copy& copy = *steps.Add()->mutable_copy();
   copy.set_from(from);
   copy.set_to(to);
   copy.set_bytes(exprs_.Add(bytes));
+  return copy;
 }
 
 void Planner::ReleaseAfter(Operation* op, Steps& steps, llvm::ArrayRef<uint32_t> moved) {
@@ -442,12 +466,11 @@ uint32_t Planner::NewBuffer(proto::Buffer::Kind kind) {
   return program_.buffers_size() - 1;
 }
 
-BufferIds Planner::PoolResults(Operation* op) {
-  BufferIds ids;
-  for (Value result : op->getResults()) {
-    ids.push_back(buffers_[result] = NewBuffer(proto::Buffer::POOL));
-  }
-  return ids;
+uint32_t Planner::OutputOrPoolFor(Value result) {
+  const auto output = storage_.outputs.find(result);
+  return buffers_[result] = output == storage_.outputs.end()
+                                ? NewBuffer(proto::Buffer::POOL)
+                                : program_.outputs(output->second).buffer();
 }
 
 // A constant gets its buffer at its first use, which puts the weights in the order of the steps.

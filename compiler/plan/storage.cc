@@ -6,6 +6,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
 #include "ral/kernel_abi.h"
+#include "shape_analysis/substitute.h"
 
 namespace pliant::plan {
 namespace {
@@ -86,29 +87,55 @@ bool IsAlwaysASize(Expr expr) {
          llvm::all_of(expr.operands(), IsAlwaysASize);
 }
 
+bool IsShortcut(mlir::Operation* op) {
+  auto branch = mlir::dyn_cast<ir::IfOp>(op);
+  return branch && branch.getShortcut();
+}
+
 class Assigner {
  public:
   Assigner(ir::ModelOp model, const ir::ShapeFacts& facts)
       : model_(model), facts_(facts), slots_(facts.global()) {
     for (Expr symbol : InputSymbols(model)) input_symbols_.insert(symbol);
+    model.walk([&](ir::BindOp bind) {
+      if (!bind.getLimits()) return;
+      for (auto [symbol, limit] : llvm::zip_equal(bind.getSymbols(), *bind.getLimits()))
+        limits_[symbol] = limit;
+    });
   }
 
   Storage Run() && {
     FindLastUses(*model_.getBody());
     for (auto [value, op] : last_use_) storage_.dead_after[op].push_back(value);
     for (auto [i, output] : llvm::enumerate(model_.getBody()->getTerminator()->getOperands())) {
-      const Value owner = OwnerOf(output);
-      mlir::Operation* producer = owner.getDefiningOp();
-      if (producer != nullptr && IsKernel(producer)) storage_.outputs.try_emplace(owner, i);
+      WriteToOutput(OwnerOf(output), *model_.getBody(), static_cast<int>(i));
     }
     FillArena(*model_.getBody());
     const std::vector<Expr> offsets = slots_.Offsets();
-    for (auto [value, slot] : slot_of_) storage_.arena[value] = offsets[slot];
+    for (auto [value, slot] : slot_of_) storage_.arena[value] = {offsets[slot], MostBytesOf(value)};
     storage_.arena_bytes = offsets.back();
     return std::move(storage_);
   }
 
  private:
+  void WriteToOutput(Value owner, mlir::Block& block, int position) {
+    mlir::Operation* producer = owner.getDefiningOp();
+    if (producer == nullptr || producer->getBlock() != &block) return;
+    if (IsKernel(producer)) storage_.outputs.try_emplace(owner, position);
+    if (!IsShortcut(producer) || !storage_.outputs.try_emplace(owner, position).second) return;
+    for (mlir::Region& side : producer->getRegions()) {
+      const Value yielded = side.front().getTerminator()->getOperand(
+          mlir::cast<mlir::OpResult>(owner).getResultNumber());
+      WriteToOutput(OwnerOf(yielded), side.front(), position);
+    }
+  }
+
+  // A size grows with each of its dims, if it is always a size.
+  Expr MostBytesOf(Value value) const {
+    const Expr bytes = BytesOf(value);
+    return IsAlwaysASize(bytes) ? shape::Substitute(bytes, limits_) : bytes;
+  }
+
   void FindLastUses(mlir::Block& block) {
     for (mlir::Operation& op : block) {
       for (Value operand : op.getOperands()) {
@@ -134,19 +161,23 @@ class Assigner {
   // that need none. A carried value is pooled so that it can be handed on without a copy.
   bool BelongsInArena(Value result) const {
     if (storage_.outputs.contains(result) || carried_.contains(result)) return false;
-    const Expr bytes = BytesOf(result);
+    const Expr bytes = MostBytesOf(result);
     const auto is_input = [&](Expr symbol) { return input_symbols_.contains(symbol); };
     return llvm::all_of(bytes.symbols(), is_input) &&
            (&facts_.At(result.getDefiningOp()) == &facts_.global() || IsAlwaysASize(bytes));
   }
 
-  // Passes over branches: one that is not taken must cost no memory.
+  // Passes over branches, since one that is not taken must cost no memory. But the sides of a
+  // shortcut take the same slots in turn.
   void FillArena(mlir::Block& block) {
     for (mlir::Operation& op : block) {
-      if (auto loop = mlir::dyn_cast<ir::LoopOp>(op)) FillArena(*loop.getBody());
-      for (Value result : op.getResults()) {
-        if (IsKernel(&op) && BelongsInArena(result))
-          slot_of_[result] = slots_.Take(BytesOf(result));
+      auto loop = mlir::dyn_cast<ir::LoopOp>(op);
+      for (mlir::OpResult result : op.getResults()) {
+        const bool is_sized = IsKernel(&op) || (loop && loop.Concatenates(result));
+        if (is_sized && BelongsInArena(result)) slot_of_[result] = slots_.Take(MostBytesOf(result));
+      }
+      if (loop || IsShortcut(&op)) {
+        for (mlir::Region& region : llvm::reverse(op.getRegions())) FillArena(region.front());
       }
       for (Value dead : storage_.dead_after.lookup(&op)) {
         if (slot_of_.contains(dead)) slots_.Free(slot_of_[dead]);
@@ -157,6 +188,7 @@ class Assigner {
   ir::ModelOp model_;
   const ir::ShapeFacts& facts_;
   absl::flat_hash_set<Expr> input_symbols_;
+  shape::Substitution limits_;
   llvm::MapVector<Value, mlir::Operation*> last_use_;
   llvm::DenseSet<Value> carried_;
   Slots slots_;

@@ -23,13 +23,17 @@ shape::Expr BytesOf(mlir::Value value);
 // The symbols in the inputs' declared types, each once, in order.
 std::vector<shape::Expr> InputSymbols(ir::ModelOp model);
 
-// A kernel's result that is in neither map comes from the pool, as do the results of control flow.
+// A result that is in neither map comes from the pool.
 struct Storage {
-  // The results that a kernel writes straight to an output, with its position.
+  // The results that are written straight to an output, with its position.
   llvm::DenseMap<mlir::Value, int> outputs;
-  // The results that are in the arena, with their offsets. These, their sizes and `arena_bytes`
-  // can be evaluated from the inputs' shapes alone.
-  llvm::MapVector<mlir::Value, shape::Expr> arena;
+  struct Place {
+    shape::Expr offset;
+    shape::Expr bytes;  // The most that the value can take
+  };
+  // The results that are in the arena. Their places and `arena_bytes` can be evaluated from the
+  // inputs' shapes alone.
+  llvm::MapVector<mlir::Value, Place> arena;
   shape::Expr arena_bytes;
   // The results of kernels and of control flow that nothing needs once an op of their own block,
   // with all of its regions, is done.

@@ -62,6 +62,29 @@ class FoldingRoundPass
   int64_t allowance_ = 0;
 };
 
+class RewritePass : public mlir::PassWrapper<RewritePass, mlir::OperationPass<ir::ModelOp>> {
+ public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(RewritePass)
+
+  RewritePass(const char* name, const char* description, std::function<bool(ir::ModelOp)> rewrite)
+      : name_(name), description_(description), rewrite_(std::move(rewrite)) {}
+
+  llvm::StringRef getName() const override { return name_; }
+  llvm::StringRef getArgument() const override { return name_; }
+  llvm::StringRef getDescription() const override { return description_; }
+  void runOnOperation() override {
+    if (!rewrite_(getOperation())) return;
+    mlir::OpPassManager clean_up(ir::ModelOp::getOperationName());
+    clean_up.addPass(CreateSimplifyPass());
+    if (mlir::failed(runPipeline(clean_up, getOperation()))) signalPassFailure();
+  }
+
+ private:
+  const char* name_;
+  const char* description_;
+  std::function<bool(ir::ModelOp)> rewrite_;
+};
+
 void AddSimplifyRound(mlir::OpPassManager& round) {
   round.addPass(AsPass(RefineShapes));
   round.addPass(std::make_unique<FoldingRoundPass>());
@@ -84,7 +107,17 @@ std::unique_ptr<mlir::Pass> CreateSimplifyPass() {
   return mlir::createCompositeFixedPointPass("simplify", AddSimplifyRound, kMostRounds);
 }
 
+std::unique_ptr<mlir::Pass> CreateRewritePass(const char* name, const char* description,
+                                              std::function<bool(ir::ModelOp)> rewrite) {
+  return std::make_unique<RewritePass>(name, description, std::move(rewrite));
+}
+
+std::unique_ptr<mlir::Pass> CreateHoistSlicesPass() {
+  return CreateRewritePass("hoist-slices", "Compute only the rows that a slice keeps", HoistSlices);
+}
+
 void RegisterPasses() {
+  mlir::registerPass(CreateHoistSlicesPass);
   for (const Transform& transform : kTransforms) {
     mlir::registerPass([&transform] { return AsPass(transform.run); });
   }

@@ -3,6 +3,7 @@
 #ifndef PLIANT_COMPILER_TRANSFORMS_PASSES_H_
 #define PLIANT_COMPILER_TRANSFORMS_PASSES_H_
 
+#include <functional>
 #include <memory>
 
 #include "ir/ops.h"
@@ -30,6 +31,10 @@ void SimplifyAlgebra(ir::ModelOp model);
 // channels last from one convolution to the next. `simplify-algebra` cancels the pairs it leaves.
 void SinkTransposes(ir::ModelOp model);
 
+// `hoist-slices`: where nothing else reads a sliced value, moves the slice up through the ops that
+// work row by row, if that spares a matmul some rows. Returns whether it moved any.
+bool HoistSlices(ir::ModelOp model);
+
 // `remove-dead-code`: checks and control flow stay.
 void RemoveDeadCode(ir::ModelOp model);
 
@@ -51,6 +56,11 @@ std::unique_ptr<mlir::Pass> AsPass(void (*transform)(ir::ModelOp));
 
 // `simplify`: the first five and CSE, until nothing changes.
 std::unique_ptr<mlir::Pass> CreateSimplifyPass();
+
+// A pass that runs `simplify` after `rewrite`, if that returns true.
+std::unique_ptr<mlir::Pass> CreateRewritePass(const char* name, const char* description,
+                                              std::function<bool(ir::ModelOp)> rewrite);
+std::unique_ptr<mlir::Pass> CreateHoistSlicesPass();
 
 // Makes these passes, and `cse`, known by name.
 void RegisterPasses();

@@ -54,6 +54,30 @@ mlir::Value BroadcastTo(mlir::OpBuilder& builder, mlir::Location location, mlir:
   return ir::BroadcastOp::create(builder, location, ir::TypeOf(value).withDims(dims), value);
 }
 
+mlir::Value SliceAxis(mlir::OpBuilder& builder, mlir::Location location, mlir::Value value,
+                      int64_t axis, shape::Expr start, shape::Expr count) {
+  shape::Dims dims = ir::DimsOf(value);
+  shape::Dims starts(dims.size(), start.context().Constant(0));
+  const shape::Dims steps(dims.size(), start.context().Constant(1));
+  dims[axis] = count;
+  starts[axis] = start;
+  return ir::SliceOp::create(builder, location, ir::TypeOf(value).withDims(dims), value, starts,
+                             steps);
+}
+
+bool KeepsAxis(ir::SliceOp slice, int64_t axis) {
+  const shape::Expr dim = slice.getType().dim(axis);
+  return slice.getStarts()[axis].Is(0) && dim == ir::DimsOf(slice.getInput())[axis] &&
+         (slice.getSteps()[axis].Is(1) || dim.Is(1));
+}
+
+std::optional<shape::Expr> ExactQuotient(shape::Expr a, shape::Expr b,
+                                         const shape::ConstraintGraph& facts) {
+  if (a.Is(0) || b.Is(0)) return std::nullopt;
+  const shape::Expr quotient = facts.Simplify(shape::FloorDiv(a, b));
+  return facts.ProvesEqual(quotient * b, a) ? std::optional(quotient) : std::nullopt;
+}
+
 mlir::Value BuildSplat(mlir::OpBuilder& builder, mlir::Location location, ir::DataAttr element,
                        llvm::ArrayRef<shape::Expr> dims) {
   const std::vector<int64_t> ones(dims.size(), 1);

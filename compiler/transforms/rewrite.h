@@ -2,6 +2,8 @@
 #ifndef PLIANT_COMPILER_TRANSFORMS_REWRITE_H_
 #define PLIANT_COMPILER_TRANSFORMS_REWRITE_H_
 
+#include <optional>
+
 #include "ir/ops.h"
 #include "mlir/IR/PatternMatch.h"
 #include "shape_analysis/constraint_graph.h"
@@ -19,6 +21,16 @@ mlir::Value ReshapeTo(mlir::OpBuilder& builder, mlir::Location location, mlir::V
                       llvm::ArrayRef<shape::Expr> dims);
 mlir::Value BroadcastTo(mlir::OpBuilder& builder, mlir::Location location, mlir::Value value,
                         llvm::ArrayRef<shape::Expr> dims);
+
+// The `count` positions from `start` along `axis`.
+mlir::Value SliceAxis(mlir::OpBuilder& builder, mlir::Location location, mlir::Value value,
+                      int64_t axis, shape::Expr start, shape::Expr count);
+// Whether `slice` leaves `axis` as it is.
+bool KeepsAxis(ir::SliceOp slice, int64_t axis);
+
+// `a` over `b`, if it provably leaves no remainder.
+std::optional<shape::Expr> ExactQuotient(shape::Expr a, shape::Expr b,
+                                         const shape::ConstraintGraph& facts);
 
 // A tensor of `dims` that is filled with the one element of `element`.
 mlir::Value BuildSplat(mlir::OpBuilder& builder, mlir::Location location, ir::DataAttr element,

@@ -1,0 +1,193 @@
+#include "compiler/padding/mask_reader.h"
+
+#include "ir/data.h"
+
+namespace pliant::padding {
+namespace {
+
+using ir::DType;
+using ir::MapKind;
+using shape::Expr;
+
+// A mask is a few ops from where it acts. Past these limits lie the activations of earlier layers.
+constexpr int kMostDepth = 64;
+constexpr int64_t kMostReads = 4096;
+// A larger constant is a table of embeddings.
+constexpr int64_t kMostElementsScanned = 1 << 22;
+
+}  // namespace
+
+MaskReader::MaskReader(const Mask& mask, const shape::ConstraintGraph& facts)
+    : mask_(mask),
+      indexing_(facts),
+      sequence_(indexing_.NewVariable(mask.batch())),
+      padding_(indexing_.NewVariable(mask.length())),
+      token_(indexing_.NewVariable(mask.length())),
+      query_(indexing_.NewVariable(mask.length())),
+      count_(indexing_.NewVariable(mask.length() + 1)) {}
+
+Bounds MaskReader::At(mlir::Value value, const Layout& layout, int64_t axis, Key key) {
+  const Expr keys[] = {padding_, token_, query_};
+  ir::Index index;
+  for (const Axis& factors : layout) {
+    const Expr position = std::ssize(index) == axis ? keys[static_cast<int>(key)] : query_;
+    Expr& coordinate = index.emplace_back(indexing_.Constant(0));
+    for (const Factor& factor : factors) {
+      coordinate = coordinate * factor.extent + (factor.role == Role::kPlain
+                                                     ? indexing_.NewVariable(factor.extent)
+                                                     : Extents{sequence_, position}.Of(factor));
+    }
+  }
+  known_.clear();
+  reads_left_ = kMostReads;
+  return Read({value, index}).bounds;
+}
+
+MaskReader::Known MaskReader::Read(const ir::Element& element) {
+  mlir::Operation* op = element.value.getDefiningOp();
+  if (op == nullptr) return ReadInput(element);
+  const std::pair key(element.value.getAsOpaquePointer(), element.index);
+  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+  if (depth_ == kMostDepth || reads_left_ == 0) return {Bounds::OfData(ir::DTypeOf(element.value))};
+  --reads_left_;
+  ++depth_;
+  const Known result = Compute(op, element.index);
+  --depth_;
+  return known_[key] = result;
+}
+
+MaskReader::Known MaskReader::ReadOperand(mlir::OpOperand& operand, const ir::Index& index) {
+  return Read({operand.get(), indexing_.OperandIndex(operand, index)});
+}
+
+MaskReader::Known MaskReader::Compute(mlir::Operation* op, const ir::Index& index) {
+  if (ir::IsView(op)) return ReadOperand(op->getOpOperand(0), index);
+  return llvm::TypeSwitch<mlir::Operation*, Known>(op)
+      .Case([&](ir::ConstantOp constant) { return ReadConstant(constant.getData()); })
+      .Case([&](ir::DimOp dim) { return Integer(dim.getValue()); })
+      .Case([&](ir::IotaOp iota) { return Integer(index[iota.getAxis()]); })
+      .Case([&](ir::MapOp map) { return ReadMap(map, index); })
+      .Case([&](ir::GatherOp gather) { return ReadGather(gather, index); })
+      .Case([&](ir::ReduceOp reduce) { return ReadReduce(reduce, index); })
+      .Case<ir::PadOp, ir::ConcatOp>([&](auto /*parts*/) {
+        Bounds bounds = {INFINITY, -INFINITY};
+        for (mlir::OpOperand& part : op->getOpOperands()) {
+          bounds = Either(bounds, ReadOperand(part, index).bounds);
+        }
+        return Known{bounds};
+      })
+      .Default(Known{Bounds::OfData(ir::DTypeOf(op->getResult(0)))});
+}
+
+MaskReader::Known MaskReader::Integer(Expr value) const {
+  constexpr int64_t kLargest = int64_t{1} << 53;
+  const shape::Range range = indexing_.facts().RangeOf(value);
+  const Bounds all = Bounds::OfData(DType::kI64);
+  return {{range.min < -kLargest ? all.low : static_cast<double>(range.min),
+           range.max > kLargest ? all.high : static_cast<double>(range.max)},
+          value};
+}
+
+MaskReader::Known MaskReader::ReadInput(const ir::Element& element) const {
+  if (element.value != mask_.input) return {Bounds::OfData(ir::DTypeOf(element.value))};
+  const auto is = [&](int axis, Expr at) {
+    return indexing_.facts().ProvesEqual(element.index[axis], at);
+  };
+  if (is(0, sequence_) && is(1, padding_)) return {Bounds::Exactly(1 - mask_.token)};
+  if (is(0, sequence_) && (is(1, token_) || is(1, query_))) return {Bounds::Exactly(mask_.token)};
+  return {{0, 1}};
+}
+
+MaskReader::Known MaskReader::ReadConstant(ir::DataAttr data) {
+  const int64_t count = ir::ElementCount(data);
+  const Bounds any = Bounds::OfData(data.getDtype());
+  if (count == 0 || count > kMostElementsScanned) return {any};
+  const auto element = [&](int64_t i) {
+    if (ir::IsFloat(data.getDtype())) return Bounds::Exactly(ir::FloatAt(data, i));
+    // Arithmetic on larger ones could wrap, which expressions do not.
+    const int64_t value = ir::IntegerAt(data, i);
+    return value >= std::max<double>(any.low, INT32_MIN) && value <= INT32_MAX
+               ? Bounds::Exactly(value)
+               : any;
+  };
+  const auto [entry, is_new] = constants_.try_emplace(data, element(0));
+  Bounds& bounds = entry->second;
+  for (int64_t i = 1; is_new && i < count; ++i) bounds = Either(bounds, element(i));
+  if (ir::IsInteger(data.getDtype()) && bounds.Is(bounds.low)) {
+    return Integer(indexing_.Constant(static_cast<int64_t>(bounds.low)));
+  }
+  return {bounds};
+}
+
+std::optional<bool> MaskReader::IsLess(Expr a, Expr b) {
+  const Expr gap = b - a;
+  for (Expr position : {padding_, token_, query_}) {
+    const bool is_below_count = gap == count_ - position;
+    if (!is_below_count && gap != position + 1 - count_) continue;
+    assumes_right_padding_ = true;
+    return is_below_count == (position != padding_);
+  }
+  if (indexing_.facts().Proves(shape::Less(a, b))) return true;
+  return indexing_.facts().Refutes(shape::Less(a, b)) ? std::optional(false) : std::nullopt;
+}
+
+MaskReader::Known MaskReader::ReadMap(ir::MapOp map, const ir::Index& index) {
+  llvm::SmallVector<Bounds> bounds;
+  shape::Dims integers;
+  for (mlir::Value operand : map.getInputs()) {
+    const Known known = Read({operand, index});
+    bounds.push_back(known.bounds);
+    integers.push_back(known.integer);
+  }
+  const MapKind kind = map.getKind();
+  if (kind == MapKind::kSelect && (bounds[0].Is(0) || bounds[0].Is(1))) {
+    const int chosen = bounds[0].Is(1) ? 1 : 2;
+    return {bounds[chosen], integers[chosen]};
+  }
+  const Expr x = integers.front();
+  const Expr y = integers.back();
+  if (x && y && (kind == MapKind::kLt || kind == MapKind::kLe)) {
+    const std::optional<bool> holds = IsLess(x, kind == MapKind::kLt ? y : y + 1);
+    if (holds) return {Bounds::Exactly(*holds)};
+  }
+  if (x && y && kind == MapKind::kEq && x == y) return {Bounds::Exactly(1)};
+  if (x && y && ir::DTypeOf(map) == DType::kI64) {
+    if (kind == MapKind::kCast) return Integer(x);
+    if (kind == MapKind::kAdd) return Integer(x + y);
+    if (kind == MapKind::kSub) return Integer(x - y);
+    if (kind == MapKind::kMul) return Integer(x * y);
+  }
+  return {BoundsOfMap(map, bounds)};
+}
+
+MaskReader::Known MaskReader::ReadGather(ir::GatherOp gather, const ir::Index& index) {
+  shape::Dims positions;
+  for (auto [source, dim] : llvm::zip_equal(gather.getSources(), ir::DimsOf(gather.getInput()))) {
+    if (source >= 0) continue;
+    const Known at = Read({gather.getIndices()[positions.size()], index});
+    positions.push_back(at.integer && at.bounds.low >= 0 ? at.integer : indexing_.NewVariable(dim));
+  }
+  return Read({gather.getInput(), indexing_.GatheredIndex(gather, index, positions)});
+}
+
+MaskReader::Known MaskReader::ReadReduce(ir::ReduceOp reduce, const ir::Index& index) {
+  if (const auto found = learned_.find(reduce); found != learned_.end()) {
+    const auto is_at_query = [&](Expr at) { return !at.Uses(padding_); };
+    return {llvm::all_of(index, is_at_query) ? found->second : Bounds()};
+  }
+  const DType dtype = ir::DTypeOf(reduce);
+  const auto term = [&](Expr position) {
+    return Read(
+               {reduce.getInput(), indexing_.ReducedIndex(reduce, index, position, mask_.length())})
+        .bounds;
+  };
+  // The terms' positions must be free to differ from every other in the index.
+  const auto is_at_key = [&](Expr at) { return at.Uses(token_) || at.Uses(padding_); };
+  const bool counts_tokens =
+      reduce.getKind() == ir::ReduceKind::kSum && (dtype == DType::kI32 || dtype == DType::kI64) &&
+      ir::ReducedDims(reduce) == shape::Dims{mask_.length()} && llvm::none_of(index, is_at_key) &&
+      term(token_).Is(1) && term(padding_).Is(0);
+  return counts_tokens ? Integer(count_) : Known{Bounds::OfData(dtype)};
+}
+
+}  // namespace pliant::padding

@@ -1,0 +1,62 @@
+// Works out what the unchanged model computes at a token or at padding, by following one element's
+// index back to the mask.
+#ifndef PLIANT_COMPILER_PADDING_MASK_READER_H_
+#define PLIANT_COMPILER_PADDING_MASK_READER_H_
+
+#include "absl/container/flat_hash_map.h"
+#include "compiler/padding/bounds.h"
+#include "compiler/padding/layout.h"
+#include "ir/indexing.h"
+
+namespace pliant::padding {
+
+// A position in any one sequence, beside a token that is called the query.
+enum class Key { kPadding, kToken, kQuery };
+
+class MaskReader {
+ public:
+  MaskReader(const Mask& mask, const shape::ConstraintGraph& facts);
+
+  // The elements of `value` whose position on `axis` is `key`, and on any other axis the query.
+  Bounds At(mlir::Value value, const Layout& layout, int64_t axis, Key key);
+
+  // Takes `bounds` as those of the reduction's results at tokens.
+  void Learn(ir::ReduceOp reduce, const Bounds& bounds) { learned_[reduce] = bounds; }
+
+  // Whether an answer assumed that the tokens come before the padding, as a model does that masks
+  // by their count.
+  bool assumes_right_padding() const { return assumes_right_padding_; }
+
+ private:
+  struct Known {
+    Bounds bounds;
+    shape::Expr integer;  // Null, or exactly its value
+  };
+
+  Known Read(const ir::Element& element);
+  Known ReadOperand(mlir::OpOperand& operand, const ir::Index& index);
+  Known Compute(mlir::Operation* op, const ir::Index& index);
+  Known ReadInput(const ir::Element& element) const;
+  Known ReadConstant(ir::DataAttr data);
+  Known ReadMap(ir::MapOp map, const ir::Index& index);
+  Known ReadGather(ir::GatherOp gather, const ir::Index& index);
+  Known ReadReduce(ir::ReduceOp reduce, const ir::Index& index);
+  Known Integer(shape::Expr value) const;
+  // Whether a < b, if that is decided.
+  std::optional<bool> IsLess(shape::Expr a, shape::Expr b);
+
+  Mask mask_;
+  ir::Indexing indexing_;
+  // Variables, and a symbol for the number of the sequence's tokens
+  shape::Expr sequence_, padding_, token_, query_, count_;
+  llvm::DenseMap<mlir::Operation*, Bounds> learned_;
+  llvm::DenseMap<mlir::Attribute, Bounds> constants_;
+  absl::flat_hash_map<std::pair<void*, ir::Index>, Known> known_;
+  int depth_ = 0;
+  int64_t reads_left_ = 0;
+  bool assumes_right_padding_ = false;
+};
+
+}  // namespace pliant::padding
+
+#endif  // PLIANT_COMPILER_PADDING_MASK_READER_H_

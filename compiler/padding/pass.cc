@@ -1,0 +1,100 @@
+#include "compiler/padding/pass.h"
+
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/padding/packed_path.h"
+#include "compiler/transforms/passes.h"
+#include "mlir/Pass/PassRegistry.h"
+
+namespace pliant::padding {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+using Values = llvm::SmallVector<Value>;
+
+Values WithZeroPadding(RowBuilder& b, const Proof& proof, Values outputs) {
+  for (auto [output, layout] : llvm::zip_equal(outputs, proof.outputs)) {
+    if (layout) output = b.ZeroPadding(output, *layout, proof.mask);
+  }
+  return outputs;
+}
+
+// Constants and checks stay in front of the branch, so both paths share them.
+void AddPackedPath(ir::ModelOp model, const Proof& proof, bool zeroes_rows) {
+  Operation* yield = model.getBody()->getTerminator();
+  std::vector<Operation*> ops;
+  for (Operation& op : model.getBody()->without_terminator()) {
+    if (!mlir::isa<ir::ConstantOp, ir::CheckOp>(op)) ops.push_back(&op);
+  }
+  const Values outputs(yield->getOperands());
+  RowBuilder b(yield);
+  const Spans spans = FindSpans(b, proof);
+  const shape::Expr has_padding =
+      shape::Less(spans.tokens, proof.mask.batch() * proof.mask.length());
+  auto branch = ir::IfOp::create(b, b.location(), yield->getOperandTypes(), has_padding,
+                                 llvm::ArrayRef<shape::Expr>(), /*shortcut=*/true);
+
+  b.createBlock(&branch.getThenRegion());
+  ir::YieldOp::create(b, b.location(),
+                      WithZeroPadding(b, proof, BuildPackedPath(b, proof, spans, ops, outputs)));
+
+  mlir::Block* dense = b.createBlock(&branch.getElseRegion());
+  for (Operation* op : ops) op->moveBefore(dense, dense->end());
+  ir::YieldOp::create(b, b.location(), zeroes_rows ? WithZeroPadding(b, proof, outputs) : outputs);
+  yield->setOperands(branch.getResults());
+}
+
+std::string Describe(ir::ModelOp model, const Proof& proof) {
+  const auto name =
+      mlir::cast<mlir::StringAttr>(model.getInputNames()[proof.mask.input.getArgNumber()]);
+  std::string text = absl::StrCat("Padding is skipped where input '", name.str(), "' is ",
+                                  1 - proof.mask.token, ", if each sequence's tokens are one run");
+  for (shape::Expr position : proof.positions) {
+    absl::StrAppend(&text, position == proof.positions.front() ? " that has" : " and", " position ",
+                    position.ToString());
+  }
+  return text;
+}
+
+// Returns whether it changed the model.
+bool SkipPadding(ir::ModelOp model, const Request& request, Outcome& outcome) {
+  const absl::StatusOr<Proof> proof = ProvePaddingUnused(model, request.zeroes_rows);
+  if (!proof.ok()) {
+    outcome.explanation = absl::StrCat("Padding is computed: ", proof.status().message());
+    if (request.zeroes_rows) {
+      outcome.status = absl::FailedPreconditionError(
+          absl::StrCat("cannot skip padding: ", proof.status().message()));
+    }
+    return false;
+  }
+  if (request.packs) {
+    outcome.explanation = Describe(model, *proof);
+    AddPackedPath(model, *proof, request.zeroes_rows);
+    return true;
+  }
+  outcome.explanation = "Padding is computed: only a CPU with versions has the packed path";
+  if (!request.zeroes_rows) return false;
+  Operation* yield = model.getBody()->getTerminator();
+  RowBuilder b(yield);
+  yield->setOperands(WithZeroPadding(b, *proof, Values(yield->getOperands())));
+  return true;
+}
+
+}  // namespace
+
+std::unique_ptr<mlir::Pass> CreateSkipPaddingPass(const Request& request, Outcome* outcome) {
+  return transforms::CreateRewritePass(
+      "skip-padding", "Add a path that computes only the tokens of a padded batch",
+      [=](ir::ModelOp model) {
+        Outcome unread;
+        return SkipPadding(model, request, outcome != nullptr ? *outcome : unread);
+      });
+}
+
+void RegisterPasses() {
+  mlir::registerPass([] { return CreateSkipPaddingPass({}, nullptr); });
+}
+
+}  // namespace pliant::padding

@@ -1,0 +1,34 @@
+// `skip-padding`: gives a model a second path that computes only the tokens of a padded batch.
+#ifndef PLIANT_COMPILER_PADDING_PASS_H_
+#define PLIANT_COMPILER_PADDING_PASS_H_
+
+#include <memory>
+#include <string>
+
+#include "absl/status/status.h"
+#include "mlir/Pass/Pass.h"
+
+namespace pliant::padding {
+
+struct Request {
+  // Without this it only proves, and zeroes.
+  bool packs = true;
+  // Whether outputs may have rows for padding, which then become zero on either path.
+  bool zeroes_rows = false;
+};
+
+struct Outcome {
+  // A sentence on what was done, or why not.
+  std::string explanation;
+  // An error if the rows were to be zeroed, and the proof failed.
+  absl::Status status;
+};
+
+// `outcome` may be null.
+std::unique_ptr<mlir::Pass> CreateSkipPaddingPass(const Request& request, Outcome* outcome);
+
+void RegisterPasses();
+
+}  // namespace pliant::padding
+
+#endif  // PLIANT_COMPILER_PADDING_PASS_H_

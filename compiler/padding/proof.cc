@@ -1,0 +1,401 @@
+#include "compiler/padding/proof.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/padding/mask_reader.h"
+#include "compiler/padding/phases.h"
+#include "compiler/transforms/rewrite.h"
+#include "ir/shape_facts.h"
+#include "shape_analysis/status.h"
+
+namespace pliant::padding {
+namespace {
+
+using mlir::Operation;
+using mlir::Value;
+using shape::Expr;
+
+constexpr size_t kMostMasksTried = 32;
+
+absl::Status Refusal(absl::string_view reason) { return absl::FailedPreconditionError(reason); }
+
+// Follows the layouts through the model, for one choice of mask.
+class Prover {
+ public:
+  Prover(const Mask& mask, const shape::ConstraintGraph& facts)
+      : facts_(facts), reader_(mask, facts) {
+    proof_.mask = mask;
+  }
+
+  absl::StatusOr<Proof> Run(ir::ModelOp model, bool zeroes_rows) {
+    for (Operation& op : model.getBody()->without_terminator()) {
+      const absl::Status status = Visit(&op);
+      if (!status.ok()) return Refusal(absl::StrCat(ir::OriginOf(&op), " ", status.message()));
+    }
+    if (masked_ops_ == 0) return Refusal("no input acts as the key mask of an attention");
+    for (auto [name, value] :
+         llvm::zip_equal(model.getOutputNames().getAsValueRange<mlir::StringAttr>(),
+                         model.getBody()->getTerminator()->getOperands())) {
+      const absl::Status status = AddOutput(value, zeroes_rows);
+      if (!status.ok())
+        return Refusal(absl::StrCat("output '", name.str(), "' ", status.message()));
+    }
+    PLIANT_RETURN_IF_ERROR(AssignPhases(*model.getBody(), proof_));
+    if (reader_.assumes_right_padding()) NeedToken(facts_.context().Constant(0));
+    return std::move(proof_);
+  }
+
+  // How far it got.
+  std::pair<int64_t, int64_t> progress() const { return {masked_ops_, steps_taken_}; }
+
+ private:
+  const Layout* LayoutOf(Value value) const {
+    const Step* step = proof_.StepWithPositions(value);
+    return step == nullptr ? nullptr : &step->result;
+  }
+
+  Layout LayoutOrPlain(Value value) const {
+    return LayoutOf(value) != nullptr ? *LayoutOf(value) : PlainLayout(ir::DimsOf(value));
+  }
+
+  void NeedToken(Expr position) {
+    if (!llvm::is_contained(proof_.positions, position)) proof_.positions.push_back(position);
+  }
+
+  absl::Status Visit(Operation* op) {
+    Step step;
+    if (llvm::any_of(op->getOperands(), [&](Value operand) { return LayoutOf(operand); })) {
+      PLIANT_ASSIGN_OR_RETURN(step, Follow(op));
+    } else if (const std::optional<Step> first = Start(op)) {
+      step = *first;
+    } else {
+      return absl::OkStatus();
+    }
+    if (Count(step.result, Role::kBatch) != (proof_.mask.batch().Is(1) ? 0 : 1)) {
+      return Refusal("mixes the sequences of a batch");
+    }
+    if (Count(step.result, Role::kPosition) > 2) return Refusal("relates three positions");
+    step.needs_sequence |= Count(step.result, Role::kPosition) == 2;
+    proof_.steps[op] = std::move(step);
+    ++steps_taken_;
+    return absl::OkStatus();
+  }
+
+  // Takes the rows of a matmul by weights as tokens, if there are as many. That is only a guess at
+  // their order, but under a wrong one the mask hides other rows, and the rest of the proof fails.
+  std::optional<Step> Start(Operation* op) const {
+    auto matmul = mlir::dyn_cast<ir::MatmulOp>(op);
+    const Mask& mask = proof_.mask;
+    if (!matmul || matmul.getType().rank() != 2 ||
+        !facts_.ProvesEqual(matmul.getType().dim(0), mask.batch() * mask.length())) {
+      return std::nullopt;
+    }
+    Axis rows = AxisOf(Role::kBatch, mask.batch());
+    rows.push_back({Role::kPosition, mask.length()});
+    if (auto reshape = matmul.getLhs().getDefiningOp<ir::ReshapeOp>()) {
+      const llvm::ArrayRef<Expr> dims = ir::DimsOf(reshape.getInput());
+      const bool is_time_major =
+          !dims.empty() && dims[0] == mask.length() && dims[0] != mask.batch();
+      if (is_time_major) std::ranges::reverse(rows);
+    }
+    const auto with_rows = [&](Value value) {
+      return Layout{rows, AxisOf(Role::kPlain, ir::DimsOf(value)[1])};
+    };
+    return Step{with_rows(matmul), {with_rows(matmul.getLhs()), std::nullopt}};
+  }
+
+  absl::StatusOr<Step> Follow(Operation* op) {
+    for (Value operand : op->getOperands()) {
+      if (!mlir::isa<ir::MapOp>(op)) open_broadcasts_.erase(operand);
+    }
+    return llvm::TypeSwitch<Operation*, absl::StatusOr<Step>>(op)
+        .Case<ir::MapOp, ir::BroadcastOp, ir::ReshapeOp, ir::TransposeOp, ir::SliceOp, ir::PadOp,
+              ir::ConcatOp, ir::ScanOp, ir::ReduceOp, ir::MatmulOp>(
+            [&](auto known) { return StepOf(known); })
+        .Case([](ir::WindowOp) { return Refusal("slides a window over the rows"); })
+        .Default([](Operation*) { return Refusal("picks or moves elements by their values"); });
+  }
+
+  // The one way in which the operands with positions divide the axis, where `axis_of` says which
+  // it is in each.
+  absl::StatusOr<Axis> CommonAxis(llvm::ArrayRef<std::pair<Value, int64_t>> uses) const {
+    const Axis* common = nullptr;
+    for (auto [value, axis] : uses) {
+      if (LayoutOf(value) == nullptr || IsOpen(value, axis)) continue;
+      if (common != nullptr && *common != (*LayoutOf(value))[axis]) {
+        return Refusal("combines rows that may be of different tokens");
+      }
+      common = &(*LayoutOf(value))[axis];
+    }
+    if (common != nullptr) return *common;
+    return AxisOf(Role::kPlain, ir::DimsOf(uses[0].first)[uses[0].second]);
+  }
+
+  absl::StatusOr<Axis> CommonAxis(mlir::ValueRange values, int64_t axis) const {
+    llvm::SmallVector<std::pair<Value, int64_t>> uses;
+    for (Value value : values) uses.emplace_back(value, axis);
+    return CommonAxis(uses);
+  }
+
+  // An axis that a broadcast has made takes its role from the first map that uses it.
+  bool IsOpen(Value value, int64_t axis) const {
+    return open_broadcasts_.contains(value) &&
+           ir::DimsOf(value.getDefiningOp()->getOperand(0))[axis].Is(1);
+  }
+
+  absl::StatusOr<Step> StepOf(ir::MapOp map) {
+    const bool divides = llvm::is_contained(
+        {ir::MapKind::kDiv, ir::MapKind::kRem, ir::MapKind::kMod}, map.getKind());
+    if (divides && ir::IsInteger(ir::DTypeOf(map)))
+      return Refusal("divides integers, and so must check every row");
+    Layout layout;
+    for (int64_t axis = 0; axis < map.getType().rank(); ++axis) {
+      PLIANT_ASSIGN_OR_RETURN(layout.emplace_back(), CommonAxis(map.getInputs(), axis));
+    }
+    for (Value operand : map.getInputs()) {
+      if (!open_broadcasts_.erase(operand)) continue;
+      Step& broadcast = proof_.steps[operand.getDefiningOp()];
+      broadcast.result = layout;
+      broadcast.needs_sequence |= Count(layout, Role::kPosition) == 2;
+    }
+    return Step{layout, {map.getInputs().size(), layout}};
+  }
+
+  // For an op whose result has its first operand's axes, but for the plain ones that it resizes.
+  absl::StatusOr<Step> Resized(Operation* op, llvm::function_ref<bool(int64_t)> keeps) const {
+    const Layout* input = LayoutOf(op->getOperand(0));
+    if (input == nullptr) return Refusal("fills from a row");
+    Step step = {*input, {op->getNumOperands(), std::nullopt}};
+    step.operands[0] = *input;
+    for (auto [axis, dim] : llvm::enumerate(ir::DimsOf(op->getResult(0)))) {
+      if (keeps(axis)) continue;
+      if (!IsPlain(step.result[axis])) return Refusal("works along the sequence or the batch");
+      step.result[axis] = AxisOf(Role::kPlain, dim);
+    }
+    return step;
+  }
+
+  absl::StatusOr<Step> StepOf(ir::BroadcastOp broadcast) {
+    open_broadcasts_.insert(broadcast);
+    return Resized(broadcast, [&](int64_t axis) {
+      return facts_.ProvesEqual(ir::DimsOf(broadcast.getInput())[axis],
+                                broadcast.getType().dim(axis));
+    });
+  }
+
+  absl::StatusOr<Step> StepOf(ir::PadOp pad) const {
+    return Resized(pad, [&](int64_t axis) {
+      return pad.getLow()[axis].Is(0) &&
+             ir::DimsOf(pad.getInput())[axis] == pad.getType().dim(axis);
+    });
+  }
+
+  absl::StatusOr<Step> StepOf(ir::ScanOp scan) const {
+    return Resized(scan, [&](int64_t axis) { return axis != scan.getAxis(); });
+  }
+
+  absl::StatusOr<Step> StepOf(ir::SliceOp slice) {
+    const Layout& input = *LayoutOf(slice.getInput());
+    const auto reads_one_position = [&](int64_t axis) {
+      return input[axis] == AxisOf(Role::kPosition, proof_.mask.length()) &&
+             !transforms::KeepsAxis(slice, axis) &&
+             facts_.Proves(shape::LessEqual(slice.getType().dim(axis), 1));
+    };
+    PLIANT_ASSIGN_OR_RETURN(Step step, Resized(slice, [&](int64_t axis) {
+                              return transforms::KeepsAxis(slice, axis) || reads_one_position(axis);
+                            }));
+    for (int64_t axis = 0; axis < std::ssize(input); ++axis) {
+      if (!reads_one_position(axis)) continue;
+      NeedToken(slice.getStarts()[axis]);
+      step.result[axis] = AxisOf(Role::kPlain, slice.getType().dim(axis));
+      step.needs_sequence = true;
+    }
+    return step;
+  }
+
+  absl::StatusOr<Step> StepOf(ir::ReshapeOp reshape) const {
+    const Layout& input = *LayoutOf(reshape.getInput());
+    const std::optional<Layout> result = Regroup(input, ir::DimsOf(reshape), facts_);
+    if (!result) return Refusal("divides the sequence or the batch into parts");
+    return Step{*result, {input}};
+  }
+
+  absl::StatusOr<Step> StepOf(ir::TransposeOp transpose) const {
+    Step step = {{}, {*LayoutOf(transpose.getInput())}};
+    for (int64_t axis : transpose.getPermutation())
+      step.result.push_back((*step.operands[0])[axis]);
+    return step;
+  }
+
+  absl::StatusOr<Step> StepOf(ir::ConcatOp concat) const {
+    const auto joined = static_cast<int64_t>(concat.getAxis());
+    Step step = {PlainLayout(ir::DimsOf(concat))};
+    for (int64_t axis = 0; axis < concat.getType().rank(); ++axis) {
+      if (axis == joined) continue;
+      PLIANT_ASSIGN_OR_RETURN(step.result[axis], CommonAxis(concat.getInputs(), axis));
+    }
+    for (Value part : concat.getInputs()) {
+      Layout& layout = *step.operands.emplace_back(step.result);
+      layout[joined] = LayoutOrPlain(part)[joined];
+      if (!IsPlain(layout[joined])) return Refusal("lengthens the sequence or the batch");
+    }
+    return step;
+  }
+
+  absl::StatusOr<Step> StepOf(ir::ReduceOp reduce) {
+    const Layout& input = *LayoutOf(reduce.getInput());
+    Step step = {input, {input}};
+    for (int64_t axis : reduce.getAxes()) {
+      step.result[axis] = {};
+      if (Count(input[axis], Role::kBatch) > 0) return Refusal("mixes the sequences of a batch");
+      if (Count(input[axis], Role::kPosition) == 0) continue;
+      if (step.needs_sequence || !IgnoresPadding(reduce, input, axis)) return UsesPadding();
+      step.needs_sequence = true;
+      ++masked_ops_;
+    }
+    return step;
+  }
+
+  bool IgnoresPadding(ir::ReduceOp reduce, const Layout& layout, int64_t axis) {
+    if (Count(layout[axis], Role::kPosition) != 1) return false;
+    const auto at = [&](Key key) { return reader_.At(reduce.getInput(), layout, axis, key); };
+    if (reduce.getKind() == ir::ReduceKind::kSum) return at(Key::kPadding).Is(0);
+    if (reduce.getKind() != ir::ReduceKind::kMax || at(Key::kPadding).high > kHiddenScore)
+      return false;
+    // A causal mask may hide any key but the query itself.
+    Bounds maximum = at(Key::kToken);
+    if (!maximum.IsKnown()) return false;
+    if (Count(layout, Role::kPosition) == 2)
+      maximum.low = std::max(maximum.low, at(Key::kQuery).low);
+    reader_.Learn(reduce, maximum);
+    return maximum.low >= kVisibleScore;
+  }
+
+  absl::StatusOr<Step> StepOf(ir::MatmulOp matmul) {
+    const Value lhs = matmul.getLhs();
+    const Value rhs = matmul.getRhs();
+    const int64_t rows = matmul.getType().rank() - 2;
+    const int64_t columns = rows + 1;
+    Layout left = LayoutOrPlain(lhs);
+    Layout right = LayoutOrPlain(rhs);
+    for (int64_t axis = 0; axis < rows; ++axis) {
+      PLIANT_ASSIGN_OR_RETURN(left[axis], CommonAxis(matmul->getOperands(), axis));
+      right[axis] = left[axis];
+    }
+    PLIANT_ASSIGN_OR_RETURN(left[columns], CommonAxis({{lhs, columns}, {rhs, rows}}));
+    const Axis& summed = right[rows] = left[columns];
+    Layout result = left;
+    result[columns] = right[columns];
+    if (rows == 0 && LayoutOf(rhs) == nullptr && IsPlain(summed))
+      return Step{result, {left, std::nullopt}};
+    if (Count(summed, Role::kBatch) > 0) return Refusal("mixes the sequences of a batch");
+    if (!IsPlain(summed)) {
+      const Bounds x = reader_.At(lhs, left, columns, Key::kPadding);
+      const Bounds y = reader_.At(rhs, right, rows, Key::kPadding);
+      const bool is_zero = (x.Is(0) && y.IsFinite()) || (y.Is(0) && x.IsFinite());
+      if (!is_zero || Count(summed, Role::kPosition) != 1) return UsesPadding();
+      ++masked_ops_;
+    }
+    return Step{result, {left, right}, /*needs_sequence=*/true};
+  }
+
+  static absl::Status UsesPadding() {
+    return Refusal("combines the rows of a sequence, and no mask is proved to hide its padding");
+  }
+
+  absl::Status AddOutput(Value value, bool zeroes_rows) {
+    std::optional<Layout>& output = proof_.outputs.emplace_back();
+    const Layout* layout = LayoutOf(value);
+    if (layout == nullptr) {
+      if (zeroes_rows && ir::IsFloat(ir::DTypeOf(value))) output = LayoutAsOperand(value);
+      return absl::OkStatus();
+    }
+    if (Count(*layout, Role::kPosition) != 1)
+      return Refusal("has a value for each pair of positions");
+    output = *layout;
+    const auto has_position = [](const Axis& axis) { return Count(axis, Role::kPosition) > 0; };
+    const int64_t axis = llvm::find_if(*layout, has_position) - layout->begin();
+    if (zeroes_rows || reader_.At(value, *layout, axis, Key::kPadding).Is(0))
+      return absl::OkStatus();
+    return Refusal("has rows for the padding; ask to skip padding if they may be zero");
+  }
+
+  // The embeddings come before any step, but may be an output too.
+  std::optional<Layout> LayoutAsOperand(Value value) const {
+    llvm::SmallVector<Value> aliases = {value};
+    while (!aliases.empty()) {
+      for (mlir::OpOperand& use : aliases.pop_back_val().getUses()) {
+        const auto step = proof_.steps.find(use.getOwner());
+        if (step == proof_.steps.end()) {
+          if (mlir::isa<ir::ReshapeOp>(use.getOwner()))
+            aliases.push_back(use.getOwner()->getResult(0));
+          continue;
+        }
+        const std::optional<Layout>& layout = step->second.operands[use.getOperandNumber()];
+        if (layout && !step->second.needs_sequence)
+          return Regroup(*layout, ir::DimsOf(value), facts_);
+      }
+    }
+    return std::nullopt;
+  }
+
+  const shape::ConstraintGraph& facts_;
+  MaskReader reader_;
+  Proof proof_;
+  llvm::DenseSet<Value> open_broadcasts_;
+  int64_t masked_ops_ = 0;
+  int64_t steps_taken_ = 0;
+};
+
+// Token ids can mask too, as in `ids != 0`, but they are never only 0 and 1.
+bool IndexesATable(Value value) {
+  return llvm::any_of(value.getUses(), [](mlir::OpOperand& use) {
+    Operation* user = use.getOwner();
+    if (mlir::isa<ir::ReshapeOp, ir::BroadcastOp>(user)) return IndexesATable(user->getResult(0));
+    return mlir::isa<ir::GatherOp>(user) && use.getOperandNumber() > 0;
+  });
+}
+
+std::vector<Mask> Candidates(ir::ModelOp model) {
+  std::vector<Mask> masks;
+  for (mlir::BlockArgument input : model.getBody()->getArguments()) {
+    const llvm::ArrayRef<Expr> dims = ir::DimsOf(input);
+    if (dims.size() != 2 || dims[0].Is(0) || dims[1].Is(0) || dims[1].Is(1) || IndexesATable(input))
+      continue;
+    if (masks.size() < kMostMasksTried) masks.insert(masks.end(), {{input, 1}, {input, 0}});
+  }
+  return masks;
+}
+
+}  // namespace
+
+const Step* Proof::StepWithPositions(Value value) const {
+  const auto found = steps.find(value.getDefiningOp());
+  return found != steps.end() && found->second.has_positions() ? &found->second : nullptr;
+}
+
+absl::StatusOr<Proof> ProvePaddingUnused(ir::ModelOp model, bool zeroes_rows) {
+  absl::Status refusal = Refusal("no input could be a mask of [batch, length]");
+  const std::vector<Mask> masks = Candidates(model);
+  if (masks.empty()) return refusal;
+  for (Operation& op : *model.getBody()) {
+    if (ir::EndsSegment(&op)) {
+      return Refusal(
+          absl::StrCat(ir::OriginOf(&op), " has control flow, or a size that depends on data"));
+    }
+  }
+  const ir::ShapeFacts facts(model);
+  std::pair<int64_t, int64_t> furthest = {-1, -1};
+  for (const Mask& mask : masks) {
+    Prover prover(mask, facts.global());
+    absl::StatusOr<Proof> proof = prover.Run(model, zeroes_rows);
+    if (proof.ok()) return proof;
+    if (prover.progress() <= furthest) continue;
+    furthest = prover.progress();
+    refusal = proof.status();
+  }
+  return refusal;
+}
+
+}  // namespace pliant::padding
