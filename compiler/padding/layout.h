@@ -10,13 +10,15 @@
 
 namespace pliant::padding {
 
-// An input of [batch, length] that holds `token` at each token, and 1 - `token` at padding.
+// An input of [batch, length], or the transpose, that holds `token` at each token, and 1 - `token`
+// at padding.
 struct Mask {
   mlir::BlockArgument input;
   int64_t token = 1;
+  int batch_axis = 0;
 
-  shape::Expr batch() const { return ir::DimsOf(input)[0]; }
-  shape::Expr length() const { return ir::DimsOf(input)[1]; }
+  shape::Expr batch() const { return ir::DimsOf(input)[batch_axis]; }
+  shape::Expr length() const { return ir::DimsOf(input)[1 - batch_axis]; }
 };
 
 enum class Role { kPlain, kBatch, kPosition };

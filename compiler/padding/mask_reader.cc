@@ -91,7 +91,7 @@ MaskReader::Known MaskReader::Integer(Expr value) const {
 MaskReader::Known MaskReader::ReadInput(const ir::Element& element) const {
   if (element.value != mask_.input) return {Bounds::OfData(ir::DTypeOf(element.value))};
   const auto is = [&](int axis, Expr at) {
-    return indexing_.facts().ProvesEqual(element.index[axis], at);
+    return indexing_.facts().ProvesEqual(element.index[axis ^ mask_.batch_axis], at);
   };
   if (is(0, sequence_) && is(1, padding_)) return {Bounds::Exactly(1 - mask_.token)};
   if (is(0, sequence_) && (is(1, token_) || is(1, query_))) return {Bounds::Exactly(mask_.token)};

@@ -83,8 +83,7 @@ class PathBuilder {
     const Step* step = proof_.StepWithPositions(value);
     if (step == nullptr) return whole_.lookupOrDefault(value);
     // Padding takes the nearest row that there is.
-    const Value position = ir::IotaOp::create(
-        b_, b_.location(), ir::TypeOf(proof_.mask.input).withDtype(ir::DType::kI64), 1);
+    const Value position = b_.Positions(proof_.mask);
     const Value shift = b_.Map(MapKind::kSub, {offsets_, spans_.first});
     Value row = b_.Map(MapKind::kAdd, {position, b_.Broadcast(shift, ir::DimsOf(position))});
     row = b_.Map(MapKind::kMax, {row, b_.Splat(0, row)});

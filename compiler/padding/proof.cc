@@ -20,11 +20,11 @@ constexpr size_t kMostMasksTried = 32;
 
 absl::Status Refusal(absl::string_view reason) { return absl::FailedPreconditionError(reason); }
 
-// Follows the layouts through the model, for one choice of mask.
+// Follows the layouts through the model, for one guess at the mask and at the order of the rows.
 class Prover {
  public:
-  Prover(const Mask& mask, const shape::ConstraintGraph& facts)
-      : facts_(facts), reader_(mask, facts) {
+  Prover(const Mask& mask, bool is_time_major, const shape::ConstraintGraph& facts)
+      : is_time_major_(is_time_major), facts_(facts), reader_(mask, facts) {
     proof_.mask = mask;
   }
 
@@ -82,8 +82,8 @@ class Prover {
     return absl::OkStatus();
   }
 
-  // Takes the rows of a matmul by weights as tokens, if there are as many. That is only a guess at
-  // their order, but under a wrong one the mask hides other rows, and the rest of the proof fails.
+  // Takes the rows of a matmul by weights as tokens, if there are as many. If they are not, or are
+  // in another order, the mask hides other rows and the rest of the proof fails.
   std::optional<Step> Start(Operation* op) const {
     auto matmul = mlir::dyn_cast<ir::MatmulOp>(op);
     const Mask& mask = proof_.mask;
@@ -93,12 +93,7 @@ class Prover {
     }
     Axis rows = AxisOf(Role::kBatch, mask.batch());
     rows.push_back({Role::kPosition, mask.length()});
-    if (auto reshape = matmul.getLhs().getDefiningOp<ir::ReshapeOp>()) {
-      const llvm::ArrayRef<Expr> dims = ir::DimsOf(reshape.getInput());
-      const bool is_time_major =
-          !dims.empty() && dims[0] == mask.length() && dims[0] != mask.batch();
-      if (is_time_major) std::ranges::reverse(rows);
-    }
+    if (is_time_major_) std::ranges::reverse(rows);
     const auto with_rows = [&](Value value) {
       return Layout{rows, AxisOf(Role::kPlain, ir::DimsOf(value)[1])};
     };
@@ -340,6 +335,7 @@ class Prover {
     return std::nullopt;
   }
 
+  const bool is_time_major_;
   const shape::ConstraintGraph& facts_;
   MaskReader reader_;
   Proof proof_;
@@ -360,10 +356,12 @@ bool IndexesATable(Value value) {
 std::vector<Mask> Candidates(ir::ModelOp model) {
   std::vector<Mask> masks;
   for (mlir::BlockArgument input : model.getBody()->getArguments()) {
-    const llvm::ArrayRef<Expr> dims = ir::DimsOf(input);
-    if (dims.size() != 2 || dims[0].Is(0) || dims[1].Is(0) || dims[1].Is(1) || IndexesATable(input))
+    if (ir::TypeOf(input).rank() != 2 || ir::TypeOf(input).elementCount().Is(0) ||
+        IndexesATable(input))
       continue;
-    if (masks.size() < kMostMasksTried) masks.insert(masks.end(), {{input, 1}, {input, 0}});
+    for (const Mask& mask : {Mask{input, 1, 0}, {input, 0, 0}, {input, 1, 1}, {input, 0, 1}}) {
+      if (!mask.length().Is(1) && masks.size() < kMostMasksTried) masks.push_back(mask);
+    }
   }
   return masks;
 }
@@ -388,12 +386,14 @@ absl::StatusOr<Proof> ProvePaddingUnused(ir::ModelOp model, bool zeroes_rows) {
   const ir::ShapeFacts facts(model);
   std::pair<int64_t, int64_t> furthest = {-1, -1};
   for (const Mask& mask : masks) {
-    Prover prover(mask, facts.global());
-    absl::StatusOr<Proof> proof = prover.Run(model, zeroes_rows);
-    if (proof.ok()) return proof;
-    if (prover.progress() <= furthest) continue;
-    furthest = prover.progress();
-    refusal = proof.status();
+    for (const bool is_time_major : {false, true}) {
+      Prover prover(mask, is_time_major, facts.global());
+      absl::StatusOr<Proof> proof = prover.Run(model, zeroes_rows);
+      if (proof.ok()) return proof;
+      if (prover.progress() <= furthest) continue;
+      furthest = prover.progress();
+      refusal = proof.status();
+    }
   }
   return refusal;
 }

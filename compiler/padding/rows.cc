@@ -66,7 +66,15 @@ Value RowBuilder::Splat(Expr number, Value like) {
 }
 
 Value RowBuilder::MaskIs(const Mask& mask, int64_t number) {
-  return Map(ir::MapKind::kEq, {mask.input, Splat(number, mask.input)});
+  const int64_t axes[] = {mask.batch_axis, 1 - mask.batch_axis};
+  const Value by_sequence = ir::TransposeOp::create(*this, location_, mask.input, axes);
+  return Map(ir::MapKind::kEq, {by_sequence, Splat(number, by_sequence)});
+}
+
+Value RowBuilder::Positions(const Mask& mask) {
+  const auto type =
+      ir::TensorType::get(getContext(), ir::DType::kI64, {mask.batch(), mask.length()});
+  return ir::IotaOp::create(*this, location_, type, 1);
 }
 
 Value RowBuilder::ToRows(Value value, const Layout& layout, const Extents& extents) {

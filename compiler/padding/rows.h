@@ -28,8 +28,9 @@ class RowBuilder : public mlir::OpBuilder {
   mlir::Value Splat(int64_t number, mlir::Value like);
   // With the dims of `like`, in i64.
   mlir::Value Splat(shape::Expr number, mlir::Value like);
-  // Whether each element of the mask is `number`.
+  // Both are [batch, length]: whether each element of the mask is `number`, and its position.
   mlir::Value MaskIs(const Mask& mask, int64_t number);
+  mlir::Value Positions(const Mask& mask);
 
   // For a layout with at most one position.
   mlir::Value ToRows(mlir::Value value, const Layout& layout, const Extents& extents);

@@ -10,8 +10,7 @@ using shape::Expr;
 Spans FindSpans(RowBuilder& b, const Proof& proof) {
   const Mask& mask = proof.mask;
   const Value is_token = b.MaskIs(mask, mask.token);
-  const Value position =
-      ir::IotaOp::create(b, b.location(), ir::TypeOf(mask.input).withDtype(ir::DType::kI64), 1);
+  const Value position = b.Positions(mask);
   const auto over_tokens = [&](ReduceKind kind, Value at_token, Value elsewhere) {
     return b.Reduce(kind, b.Map(MapKind::kSelect, {is_token, at_token, elsewhere}), 1);
   };

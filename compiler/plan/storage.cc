@@ -177,7 +177,7 @@ class Assigner {
         if (is_sized && BelongsInArena(result)) slot_of_[result] = slots_.Take(MostBytesOf(result));
       }
       if (loop || IsShortcut(&op)) {
-        for (mlir::Region& region : llvm::reverse(op.getRegions())) FillArena(region.front());
+        for (mlir::Region& region : op.getRegions()) FillArena(region.front());
       }
       for (Value dead : storage_.dead_after.lookup(&op)) {
         if (slot_of_.contains(dead)) slots_.Free(slot_of_[dead]);
