@@ -332,33 +332,22 @@ class LastPosition(CausalAndKeyMask):
         return self.op("Slice", self.linear(x, VOCABULARY), [-1], [END], [1])
 
 
+def combined(*encoders):
+    return type("+".join(each.__name__ for each in encoders), encoders, {})
+
+
+# Compiling is most of a test's time, so independent changes share a model.
 SKIPPABLE = [
-    TwoLayers,
-    LowestFloat,
-    MinusInfinity,
-    WhereOnScores,
-    FloatMask,
-    BoolMask,
-    InvertedMask,
-    InvertedBoolMask,
-    CausalAndKeyMask,
-    CausalThenKeyMask,
-    RelativeBias,
-    Rotary,
-    PositionsFromMask,
-    PositionsFromIds,
-    SequenceFirstInside,
-    SequenceFirst,
-    FixedBatch,
-    BatchOfOne,
-    FixedLength,
-    FixedShape,
-    Half,
-    MaskedMean,
-    MaskedMax,
-    FirstPosition,
-    SecondPosition,
+    combined(LowestFloat, FloatMask, Rotary, TwoLayers),
+    combined(MinusInfinity, PositionsFromMask, MaskedMean),
+    combined(WhereOnScores, PositionsFromIds, MaskedMax),
+    combined(BoolMask, SequenceFirstInside, FixedBatch),
+    combined(RelativeBias, InvertedMask, FixedLength),
+    combined(InvertedBoolMask, FixedShape),
+    combined(CausalThenKeyMask, SecondPosition, BatchOfOne),
+    combined(Half, FirstPosition),
     LastPosition,
+    SequenceFirst,
 ]
 
 # Encoders in which padded rows reach the others. They pool, so nothing else keeps them dense.

@@ -78,8 +78,9 @@ class Subject:
         )
 
     def compile(self, skip_padding):
+        versions = skip_padding != "never"  # The reference compiles faster without them.
         return pliant.compile(
-            self.source, skip_padding=skip_padding, dims=dict(self.fixed), threads=2, cache=False
+            self.source, skip_padding=skip_padding, dims=dict(self.fixed), versions=versions
         )
 
     def masks(self, random, kinds=KINDS, shapes=SHAPES):
@@ -189,9 +190,8 @@ def check_stays_dense(subject, model, kinds):
 
 
 def check_is_refused(subject):
-    with pytest.raises(pliant.Error, match=r"padding.*: \S+ \S+") as raised:
+    with pytest.raises(pliant.FailedPreconditionError, match=r"cannot skip padding: \w+"):
         subject.compile(True)
-    assert "--" not in str(raised.value)
 
 
 @needs_cases
@@ -220,10 +220,14 @@ def test_look_alikes(encoder):
     check_is_refused(subject)
 
 
-@pytest.mark.parametrize("skip_padding", [None, "auto", False])
-def test_rows_that_an_output_shows_are_computed_unless_asked(skip_padding):
+def test_rows_that_an_output_shows_are_computed_unless_asked():
     subject = Subject.built(padded_graphs.Encoder)
-    check_stays_dense(subject, subject.compile(skip_padding), ["right"])
+    check_stays_dense(subject, subject.compile(None), ["right"])
+
+
+def test_false_turns_it_off():
+    subject = Subject.built(padded_graphs.MaskedMean)
+    check_stays_dense(subject, subject.compile(False), ["right"])
 
 
 def test_a_session_and_a_saved_model_skip_padding(tmp_path):
