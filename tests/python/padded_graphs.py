@@ -347,6 +347,7 @@ SKIPPABLE = [
     combined(CausalThenKeyMask, SecondPosition, BatchOfOne),
     combined(Half, FirstPosition),
     LastPosition,
+    combined(LastPosition, FixedLength),
     SequenceFirst,
 ]
 
