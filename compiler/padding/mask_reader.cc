@@ -1,6 +1,7 @@
 #include "compiler/padding/mask_reader.h"
 
 #include "ir/data.h"
+#include "shape_analysis/substitute.h"
 
 namespace pliant::padding {
 namespace {
@@ -14,6 +15,16 @@ constexpr int kMostDepth = 64;
 constexpr int64_t kMostReads = 4096;
 // A larger constant is a table of embeddings.
 constexpr int64_t kMostElementsScanned = 1 << 22;
+constexpr int64_t kLongestDiagonal = 1 << 14;
+constexpr Bounds kNothing = {INFINITY, -INFINITY};
+
+Bounds BoundsOfElement(ir::DataAttr data, int64_t position) {
+  if (ir::IsFloat(data.getDtype())) return Bounds::Exactly(ir::FloatAt(data, position));
+  // Arithmetic on larger integers could wrap, which expressions do not.
+  const Bounds any = Bounds::OfData(data.getDtype());
+  const auto value = static_cast<double>(ir::IntegerAt(data, position));
+  return value >= any.low && std::abs(value) <= INT32_MAX ? Bounds::Exactly(value) : any;
+}
 
 }  // namespace
 
@@ -26,11 +37,14 @@ MaskReader::MaskReader(const Mask& mask, const shape::ConstraintGraph& facts)
       query_(indexing_.NewVariable(mask.length())),
       count_(indexing_.NewVariable(mask.length() + 1)) {}
 
-Bounds MaskReader::At(mlir::Value value, const Layout& layout, int64_t axis, Key key) {
-  const Expr keys[] = {padding_, token_, query_};
+void MaskReader::AssumeToken(Expr position) {
+  if (!llvm::is_contained(assumed_tokens_, position)) assumed_tokens_.push_back(position);
+}
+
+Bounds MaskReader::At(mlir::Value value, const Layout& layout, int64_t axis, Expr key) {
   ir::Index index;
   for (const Axis& factors : layout) {
-    const Expr position = std::ssize(index) == axis ? keys[static_cast<int>(key)] : query_;
+    const Expr position = std::ssize(index) == axis ? key : query_;
     Expr& coordinate = index.emplace_back(indexing_.Constant(0));
     for (const Factor& factor : factors) {
       coordinate = coordinate * factor.extent + (factor.role == Role::kPlain
@@ -63,14 +77,14 @@ MaskReader::Known MaskReader::ReadOperand(mlir::OpOperand& operand, const ir::In
 MaskReader::Known MaskReader::Compute(mlir::Operation* op, const ir::Index& index) {
   if (ir::IsView(op)) return ReadOperand(op->getOpOperand(0), index);
   return llvm::TypeSwitch<mlir::Operation*, Known>(op)
-      .Case([&](ir::ConstantOp constant) { return ReadConstant(constant.getData()); })
+      .Case([&](ir::ConstantOp constant) { return ReadConstant(constant, index); })
       .Case([&](ir::DimOp dim) { return Integer(dim.getValue()); })
       .Case([&](ir::IotaOp iota) { return Integer(index[iota.getAxis()]); })
       .Case([&](ir::MapOp map) { return ReadMap(map, index); })
       .Case([&](ir::GatherOp gather) { return ReadGather(gather, index); })
       .Case([&](ir::ReduceOp reduce) { return ReadReduce(reduce, index); })
       .Case<ir::PadOp, ir::ConcatOp>([&](auto /*parts*/) {
-        Bounds bounds = {INFINITY, -INFINITY};
+        Bounds bounds = kNothing;
         for (mlir::OpOperand& part : op->getOpOperands()) {
           bounds = Either(bounds, ReadOperand(part, index).bounds);
         }
@@ -93,30 +107,44 @@ MaskReader::Known MaskReader::ReadInput(const ir::Element& element) const {
   const auto is = [&](int axis, Expr at) {
     return indexing_.facts().ProvesEqual(element.index[axis ^ mask_.batch_axis], at);
   };
-  if (is(0, sequence_) && is(1, padding_)) return {Bounds::Exactly(1 - mask_.token)};
-  if (is(0, sequence_) && (is(1, token_) || is(1, query_))) return {Bounds::Exactly(mask_.token)};
+  const auto is_position = [&](Expr position) { return is(0, sequence_) && is(1, position); };
+  if (is_position(padding_)) return {Bounds::Exactly(1 - mask_.token)};
+  if (is_position(token_) || is_position(query_) || llvm::any_of(assumed_tokens_, is_position)) {
+    return {Bounds::Exactly(mask_.token)};
+  }
   return {{0, 1}};
 }
 
-MaskReader::Known MaskReader::ReadConstant(ir::DataAttr data) {
+Bounds MaskReader::BoundsOfAll(ir::DataAttr data) {
   const int64_t count = ir::ElementCount(data);
-  const Bounds any = Bounds::OfData(data.getDtype());
-  if (count == 0 || count > kMostElementsScanned) return {any};
-  const auto element = [&](int64_t i) {
-    if (ir::IsFloat(data.getDtype())) return Bounds::Exactly(ir::FloatAt(data, i));
-    // Arithmetic on larger ones could wrap, which expressions do not.
-    const int64_t value = ir::IntegerAt(data, i);
-    return value >= std::max<double>(any.low, INT32_MIN) && value <= INT32_MAX
-               ? Bounds::Exactly(value)
-               : any;
-  };
-  const auto [entry, is_new] = constants_.try_emplace(data, element(0));
-  Bounds& bounds = entry->second;
-  for (int64_t i = 1; is_new && i < count; ++i) bounds = Either(bounds, element(i));
-  if (ir::IsInteger(data.getDtype()) && bounds.Is(bounds.low)) {
-    return Integer(indexing_.Constant(static_cast<int64_t>(bounds.low)));
+  if (count == 0 || count > kMostElementsScanned) return Bounds::OfData(data.getDtype());
+  const auto [entry, is_new] = constants_.try_emplace(data, kNothing);
+  for (int64_t i = 0; is_new && i < count; ++i)
+    entry->second = Either(entry->second, BoundsOfElement(data, i));
+  return entry->second;
+}
+
+// A causal mask may be a table, of which only the diagonal shows that a query sees itself.
+std::optional<Bounds> MaskReader::BoundsOnDiagonal(ir::ConstantOp constant,
+                                                   const ir::Index& index) const {
+  const Expr position = indexing_.Flatten({constant, index});
+  const bool is_fixed = position.constant().has_value();
+  const int64_t length = is_fixed ? 1 : indexing_.facts().RangeOf(mask_.length()).max;
+  if (length > kLongestDiagonal) return std::nullopt;
+  Bounds bounds = kNothing;
+  for (int64_t query = 0; query < length; ++query) {
+    const std::optional<int64_t> at = shape::Evaluate(position, {{query_, query}});
+    if (!at || *at < 0 || *at >= ir::ElementCount(constant.getData())) return std::nullopt;
+    bounds = Either(bounds, BoundsOfElement(constant.getData(), *at));
   }
-  return {bounds};
+  return bounds;
+}
+
+MaskReader::Known MaskReader::ReadConstant(ir::ConstantOp constant, const ir::Index& index) {
+  const std::optional<Bounds> diagonal = BoundsOnDiagonal(constant, index);
+  const Bounds bounds = diagonal ? *diagonal : BoundsOfAll(constant.getData());
+  if (!ir::IsInteger(ir::DTypeOf(constant)) || !bounds.Is(bounds.low)) return {bounds};
+  return Integer(indexing_.Constant(static_cast<int64_t>(bounds.low)));
 }
 
 std::optional<bool> MaskReader::IsLess(Expr a, Expr b) {
@@ -124,7 +152,8 @@ std::optional<bool> MaskReader::IsLess(Expr a, Expr b) {
   for (Expr position : {padding_, token_, query_}) {
     const bool is_below_count = gap == count_ - position;
     if (!is_below_count && gap != position + 1 - count_) continue;
-    assumes_right_padding_ = true;
+    // A model that masks by the count of its tokens agrees with the mask if they come first.
+    AssumeToken(indexing_.Constant(0));
     return is_below_count == (position != padding_);
   }
   if (indexing_.facts().Proves(shape::Less(a, b))) return true;

@@ -10,22 +10,24 @@
 
 namespace pliant::padding {
 
-// A position in any one sequence, beside a token that is called the query.
-enum class Key { kPadding, kToken, kQuery };
-
 class MaskReader {
  public:
   MaskReader(const Mask& mask, const shape::ConstraintGraph& facts);
 
+  // Variables for positions in any one sequence: padding, and two tokens that may be the same.
+  shape::Expr padding() const { return padding_; }
+  shape::Expr token() const { return token_; }
+  shape::Expr query() const { return query_; }
+
+  // The positions, in terms of dims, at which the answers take every sequence to have a token.
+  const shape::Dims& assumed_tokens() const { return assumed_tokens_; }
+  void AssumeToken(shape::Expr position);
+
   // The elements of `value` whose position on `axis` is `key`, and on any other axis the query.
-  Bounds At(mlir::Value value, const Layout& layout, int64_t axis, Key key);
+  Bounds At(mlir::Value value, const Layout& layout, int64_t axis, shape::Expr key);
 
   // Takes `bounds` as those of the reduction's results at tokens.
   void Learn(ir::ReduceOp reduce, const Bounds& bounds) { learned_[reduce] = bounds; }
-
-  // Whether an answer assumed that the tokens come before the padding, as a model does that masks
-  // by their count.
-  bool assumes_right_padding() const { return assumes_right_padding_; }
 
  private:
   struct Known {
@@ -37,7 +39,9 @@ class MaskReader {
   Known ReadOperand(mlir::OpOperand& operand, const ir::Index& index);
   Known Compute(mlir::Operation* op, const ir::Index& index);
   Known ReadInput(const ir::Element& element) const;
-  Known ReadConstant(ir::DataAttr data);
+  Known ReadConstant(ir::ConstantOp constant, const ir::Index& index);
+  Bounds BoundsOfAll(ir::DataAttr data);
+  std::optional<Bounds> BoundsOnDiagonal(ir::ConstantOp constant, const ir::Index& index) const;
   Known ReadMap(ir::MapOp map, const ir::Index& index);
   Known ReadGather(ir::GatherOp gather, const ir::Index& index);
   Known ReadReduce(ir::ReduceOp reduce, const ir::Index& index);
@@ -54,7 +58,7 @@ class MaskReader {
   absl::flat_hash_map<std::pair<void*, ir::Index>, Known> known_;
   int depth_ = 0;
   int64_t reads_left_ = 0;
-  bool assumes_right_padding_ = false;
+  shape::Dims assumed_tokens_;
 };
 
 }  // namespace pliant::padding

@@ -42,7 +42,7 @@ class Prover {
         return Refusal(absl::StrCat("output '", name.str(), "' ", status.message()));
     }
     PLIANT_RETURN_IF_ERROR(AssignPhases(*model.getBody(), proof_));
-    if (reader_.assumes_right_padding()) NeedToken(facts_.context().Constant(0));
+    proof_.positions = reader_.assumed_tokens();
     return std::move(proof_);
   }
 
@@ -57,10 +57,6 @@ class Prover {
 
   Layout LayoutOrPlain(Value value) const {
     return LayoutOf(value) != nullptr ? *LayoutOf(value) : PlainLayout(ir::DimsOf(value));
-  }
-
-  void NeedToken(Expr position) {
-    if (!llvm::is_contained(proof_.positions, position)) proof_.positions.push_back(position);
   }
 
   absl::Status Visit(Operation* op) {
@@ -202,7 +198,7 @@ class Prover {
                             }));
     for (int64_t axis = 0; axis < std::ssize(input); ++axis) {
       if (!reads_one_position(axis)) continue;
-      NeedToken(slice.getStarts()[axis]);
+      reader_.AssumeToken(slice.getStarts()[axis]);
       step.result[axis] = AxisOf(Role::kPlain, slice.getType().dim(axis));
       step.needs_sequence = true;
     }
@@ -254,15 +250,16 @@ class Prover {
 
   bool IgnoresPadding(ir::ReduceOp reduce, const Layout& layout, int64_t axis) {
     if (Count(layout[axis], Role::kPosition) != 1) return false;
-    const auto at = [&](Key key) { return reader_.At(reduce.getInput(), layout, axis, key); };
-    if (reduce.getKind() == ir::ReduceKind::kSum) return at(Key::kPadding).Is(0);
-    if (reduce.getKind() != ir::ReduceKind::kMax || at(Key::kPadding).high > kHiddenScore)
+    const auto at = [&](Expr key) { return reader_.At(reduce.getInput(), layout, axis, key); };
+    if (reduce.getKind() == ir::ReduceKind::kSum) return at(reader_.padding()).Is(0);
+    if (reduce.getKind() != ir::ReduceKind::kMax || at(reader_.padding()).high > kHiddenScore)
       return false;
     // A causal mask may hide any key but the query itself.
-    Bounds maximum = at(Key::kToken);
+    Bounds maximum = at(reader_.token());
     if (!maximum.IsKnown()) return false;
-    if (Count(layout, Role::kPosition) == 2)
-      maximum.low = std::max(maximum.low, at(Key::kQuery).low);
+    shape::Dims queries = reader_.assumed_tokens();
+    if (Count(layout, Role::kPosition) == 2) queries = {reader_.query()};
+    for (Expr query : queries) maximum.low = std::max(maximum.low, at(query).low);
     reader_.Learn(reduce, maximum);
     return maximum.low >= kVisibleScore;
   }
@@ -286,8 +283,8 @@ class Prover {
       return Step{result, {left, std::nullopt}};
     if (Count(summed, Role::kBatch) > 0) return Refusal("mixes the sequences of a batch");
     if (!IsPlain(summed)) {
-      const Bounds x = reader_.At(lhs, left, columns, Key::kPadding);
-      const Bounds y = reader_.At(rhs, right, rows, Key::kPadding);
+      const Bounds x = reader_.At(lhs, left, columns, reader_.padding());
+      const Bounds y = reader_.At(rhs, right, rows, reader_.padding());
       const bool is_zero = (x.Is(0) && y.IsFinite()) || (y.Is(0) && x.IsFinite());
       if (!is_zero || Count(summed, Role::kPosition) != 1) return UsesPadding();
       ++masked_ops_;
@@ -311,7 +308,7 @@ class Prover {
     output = *layout;
     const auto has_position = [](const Axis& axis) { return Count(axis, Role::kPosition) > 0; };
     const int64_t axis = llvm::find_if(*layout, has_position) - layout->begin();
-    if (zeroes_rows || reader_.At(value, *layout, axis, Key::kPadding).Is(0))
+    if (zeroes_rows || reader_.At(value, *layout, axis, reader_.padding()).Is(0))
       return absl::OkStatus();
     return Refusal("has rows for the padding; ask to skip padding if they may be zero");
   }

@@ -268,7 +268,7 @@ pl.model() -> [] {
 // -----
 pl.model(%a "a": !pl.tensor<f32[n]>) -> [] {
   // expected-error @+1 {{carried and stacked values}}
-  %0 = pl.loop <i> below <2> while <1> binds <> () : () -> !pl.tensor<f32[n]> { pl.continue <1> %a : !pl.tensor<f32[n]> }
+  %0 = pl.loop <i> below <2> while <1> binds <> () : () -> !pl.tensor<f32[2, 1, n]> { pl.continue <1> %a : !pl.tensor<f32[n]> }
   pl.yield
 }
 
