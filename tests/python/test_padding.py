@@ -240,3 +240,16 @@ def test_a_session_and_a_saved_model_skip_padding(tmp_path):
     assert packed
     assert_array_equal(rows.any(axis=2), mask)
     assert_array_equal(session.run(None, inputs)[0], rows)
+
+
+def test_the_preview_bounds_the_memory_of_both_paths():
+    subject = Subject.built(padded_graphs.Encoder)
+    random, unlimited = np.random.default_rng(0), subject.compile(True)
+    masks = list(subject.masks(random, ["all ones", "right", "left"], [(8, 61)]))
+    calls = [subject.inputs(unlimited, random, mask) for mask in masks]
+    preview = unlimited.preview({name: array.shape for name, array in calls[0].items()})
+    assert preview.complete
+    model = pliant.compile(
+        subject.source, skip_padding=True, threads=2, memory_limit=preview.peak_bytes, cache=False
+    )
+    assert [run(model, inputs)[1] for inputs in calls] == [False, True, True]

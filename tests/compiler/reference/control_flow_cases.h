@@ -108,6 +108,29 @@ inline std::vector<ModelCase> ControlFlowCases() {
           })",
        {{"i64[2] 1 2", "i64[2] 6 17"}, {"i64[0]", "i64[0]"}}},
 
+      {"a shortcut that concatenates parts whose sizes come from data",
+       R"(pl.model(%x "x": i64[n], %sizes "sizes": i64[m]) -> ["y", "again", "input"] {
+            %total = pl.reduce sum [0] %sizes : (i64[m]) -> i64[1]
+            pl.bind <t> up_to <"m*n"> = %total : i64[1]
+            %r:3 = pl.if shortcut <"t > 0"> binds <> : (i64[1], i64[1], i64[n]) {
+              %parts = pl.loop <i> below <m> while <1> binds <> () : () -> i64[t] {
+                %size = pl.slice from <i> by <1> %sizes : (i64[m]) -> i64[1]
+                pl.bind <k> up_to <n> = %size : i64[1]
+                %part = pl.slice from <0> by <1> %x : (i64[n]) -> i64[k]
+                pl.continue <1> %part : i64[k]
+              }
+              %place = pl.iota 0 : i64[t]
+              %weighted = pl.map mul %parts, %place : (i64[t], i64[t]) -> i64[t]
+              %sum = pl.reduce sum [0] %weighted : (i64[t]) -> i64[1]
+              pl.yield %sum, %sum, %x : i64[1], i64[1], i64[n]
+            } else {
+              pl.yield %total, %total, %x : i64[1], i64[1], i64[n]
+            }
+            pl.yield %r#0, %r#1, %r#2 : i64[1], i64[1], i64[n]
+          })",
+       {{"i64[3] 1 10 100; i64[3] 2 0 3", "i64[1] 442; i64[1] 442; i64[3] 1 10 100"},
+        {"i64[2] 5 6; i64[1] 0", "i64[1] 0; i64[1] 0; i64[2] 5 6"}}},
+
       {"bad data",
        R"(pl.model(%x "x": i64[n], %i "i": i64[m]) -> ["y"] {
             %g = pl.gather [-1] %x, %i : (i64[n], i64[m]) -> i64[m] loc("lookup")
