@@ -172,10 +172,6 @@ Value EmitIntegerMap(Builder& b, ir::MapKind kind, ValueRange x, bool is_signed)
 
 }  // namespace
 
-bool DividesIntegers(ir::MapOp map) {
-  return ir::IsInteger(ir::DTypeOf(map)) && llvm::is_contained({kDiv, kRem, kMod}, map.getKind());
-}
-
 Value EmitMap(Builder& b, ir::MapOp map, ValueRange operands, bool has_scalef) {
   const DType dtype = ir::DTypeOf(map.getInputs().back());
   const bool is_signed = ir::IsSignedInteger(dtype);

@@ -7,9 +7,6 @@
 
 namespace pliant::codegen {
 
-// Whether `map` fails the call on a zero divisor.
-bool DividesIntegers(ir::MapOp map);
-
 // Never traps: a zero integer divisor gives an arbitrary value, and is the caller's to report.
 mlir::Value EmitMap(Builder& b, ir::MapOp map, mlir::ValueRange operands, bool has_scalef);
 

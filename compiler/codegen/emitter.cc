@@ -5,6 +5,7 @@
 #include "compiler/codegen/arithmetic.h"
 #include "compiler/codegen/element_types.h"
 #include "compiler/codegen/kernel.h"
+#include "ir/faults.h"
 #include "ral/kernel_abi.h"
 #include "shape_analysis/status.h"
 
@@ -111,7 +112,7 @@ void Emitter::WishNoBroadcast(ir::BroadcastOp broadcast, const ir::Index& index)
 Value Emitter::ComputeMap(ir::MapOp map, const ir::Index& index) {
   Values operands;
   for (Value input : map.getInputs()) operands.push_back(Use({input, index}));
-  if (DividesIntegers(map)) ReportIf(b_.Equal(operands[1], 0), map, b_.Int(0), b_.Int(0));
+  if (ir::MayFault(map)) ReportIf(b_.Equal(operands[1], 0), map, b_.Int(0), b_.Int(0));
   return EmitMap(b_, map, operands, has_scalef_);
 }
 

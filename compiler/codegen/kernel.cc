@@ -1,14 +1,13 @@
 #include "compiler/codegen/kernel.h"
 
-#include "compiler/codegen/arithmetic.h"
+#include "ir/faults.h"
 
 namespace pliant::codegen {
 
 std::vector<mlir::Operation*> FaultSites(ir::FusionOp fusion) {
   std::vector<mlir::Operation*> sites;
   for (mlir::Operation& op : *fusion.getBody()) {
-    auto map = mlir::dyn_cast<ir::MapOp>(op);
-    if (mlir::isa<ir::GatherOp>(op) || (map && DividesIntegers(map))) sites.push_back(&op);
+    if (ir::MayFault(&op)) sites.push_back(&op);
   }
   return sites;
 }

@@ -43,8 +43,7 @@ struct Version {
   std::vector<Launch> launches;
 };
 
-// The ops of `fusion` that can meet bad data: gathers, and integer divisions and remainders.
-// Fault site N belongs to the op at N - 1.
+// The ops of `fusion` that can meet bad data. Fault site N belongs to the op at N - 1.
 std::vector<mlir::Operation*> FaultSites(ir::FusionOp fusion);
 
 struct GeneratorOptions {

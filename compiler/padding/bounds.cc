@@ -13,6 +13,8 @@ using ir::MapKind;
 
 // Past this a double is not every integer.
 constexpr double kLargestInteger = 0x1p53;
+// An activation times this could itself act as a mask.
+constexpr double kLargeFactor = 1000;
 constexpr Bounds kEitherBit = {0, 1};
 
 Bounds Spanning(std::initializer_list<double> values, bool has_activation) {
@@ -35,15 +37,16 @@ Bounds Other(llvm::ArrayRef<Bounds> operands) {
 
 Bounds Product(const Bounds& x, const Bounds& y) {
   if ((x.Is(0) && y.IsFinite()) || (y.Is(0) && x.IsFinite())) return Bounds::Exactly(0);
-  // An infinity times an activation could have either sign, or be NaN.
-  const auto spoils = [](const Bounds& a, const Bounds& b) {
-    return a.has_activation && (b.has_activation || !b.IsFinite());
-  };
-  if (spoils(x, y) || spoils(y, x)) return Other({x, y});
+  if (x.has_activation && y.has_activation) return Other({x, y});
+  if (y.has_activation) return Product(y, x);
+  // Scaling up makes the activation as large as the rest, as in (1 - activation) * -10000.
+  const double factor = std::max(-y.low, y.high);
+  if (x.has_activation && factor >= kLargeFactor) return {};
+  if (x.has_activation && factor > 1 && x.high > kHiddenScore) return Other(x);
   const auto may_be_zero = [](const Bounds& a) { return a.low <= 0 && a.high >= 0; };
   if ((may_be_zero(x) && !y.IsFinite()) || (may_be_zero(y) && !x.IsFinite())) return {};
   return Spanning({x.low * y.low, x.low * y.high, x.high * y.low, x.high * y.high},
-                  x.has_activation || y.has_activation);
+                  x.has_activation);
 }
 
 Bounds Quotient(const Bounds& x, const Bounds& y) {
@@ -51,7 +54,8 @@ Bounds Quotient(const Bounds& x, const Bounds& y) {
   // A divisor of 0 would give an activation that is not finite.
   if (x.Is(0)) return x;
   if (y.has_activation || y.low != y.high) return Other({x, y});
-  return Spanning({x.low / y.low, x.high / y.low}, x.has_activation);
+  if (x.has_activation) return Product(x, Bounds::Exactly(1 / y.low));
+  return Spanning({x.low / y.low, x.high / y.low}, false);
 }
 
 Bounds Compared(MapKind kind, const Bounds& x, const Bounds& y) {
@@ -97,6 +101,8 @@ Bounds Unrounded(MapKind kind, DType dtype, llvm::ArrayRef<Bounds> operands) {
       return is_bool ? Sum(Bounds::Exactly(1), Negated(x)) : Bounds();
     case MapKind::kNeg:
       return Negated(x);
+    case MapKind::kAbs:
+      return {std::max({x.low, -x.high, 0.0}), std::max(-x.low, x.high), has_activation};
     case MapKind::kAdd:
       return Sum(x, y);
     case MapKind::kSub:

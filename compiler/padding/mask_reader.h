@@ -14,6 +14,8 @@ class MaskReader {
  public:
   MaskReader(const Mask& mask, const shape::ConstraintGraph& facts);
 
+  const shape::ConstraintGraph& facts() const { return indexing_.facts(); }
+
   // Variables for positions in any one sequence: padding, and two tokens that may be the same.
   shape::Expr padding() const { return padding_; }
   shape::Expr token() const { return token_; }

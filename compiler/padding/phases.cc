@@ -35,8 +35,7 @@ absl::Status AssignPhases(mlir::Block& block, Proof& proof) {
           proof.phases.at(operand.getDefiningOp()) == phase) {
         continue;
       }
-      return absl::FailedPreconditionError(
-          absl::StrCat(ir::OriginOf(&op), " reads the scores of an earlier attention"));
+      return Refusal(absl::StrCat(ir::OriginOf(&op), " reads the scores of an earlier attention"));
     }
   }
   return absl::OkStatus();

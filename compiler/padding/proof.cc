@@ -1,12 +1,16 @@
 #include "compiler/padding/proof.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/padding/mask_reader.h"
+#include "compiler/padding/outputs.h"
 #include "compiler/padding/phases.h"
 #include "compiler/transforms/rewrite.h"
+#include "ir/faults.h"
 #include "ir/shape_facts.h"
+#include "llvm/ADT/EquivalenceClasses.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::padding {
@@ -18,8 +22,6 @@ using shape::Expr;
 
 constexpr size_t kMostMasksTried = 32;
 
-absl::Status Refusal(absl::string_view reason) { return absl::FailedPreconditionError(reason); }
-
 // Follows the layouts through the model, for one guess at the mask and at the order of the rows.
 class Prover {
  public:
@@ -29,15 +31,15 @@ class Prover {
   }
 
   absl::StatusOr<Proof> Run(ir::ModelOp model, bool zeroes_rows) {
-    for (Operation& op : model.getBody()->without_terminator()) {
-      const absl::Status status = Visit(&op);
-      if (!status.ok()) return Refusal(absl::StrCat(ir::OriginOf(&op), " ", status.message()));
-    }
-    if (masked_ops_ == 0) return Refusal("no input acts as the key mask of an attention");
+    PLIANT_RETURN_IF_ERROR(VisitAll(model));
+    if (proof_.steps.empty())
+      return Refusal("no matmul is proved to have a row for each element of a mask");
+    if (masked_ops_.empty()) return Refusal("no input acts as the key mask of an attention");
+    if (DropUnmaskedStarts()) PLIANT_RETURN_IF_ERROR(VisitAll(model));
     for (auto [name, value] :
          llvm::zip_equal(model.getOutputNames().getAsValueRange<mlir::StringAttr>(),
                          model.getBody()->getTerminator()->getOperands())) {
-      const absl::Status status = AddOutput(value, zeroes_rows);
+      const absl::Status status = AddOutput(value, zeroes_rows, reader_, proof_);
       if (!status.ok())
         return Refusal(absl::StrCat("output '", name.str(), "' ", status.message()));
     }
@@ -47,7 +49,7 @@ class Prover {
   }
 
   // How far it got.
-  std::pair<int64_t, int64_t> progress() const { return {masked_ops_, steps_taken_}; }
+  std::pair<int64_t, int64_t> progress() const { return {masked_ops_.size(), proof_.steps.size()}; }
 
  private:
   const Layout* LayoutOf(Value value) const {
@@ -57,6 +59,36 @@ class Prover {
 
   Layout LayoutOrPlain(Value value) const {
     return LayoutOf(value) != nullptr ? *LayoutOf(value) : PlainLayout(ir::DimsOf(value));
+  }
+
+  absl::Status VisitAll(ir::ModelOp model) {
+    proof_.steps.clear();
+    open_broadcasts_.clear();
+    masked_ops_.clear();
+    for (Operation& op : model.getBody()->without_terminator()) {
+      const absl::Status status = Visit(&op);
+      if (!status.ok()) return Refusal(absl::StrCat(ir::OriginOf(&op), " ", status.message()));
+    }
+    return absl::OkStatus();
+  }
+
+  // Rows that never meet the mask may only happen to be as many as the tokens. Returns whether any
+  // steps were of that kind.
+  bool DropUnmaskedStarts() {
+    llvm::EquivalenceClasses<const void*> groups;
+    const auto key = [](Operation* op) { return op->getResult(0).getAsOpaquePointer(); };
+    for (const auto& [op, step] : proof_.steps) {
+      for (auto [operand, layout] : llvm::zip_equal(op->getOperands(), step.operands)) {
+        const bool is_start = layout && mlir::isa<ir::MatmulOp>(op) && !step.needs_sequence;
+        if (is_start || LayoutOf(operand)) groups.unionSets(key(op), operand.getAsOpaquePointer());
+      }
+    }
+    llvm::DenseSet<const void*> masked;
+    for (Operation* op : masked_ops_) masked.insert(groups.getLeaderValue(key(op)));
+    for (const auto& [op, step] : proof_.steps) {
+      if (!masked.contains(groups.getLeaderValue(key(op)))) false_starts_.insert(op);
+    }
+    return !false_starts_.empty();
   }
 
   absl::Status Visit(Operation* op) {
@@ -74,16 +106,15 @@ class Prover {
     if (Count(step.result, Role::kPosition) > 2) return Refusal("relates three positions");
     step.needs_sequence |= Count(step.result, Role::kPosition) == 2;
     proof_.steps[op] = std::move(step);
-    ++steps_taken_;
     return absl::OkStatus();
   }
 
-  // Takes the rows of a matmul by weights as tokens, if there are as many. If they are not, or are
-  // in another order, the mask hides other rows and the rest of the proof fails.
+  // Takes the rows of a matmul by weights as tokens, if there are as many. If they are in another
+  // order, the mask hides other rows and the rest of the proof fails.
   std::optional<Step> Start(Operation* op) const {
     auto matmul = mlir::dyn_cast<ir::MatmulOp>(op);
     const Mask& mask = proof_.mask;
-    if (!matmul || matmul.getType().rank() != 2 ||
+    if (!matmul || matmul.getType().rank() != 2 || false_starts_.contains(op) ||
         !facts_.ProvesEqual(matmul.getType().dim(0), mask.batch() * mask.length())) {
       return std::nullopt;
     }
@@ -136,10 +167,7 @@ class Prover {
   }
 
   absl::StatusOr<Step> StepOf(ir::MapOp map) {
-    const bool divides = llvm::is_contained(
-        {ir::MapKind::kDiv, ir::MapKind::kRem, ir::MapKind::kMod}, map.getKind());
-    if (divides && ir::IsInteger(ir::DTypeOf(map)))
-      return Refusal("divides integers, and so must check every row");
+    if (ir::MayFault(map)) return Refusal("divides integers, and so must check every row");
     Layout layout;
     for (int64_t axis = 0; axis < map.getType().rank(); ++axis) {
       PLIANT_ASSIGN_OR_RETURN(layout.emplace_back(), CommonAxis(map.getInputs(), axis));
@@ -243,7 +271,7 @@ class Prover {
       if (Count(input[axis], Role::kPosition) == 0) continue;
       if (step.needs_sequence || !IgnoresPadding(reduce, input, axis)) return UsesPadding();
       step.needs_sequence = true;
-      ++masked_ops_;
+      masked_ops_.push_back(reduce);
     }
     return step;
   }
@@ -287,7 +315,7 @@ class Prover {
       const Bounds y = reader_.At(rhs, right, rows, reader_.padding());
       const bool is_zero = (x.Is(0) && y.IsFinite()) || (y.Is(0) && x.IsFinite());
       if (!is_zero || Count(summed, Role::kPosition) != 1) return UsesPadding();
-      ++masked_ops_;
+      masked_ops_.push_back(matmul);
     }
     return Step{result, {left, right}, /*needs_sequence=*/true};
   }
@@ -296,49 +324,13 @@ class Prover {
     return Refusal("combines the rows of a sequence, and no mask is proved to hide its padding");
   }
 
-  absl::Status AddOutput(Value value, bool zeroes_rows) {
-    std::optional<Layout>& output = proof_.outputs.emplace_back();
-    const Layout* layout = LayoutOf(value);
-    if (layout == nullptr) {
-      if (zeroes_rows && ir::IsFloat(ir::DTypeOf(value))) output = LayoutAsOperand(value);
-      return absl::OkStatus();
-    }
-    if (Count(*layout, Role::kPosition) != 1)
-      return Refusal("has a value for each pair of positions");
-    output = *layout;
-    const auto has_position = [](const Axis& axis) { return Count(axis, Role::kPosition) > 0; };
-    const int64_t axis = llvm::find_if(*layout, has_position) - layout->begin();
-    if (zeroes_rows || reader_.At(value, *layout, axis, reader_.padding()).Is(0))
-      return absl::OkStatus();
-    return Refusal("has rows for the padding; ask to skip padding if they may be zero");
-  }
-
-  // The embeddings come before any step, but may be an output too.
-  std::optional<Layout> LayoutAsOperand(Value value) const {
-    llvm::SmallVector<Value> aliases = {value};
-    while (!aliases.empty()) {
-      for (mlir::OpOperand& use : aliases.pop_back_val().getUses()) {
-        const auto step = proof_.steps.find(use.getOwner());
-        if (step == proof_.steps.end()) {
-          if (mlir::isa<ir::ReshapeOp>(use.getOwner()))
-            aliases.push_back(use.getOwner()->getResult(0));
-          continue;
-        }
-        const std::optional<Layout>& layout = step->second.operands[use.getOperandNumber()];
-        if (layout && !step->second.needs_sequence)
-          return Regroup(*layout, ir::DimsOf(value), facts_);
-      }
-    }
-    return std::nullopt;
-  }
-
   const bool is_time_major_;
   const shape::ConstraintGraph& facts_;
   MaskReader reader_;
   Proof proof_;
   llvm::DenseSet<Value> open_broadcasts_;
-  int64_t masked_ops_ = 0;
-  int64_t steps_taken_ = 0;
+  std::vector<Operation*> masked_ops_;
+  llvm::DenseSet<Operation*> false_starts_;
 };
 
 // Token ids can mask too, as in `ids != 0`, but they are never only 0 and 1.
@@ -382,16 +374,25 @@ absl::StatusOr<Proof> ProvePaddingUnused(ir::ModelOp model, bool zeroes_rows) {
   }
   const ir::ShapeFacts facts(model);
   std::pair<int64_t, int64_t> furthest = {-1, -1};
+  std::optional<Proof> found;
   for (const Mask& mask : masks) {
     for (const bool is_time_major : {false, true}) {
+      if (found && found->mask.input == mask.input) continue;
       Prover prover(mask, is_time_major, facts.global());
       absl::StatusOr<Proof> proof = prover.Run(model, zeroes_rows);
-      if (proof.ok()) return proof;
-      if (prover.progress() <= furthest) continue;
-      furthest = prover.progress();
-      refusal = proof.status();
+      if (!proof.ok()) {
+        if (prover.progress() > furthest) refusal = proof.status();
+        furthest = std::max(furthest, prover.progress());
+      } else if (!zeroes_rows) {
+        return proof;
+      } else if (!found) {
+        found = *std::move(proof);
+      } else if (llvm::any_of(proof->outputs, [](const auto& rows) { return rows.has_value(); })) {
+        return Refusal("two inputs are masks, and only one's padding can be zeroed");
+      }
     }
   }
+  if (found) return *std::move(found);
   return refusal;
 }
 

@@ -37,8 +37,13 @@ struct Proof {
   const Step* StepWithPositions(mlir::Value value) const;
 };
 
+// Why padding cannot be skipped, as a phrase.
+inline absl::Status Refusal(absl::string_view reason) {
+  return absl::FailedPreconditionError(reason);
+}
+
 // Tries each input as the mask. Without `zeroes_rows`, no output may depend on padding. The error
-// is the reason, as a phrase, for the input that got furthest.
+// is the refusal for the input that got furthest.
 absl::StatusOr<Proof> ProvePaddingUnused(ir::ModelOp model, bool zeroes_rows);
 
 }  // namespace pliant::padding

@@ -4,6 +4,7 @@
 
 #include "compiler/transforms/passes.h"
 #include "compiler/transforms/rewrite.h"
+#include "ir/faults.h"
 #include "ir/indexing.h"
 #include "ir/shape_facts.h"
 
@@ -87,7 +88,7 @@ std::optional<Needs> NeedsFor(Operation* op, const Rows& rows,
     return holds ? std::optional(needs) : std::nullopt;
   };
   return llvm::TypeSwitch<Operation*, std::optional<Needs>>(op)
-      .Case([&](ir::MapOp) { return same; })
+      .Case([&](ir::MapOp) { return only_if(!ir::MayFault(op), same); })
       .Case([&](ir::ConcatOp concat) { return only_if(concat.getAxis() != rows.axis, same); })
       .Case([&](ir::ReduceOp reduce) {
         return only_if(!llvm::is_contained(reduce.getAxes(), rows.axis), same);
@@ -122,6 +123,25 @@ Value TakeRows(mlir::OpBuilder& builder, Value value, const Rows& rows) {
   return ReshapeTo(builder, location, kept, rows.DimsKept(value));
 }
 
+// The values that come from a checked index or divisor, and from no matmul. Computing them whole
+// costs little, and finds a bad token in any row.
+llvm::DenseSet<Value> CheckedValues(mlir::Block& block) {
+  llvm::DenseSet<Value> checked;
+  llvm::DenseSet<Value> costly;
+  for (Operation& op : block) {
+    const auto reads = [&](const llvm::DenseSet<Value>& values) {
+      return llvm::any_of(op.getOperands(),
+                          [&](Value operand) { return values.contains(operand); });
+    };
+    if (mlir::isa<ir::MatmulOp>(op) || reads(costly)) {
+      costly.insert_range(op.getResults());
+    } else if (ir::MayFault(&op) || reads(checked)) {
+      checked.insert_range(op.getResults());
+    }
+  }
+  return checked;
+}
+
 class Hoister {
  public:
   explicit Hoister(ir::ModelOp model) : facts_(model) {}
@@ -129,6 +149,7 @@ class Hoister {
   bool Run(mlir::Block& block) {
     needs_.clear();
     narrowed_.clear();
+    checked_ = CheckedValues(block);
     std::vector<std::pair<Operation*, Rows>> candidates;
     llvm::DenseSet<Operation*> worth_moving;
     for (Operation& op : llvm::reverse(block)) {
@@ -149,6 +170,7 @@ class Hoister {
  private:
   // The rows that are all that any user reads.
   std::optional<Rows> RowsRead(Value value) const {
+    if (checked_.contains(value)) return std::nullopt;
     std::optional<Rows> rows;
     for (mlir::OpOperand& use : value.getUses()) {
       const auto need = needs_.find(&use);
@@ -200,6 +222,7 @@ class Hoister {
   const ir::ShapeFacts facts_;
   llvm::DenseMap<mlir::OpOperand*, Rows> needs_;
   llvm::DenseMap<Value, Value> narrowed_;
+  llvm::DenseSet<Value> checked_;
 };
 
 }  // namespace

@@ -73,9 +73,11 @@ class Encoder(Builder):
             graphs.value("input_ids", dims, np.int64),
             graphs.value("attention_mask", dims, self.mask_dtype),
         ]
-        return graphs.model(
-            self.nodes, inputs, [graphs.value("y", None, self.dtype)], **self.weights
-        )
+        outputs = [graphs.value(name, None, self.dtype) for name in ["y", *self.more_outputs()]]
+        return graphs.model(self.nodes, inputs, outputs, **self.weights)
+
+    def more_outputs(self):
+        return []
 
     def mask(self):
         """[batch, length], and 1 at a token."""
@@ -200,6 +202,17 @@ class CausalThenKeyMask(Encoder):
     def hide(self, scores, layer):
         earlier = self.op("LessOrEqual", self.distances(), 0)
         return super().hide(self.op("Where", earlier, scores, LOWEST), layer)
+
+
+class WindowAndAlibi(Encoder):
+    """As ModernBERT and MosaicBERT do it."""
+
+    def hide(self, scores, layer):
+        distance = self.op("Abs", self.distances())
+        slopes = np.array([-0.5, -0.25], self.dtype).reshape(HEADS, 1, 1)
+        scores = self.op("Add", scores, self.op("Mul", self.floats(distance), slopes))
+        seen = self.op("And", self.op("LessOrEqual", distance, 2), self.bools(self.key_mask()))
+        return self.op("Add", scores, self.op("Where", seen, 0.0, LOWEST))
 
 
 class RelativeBias(Encoder):
@@ -349,6 +362,7 @@ SKIPPABLE = [
     LastPosition,
     combined(LastPosition, FixedLength),
     SequenceFirst,
+    combined(WindowAndAlibi, MaskedMean),
 ]
 
 # Encoders in which padded rows reach the others. They pool, so nothing else keeps them dense.
@@ -404,6 +418,20 @@ class ShiftedMask(MaskedMean):
         return self.op("Concat", last, rest, axis=3)
 
 
+class WidenedMask(MaskedMean):
+    def key_mask(self):
+        mask = self.op("Unsqueeze", self.floats(self.mask()), [1])
+        wider = self.op("MaxPool", mask, kernel_shape=[3], pads=[1, 1])
+        return self.op("Unsqueeze", self.op("Max", mask, wider), [1])
+
+
+class MaskOfAllAfterAToken(MaskedMean):
+    def key_mask(self):
+        mask = self.floats(self.mask())
+        seen = self.op("Add", mask, self.op("CumSum", mask, 1))
+        return self.op("Unsqueeze", self.op("Clip", seen, 0.0, 1.0), [1, 2])
+
+
 class OneHeadUnmasked(MaskedMean):
     def hide(self, scores, layer):
         penalties = np.array([self.penalty, 0], self.dtype).reshape(HEADS, 1, 1)
@@ -454,6 +482,8 @@ LOOK_ALIKES = [
     MaskOfAnotherRow,
     MaskOfTheFirstRow,
     ShiftedMask,
+    WidenedMask,
+    MaskOfAllAfterAToken,
     OneHeadUnmasked,
     OneLayerUnmasked,
     ConvolutionAlongSequence,
@@ -462,3 +492,30 @@ LOOK_ALIKES = [
     UnmaskedMean,
     MeanOfPadding,
 ]
+
+# Encoders for the tests of single rules.
+
+
+class RowsThatAreNotTokens(Encoder):
+    """Its second output happens to have as many rows."""
+
+    fixed = (("batch", 2), ("length", 8))
+
+    def more_outputs(self):
+        mean = self.op("ReduceMean", self.floats("input_ids"), keepdims=0)
+        return [self.linear(self.op("Mul", mean, self.weight(16, WIDTH)))]
+
+
+class EmbeddingsToo(Encoder):
+    def more_outputs(self):
+        return [self.op("Transpose", self.op("Tanh", self.embed()), perm=[0, 2, 1])]
+
+
+class AllButTheFirstRow(Encoder):
+    def head(self, x):
+        return self.op("Slice", x, [1], [END], [1])
+
+
+class FirstRowWithoutAttention(FirstPosition):
+    def layer(self, x, layer):
+        return self.linear(x)

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -253,3 +254,35 @@ def test_the_preview_bounds_the_memory_of_both_paths():
         subject.source, skip_padding=True, threads=2, memory_limit=preview.peak_bytes, cache=False
     )
     assert [run(model, inputs)[1] for inputs in calls] == [False, True, True]
+
+
+def test_rows_that_never_meet_the_mask_are_not_zeroed():
+    check_skipping(Subject.built(padded_graphs.RowsThatAreNotTokens))
+
+
+def test_an_output_from_before_the_layers_is_zeroed_too():
+    subject = Subject.built(padded_graphs.EmbeddingsToo)
+    model = subject.compile(True)
+    for mask in np.array([[[1, 1, 0]], [[1, 0, 1]]]):
+        (_, embeddings), _ = run(model, subject.inputs(model, np.random.default_rng(0), mask))
+        assert_array_equal(embeddings.any(axis=1), mask)
+
+
+def test_an_output_with_some_of_the_rows_is_refused():
+    check_is_refused(Subject.built(padded_graphs.AllButTheFirstRow))
+
+
+def test_two_masks_are_refused():
+    query, document = (padded_graphs.Encoder().model() for _ in range(2))
+    for each in document.graph.input:
+        each.type.tensor_type.shape.dim[1].dim_param = "document_length"
+    query.graph.MergeFrom(onnx.compose.add_prefix(document, "document_").graph)
+    with pytest.raises(pliant.Error, match="two inputs are masks"):
+        pliant.compile(query, skip_padding=True, cache=False)
+
+
+def test_an_id_in_a_row_that_nobody_reads_is_checked():
+    model = Subject.built(padded_graphs.FirstRowWithoutAttention).compile(None)
+    ids = np.array([[1, 2, 1000]])
+    with pytest.raises(pliant.InvalidArgumentError, match="1000"):
+        model.run({"input_ids": ids, "attention_mask": np.ones_like(ids)})
