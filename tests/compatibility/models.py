@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -297,9 +298,45 @@ def libm() -> Case:
     )
 
 
+def packed() -> Case:
+    """The masks take the packed path, the dense one, and the packed one again."""
+    masks = [
+        [[1, 1, 1], [1, 0, 0]],
+        [[1, 0, 1]],
+        [[0, 1, 1, 1, 1], [0, 0, 0, 1, 0], [1, 1, 0, 0, 0]],
+    ]
+    return Case(
+        """packed (float[b, s, 8] x, float[b, s] mask) => (float[b, 1, 8] y) {
+          rows = MatMul(x, w)
+          column = Unsqueeze(mask, last)
+          kept = Mul(rows, column)
+          y = ReduceSum(kept, middle)
+        }""",
+        weights={"w": floats(8, 8), "last": np.array([2]), "middle": np.array([1])},
+        calls=[{"x": floats(*np.shape(m), 8), "mask": np.array(m, np.float32)} for m in masks],
+    )
+
+
+def on_gpu(target: str) -> Case:
+    """A checked gather, a matmul that the library may take, a stitched kernel and a host's sort."""
+    return Case(
+        f"""{target} (int64[n] ids) => (float[n, 3] y) {{
+          rows = Gather(table, ids)
+          scores = MatMul(rows, w)
+          weights = Softmax(scores)
+          y, places = TopK(weights, k)
+        }}""",
+        weights={"table": floats(10, 16), "w": floats(16, 24), "k": np.array([3])},
+        flags=("--target", target),
+        calls=[{"ids": ints(0, 10, n)} for n in (1, 37)],
+        refusals=[Refusal({"ids": np.array([3, 12])}, ["make_rows", "12"])],
+    )
+
+
 def cases() -> Iterator[Case]:
     makers: list[Callable[[], Case]] = [
         attention, versions, levels, side_file, library,
-        control_flow, shape_arithmetic, undefined_cost, dtypes, libm,
+        control_flow, shape_arithmetic, undefined_cost, dtypes, libm, packed,
+        partial(on_gpu, "cuda"), partial(on_gpu, "opencl"),
     ]  # fmt: skip
     return (make() for make in makers)

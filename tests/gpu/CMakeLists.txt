@@ -23,6 +23,7 @@ if(PLIANT_BUILD_PYTHON)
     pliant_gpu_test(${target}_cases_sample gpu ${pytest} test_cases.py -k ${target} -m sample)
     pliant_gpu_test(${target}_cases gpu_rest ${pytest} test_cases.py -k ${target} -m "not sample")
   endforeach()
+  pliant_gpu_test(opencl_compatibility gpu ${pytest} ../compatibility -k opencl)
   pliant_gpu_test(gpu_bundle gpu ${pytest} test_bundle.py)
   # pytest's status when a checkout has no acceptance cases beside it
   set_tests_properties(cuda_cases_sample cuda_cases opencl_cases_sample opencl_cases
