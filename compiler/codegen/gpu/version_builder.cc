@@ -150,9 +150,10 @@ void VersionBuilder::Export(const std::string& name, const std::string& body_nam
   b.Define(name, Builder::Linkage::kExported, types, {}, [&](ValueRange parameters) {
     Values arguments(parameters.take_front(BufferCount()));
     const ValueRange rest = parameters.drop_front(BufferCount() + scalar_count);
+    const Value first_item = rest[0];
     const Value fault = in_array(Values(kFaultFields, b.Int(0)));
     arguments.append({in_array(parameters.slice(BufferCount(), scalar_count)),
-                      b.Add(/*first_item=*/rest[0], NumberAlongX<mlir::gpu::BlockIdOp>(b)), fault,
+                      b.Add(first_item, NumberAlongX<mlir::gpu::BlockIdOp>(b)), fault,
                       /*scratch=*/rest[3]});
     b.Call(body_name, arguments);
     PublishFault(b, fault, /*launch=*/rest[1], rest[2]);
