@@ -19,6 +19,7 @@ void Load(const Instruction& instruction, Block& block) {
     block.ForActiveAtOnce([=](int64_t thread) {
       T value;
       std::memcpy(&value, places[thread] + i * sizeof(T), sizeof(T));
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): ld.s8 extends the sign
       cells[thread] = static_cast<C>(value);
     });
   }

@@ -289,7 +289,8 @@ class Parser {
       statement.arguments.push_back(ParseList(is_vector ? "," : is_address ? "+" : "|"));
       if (is_vector || is_address) Require(is_vector ? "}" : "]");
     }
-    statement.text = {begin, token_.data()};
+    const char* end = token_.data();
+    statement.text = {begin, end};
     Require(";");
     return statement;
   }

@@ -1,6 +1,8 @@
 // A host that has abseil, protobuf and LLVM symbols of its own, as any other version would, and
 // exports them. Pliant must never reach these. Usage: neighbours MODEL.onnx
 #include <cstdlib>
+#include <exception>
+#include <iostream>
 #include <pliant/compiler.hpp>
 #include <string>
 
@@ -25,5 +27,10 @@ void* allocate_buffer(size_t /*size*/, size_t /*alignment*/) { std::abort(); }
 extern "C" void LLVMInitializeX86Target() { std::abort(); }
 
 int main(int argc, char** argv) {
-  return argc == 2 && pliant::JitLoad(argv[1]).inputs().size() == 3 ? 0 : 1;
+  try {
+    return argc == 2 && pliant::JitLoad(argv[1]).inputs().size() == 3 ? 0 : 1;
+  } catch (const std::exception& error) {
+    std::cerr << error.what() << '\n';
+    return 1;
+  }
 }

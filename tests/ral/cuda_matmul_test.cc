@@ -77,7 +77,7 @@ class Product {
     const std::vector<void*> buffers = {session.Upload(lhs.values), session.Upload(rhs.values),
                                         session.Upload(bias_.values),
                                         session.Upload(result_.values)};
-    const absl::Status status =
+    absl::Status status =
         session.stream().CallLibrary(LibraryFunction::kMatmul, {buffers, scalars, 1});
     if (!status.ok()) return status;
     return session.Download<float>(buffers[3], result_.values.size());

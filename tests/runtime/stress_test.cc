@@ -103,7 +103,7 @@ PliantModel* Load(int threads) {
 // Every tenth is invalid.
 std::vector<Request> RequestsWithSingleThreadedAnswers() {
   PliantModel* model = Load(1);
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat
   std::vector<Request> requests;
   for (int i = 0; i < kRequests; ++i) {
     const Flaw flaw = i % 10 == 0 ? static_cast<Flaw>(i / 10 % kNone) : kNone;
