@@ -26,6 +26,12 @@ int Count(const Axis& axis, Role role) {
 
 int Count(const Layout& layout, Role role) { return Count(FactorsOf(layout), role); }
 
+std::optional<int64_t> SequenceAxis(const Layout& layout) {
+  if (Count(layout, Role::kPosition) != 1) return std::nullopt;
+  const auto has_position = [](const Axis& axis) { return Count(axis, Role::kPosition) > 0; };
+  return llvm::find_if(layout, has_position) - layout.begin();
+}
+
 std::optional<Layout> Regroup(const Layout& layout, llvm::ArrayRef<Expr> dims,
                               const shape::ConstraintGraph& facts) {
   std::vector<Factor> factors;

@@ -42,6 +42,8 @@ std::vector<Factor> FactorsOf(const Layout& layout);
 int Count(const Axis& axis, Role role);
 int Count(const Layout& layout, Role role);
 inline bool IsPlain(const Axis& axis) { return Count(axis, Role::kPlain) == std::ssize(axis); }
+// The axis that runs over the positions. Absent unless they occur exactly once.
+std::optional<int64_t> SequenceAxis(const Layout& layout);
 
 // The layout after a reshape. Absent if that would split the batch or a sequence.
 std::optional<Layout> Regroup(const Layout& layout, llvm::ArrayRef<shape::Expr> dims,

@@ -6,7 +6,7 @@ namespace {
 using mlir::Value;
 using shape::Expr;
 
-// The embeddings come before any step, but may be an output too. Its dims show which axis is which,
+// The embeddings come before any step, but may be an output too. Its dims show which axis is which.
 std::optional<Layout> LayoutByDims(Value value, const Mask& mask) {
   const llvm::ArrayRef<Expr> dims = ir::DimsOf(value);
   Layout layout = PlainLayout(dims);
@@ -19,7 +19,7 @@ std::optional<Layout> LayoutByDims(Value value, const Mask& mask) {
   return layout;
 }
 
-// or, where the length is a number that another dim may share, the step that uses it.
+// The same from the step that uses it, for a length that is a number, which another dim may share.
 std::optional<Layout> LayoutAsOperand(Value value, const Proof& proof,
                                       const shape::ConstraintGraph& facts) {
   llvm::SmallVector<Value> aliases = {value};
@@ -54,11 +54,10 @@ absl::Status AddOutput(Value value, bool zeroes_rows, MaskReader& reader, Proof&
     return Refusal("grows with the sequence, but is not proved to have a row for each token");
   }
   const Layout& layout = step->result;
-  if (Count(layout, Role::kPosition) != 1) return Refusal("has a value for each pair of positions");
+  const std::optional<int64_t> axis = SequenceAxis(layout);
+  if (!axis) return Refusal("has a value for each pair of positions");
   output = layout;
-  const auto has_position = [](const Axis& axis) { return Count(axis, Role::kPosition) > 0; };
-  const int64_t axis = llvm::find_if(layout, has_position) - layout.begin();
-  if (zeroes_rows || reader.At(value, layout, axis, reader.padding()).Is(0))
+  if (zeroes_rows || reader.At(value, layout, *axis, reader.padding()).Is(0))
     return absl::OkStatus();
   return Refusal("has rows for the padding; ask to skip padding if they may be zero");
 }

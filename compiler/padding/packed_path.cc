@@ -74,7 +74,7 @@ class PathBuilder {
         continue;
       }
       for (Operation* op : members) {
-        proof_.steps.contains(op) ? BuildOnRows(op) : static_cast<void>(b_.clone(*op, whole_));
+        proof_.steps.contains(op) ? BuildOnRows(op) : BuildWhole(op);
       }
     }
   }
@@ -130,6 +130,17 @@ class PathBuilder {
     const Expr width = b_.Number(1).context().Product(ir::DimsOf(rows).drop_front());
     const Value picked = b_.PickRows(b_.Reshape(rows, {ir::DimsOf(rows)[0], width}), token_rows_);
     return b_.Reshape(picked, RowDims(layout, spans_.tokens));
+  }
+
+  void BuildWhole(Operation* op) {
+    if (!proof_.unpacking.contains(op)) {
+      b_.clone(*op, whole_);
+      return;
+    }
+    const Value input = op->getOperand(0);
+    const Value padded =
+        b_.ZeroPadding(Unpacked(input), proof_.StepWithPositions(input)->result, proof_.mask);
+    b_.clone(*op, whole_)->setOperand(0, padded);
   }
 
   void BuildOnRows(Operation* op) {

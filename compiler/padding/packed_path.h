@@ -7,7 +7,7 @@
 namespace pliant::padding {
 
 // A step that takes each row by itself runs once over all the tokens. The others run in loops over
-// the sequences, each at its own length. `ops` are all but the constants and the checks, in order.
+// the sequences, each at its own length. `ops` are all but those that both paths share, in order.
 // Returns `outputs`, which may hold anything at padding.
 llvm::SmallVector<mlir::Value> BuildPackedPath(RowBuilder& b, const Proof& proof,
                                                const Spans& spans,

@@ -1,5 +1,6 @@
 #include "compiler/padding/pass.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -21,13 +22,29 @@ Values WithZeroPadding(RowBuilder& b, const Proof& proof, Values outputs) {
   return outputs;
 }
 
-// Constants and checks stay in front of the branch, so both paths share them.
+// In order. The rest stay in front of the branch, so both paths share them: constants, checks, and
+// the indices that the choice of a path depends on.
+std::vector<Operation*> OpsOfEachPath(ir::ModelOp model, const Proof& proof) {
+  llvm::DenseSet<Operation*> shared;
+  const auto share = [&](mlir::ValueRange values) {
+    for (Value value : values) shared.insert(value.getDefiningOp());
+  };
+  for (ir::GatherOp gather : proof.Picks()) share(gather.getIndices());
+  std::vector<Operation*> ops;
+  for (Operation& op : llvm::reverse(model.getBody()->without_terminator())) {
+    if (shared.contains(&op)) {
+      share(op.getOperands());
+    } else if (!mlir::isa<ir::ConstantOp, ir::CheckOp>(op)) {
+      ops.push_back(&op);
+    }
+  }
+  std::ranges::reverse(ops);
+  return ops;
+}
+
 void AddPackedPath(ir::ModelOp model, const Proof& proof, bool zeroes_rows) {
   Operation* yield = model.getBody()->getTerminator();
-  std::vector<Operation*> ops;
-  for (Operation& op : model.getBody()->without_terminator()) {
-    if (!mlir::isa<ir::ConstantOp, ir::CheckOp>(op)) ops.push_back(&op);
-  }
+  const std::vector<Operation*> ops = OpsOfEachPath(model, proof);
   const Values outputs(yield->getOperands());
   RowBuilder b(yield);
   const Spans spans = FindSpans(b, proof);
@@ -54,6 +71,9 @@ std::string Describe(ir::ModelOp model, const Proof& proof) {
   for (shape::Expr position : proof.positions) {
     absl::StrAppend(&text, position == proof.positions.front() ? " that has" : " and", " position ",
                     position.ToString());
+  }
+  for (const ir::GatherOp gather : proof.Picks()) {
+    absl::StrAppend(&text, ", and ", ir::OriginOf(gather), " picks only tokens");
   }
   return text;
 }

@@ -12,7 +12,8 @@ namespace {
 int64_t PhaseOf(mlir::Operation* op, const Proof& proof) {
   const auto step = proof.steps.find(op);
   const bool needs_sequence = step != proof.steps.end() && step->second.needs_sequence;
-  const bool leaves_loops = !needs_sequence && mlir::isa<ir::MatmulOp>(op);
+  const bool leaves_loops =
+      proof.unpacking.contains(op) || (!needs_sequence && mlir::isa<ir::MatmulOp>(op));
   int64_t phase = 0;
   for (mlir::Value operand : op->getOperands()) {
     const int64_t made = proof.phases.lookup(operand.getDefiningOp());

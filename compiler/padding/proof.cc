@@ -63,6 +63,8 @@ class Prover {
 
   absl::Status VisitAll(ir::ModelOp model) {
     proof_.steps.clear();
+    proof_.unpacking.clear();
+    after_steps_.clear();
     open_broadcasts_.clear();
     masked_ops_.clear();
     for (Operation& op : model.getBody()->without_terminator()) {
@@ -92,6 +94,13 @@ class Prover {
   }
 
   absl::Status Visit(Operation* op) {
+    if (IsAfterSteps(op->getOperands())) after_steps_.insert(op);
+    if (PicksRows(op) || ReducesZeroedRows(op)) {
+      open_broadcasts_.erase(op->getOperand(0));
+      proof_.unpacking.insert(op);
+      if (mlir::isa<ir::ReduceOp>(op)) masked_ops_.push_back(op->getOperand(0).getDefiningOp());
+      return absl::OkStatus();
+    }
     Step step;
     if (llvm::any_of(op->getOperands(), [&](Value operand) { return LayoutOf(operand); })) {
       PLIANT_ASSIGN_OR_RETURN(step, Follow(op));
@@ -106,7 +115,45 @@ class Prover {
     if (Count(step.result, Role::kPosition) > 2) return Refusal("relates three positions");
     step.needs_sequence |= Count(step.result, Role::kPosition) == 2;
     proof_.steps[op] = std::move(step);
+    after_steps_.insert(op);
     return absl::OkStatus();
+  }
+
+  bool IsAfterSteps(mlir::ValueRange values) const {
+    return llvm::any_of(values,
+                        [&](Value value) { return after_steps_.contains(value.getDefiningOp()); });
+  }
+
+  // Absent unless the value has a row for each token.
+  std::optional<int64_t> SequenceAxisOf(Value value) const {
+    return LayoutOf(value) == nullptr ? std::nullopt : SequenceAxis(*LayoutOf(value));
+  }
+
+  bool PicksRows(Operation* op) const {
+    auto gather = mlir::dyn_cast<ir::GatherOp>(op);
+    if (!gather || IsAfterSteps(gather.getIndices())) return false;
+    const std::optional<int64_t> axis = SequenceAxisOf(gather.getInput());
+    return axis && gather.getSources()[*axis] < 0 && !MayPickForEachPosition(gather);
+  }
+
+  // Then its result would have padding of its own.
+  bool MayPickForEachPosition(ir::GatherOp gather) const {
+    const Expr length = proof_.mask.length();
+    Expr picks = length.context().Constant(1);
+    for (auto [axis, dim] : llvm::enumerate(ir::DimsOf(gather))) {
+      if (!llvm::is_contained(gather.getSources(), static_cast<int64_t>(axis))) picks = picks * dim;
+    }
+    return picks.Uses(length) || facts_.ProvesEqual(Mod(picks, length), picks * 0);
+  }
+
+  // A sum is not changed by the zeros, and so is left to the loop over the sequences.
+  bool ReducesZeroedRows(Operation* op) {
+    auto reduce = mlir::dyn_cast<ir::ReduceOp>(op);
+    if (!reduce || reduce.getKind() == ir::ReduceKind::kSum) return false;
+    const Value input = reduce.getInput();
+    const std::optional<int64_t> axis = SequenceAxisOf(input);
+    return axis && llvm::is_contained(reduce.getAxes(), *axis) &&
+           reader_.At(input, *LayoutOf(input), *axis, reader_.padding()).Is(0);
   }
 
   // Takes the rows of a matmul by weights as tokens, if there are as many. If they are in another
@@ -331,7 +378,12 @@ class Prover {
   llvm::DenseSet<Value> open_broadcasts_;
   std::vector<Operation*> masked_ops_;
   llvm::DenseSet<Operation*> false_starts_;
+  llvm::DenseSet<Operation*> after_steps_;  // The steps, and all that depends on one
 };
+
+bool HasRowsToZero(const Proof& proof) {
+  return llvm::any_of(proof.outputs, [](const auto& rows) { return rows.has_value(); });
+}
 
 // Token ids can mask too, as in `ids != 0`, but they are never only 0 and 1.
 bool IndexesATable(Value value) {
@@ -362,6 +414,14 @@ const Step* Proof::StepWithPositions(Value value) const {
   return found != steps.end() && found->second.has_positions() ? &found->second : nullptr;
 }
 
+llvm::SmallVector<ir::GatherOp> Proof::Picks() const {
+  llvm::SmallVector<ir::GatherOp> gathers;
+  for (Operation* op : unpacking) {
+    if (auto gather = mlir::dyn_cast<ir::GatherOp>(op)) gathers.push_back(gather);
+  }
+  return gathers;
+}
+
 absl::StatusOr<Proof> ProvePaddingUnused(ir::ModelOp model, bool zeroes_rows) {
   absl::Status refusal = Refusal("no input could be a mask of [batch, length]");
   const std::vector<Mask> masks = Candidates(model);
@@ -385,10 +445,10 @@ absl::StatusOr<Proof> ProvePaddingUnused(ir::ModelOp model, bool zeroes_rows) {
         furthest = std::max(furthest, prover.progress());
       } else if (!zeroes_rows) {
         return proof;
-      } else if (!found) {
+      } else if (!found || HasRowsToZero(*proof)) {
+        if (found && HasRowsToZero(*found))
+          return Refusal("two inputs are masks, and only one's padding can be zeroed");
         found = *std::move(proof);
-      } else if (llvm::any_of(proof->outputs, [](const auto& rows) { return rows.has_value(); })) {
-        return Refusal("two inputs are masks, and only one's padding can be zeroed");
       }
     }
   }

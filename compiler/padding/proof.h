@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "compiler/padding/layout.h"
 #include "llvm/ADT/DenseMap.h"
+#include "llvm/ADT/SetVector.h"
 
 namespace pliant::padding {
 
@@ -23,11 +24,15 @@ struct Step {
   bool has_positions() const { return Count(result, Role::kPosition) > 0; }
 };
 
-// It holds for a call in which each sequence's tokens are one run, which has all of `positions`.
+// It holds for a call in which each sequence's tokens are one run, which has all of `positions`,
+// and in which `Picks()` read only tokens.
 struct Proof {
   Mask mask;
   // The first of these are matmuls by weights. The ops before those are left as they are.
   llvm::DenseMap<mlir::Operation*, Step> steps;
+  // Ops that run unchanged, on an input that is unpacked with zeros at padding: reductions whose
+  // input has those zeros anyway, and gathers of rows, whose indices depend on no step.
+  llvm::SetVector<mlir::Operation*> unpacking;
   llvm::DenseMap<mlir::Operation*, int64_t> phases;
   shape::Dims positions;
   // For each output with a row for each token, its layout.
@@ -35,6 +40,7 @@ struct Proof {
 
   // The step of a value that has padding, or null.
   const Step* StepWithPositions(mlir::Value value) const;
+  llvm::SmallVector<ir::GatherOp> Picks() const;
 };
 
 // Why padding cannot be skipped, as a phrase.

@@ -110,11 +110,14 @@ Value RowBuilder::PickRows(Value rows, Value numbers) {
                               sources);
 }
 
-Value RowBuilder::ZeroPadding(Value value, const Layout& layout, const Mask& mask) {
+Value RowBuilder::IsPadding(ArrayRef<Expr> dims, const Layout& layout, const Mask& mask) {
   const Value rows =
       AlongRows(MaskIs(mask, 1 - mask.token), RowDims(layout, mask.batch() * mask.length()));
-  const Value is_padding =
-      Reshape(FromRows(rows, layout, {mask.batch(), mask.length()}), ir::DimsOf(value));
+  return Reshape(FromRows(rows, layout, {mask.batch(), mask.length()}), dims);
+}
+
+Value RowBuilder::ZeroPadding(Value value, const Layout& layout, const Mask& mask) {
+  const Value is_padding = IsPadding(ir::DimsOf(value), layout, mask);
   return Map(ir::MapKind::kSelect, {is_padding, Splat(0, value), value});
 }
 

@@ -40,6 +40,8 @@ class RowBuilder : public mlir::OpBuilder {
   // The rows whose numbers are the elements of `numbers`.
   mlir::Value PickRows(mlir::Value rows, mlir::Value numbers);
 
+  // Whether the mask marks as padding each element of a tensor of `dims`.
+  mlir::Value IsPadding(llvm::ArrayRef<shape::Expr> dims, const Layout& layout, const Mask& mask);
   // `value`, with zeros wherever the mask marks padding.
   mlir::Value ZeroPadding(mlir::Value value, const Layout& layout, const Mask& mask);
 

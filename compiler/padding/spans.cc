@@ -7,6 +7,24 @@ using ir::ReduceKind;
 using mlir::Value;
 using shape::Expr;
 
+namespace {
+
+// i64 [1, 1]: how many of the elements that `gather` reads are padding.
+Value CountPickedPadding(RowBuilder& b, ir::GatherOp gather, const Proof& proof) {
+  const Value input = gather.getInput();
+  const Value marks =
+      b.IsPadding(ir::DimsOf(input), proof.StepWithPositions(input)->result, proof.mask);
+  // A bad index now fails the call here, so this has the gather's location.
+  const Value picked =
+      ir::GatherOp::create(b, gather.getLoc(), ir::TypeOf(marks).withDims(ir::DimsOf(gather)),
+                           marks, gather.getIndices(), gather.getSources());
+  const Value row = b.Reshape(picked, {b.Number(1), gather.getType().elementCount()});
+  const Value one = b.Splat(b.Number(1), row);
+  return b.Reduce(ReduceKind::kSum, b.Map(MapKind::kSelect, {row, one, b.Splat(0, one)}), 1);
+}
+
+}  // namespace
+
 Spans FindSpans(RowBuilder& b, const Proof& proof) {
   const Mask& mask = proof.mask;
   const Value is_token = b.MaskIs(mask, mask.token);
@@ -32,6 +50,10 @@ Spans FindSpans(RowBuilder& b, const Proof& proof) {
   for (Expr needed : proof.positions) {
     require_order(first, b.Splat(needed, first));
     require_order(b.Splat(needed, first), last);
+  }
+  for (const ir::GatherOp gather : proof.Picks()) {
+    require_order(b.Broadcast(CountPickedPadding(b, gather, proof), ir::DimsOf(first)),
+                  b.Splat(0, first));
   }
   const Expr all = mask.batch() * mask.length();
   const Value total = b.Reduce(

@@ -59,6 +59,7 @@ class Encoder(Builder):
     mask_dtype = np.int64
     padding = 0  # The mask's value there
     reads = ()  # The positions that it reads by number
+    picks = None  # Gives the position that it gathers from each row of a mask
     per_token = True
     sequence_first = False  # Of the inputs and the output
     fixed = ()  # Pairs of a dim and the size that it is compiled for
@@ -345,6 +346,64 @@ class LastPosition(CausalAndKeyMask):
         return self.op("Slice", self.linear(x, VOCABULARY), [-1], [END], [1])
 
 
+class LastToken(CausalAndKeyMask):
+    """Gathers at the count of the tokens, which is the last one only if they come first."""
+
+    per_token = False
+
+    @staticmethod
+    def picks(mask):
+        return mask.sum(axis=1) - 1
+
+    def picked_positions(self):
+        count = self.op("ReduceSum", self.op("Clip", self.mask(), 0, 1), [1], keepdims=0)
+        return self.op("Sub", count, 1)
+
+    def sequences(self):
+        return self.op("Range", 0, self.op("Gather", self.op("Shape", "input_ids"), 0), 1)
+
+    def head(self, x):
+        parts = (self.sequences(), self.picked_positions())
+        pairs = self.op("Concat", *(self.op("Unsqueeze", each, [1]) for each in parts), axis=1)
+        return self.linear(self.op("GatherND", x, pairs), 3)
+
+
+class LastTokenOfFlatRows(LastToken):
+    """As the TorchScript exporter writes `x[arange(batch), positions]`."""
+
+    def head(self, x):
+        starts = self.op("Mul", self.sequences(), self.op("Gather", self.op("Shape", x), 1))
+        rows = self.op("Add", starts, self.picked_positions())
+        return self.op("Gather", self.op("Flatten", x, axis=2), rows)
+
+
+class LastTokenOnEitherSide(LastToken):
+    """As sentence-transformers pools it."""
+
+    @staticmethod
+    def picks(mask):
+        return -1 - mask[:, ::-1].argmax(axis=1)
+
+    def picked_positions(self):
+        backwards = self.op("Slice", self.mask(), [-1], [-END], [1], [-1])
+        return self.op("Sub", -1, self.op("ArgMax", self.floats(backwards), axis=1, keepdims=0))
+
+    def head(self, x):
+        positions = self.op("Unsqueeze", self.picked_positions(), [1, 2])
+        kept = self.op("Mul", x, self.floats(self.row_mask()))
+        return self.op("GatherElements", kept, self.op("Expand", positions, [1, 1, WIDTH]), axis=1)
+
+
+class MaxOfZeroedRows(Encoder):
+    """As SPLADE pools, but here a zero at padding may be the greatest."""
+
+    per_token = False
+
+    def head(self, x):
+        kept = self.op("Mul", self.linear(x, VOCABULARY), self.floats(self.row_mask()))
+        return self.op("ReduceMax", kept, [1], keepdims=0)
+
+
 def combined(*encoders):
     return type("+".join(each.__name__ for each in encoders), encoders, {})
 
@@ -363,6 +422,10 @@ SKIPPABLE = [
     combined(LastPosition, FixedLength),
     SequenceFirst,
     combined(WindowAndAlibi, MaskedMean),
+    LastToken,
+    combined(LastTokenOfFlatRows, FixedLength),
+    LastTokenOnEitherSide,
+    MaxOfZeroedRows,
 ]
 
 # Encoders in which padded rows reach the others. They pool, so nothing else keeps them dense.
@@ -473,6 +536,21 @@ class MeanOfPadding(MaskedMean):
         return self.op("Sub", 1, super().row_mask())
 
 
+class UnmaskedMax(MaskedMean):
+    def head(self, x):
+        return self.op("ReduceMax", x, [1], keepdims=0)
+
+
+class RowChosenByActivations(LastToken):
+    def head(self, x):
+        return self.op("GatherElements", x, self.op("ArgMax", x, axis=1), axis=1)
+
+
+class RowsInAnotherOrder(MaskedMean):
+    def feed_forward(self, x):
+        return self.op("Gather", x, self.op("Sub", -1, self.indices()), axis=1)
+
+
 LOOK_ALIKES = [
     WeakPenalty,
     PenaltyScaledAway,
@@ -491,6 +569,9 @@ LOOK_ALIKES = [
     StatisticOverBatch,
     UnmaskedMean,
     MeanOfPadding,
+    UnmaskedMax,
+    RowChosenByActivations,
+    RowsInAnotherOrder,
 ]
 
 # Encoders for the tests of single rules.
@@ -514,6 +595,23 @@ class EmbeddingsToo(Encoder):
 class AllButTheFirstRow(Encoder):
     def head(self, x):
         return self.op("Slice", x, [1], [END], [1])
+
+
+class LogitOfEachId(FixedLength):
+    """Gathers one element for each position, of which there are a fixed number."""
+
+    def head(self, x):
+        logits = self.op("Flatten", self.linear(x, VOCABULARY), axis=2)
+        rows = self.op("Unsqueeze", self.op("Range", 0, self.op("Size", "input_ids"), 1), [1])
+        pairs = self.op("Concat", rows, self.op("Reshape", "input_ids", [-1, 1]), axis=1)
+        return self.op("Reshape", self.op("GatherND", logits, pairs), [-1, WIDTH])
+
+
+class PositionFromIds(LastToken):
+    """Each sequence's first id says which of its rows is read."""
+
+    def picked_positions(self):
+        return self.op("Gather", "input_ids", 0, axis=1)
 
 
 class FirstRowWithoutAttention(FirstPosition):

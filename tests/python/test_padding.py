@@ -50,6 +50,7 @@ class Subject:
     source: object
     per_token: bool  # Whether its first output has a row for each token
     reads: tuple = ()
+    picks: object = None
     right_only: bool = False
     padding: int = 0
     sequence_first: bool = False
@@ -72,6 +73,7 @@ class Subject:
             encoder().model().SerializeToString(),
             per_token=encoder.per_token,
             reads=encoder.reads,
+            picks=encoder.picks,
             padding=encoder.padding,
             sequence_first=encoder.sequence_first,
             fixed=encoder.fixed,
@@ -112,6 +114,8 @@ class Subject:
 
     def packs(self, mask):
         if not np.isin(mask, (0, 1)).all() or mask.all():
+            return False
+        if self.picks and not mask[np.arange(len(mask)), self.picks(mask)].all():
             return False
         runs = (np.diff(mask, prepend=0) == 1).sum(axis=1)
         read = [*self.reads, *([0] if self.right_only else [])]
@@ -272,13 +276,48 @@ def test_an_output_with_some_of_the_rows_is_refused():
     check_is_refused(Subject.built(padded_graphs.AllButTheFirstRow))
 
 
-def test_two_masks_are_refused():
-    query, document = (padded_graphs.Encoder().model() for _ in range(2))
+def test_a_gather_for_each_of_a_fixed_number_of_positions_is_refused():
+    check_is_refused(Subject.built(padded_graphs.LogitOfEachId))
+
+
+def two_towers(query_encoder):
+    query, document = query_encoder().model(), padded_graphs.Encoder().model()
     for each in document.graph.input:
         each.type.tensor_type.shape.dim[1].dim_param = "document_length"
     query.graph.MergeFrom(onnx.compose.add_prefix(document, "document_").graph)
+    return query
+
+
+def test_two_masks_with_rows_to_zero_are_refused():
     with pytest.raises(pliant.Error, match="two inputs are masks"):
-        pliant.compile(query, skip_padding=True, cache=False)
+        pliant.compile(two_towers(padded_graphs.Encoder), skip_padding=True, cache=False)
+
+
+def test_of_two_masks_the_one_with_rows_to_zero_is_taken():
+    source = two_towers(padded_graphs.MaskedMean)
+    model = pliant.compile(source, skip_padding=True, cache=False)
+    dense = pliant.compile(source, skip_padding="never", cache=False)
+    mask = np.array([[1, 1, 1], [1, 0, 0]])
+    inputs = {each.name: mask for each in source.graph.input}
+    (pooled, rows), packed = run(model, inputs)
+    expected = dense.run(inputs)
+    assert packed
+    assert_allclose(pooled, expected["y"], atol=1e-5)
+    assert_allclose(rows, expected["document_y"] * mask[..., None], atol=1e-5)
+
+
+def test_a_gather_packs_only_where_it_picks_tokens():
+    subject = Subject.built(padded_graphs.PositionFromIds)
+    skipping, dense = subject.compile(None), subject.compile("never")
+    inputs = subject.inputs(dense, np.random.default_rng(0), np.array([[1, 1, 1], [1, 1, 0]]))
+    for position, is_token in {0: True, 1: True, 2: False, -1: False, -2: True}.items():
+        inputs["input_ids"][:, 0] = [2, position]
+        (actual,), packed = run(skipping, inputs)
+        assert packed == is_token
+        assert_allclose(actual, dense.run(inputs)["y"], subject.tolerance, subject.tolerance)
+    inputs["input_ids"][1, 0] = 3
+    with pytest.raises(pliant.InvalidArgumentError, match=r"GatherND.*index 3"):
+        skipping.run(inputs)
 
 
 def test_an_id_in_a_row_that_nobody_reads_is_checked():

@@ -27,9 +27,13 @@ pl.model(%x "x": !x, %mask "mask": !mask, %w "w": !w) -> ["masked sum"] {
   pl.yield %y : !one
 }
 
-// The zeros at padding could be the greatest.
+// The zeros at padding could be the greatest, so they are put back.
 // CHECK-LABEL: ["masked maximum"]
-// CHECK-NOT: pl.if
+// CHECK: pl.if shortcut
+// CHECK-NOT: pl.loop
+// CHECK: %[[PADDED:.*]] = pl.map select {{.*}} -> !pl.tensor<f32[b, s, 8]>
+// CHECK-NEXT: pl.reduce max [1] %[[PADDED]]
+// CHECK: } else {
 pl.model(%x "x": !x, %mask "mask": !mask, %w "w": !w) -> ["masked maximum"] {
   %flat = pl.reshape %x : (!x) -> !flat
   %product = pl.matmul %flat, %w : (!flat, !w) -> !flat
