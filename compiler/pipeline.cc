@@ -34,6 +34,9 @@ struct Stage {
 std::vector<Stage> Pipeline(const CompileOptions& options, padding::Outcome& padding) {
   const FusionLevel level = options.fusion;
   std::vector<Stage> stages;
+  const bool on_cpu = options.target == DeviceKind::kCpu;
+  const auto widen = on_cpu ? transforms::WidenHalves : transforms::WidenHalvesOutsideMatmuls;
+  stages.push_back({"widen-halves", transforms::AsPass(widen)});
   stages.push_back({"simplify", transforms::CreateSimplifyPass()});
   stages.push_back({"hoist-slices", transforms::CreateHoistSlicesPass()});
   if (options.skip_padding != SkipPadding::kNever) {
@@ -42,7 +45,7 @@ std::vector<Stage> Pipeline(const CompileOptions& options, padding::Outcome& pad
         .zeroes_rows = options.skip_padding == SkipPadding::kAlways};
     stages.push_back({"skip-padding", padding::CreateSkipPaddingPass(request, &padding)});
   }
-  stages.push_back({"mark-exact", transforms::AsPass(transforms::MarkExact)});
+  stages.push_back({"relax-arithmetic", transforms::AsPass(transforms::RelaxArithmetic)});
   stages.push_back({"pack-weights", transforms::AsPass(transforms::PackWeights)});
   if (level == FusionLevel::kNone) stages.push_back({"fuse-none", fusion::CreateUnfusedPass()});
   if (level >= FusionLevel::kElementwise) {
@@ -51,7 +54,7 @@ std::vector<Stage> Pipeline(const CompileOptions& options, padding::Outcome& pad
   if (level >= FusionLevel::kCompute)
     stages.push_back({"fuse-compute", fusion::CreateComputePass()});
   if (level >= FusionLevel::kStitch) stages.push_back({"fuse-stitch", fusion::CreateStitchPass()});
-  if (options.target != DeviceKind::kCpu) {
+  if (!on_cpu) {
     stages.push_back({"unpack-weights", transforms::AsPass(transforms::UnpackWeights)});
   }
   return stages;

@@ -37,6 +37,7 @@ inline DType DTypeOf(mlir::Value value) { return TypeOf(value).getDtype(); }
 // A bool takes one byte. Any byte but 0 reads as true, and true is written as 1.
 int64_t ByteSize(DType dtype);
 bool IsFloat(DType dtype);
+inline bool IsHalf(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
 bool IsSignedInteger(DType dtype);
 bool IsUnsignedInteger(DType dtype);
 inline bool IsInteger(DType dtype) { return IsSignedInteger(dtype) || IsUnsignedInteger(dtype); }

@@ -40,13 +40,19 @@ def IotaOp : Source<"iota", "$axis"> {
 
 //===- Element-wise -----------------------------------------------------------------------------===//
 
-def MapOp : Primitive<"map", "$kind (`exact` $exact^)? operands"> {
+def MapOp : Primitive<"map", "$kind (`relaxed` $relaxed^)? operands"> {
   let summary = "A function of operands with identical dims";
   let description = [{
-    `exact` forbids FMA, reciprocals and fast approximations, because a later rounding or
-    comparison would turn an ulp into a different answer.
+    Float arithmetic is correctly rounded, one op at a time. An integer `pow` takes its exponent as
+    unsigned, and wraps. `relaxed` allows a kind something more:
+
+    - A `mul` may fuse with the sum that it feeds.
+    - A `div` may multiply by the divisor's reciprocal, which is a normal number.
+    - An `exp`, whose operand is not positive, may give 0 for results under 2^-120.
+    - A `cast` to or from f16 or bf16 is no step of the model, and need not round. It only brings an
+      operator's operand or result to the type that the operator computes in.
   }];
-  let arguments = (ins MapKind:$kind, Variadic<Tensor>:$inputs, UnitAttr:$exact);
+  let arguments = (ins MapKind:$kind, Variadic<Tensor>:$inputs, UnitAttr:$relaxed);
   // For every kind but `cast`.
   let builders = [OpBuilder<(ins "MapKind":$kind, "mlir::ValueRange":$inputs)>];
 }
@@ -92,15 +98,16 @@ def ConcatOp : Primitive<"concat", "$axis operands"> {
   let arguments = (ins Variadic<Tensor>:$inputs, I64Attr:$axis);
 }
 
-def GatherOp : Primitive<"gather", "$sources operands"> {
+def GatherOp : Primitive<"gather", "$sources (`nonnegative` $nonnegative^)? operands"> {
   let summary = "Reads `input` at positions that come from data";
   let description = [{
     Each of `indices` is an i32 or i64 tensor with the result's dims. For result position p, the
     position on input axis a is p[sources[a]], which is in bounds; or, where sources[a] is -1, the
-    next of `indices` at p. A negative index counts from the end, and one that is still out of
-    bounds fails the call.
+    next of `indices` at p. A negative index counts from the end, unless they must be
+    `nonnegative`. One that is still out of bounds fails the call.
   }];
-  let arguments = (ins Tensor:$input, Variadic<Tensor>:$indices, DenseI64ArrayAttr:$sources);
+  let arguments = (ins Tensor:$input, Variadic<Tensor>:$indices, DenseI64ArrayAttr:$sources,
+                       UnitAttr:$nonnegative);
 }
 
 //===- Ops that combine elements ----------------------------------------------------------------===//

@@ -35,7 +35,7 @@ size_t Arity(MapKind kind) {
 
 bool Accepts(MapKind kind, DType dtype) {
   if (kind == MapKind::kCast || kind == MapKind::kEq || kind == MapKind::kSelect) return true;
-  if (kind <= MapKind::kRound || kind == MapKind::kPow) return IsFloat(dtype);
+  if (kind <= MapKind::kRound) return IsFloat(dtype);
   if (kind == MapKind::kMod) return IsInteger(dtype);
   if (kind >= MapKind::kNot && kind <= MapKind::kXor) return !IsFloat(dtype);
   if (kind == MapKind::kShl || kind == MapKind::kShr) return IsUnsignedInteger(dtype);

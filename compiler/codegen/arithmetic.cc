@@ -4,6 +4,7 @@
 
 #include "compiler/codegen/approximations.h"
 #include "compiler/codegen/element_types.h"
+#include "ir/softmax.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::codegen {
@@ -37,37 +38,23 @@ Value Extreme(Builder& b, Value x, Value y, DType dtype, bool greatest) {
                   b.CallIntrinsic("llvm.arithmetic.fence", ordered, ordered.getType()));
 }
 
-// Multiplies by the reciprocal of a divisor that all lanes share. The divisor is first scaled by a
-// power of two if its reciprocal would overflow or be denormal.
+// A reciprocal gains only if all lanes share it.
 Value DivideFloats(Builder& b, ir::MapOp map, Value x, Value y) {
-  if (map.getExact() || !IsVector(x) || IsVector(y)) return b.Apply(Binary::kDiv, x, y);
-  constexpr double kFar = 0x1p100;
-  const Value size = b.Apply(Unary::kAbs, y);
-  const Value scale = b.Select(b.Less(size, 1 / kFar), 0x1p64,
-                               b.Select(b.Less(kFar, size), 0x1p-64, b.Constant(1, y.getType())));
-  const Value reciprocal = b.Apply(Binary::kDiv, 1, b.Mul(y, scale));
-  return b.Apply(Binary::kExactMul, b.Mul(x, scale), reciprocal);
+  if (!map.getRelaxed() || !IsVector(x) || IsVector(y)) return b.Apply(Binary::kDiv, x, y);
+  return b.Apply(Binary::kExactMul, x, b.Apply(Binary::kDiv, 1, y));
 }
 
-// Whether `value` is x - max(x), and so never positive. Narrower floats are left out, because one
-// side may have been rounded and the other not.
-bool IsLessItsMaximum(Value value) {
-  const auto unstaged = [](Value staged) {
-    auto stage = staged.getDefiningOp<ir::StageOp>();
-    return stage ? stage->getOperand(0) : staged;
-  };
-  auto difference = unstaged(value).getDefiningOp<ir::MapOp>();
-  if (!difference || difference.getKind() != kSub || ir::DTypeOf(value) != DType::kF32)
-    return false;
-  auto broadcast = difference.getInputs()[1].getDefiningOp<ir::BroadcastOp>();
-  auto reduce = broadcast ? broadcast.getInput().getDefiningOp<ir::ReduceOp>() : nullptr;
-  return reduce && reduce.getKind() == ir::ReduceKind::kMax &&
-         reduce.getInput() == difference.getInputs()[0];
+Value Exponential(Builder& b, ir::MapOp map, Value x, bool has_scalef) {
+  if (map.getRelaxed()) return ApproximateExpOfNegative(b, x, TinyResults::kZero);
+  // Of narrower floats, one side of the difference may have been rounded and the other not.
+  if (ir::DTypeOf(map) == DType::kF32 && ir::SubtractedMaximum(map.getInputs()[0])) {
+    return ApproximateExpOfNegative(b, x, TinyResults::kKept);
+  }
+  return ApproximateExp(b, x, has_scalef);
 }
 
 Value EmitFloatMap(Builder& b, ir::MapOp map, ValueRange x, bool has_scalef) {
-  const bool exact = map.getExact();
-  const bool approximate = !exact && ElementTypeOf(x[0]).isF32();
+  const bool approximate = ElementTypeOf(x[0]).isF32();
   switch (map.getKind()) {
     case kNeg:
       return b.Apply(Unary::kNeg, x[0]);
@@ -82,19 +69,18 @@ Value EmitFloatMap(Builder& b, ir::MapOp map, ValueRange x, bool has_scalef) {
     case kRound:
       return b.Apply(Unary::kRound, x[0]);
     case kAdd:
-      return b.Apply(exact ? Binary::kExactAdd : Binary::kAdd, x[0], x[1]);
+      return b.Apply(Binary::kExactAdd, x[0], x[1]);
     case kSub:
       return b.Sub(x[0], x[1]);
     case kMul:
-      return b.Apply(exact ? Binary::kExactMul : Binary::kMul, x[0], x[1]);
+      return b.Apply(map.getRelaxed() ? Binary::kMul : Binary::kExactMul, x[0], x[1]);
     case kDiv:
       return DivideFloats(b, map, x[0], x[1]);
     case kRem:
       return CallMathLibrary(b, "fmod", x);
     case kExp:
-      if (!approximate) break;
-      return IsLessItsMaximum(map.getInputs()[0]) ? ApproximateExpOfNegative(b, x[0])
-                                                  : ApproximateExp(b, x[0], has_scalef);
+      if (approximate) return Exponential(b, map, x[0], has_scalef);
+      break;
     case kErf:
       if (approximate) return ApproximateErf(b, x[0]);
       break;
@@ -132,6 +118,21 @@ Value Shift(Builder& b, Binary op, Value x, Value amount) {
   return b.Select(b.Test(Compare::kLtU, amount, bits), shifted, 0);
 }
 
+// By squaring, once for each bit of the exponent.
+Value IntegerPower(Builder& b, Value base, Value exponent) {
+  const mlir::Type type = ElementTypeOf(base);
+  Values state = {b.Constant(1, type), base, exponent};
+  if (llvm::any_of(state, IsVector)) {
+    for (Value& part : state) part = b.Splat(part);
+  }
+  const auto step = [&](Value /*bit*/, ValueRange now) -> Values {
+    const Value is_even = b.Equal(b.And(now[2], 1), 0);
+    return {b.Select(is_even, now[0], b.Mul(now[0], now[1])), b.Mul(now[1], now[1]),
+            b.Apply(Binary::kShrU, now[2], 1)};
+  };
+  return b.For(0, int64_t{type.getIntOrFloatBitWidth()}, 1, state, step)[0];
+}
+
 Value EmitIntegerMap(Builder& b, ir::MapKind kind, ValueRange x, bool is_signed) {
   const auto unsigned_op = [&](Binary op) {
     return b.Apply(op, x[0], b.Apply(Binary::kMaxU, x[1], 1));
@@ -153,6 +154,8 @@ Value EmitIntegerMap(Builder& b, ir::MapKind kind, ValueRange x, bool is_signed)
       return is_signed ? TruncatingRem(b, x[0], x[1]) : unsigned_op(Binary::kRemU);
     case kMod:
       return is_signed ? EmitFloorMod(b, x[0], x[1]) : unsigned_op(Binary::kRemU);
+    case kPow:
+      return IntegerPower(b, x[0], x[1]);
     case kNot:
       return b.Not(x[0]);
     case kAnd:
@@ -193,8 +196,7 @@ Value EmitMap(Builder& b, ir::MapOp map, ValueRange operands, bool has_scalef) {
       break;
   }
   if (!ir::IsFloat(dtype)) return EmitIntegerMap(b, map.getKind(), operands, is_signed);
-  const Value result = EmitFloatMap(b, map, operands, has_scalef);
-  return map.getExact() ? RoundTo(b, result, dtype) : result;
+  return EmitFloatMap(b, map, operands, has_scalef);
 }
 
 Value EmitFloorDiv(Builder& b, Value x, Value y) {

@@ -15,7 +15,6 @@ using mlir::Value;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 int Bits(DType dtype) { return static_cast<int>(8 * ir::ByteSize(dtype)); }
-bool IsHalf(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
 
 Value ToBF16(Builder& b, Value x) {
   constexpr int kQuietNan = 0x7FC0;
@@ -61,7 +60,7 @@ mlir::Type MemoryType(Builder& b, DType dtype) {
 
 mlir::Type RegisterType(Builder& b, DType dtype) {
   if (dtype == DType::kBool) return b.IntType(1);
-  return IsHalf(dtype) ? b.F32() : MemoryType(b, dtype);
+  return ir::IsHalf(dtype) ? b.F32() : MemoryType(b, dtype);
 }
 
 Value FromMemory(Builder& b, Value x, DType dtype) {
@@ -78,7 +77,7 @@ Value ToMemory(Builder& b, Value x, DType dtype) {
 }
 
 Value RoundTo(Builder& b, Value x, DType dtype) {
-  return IsHalf(dtype) ? FromMemory(b, ToMemory(b, x, dtype), dtype) : x;
+  return ir::IsHalf(dtype) ? FromMemory(b, ToMemory(b, x, dtype), dtype) : x;
 }
 
 Value EmitCast(Builder& b, Value x, DType from, DType to) {
@@ -86,7 +85,7 @@ Value EmitCast(Builder& b, Value x, DType from, DType to) {
   x = RoundTo(b, x, from);
   if (to == DType::kBool) return b.Test(Compare::kNe, x, 0);
   if (ir::IsFloat(from) && !ir::IsFloat(to)) return Saturate(b, x, to);
-  if (IsHalf(to) && from != DType::kF32 && Bits(from) >= 32) x = NarrowForHalf(b, x, from);
+  if (ir::IsHalf(to) && from != DType::kF32 && Bits(from) >= 32) x = NarrowForHalf(b, x, from);
   return RoundTo(b, b.Convert(x, RegisterType(b, to), ir::IsSignedInteger(from)), to);
 }
 

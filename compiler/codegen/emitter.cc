@@ -123,7 +123,8 @@ Value Emitter::ComputeGather(ir::GatherOp gather, const ir::Index& index) {
     if (source >= 0) continue;
     const Value given = b_.Convert(Use({gather.getIndices()[positions.size()], index}), b_.I64());
     const Value size = at_.Emit(dim);
-    const Value position = b_.Select(b_.Less(given, 0), b_.Add(given, size), given);
+    const Value position =
+        gather.getNonnegative() ? given : b_.Select(b_.Less(given, 0), b_.Add(given, size), given);
     const Value valid = b_.Test(Compare::kLtU, position, size);
     ReportIf(b_.Not(valid), gather, given, size);
     all_valid = b_.And(all_valid, valid);

@@ -52,13 +52,14 @@ Tensor Elu(const Node& node, Tensor x) {
   return Where(Lt(x, 0), node.Float("alpha", 1) * Expm1(x), x);
 }
 
+// In both forms the halving comes first, or the largest floats would overflow.
 Tensor ErfGelu(const Node& /*node*/, Tensor x) {
-  return x * (Map(MapKind::kErf, {x * (1 / std::numbers::sqrt2)}) + 1) * 0.5;
+  return x * 0.5 * (Map(MapKind::kErf, {x * (1 / std::numbers::sqrt2)}) + 1);
 }
 
 Tensor TanhGelu(const Node& /*node*/, Tensor x) {
   constexpr double kScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * (Tanh((x + x * x * x * 0.044715) * kScale) + 1) * 0.5;
+  return x * 0.5 * (Tanh((x + x * x * x * 0.044715) * kScale) + 1);
 }
 
 Tensor Gelu(const Node& node, Tensor x) {

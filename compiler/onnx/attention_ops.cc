@@ -192,7 +192,7 @@ absl::StatusOr<Tensor> Angles(const Node& node, size_t input, Tensor x, Expr hal
                          {table.dim(-1), half});
   if (node.input(3)) {
     PLIANT_RETURN_IF_ERROR(node.ExpectRank(3, 2, 2));
-    table = Take(table, node.input(3), 0);
+    table = Take(table, node.input(3), 0, Negative::kRefused);
   }
   table = BroadcastInto(Widen(table), {x.dim(0), x.dim(2), half});
   return Reshape(table, {x.dim(0), node.builder().Int(1), x.dim(2), half});

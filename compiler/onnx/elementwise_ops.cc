@@ -8,9 +8,6 @@
 namespace pliant::onnx {
 namespace {
 
-// Larger powers of any integer but -1, 0 and 1 overflow 64 bits.
-constexpr int kExponentBits = 6;
-
 template <MapKind kKind>
 Result ImportMap(const Node& node) {
   return Map(kKind, node.inputs());
@@ -46,13 +43,19 @@ Result ImportSign(const Node& node) {
 
 Result ImportIsNaN(const Node& node) { return ~Eq(node.input(0), node.input(0)); }
 
+// The least magnitude that is infinite in `dtype`. A 16-bit value may be held with more range.
+double LeastInfinite(DType dtype) {
+  if (dtype == DType::kF16) return 0x1.ffep15;
+  return dtype == DType::kBF16 ? 0x1.ffp127 : std::numeric_limits<double>::infinity();
+}
+
 Result ImportIsInf(const Node& node) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  const Tensor x = node.input(0);
+  const double limit = LeastInfinite(node.input(0).dtype());
+  const Tensor x = Widen(node.input(0));
   const bool negative = node.Flag("detect_negative", true);
   const bool positive = node.Flag("detect_positive", true);
-  if (negative && positive) return Eq(Abs(x), kInfinity);
-  if (negative || positive) return Eq(x, negative ? -kInfinity : kInfinity);
+  if (negative && positive) return Le(limit, Abs(x));
+  if (negative || positive) return negative ? Le(x, -limit) : Le(limit, x);
   return BroadcastTo(Scalar(node.builder(), DType::kBool, 0), x.dims());
 }
 
@@ -91,23 +94,33 @@ Result ImportBitShift(const Node& node) {
 std::optional<double> OnlyElement(Tensor x) {
   const ir::DataAttr data = x.builder().DataOf(x.value());
   if (!data || ir::ElementCount(data) != 1) return std::nullopt;
+  if (x.dtype() == DType::kU64) return static_cast<uint64_t>(ir::IntegerAt(data, 0));
   return ir::IsFloat(x.dtype()) ? ir::FloatAt(data, 0) : ir::IntegerAt(data, 0);
 }
 
-// By squaring, which unlike a float power is exact beyond 2^53.
+// Unlike a float power, it is exact beyond 2^53, and wraps. A negative power is truncated.
 Tensor IntegerPower(Tensor base, Tensor exponent) {
-  exponent = Cast(exponent, DType::kI64);
-  const Tensor negative = Lt(exponent, 0);
-  const Tensor parity = Binary(MapKind::kAnd, exponent, 1);
-  const double largest = (1 << kExponentBits) - 1;
-  const Tensor bits = Where(negative | Lt(largest, exponent), parity + (largest - 1), exponent);
-  Tensor power = Scalar(base.builder(), base.dtype(), 1);
-  Tensor square = base;
-  for (int bit = 0; bit < kExponentBits; ++bit) {
-    power = Where(Eq(Binary(MapKind::kAnd, bits, 1 << bit), 0), power, power * square);
-    square = square * square;
+  const Tensor power = Binary(MapKind::kPow, Cast(base, DType::kI64), Cast(exponent, DType::kI64));
+  if (!ir::IsSignedInteger(exponent.dtype())) return power;
+  // As an unsigned number, a negative exponent keeps its parity, which is all that 1 and -1 need.
+  return Where(Lt(exponent, 0) & ~Eq(Abs(base), 1), 0, power);
+}
+
+// The exponent must not be rounded on its way to a float, or a negative base could lose its sign.
+Tensor FloatPower(Tensor x, Tensor exponent) {
+  const std::optional<double> constant = OnlyElement(exponent);
+  const bool fits_f32 = ir::IsFloat(exponent.dtype()) ? exponent.dtype() != DType::kF64
+                                                      : constant && std::abs(*constant) <= 0x1p24;
+  const DType dtype = fits_f32 && x.dtype() == DType::kF32 ? DType::kF32 : DType::kF64;
+  const auto power = [&](Tensor e) {
+    return Binary(MapKind::kPow, Cast(x, dtype), Cast(e, dtype));
+  };
+  if (fits_f32 || ir::IsFloat(exponent.dtype()) || ir::ByteSize(exponent.dtype()) < 8) {
+    return power(exponent);
   }
-  return Where(negative & ~Eq(Abs(base), 1), 0, power);
+  // A double holds both parts. They have one sign, so their powers are never infinity and zero.
+  const Tensor low = Binary(MapKind::kRem, exponent, 2048);
+  return power(exponent - low) * power(low);
 }
 
 Result ImportPow(const Node& node) {
@@ -130,8 +143,7 @@ Result ImportPow(const Node& node) {
   } else if (!is_float && !ir::IsFloat(exponent.dtype())) {
     power = IntegerPower(base, exponent);
   } else {
-    const DType dtype = is_float && exponent.dtype() != DType::kF64 ? x.dtype() : DType::kF64;
-    power = Binary(MapKind::kPow, Cast(x, dtype), Cast(exponent, dtype));
+    power = FloatPower(x, exponent);
   }
   return BroadcastTo(Cast(power, base.dtype()),
                      BroadcastDims(node.builder(), power.dims(), exponent.dims()));
@@ -155,10 +167,12 @@ Result ImportClip(const Node& node) {
 // `saturate` and `round_mode` apply only to 8-bit floats, which are refused.
 Result ImportCast(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(const DType dtype, node.Dtype("to"));
-  return Cast(node.input(0), dtype);
+  return ExplicitCast(node.input(0), dtype);
 }
 
-Result ImportCastLike(const Node& node) { return Cast(node.input(0), node.input(1).dtype()); }
+Result ImportCastLike(const Node& node) {
+  return ExplicitCast(node.input(0), node.input(1).dtype());
+}
 
 Result ImportIdentity(const Node& node) { return node.input(0); }
 

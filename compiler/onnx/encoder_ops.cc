@@ -99,7 +99,7 @@ Tensors Embed(const Node& node, Tensor position_ids,
   Builder& builder = node.builder();
   const auto in = [&](size_t i) { return node.input(i); };
   const auto rows = [&](size_t table, Tensor ids) {
-    return decode(table, Take(in(table), ids, 0));
+    return decode(table, Take(in(table), ids, 0, Negative::kRefused));
   };
   Tensor sum = Widen(rows(kWords, in(kIds)));
   if (position_ids) {

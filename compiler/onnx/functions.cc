@@ -38,9 +38,10 @@ absl::StatusOr<FunctionTable> FunctionTable::Of(const onnx_schema::ModelProto& m
   return table;
 }
 
-const FunctionProto* FunctionTable::CalledBy(const onnx_schema::NodeProto& node) const {
+const FunctionProto* FunctionTable::CalledBy(const onnx_schema::NodeProto& node,
+                                             int64_t opset) const {
   const auto found = functions_.find({DomainOf(node.domain()), node.op_type(), node.overload()});
-  return found == functions_.end() ? nullptr : found->second;
+  return found == functions_.end() || IsOperator(node, opset) ? nullptr : found->second;
 }
 
 int64_t DefaultOpset(

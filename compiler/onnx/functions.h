@@ -19,8 +19,9 @@ class FunctionTable {
   // Fails if two functions have the same domain, name and overload.
   static absl::StatusOr<FunctionTable> Of(const onnx_schema::ModelProto& model);
 
-  // Null if the node calls none. A function hides an op of the same name.
-  const onnx_schema::FunctionProto* CalledBy(const onnx_schema::NodeProto& node) const;
+  // Null if the node calls none. As in ONNX Runtime, an op of `opset` hides a function of its name.
+  const onnx_schema::FunctionProto* CalledBy(const onnx_schema::NodeProto& node,
+                                             int64_t opset) const;
 
  private:
   using Key = std::tuple<std::string, std::string, std::string>;

@@ -93,9 +93,9 @@ Result ImportGatherND(const Node& node) {
   return Gather(x, coordinates, sources, dims);
 }
 
-// Counts a negative index from the end, and fails the call for one that is out of range.
-Tensor InBounds(Tensor indices, Expr size) {
-  return Take(Iota(indices.builder(), size), indices, 0);
+// The positions that `indices` stand for. Fails the call for one that is out of range.
+Tensor InBounds(Tensor indices, Expr size, Negative negative = Negative::kFromEnd) {
+  return Take(Iota(indices.builder(), size), indices, 0, negative);
 }
 
 // `coordinates` has, for each axis of `x`, positions in bounds that broadcast to `updates`.
@@ -137,11 +137,12 @@ void RequireUpdates(Tensor updates, llvm::ArrayRef<Expr> dims) {
 }
 
 // Each update keeps its own position, except on `axis`.
-Result ScatterAlong(const Node& node, Tensor indices, Tensor updates, int64_t axis) {
+Result ScatterAlong(const Node& node, Tensor indices, Tensor updates, int64_t axis,
+                    Negative negative) {
   const Tensor x = node.input(0);
   Tensors coordinates;
   for (int64_t i = 0; i < x.rank(); ++i) {
-    coordinates.push_back(i == axis ? InBounds(indices, x.dim(i))
+    coordinates.push_back(i == axis ? InBounds(indices, x.dim(i), negative)
                                     : Iota(node.builder(), updates.dim(i), i, x.rank()));
   }
   return Scatter(node, x, coordinates, updates);
@@ -152,7 +153,7 @@ Result ImportScatterElements(const Node& node) {
   const Tensor indices = node.input(1);
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(2, indices.rank(), indices.rank()));
   RequireUpdates(node.input(2), indices.dims());
-  return ScatterAlong(node, indices, node.input(2), axis);
+  return ScatterAlong(node, indices, node.input(2), axis, Negative::kFromEnd);
 }
 
 Result ImportScatterND(const Node& node) {
@@ -205,9 +206,10 @@ Result ImportTensorScatter(const Node& node) {
     indices = indices + AppendAxes(starts, cache.rank() - 1);
   }
   if (mode == "circular") {
-    indices = Binary(MapKind::kRem, indices, Scalar(builder, shape::Max(cache.dim(axis), 1)));
+    const Tensor size = Scalar(builder, shape::Max(cache.dim(axis), 1));
+    indices = Where(Lt(indices, 0), indices, Binary(MapKind::kRem, indices, size));
   }
-  return ScatterAlong(node, indices, updates, axis);
+  return ScatterAlong(node, indices, updates, axis, Negative::kRefused);
 }
 
 Result ImportOneHot(const Node& node) {

@@ -132,7 +132,7 @@ absl::Status GraphImporter::ImportNode(const Nodes& nodes, const NodeProto& prot
     inputs.push_back(*input ? Refresh(*input) : *input);
   }
   const Node node(*this, proto, std::move(inputs), ResolveAttributes(proto, frame_.attributes));
-  const onnx_schema::FunctionProto* function = functions_.CalledBy(proto);
+  const onnx_schema::FunctionProto* function = functions_.CalledBy(proto, opset());
   PLIANT_ASSIGN_OR_RETURN(const Outputs outputs, function != nullptr ? ImportCall(*function, node)
                                                                      : ImportOp(proto, node));
   if (proto.output_size() > std::ssize(outputs.tensors)) {

@@ -57,7 +57,7 @@ class Surveyor {
                      int64_t opset, int depth) {
     for (const onnx_schema::NodeProto& node : nodes) {
       PLIANT_RETURN_IF_ERROR(Count(node));
-      if (const onnx_schema::FunctionProto* function = summary_.functions.CalledBy(node)) {
+      if (const onnx_schema::FunctionProto* function = summary_.functions.CalledBy(node, opset)) {
         PLIANT_RETURN_IF_ERROR(VisitCall(node, *function, opset, depth));
       } else if (const std::optional<std::string> name = UnsupportedName(node, opset)) {
         ++unsupported_.try_emplace(*name, Uses{NodeOrigin(node)}).first->second.count;

@@ -29,6 +29,71 @@ constexpr Family kFamilies[] = {
     {"Control flow", ControlFlowRules},
 };
 
+// The ops of ONNX that Pliant refuses, in all opsets or in some, each with its first opset.
+constexpr struct {
+  llvm::StringLiteral name;
+  int64_t since;
+} kOpsWithoutRules[] = {{"AffineGrid", 20},
+                        {"Bernoulli", 15},
+                        {"BitCast", 26},
+                        {"BlackmanWindow", 17},
+                        {"CausalConvWithState", 27},
+                        {"CenterCropPad", 18},
+                        {"Col2Im", 18},
+                        {"ConcatFromSequence", 11},
+                        {"DFT", 17},
+                        {"DeformConv", 19},
+                        {"DequantizePacked", 29},
+                        {"Det", 11},
+                        {"GRU", 1},
+                        {"GridSample", 16},
+                        {"GroupedMatMul", 29},
+                        {"HammingWindow", 17},
+                        {"HannWindow", 17},
+                        {"Hardmax", 1},
+                        {"ImageDecoder", 20},
+                        {"LRN", 1},
+                        {"LSTM", 1},
+                        {"LinearAttention", 27},
+                        {"LogCumSumExp", 29},
+                        {"MaxRoiPool", 1},
+                        {"MaxUnpool", 9},
+                        {"MeanVarianceNormalization", 9},
+                        {"MelWeightMatrix", 17},
+                        {"Multinomial", 7},
+                        {"NegativeLogLikelihoodLoss", 12},
+                        {"NonMaxSuppression", 10},
+                        {"Optional", 15},
+                        {"OptionalGetElement", 15},
+                        {"OptionalHasElement", 15},
+                        {"Pack", 29},
+                        {"QLinearConv", 10},
+                        {"RNN", 1},
+                        {"RandomNormal", 1},
+                        {"RandomNormalLike", 1},
+                        {"RandomUniform", 1},
+                        {"RandomUniformLike", 1},
+                        {"RegexFullMatch", 20},
+                        {"ReverseSequence", 10},
+                        {"RoiAlign", 10},
+                        {"STFT", 17},
+                        {"Scan", 8},
+                        {"SequenceAt", 11},
+                        {"SequenceConstruct", 11},
+                        {"SequenceEmpty", 11},
+                        {"SequenceErase", 11},
+                        {"SequenceInsert", 11},
+                        {"SequenceLength", 11},
+                        {"SequenceMap", 17},
+                        {"SoftmaxCrossEntropyLoss", 12},
+                        {"SplitToSequence", 11},
+                        {"StringConcat", 20},
+                        {"StringNormalizer", 10},
+                        {"StringSplit", 20},
+                        {"TfIdfVectorizer", 9},
+                        {"Unique", 11},
+                        {"Unpack", 29}};
+
 struct AttributeKind {
   char letter;
   AttributeProto::AttributeType type;
@@ -149,6 +214,13 @@ const OpRule* FindRule(llvm::StringRef name, int64_t opset) {
     }
   }
   return newest;
+}
+
+bool IsOperator(const onnx_schema::NodeProto& node, int64_t opset) {
+  const std::string name = RuleName(node);
+  return FindRule(name, opset) != nullptr || node.domain() == "ai.onnx.ml" ||
+         llvm::any_of(kOpsWithoutRules,
+                      [&](const auto& op) { return op.name == name && op.since <= opset; });
 }
 
 absl::Status Validate(const OpRule& rule, const onnx_schema::NodeProto& proto, const Node& node) {

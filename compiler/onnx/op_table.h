@@ -57,6 +57,9 @@ std::string RuleName(const onnx_schema::NodeProto& node);
 // Null if the op is not supported in that opset.
 const OpRule* FindRule(llvm::StringRef name, int64_t opset);
 
+// Whether the node names an op that ONNX defines in `opset`, or one that has a rule.
+bool IsOperator(const onnx_schema::NodeProto& node, int64_t opset);
+
 // Tests the node's attributes, its arity, and the dtypes of `inputs`.
 absl::Status Validate(const OpRule& rule, const onnx_schema::NodeProto& proto, const Node& node);
 

@@ -37,6 +37,12 @@ Tensor Stretch(Tensor x, llvm::ArrayRef<Expr> dims) {
   return builder.Emit<ir::BroadcastOp>(x.type().withDims(dims), x.value());
 }
 
+Tensor Convert(Tensor x, DType dtype, bool relaxed) {
+  if (x.dtype() == dtype) return x;
+  return x.builder().Emit<ir::MapOp>(x.type().withDtype(dtype), MapKind::kCast, ValuesOf(x),
+                                     relaxed);
+}
+
 Tensor TensorOf(Term term, Tensor beside) {
   return term.tensor ? term.tensor : Scalar(beside.builder(), beside.dtype(), term.number);
 }
@@ -203,31 +209,31 @@ Tensor Concat(const Tensors& parts, int64_t axis) {
   return builder.Emit<ir::ConcatOp>(parts[0].type().withDims(dims), ValuesOf(operands), axis);
 }
 
-Tensor Gather(Tensor x, const Tensors& indices, const Axes& sources, llvm::ArrayRef<Expr> dims) {
+Tensor Gather(Tensor x, const Tensors& indices, const Axes& sources, llvm::ArrayRef<Expr> dims,
+              Negative negative) {
   const Dims sizes = x.builder().Simplify(dims);
   Tensors stretched;
   for (Tensor index : indices) stretched.push_back(Stretch(index, sizes));
   return x.builder().Emit<ir::GatherOp>(x.type().withDims(sizes), x.value(), ValuesOf(stretched),
-                                        llvm::ArrayRef(sources));
+                                        llvm::ArrayRef(sources), negative == Negative::kRefused);
 }
 
-Tensor Take(Tensor x, Tensor indices, int64_t axis) {
+Tensor Take(Tensor x, Tensor indices, int64_t axis, Negative negative) {
   const llvm::ArrayRef<Expr> after = x.dims().drop_front(axis + 1);
   const Dims dims = Joined(Joined(x.dims().take_front(axis), indices.dims()), after);
   Axes sources = AxisRange(0, x.rank());
   for (int64_t& source : llvm::drop_begin(sources, axis)) source += indices.rank() - 1;
   sources[axis] = -1;
-  return Gather(x, {AppendAxes(indices, after.size())}, sources, dims);
+  return Gather(x, {AppendAxes(indices, after.size())}, sources, dims, negative);
 }
 
 Tensor Cast(Tensor x, DType dtype) {
-  if (x.dtype() == dtype) return x;
-  return x.builder().Emit<ir::MapOp>(x.type().withDtype(dtype), MapKind::kCast, ValuesOf(x));
+  return Convert(x, dtype, /*relaxed=*/ir::IsHalf(x.dtype()) || ir::IsHalf(dtype));
 }
 
-Tensor Widen(Tensor x) {
-  return x.dtype() == DType::kF16 || x.dtype() == DType::kBF16 ? Cast(x, DType::kF32) : x;
-}
+Tensor ExplicitCast(Tensor x, DType dtype) { return Convert(x, dtype, /*relaxed=*/false); }
+
+Tensor Widen(Tensor x) { return ir::IsHalf(x.dtype()) ? Cast(x, DType::kF32) : x; }
 
 Tensor Map(MapKind kind, const Tensors& operands) {
   Builder& builder = operands[0].builder();

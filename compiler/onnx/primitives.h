@@ -46,12 +46,18 @@ Tensor Slice(Tensor x, int64_t axis, Expr start, Expr size, Expr step = {});
 Tensor Pad(Tensor x, Tensor fill, llvm::ArrayRef<Expr> low, llvm::ArrayRef<Expr> dims);
 // Requires that the other dims are equal.
 Tensor Concat(const Tensors& parts, int64_t axis);
+// What an op makes of a negative index. Only some of ONNX's count it from the end.
+enum class Negative { kFromEnd, kRefused };
 // A pl.gather whose indices are broadcast to `dims`.
-Tensor Gather(Tensor x, const Tensors& indices, const Axes& sources, llvm::ArrayRef<Expr> dims);
+Tensor Gather(Tensor x, const Tensors& indices, const Axes& sources, llvm::ArrayRef<Expr> dims,
+              Negative negative = Negative::kFromEnd);
 // Replaces `axis` by the dims of `indices`, as ONNX's Gather does.
-Tensor Take(Tensor x, Tensor indices, int64_t axis);
+Tensor Take(Tensor x, Tensor indices, int64_t axis, Negative negative = Negative::kFromEnd);
 
+// A step within an op. Where it meets f16 or bf16 it is `relaxed`, and so need not round.
 Tensor Cast(Tensor x, DType dtype);
+// A cast that the model asks for.
+Tensor ExplicitCast(Tensor x, DType dtype);
 // Casts f16 and bf16 to f32.
 Tensor Widen(Tensor x);
 // Requires that the operands broadcast.

@@ -62,7 +62,12 @@ Result ImportQuantizeLinear(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(const DType precision,
                           DtypeOr(node, "precision", follows_scale ? scale.dtype() : DType::kF32));
   if (!ir::IsFloat(precision)) return node.Error("needs a float as its precision");
-  return Quantize(Cast(node.input(0), precision) / Cast(scale, precision), zero_point, dtype);
+  // 16 bits are kept to only where the attribute asks for them.
+  const auto rounded = [&](Tensor x) {
+    if (node.Int("precision") == 0 || !ir::IsHalf(precision)) return Cast(x, precision);
+    return ExplicitCast(ExplicitCast(Widen(x), precision), DType::kF32);
+  };
+  return Quantize(rounded(rounded(node.input(0)) / rounded(scale)), zero_point, dtype);
 }
 
 Result ImportDequantizeLinear(const Node& node) {

@@ -163,11 +163,7 @@ Tensor SourcePositions(const Node& node, const std::string& transform, const Cha
   const Tensor from = Real(node, node.input(0).dim(change.axis));
   const Tensor to = Real(node, change.size);
   if (transform == "asymmetric") return at / change.scale;
-  if (transform == "align_corners") {
-    // ONNX aligns the corner of the scaled image before its size is rounded down.
-    const Tensor length = IsGiven(node.input(3)) ? to : change.scale * from;
-    return at * (from - 1) / Maximum(length - 1, 1);
-  }
+  if (transform == "align_corners") return at * (from - 1) / Maximum(to - 1, 1);
   if (transform == "tf_half_pixel_for_nn") return (at + 0.5) / change.scale;
   if (transform == "tf_crop_and_resize") {
     const Tensor width = change.crop_end - change.crop_start;

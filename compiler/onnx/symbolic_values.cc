@@ -105,7 +105,7 @@ class Evaluator {
       const std::optional<int64_t> i =
           axis >= 0 ? index[axis] : operands_[next++].elements[position].constant();
       if (!i) return {};
-      source.push_back(*i < 0 ? *i + dim : *i);
+      source.push_back(*i < 0 && !op.getNonnegative() ? *i + dim : *i);
     }
     return operands_[0].At(source);
   }

@@ -140,6 +140,15 @@ void AddVersion(const codegen::Version& source, uint32_t code, ExprTable& exprs,
   }
 }
 
+// {0} stands for the bad value, and {1} for its limit.
+std::string FaultMessage(Operation* site) {
+  auto gather = mlir::dyn_cast<ir::GatherOp>(site);
+  if (!gather) return "divides by zero";
+  return absl::StrCat(
+      "reads index {0}, which is outside its table of {1} rows; valid indices are in the range [",
+      gather.getNonnegative() ? "0" : "-{1}", ", {1})");
+}
+
 }  // namespace
 
 llvm::DenseMap<Operation*, std::string> NameKernels(ir::ModelOp model) {
@@ -171,10 +180,7 @@ void DescribeKernel(Operation* op, ExprTable& exprs, proto::Kernel& kernel) {
   for (Operation* site : codegen::FaultSites(fusion)) {
     proto::Fault& fault = *kernel.add_faults();
     fault.set_origin(ir::OriginOf(site));
-    fault.set_message(mlir::isa<ir::GatherOp>(site)
-                          ? "reads index {0}, which is outside its table of {1} rows; valid "
-                            "indices are in the range [-{1}, {1})"
-                          : "divides by zero");
+    fault.set_message(FaultMessage(site));
   }
 }
 

@@ -80,7 +80,9 @@ absl::StatusOr<Array> Compute(mlir::Operation* op, llvm::ArrayRef<Array> in, con
         return Pad(in[0], in[1], low, dims);
       })
       .Case([&](ir::ConcatOp concat) { return Concat(in, concat.getAxis(), dims); })
-      .Case([&](ir::GatherOp read) { return Gather(in[0], in.slice(1), read.getSources(), dims); })
+      .Case([&](ir::GatherOp read) {
+        return Gather(in[0], in.slice(1), read.getSources(), read.getNonnegative(), dims);
+      })
       .Case([&](ir::ReduceOp reduce) { return Reduce(reduce.getKind(), in[0], reduce.getAxes()); })
       .Case([&](ir::ScanOp scan) { return Scan(scan.getKind(), in[0], scan.getAxis()); })
       .Case([&](ir::MatmulOp matmul) { return Matmul(in[0], in[1], ir::DTypeOf(matmul)); })

@@ -135,6 +135,12 @@ int64_t Divide(MapKind kind, bool is_signed, int64_t a, int64_t b) {
   return kind == MapKind::kMod && rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
+uint64_t WrappingPower(uint64_t base, uint64_t exponent) {
+  if (exponent == 0) return 1;
+  const uint64_t root = WrappingPower(base, exponent / 2);
+  return root * root * (exponent % 2 == 0 ? 1 : base);
+}
+
 }  // namespace
 
 double ApplyToFloats(MapKind kind, double a, double b) {
@@ -181,6 +187,8 @@ int64_t ApplyToIntegers(MapKind kind, bool is_signed, int64_t a, int64_t b) {
     case MapKind::kRem:
     case MapKind::kMod:
       return Divide(kind, is_signed, a, b);
+    case MapKind::kPow:
+      return WrappingPower(x, y);
     case MapKind::kMin:
       return less ? a : b;
     case MapKind::kMax:

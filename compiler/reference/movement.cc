@@ -188,7 +188,7 @@ absl::StatusOr<Array> Concat(llvm::ArrayRef<Array> inputs, int64_t axis, const I
 }
 
 absl::StatusOr<Array> Gather(const Array& input, llvm::ArrayRef<Array> indices,
-                             llvm::ArrayRef<int64_t> sources, const Ints& dims) {
+                             llvm::ArrayRef<int64_t> sources, bool nonnegative, const Ints& dims) {
   for (const Array& index : indices) {
     if (index.dims() != dims) return Misfit();
   }
@@ -202,7 +202,7 @@ absl::StatusOr<Array> Gather(const Array& input, llvm::ArrayRef<Array> indices,
     for (size_t a = 0; a < sources.size(); ++a) {
       const int64_t size = input.dims()[a];
       const int64_t at = sources[a] < 0 ? (next_index++)->IntegerAt(i) : position[sources[a]];
-      if (at < -size || at >= size) {
+      if (at < (nonnegative ? 0 : -size) || at >= size) {
         if (sources[a] >= 0) return Misfit();
         return absl::InvalidArgumentError(
             absl::StrCat("reads index ", at, ", which is outside its table of ", size, " rows"));

@@ -50,7 +50,7 @@ absl::StatusOr<Array> SlidingWindows(const Array& input, int64_t axis, int64_t s
 absl::StatusOr<Array> Pad(const Array& input, const Array& fill, const Ints& low, const Ints& dims);
 absl::StatusOr<Array> Concat(llvm::ArrayRef<Array> inputs, int64_t axis, const Ints& dims);
 absl::StatusOr<Array> Gather(const Array& input, llvm::ArrayRef<Array> indices,
-                             llvm::ArrayRef<int64_t> sources, const Ints& dims);
+                             llvm::ArrayRef<int64_t> sources, bool nonnegative, const Ints& dims);
 
 // combine.cc
 Array Reduce(ir::ReduceKind kind, const Array& input, llvm::ArrayRef<int64_t> axes);

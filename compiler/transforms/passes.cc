@@ -18,12 +18,15 @@ struct Transform {
 };
 
 constexpr Transform kTransforms[] = {
+    {"widen-halves", "Keep 16-bit floats in f32 between operators", WidenHalves},
+    {"widen-halves-outside-matmuls", "The same, but round the operands of matmuls",
+     WidenHalvesOutsideMatmuls},
     {"refine-shapes", "Simplify dims by the facts that hold for a whole call", RefineShapes},
     {"fold-constants", "Compute what depends only on constants", FoldConstants},
     {"simplify-algebra", "Apply identities, and sink broadcasts and scales", SimplifyAlgebra},
     {"sink-transposes", "Move transposes down to their inverses", SinkTransposes},
     {"remove-dead-code", "Remove primitives whose results are not used", RemoveDeadCode},
-    {"mark-exact", "Mark the float maps that feed a rounding or a comparison", MarkExact},
+    {"relax-arithmetic", "Mark the float maps that may take a cheaper form", RelaxArithmetic},
     {"pack-weights", "Ask for the panel layout for constant matmul operands", PackWeights},
     {"unpack-weights", "Ask for the plain layout for every constant", UnpackWeights},
     {"print-shape-facts", "Print the facts of each scope", PrintShapeFacts},

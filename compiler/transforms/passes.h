@@ -11,6 +11,14 @@
 
 namespace pliant::transforms {
 
+// `widen-halves`: computes f16 and bf16 values in f32, and keeps them so between operators. A value
+// is rounded where it leaves the model, and where the model casts it to 16 bits and then casts it
+// again. Run it first, because it is what gives such a model its results.
+void WidenHalves(ir::ModelOp model);
+// `widen-halves-outside-matmuls`: the same, but a matmul's operands are rounded too, so that tensor
+// cores can take them.
+void WidenHalvesOutsideMatmuls(ir::ModelOp model);
+
 // `refine-shapes`: simplifies dims and expressions by the facts that hold for a whole call, and
 // inlines a pl.if that defines no symbols and whose condition is decided.
 void RefineShapes(ir::ModelOp model);
@@ -23,7 +31,8 @@ int64_t FoldingAllowance(ir::ModelOp model);
 void FoldConstantsWithin(ir::ModelOp model, int64_t& allowance);
 
 // `simplify-algebra`: identities that survive NaN, infinity and wrap-around. It also moves
-// broadcasts below maps, scalar scales below matmuls, and scales of columns into weights.
+// broadcasts below maps, scalar scales of attention scores below their matmul, and scales of
+// columns into weights.
 void SimplifyAlgebra(ir::ModelOp model);
 
 // `sink-transposes`: moves transposes below maps, pads, slices, concats, gathers, reductions and
@@ -38,8 +47,9 @@ bool HoistSlices(ir::ModelOp model);
 // `remove-dead-code`: checks and control flow stay.
 void RemoveDeadCode(ir::ModelOp model);
 
-// `mark-exact`: marks the float maps that feed a rounding or a comparison.
-void MarkExact(ir::ModelOp model);
+// `relax-arithmetic`: marks the float maps for which a cheaper form is provably harmless. Run it
+// after the passes that change who reads a value.
+void RelaxArithmetic(ir::ModelOp model);
 
 // `pack-weights`: gives each matmul by a constant matrix a packed constant. Run it last, because
 // only a matmul or a gather may use one.
@@ -54,7 +64,7 @@ void PrintShapeFacts(ir::ModelOp model);
 // One of the functions above as a pass on pl.model.
 std::unique_ptr<mlir::Pass> AsPass(void (*transform)(ir::ModelOp));
 
-// `simplify`: the first five and CSE, until nothing changes.
+// `simplify`: refines, folds, sinks, applies identities and merges, until nothing changes.
 std::unique_ptr<mlir::Pass> CreateSimplifyPass();
 
 // A pass that runs `simplify` after `rewrite`, if that returns true.

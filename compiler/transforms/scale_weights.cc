@@ -26,9 +26,15 @@ std::optional<int64_t> OnlyAxis(ir::ConstantOp constant) {
   return std::nullopt;
 }
 
-bool IsFinite(ir::DataAttr data) {
-  return llvm::all_of(llvm::seq(ir::ElementCount(data)),
-                      [&](int64_t i) { return std::isfinite(ir::FloatAt(data, i)); });
+// A scale beyond this, or its inverse, could make a weight overflow or vanish, or be what keeps a
+// sum from doing so.
+constexpr double kGreatestScale = 0x1p40;
+
+bool IsModerate(ir::DataAttr scale) {
+  return llvm::all_of(llvm::seq(ir::ElementCount(scale)), [&](int64_t i) {
+    const double size = std::abs(ir::FloatAt(scale, i));
+    return size == 0 || (size >= 1 / kGreatestScale && size <= kGreatestScale);
+  });
 }
 
 // An operand that is constant, and the axis along which the scale would apply to it.
@@ -92,16 +98,14 @@ void Scale(const Target& target, ir::DataAttr scale, mlir::PatternRewriter& rewr
 }  // namespace
 
 Value ScaleWeights(ir::MapOp map, mlir::PatternRewriter& rewriter) {
-  if (map.getKind() != MapKind::kMul || map.getExact() || ir::DTypeOf(map) != ir::DType::kF32) {
-    return {};
-  }
+  if (map.getKind() != MapKind::kMul || ir::DTypeOf(map) != ir::DType::kF32) return {};
   const unsigned side = ConstantBehind(map.getInputs()[1]) ? 1 : 0;
   ir::ConstantOp scale = ConstantBehind(map.getInputs()[side]);
   const std::optional<int64_t> axis = scale ? OnlyAxis(scale) : std::nullopt;
   if (!axis || map.getType().dim(*axis) != scale.getType().dim(*axis)) return {};
   const Value product = map.getInputs()[1 - side];
   const llvm::SmallVector<Target> targets = FindTargets(product, *axis);
-  if (targets.empty() || !IsFinite(scale.getData())) return {};
+  if (targets.empty() || !IsModerate(scale.getData())) return {};
   for (const Target& target : targets) Scale(target, scale.getData(), rewriter);
   return product;
 }

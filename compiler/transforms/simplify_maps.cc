@@ -76,8 +76,7 @@ Value SimplifyCast(ir::MapOp cast, OpBuilder& builder) {
       !IsLossless(first, last)) {
     return {};
   }
-  return ir::MapOp::create(builder, cast.getLoc(), cast.getType(), MapKind::kCast, source,
-                           cast.getExact());
+  return ir::MapOp::create(builder, cast.getLoc(), cast.getType(), MapKind::kCast, source);
 }
 
 // `kind(x, other)`, where that is one of the two.
@@ -110,8 +109,7 @@ Value SimplifyBinary(ir::MapOp map, OpBuilder& builder) {
   const Value b = map.getInputs()[1];
   if (const Value operand = ApplyIdentity(kind, a, b)) return operand;
   if (kind == MapKind::kPow && IsSplat(b, 2)) {
-    return ir::MapOp::create(builder, map.getLoc(), map.getType(), MapKind::kMul,
-                             mlir::ValueRange{a, a}, map.getExact());
+    return ir::MapOp::create(builder, map.getLoc(), MapKind::kMul, mlir::ValueRange{a, a});
   }
   const bool commutes = llvm::is_contained(
       {MapKind::kAdd, MapKind::kMul, MapKind::kAnd, MapKind::kOr, MapKind::kXor}, kind);
@@ -200,7 +198,7 @@ Value SinkBroadcasts(ir::MapOp map, OpBuilder& builder) {
         BroadcastTo(builder, input.getLoc(), input.getDefiningOp()->getOperand(0), cover));
   }
   const Value small = ir::MapOp::create(builder, map.getLoc(), map.getType().withDims(cover),
-                                        map.getKind(), inputs, map.getExact());
+                                        map.getKind(), inputs);
   return BroadcastTo(builder, map.getLoc(), small, ir::DimsOf(map));
 }
 

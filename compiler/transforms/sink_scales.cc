@@ -1,9 +1,12 @@
-// Moves a scalar scale from a matmul's operand to its result, where it joins the epilogue and no
-// longer stands between the matmul and the memory that it reads.
+// Moves a scalar scale from queries or keys to their scores, where it joins the epilogue and no
+// longer stands between the matmul and the memory that it reads. The scale of any other product
+// stays where the model has it, so that its quotients and its overflows are the model's.
 #include <cmath>
 
 #include "compiler/transforms/rewrite.h"
 #include "ir/data.h"
+#include "ir/indexing.h"
+#include "ir/softmax.h"
 
 namespace pliant::transforms {
 namespace {
@@ -16,6 +19,23 @@ constexpr double kGreatestScale = 1024;
 
 bool IsModerate(double scale) {
   return std::abs(scale) <= kGreatestScale && std::abs(scale) >= 1 / kGreatestScale;
+}
+
+// Whether only a softmax reads `value`, perhaps after a mask or a bias.
+bool IsScores(Value value) {
+  constexpr int kMostSteps = 16;  // Keeps the pass linear
+  for (int step = 0; step < kMostSteps && value.hasOneUse(); ++step) {
+    mlir::Operation* user = *value.user_begin();
+    auto map = mlir::dyn_cast<ir::MapOp>(user);
+    const bool adjusts = map && llvm::is_contained({MapKind::kAdd, MapKind::kSub, MapKind::kMul,
+                                                    MapKind::kDiv, MapKind::kMax, MapKind::kSelect},
+                                                   map.getKind());
+    if (!adjusts && !ir::IsView(user)) return false;
+    value = user->getResult(0);
+  }
+  return value.hasNUses(2) && llvm::any_of(value.getUsers(), [](mlir::Operation* user) {
+           return mlir::isa<ir::MapOp>(user) && ir::SubtractedMaximum(user->getResult(0));
+         });
 }
 
 // The map that computes `value`, through views, if nothing else needs it.
@@ -39,7 +59,7 @@ struct Scale {
 // Moves one scale from `operand` into `total`, and says whether there was one.
 bool TakeScale(Value operand, Scale& total, mlir::PatternRewriter& rewriter) {
   ir::MapOp map = PrivateProducer(operand);
-  if (!map || map.getExact()) return false;
+  if (!map) return false;
   const bool multiplies = map.getKind() == MapKind::kMul;
   if (!multiplies && map.getKind() != MapKind::kDiv) return false;
   const size_t side = multiplies && !ir::SplatOf(map.getInputs()[1]) ? 0 : 1;
@@ -63,7 +83,7 @@ Value ApplyScale(mlir::OpBuilder& builder, Value value, MapKind kind, double sca
 }  // namespace
 
 Value SinkScales(ir::MatmulOp matmul, mlir::PatternRewriter& rewriter) {
-  if (ir::DTypeOf(matmul) != ir::DType::kF32) return {};
+  if (ir::DTypeOf(matmul) != ir::DType::kF32 || !IsScores(matmul)) return {};
   Scale total;
   bool found = false;
   while (TakeScale(matmul.getLhs(), total, rewriter) ||

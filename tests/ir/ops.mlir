@@ -18,8 +18,8 @@ pl.model(%x "x": !x, %f "a \"b\"": !f) -> ["primitives"] {
   %d = pl.dim <"n + n"> : !size
   // CHECK-NEXT: pl.iota 1 : !pl.tensor<i64[n, 2]>
   %i = pl.iota 1 : !i
-  // CHECK-NEXT: pl.map mul exact %arg0, %arg0 :
-  %0 = pl.map mul exact %x, %x : (!x, !x) -> !x
+  // CHECK-NEXT: pl.map mul relaxed %arg0, %arg0 :
+  %0 = pl.map mul relaxed %x, %x : (!x, !x) -> !x
   // CHECK-NEXT: pl.map cast %arg0 : (!pl.tensor<f32[n, 2]>) -> !pl.tensor<bool[n, 2]>
   %b = pl.map cast %x : (!x) -> !b
   // CHECK-NEXT: pl.broadcast %arg0 : {{.*}} -> !pl.tensor<f32[m, 2]>

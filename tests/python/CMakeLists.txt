@@ -10,9 +10,12 @@ function(pliant_python_test name)
     ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python LABELS python)
 endfunction()
 
-foreach(topic arrays calls cuda_calls cuda_tensors loading package padding processes session)
+foreach(topic arrays calls cuda_calls cuda_tensors loading package padding processes session
+              values)
   pliant_python_test(python_${topic} test_${topic}.py)
 endforeach()
+
+pliant_python_test(python_random_graphs test_random_graphs.py)
 
 # These need gigabytes of memory, or download models.
 pliant_python_test(python_large_proto test_large_proto.py CONFIGURATIONS all)

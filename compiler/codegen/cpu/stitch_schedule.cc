@@ -116,8 +116,6 @@ void AddStitchedRows(VersionBuilder& version, const RowTiling& tiling) {
 }
 
 void AddStitchedBlocks(VersionBuilder& version, const RowTiling& tiling) {
-  // Sharp attention gives denormal weights, each of which would stall the FMAs that read it.
-  version.AllowFlushingDenormals();
   version.AddLaunch([&](Body& body) -> Work {
     Builder& b = body.b;
     RowBlocks rows(body, tiling.rows, kRowsInBlock);

@@ -22,8 +22,6 @@ struct Target {
   int tile_rows;
   int tile_vectors;
   bool has_scalef;
-  // Whether some CPUs of the level take a hundred cycles over a denormal. Such a level has MXCSR.
-  bool has_slow_denormals;
 
   int64_t tile_columns() const { return int64_t{tile_vectors} * lanes; }
 };

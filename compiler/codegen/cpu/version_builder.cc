@@ -11,24 +11,6 @@ using mlir::Value;
 using mlir::ValueRange;
 using shape::Expr;
 
-namespace {
-
-constexpr const char* kLoadMode = "llvm.x86.sse.ldmxcsr";
-
-// Returns the address of the mode to restore.
-Value StartFlushingDenormals(Builder& b) {
-  constexpr int kFlushToZero = 0x8000;
-  const mlir::Type word = b.IntType(32);
-  const Value before = b.StackArray(word, 1);
-  const Value during = b.StackArray(word, 1);
-  b.CallIntrinsic("llvm.x86.sse.stmxcsr", before);
-  b.Store(b.Or(b.Load(word, before), kFlushToZero), during);
-  b.CallIntrinsic(kLoadMode, during);
-  return before;
-}
-
-}  // namespace
-
 KernelModule::KernelModule(mlir::MLIRContext& context, const Target& target)
     : target(target),
       op(mlir::ModuleOp::create(mlir::UnknownLoc::get(&context))),
@@ -130,9 +112,7 @@ void VersionBuilder::Export(const std::string& name, const std::string& body_nam
                arguments.push_back(b.Load(pointer, b.Address(parameters[0], pointer, i)));
              }
              llvm::append_range(arguments, parameters.drop_front());
-             const Value mode = flush_denormals_ ? StartFlushingDenormals(b) : Value();
              b.Call(body_name, arguments);
-             if (mode) b.CallIntrinsic(kLoadMode, mode);
              return b.Convert(b.Load(b.I64(), /*fault->site*/ parameters.back()), status);
            });
   module_.exported.push_back(name);

@@ -63,9 +63,6 @@ class VersionBuilder {
   // Gives `value` a place in the workspace, for the launches after this call.
   void KeepInWorkspace(mlir::Value value);
 
-  // Lets the launches after this call round results under 2^-126 to zero.
-  void AllowFlushingDenormals() { flush_denormals_ = module_.target.has_slow_denormals; }
-
   void AddLaunch(llvm::function_ref<Work(Body&)> schedule);
 
  private:
@@ -80,7 +77,6 @@ class VersionBuilder {
   Layout workspace_;
   std::vector<std::pair<mlir::Value, shape::Expr>> kept_;
   std::vector<Launch> launches_;
-  bool flush_denormals_ = false;
 };
 
 }  // namespace pliant::codegen::cpu

@@ -60,7 +60,7 @@ Value Unrounded(Value weights) {
 
 Value OperandOf(Value value, MapKind kind, int number) {
   auto map = value ? Bare(value).getDefiningOp<ir::MapOp>() : nullptr;
-  return map && map.getKind() == kind && !map.getExact() ? map.getInputs()[number] : Value();
+  return map && map.getKind() == kind ? map.getInputs()[number] : Value();
 }
 
 Value RowsCombinedBy(Value value, ir::ReduceKind kind) {
@@ -154,7 +154,7 @@ void UpdateSoftmax(Block& block, const TileProduct& product, const Panel& weight
     // While all scores are -inf, their weights must be 0 and not NaN: a later key may be visible.
     const Value offset = b.Select(b.Equal(maximum, -kInfinity), 0, maximum);
     const auto weight_of = [&](Value score) {
-      return ApproximateExpOfNegative(b, b.Sub(score, offset));
+      return ApproximateExpOfNegative(b, b.Sub(score, offset), TinyResults::kKept);
     };
     const Value factor = weight_of(running.maxima[row]);
     running.maxima[row] = maximum;

@@ -209,7 +209,7 @@ TEST_P(KernelTest, ErfAndTanhReachExactlyOne) {
   }
 }
 
-TEST_P(KernelTest, DividesByASharedDivisorWhoseReciprocalDoesNotFit) {
+TEST_P(KernelTest, ADivisionByASharedDivisorIsCorrectlyRounded) {
   for (ir::DType dtype : {ir::DType::kF32, ir::DType::kF64}) {
     CompiledModel model(absl::Substitute(R"(pl.model(%x "x": $0[n], %d "d": $0[1]) -> ["y"] {
       %b = pl.broadcast %d : ($0[1]) -> $0[n]
@@ -221,22 +221,20 @@ TEST_P(KernelTest, DividesByASharedDivisorWhoseReciprocalDoesNotFit) {
     const Array edges = Edges(dtype);
     for (int64_t i = 0; i < edges.size(); ++i) {
       SCOPED_TRACE(edges.FloatAt(i));
-      model.ExpectAgrees({edges, Floats(dtype, {edges.FloatAt(i)})}, {{.ulps = 1}});
+      model.ExpectAgrees({edges, Floats(dtype, {edges.FloatAt(i)})});
     }
   }
 }
 
 // 41 * (1 / 41) is below 1 in f32, and an FMA keeps bits of a product that rounding drops.
-TEST_P(KernelTest, WhatFeedsARoundingIsComputedExactly) {
+TEST_P(KernelTest, EachQuotientAndProductIsRoundedOnItsOwn) {
   CompiledModel model(R"(!x = f32[n]
-  pl.model(%x "x": !x, %d "d": f32[1], %a "a": !x, %b "b": !x) -> ["floor", "zero"] {
+  pl.model(%x "x": !x, %d "d": f32[1], %a "a": !x, %b "b": !x) -> ["ratio", "rest"] {
     %ds = pl.broadcast %d : (f32[1]) -> !x
     %ratio = pl.map div %x, %ds : (!x, !x) -> !x
-    %floor = pl.map floor %ratio : (!x) -> !x
     %square = pl.map mul %a, %a : (!x, !x) -> !x
     %rest = pl.map add %square, %b : (!x, !x) -> !x
-    %zero = pl.map cast %rest : (!x) -> bool[n]
-    pl.yield %floor, %zero : !x, bool[n]
+    pl.yield %ratio, %rest : !x, !x
   })",
                       Options());
   model.ExpectAgrees({Floats(ir::DType::kF32, {41, 82}), Floats(ir::DType::kF32, {41}),

@@ -68,9 +68,9 @@ std::vector<MapKind> KindsFor(DType dtype) {
   std::vector<MapKind> kinds = {kEq, kSelect};
   if (!ir::IsFloat(dtype)) kinds.insert(kinds.end(), {kNot, kAnd, kOr, kXor});
   if (dtype == DType::kBool) return kinds;
-  kinds.insert(kinds.end(), {kNeg, kAbs, kAdd, kSub, kMul, kDiv, kRem, kMin, kMax, kLt, kLe});
+  kinds.insert(kinds.end(), {kNeg, kAbs, kAdd, kSub, kMul, kDiv, kRem, kPow, kMin, kMax, kLt, kLe});
   if (ir::IsUnsignedInteger(dtype)) kinds.insert(kinds.end(), {kShl, kShr});
-  kinds.push_back(ir::IsFloat(dtype) ? kPow : kMod);
+  if (ir::IsInteger(dtype)) kinds.push_back(kMod);
   for (auto kind = kExp; ir::IsFloat(dtype) && kind <= kRound;
        kind = static_cast<MapKind>(static_cast<int>(kind) + 1)) {
     kinds.push_back(kind);

@@ -44,6 +44,20 @@ TEST(FunctionsTest, AttributesComeFromTheCallOrADefaultOrAreLeftOut) {
   EXPECT_EQ(Outcome(model).Run("f32[1]{-8}"), "f32[1]{-2} f32[1]{-4} f32[1]{-0.08}");
 }
 
+TEST(FunctionsTest, NeverReplaceAnOperatorOfTheModelsOpset) {
+  const auto outcome = [](const std::string& domain, const std::string& name, int opset) {
+    const std::string op = domain.empty() ? name : absl::StrCat(domain, ".", name);
+    ModelProto model = ParseModel(absl::StrCat("(x: f32[n]) { y = ", op, "(x) } (y)"), opset);
+    Define(model, name, "(a) { b = Neg(a) } (b)").set_domain(domain);
+    return Outcome(model).Run("f32[2]{-10 20}");
+  };
+  EXPECT_EQ(outcome("", "Relu", 18), "f32[2]{0 20}");
+  EXPECT_EQ(outcome("com.microsoft", "Gelu", 18), "f32[2]{-0 20}");
+  EXPECT_THAT(outcome("", "Det", 18), HasSubstr("refused: "));
+  EXPECT_EQ(outcome("", "Gelu", 18), "f32[2]{10 -20}");
+  EXPECT_EQ(outcome("", "Mine", 18), "f32[2]{10 -20}");
+}
+
 TEST(FunctionsTest, OverloadsDiffer) {
   ModelProto model = ParseModel("(x: f32[n]) { a = my.F(x) b = my.F(x) } (a, b)");
   Define(model, "F", "(x) { y = Neg(x) } (y)");

@@ -1,6 +1,7 @@
 // RUN: pliant-opt --simplify-algebra %s | FileCheck %s
 
 !one = !pl.tensor<f32[1, 1]>
+!row = !pl.tensor<f32[n, 1]>
 !m = !pl.tensor<f32[n, n]>
 
 // CHECK-LABEL: ["both sides"]
@@ -16,7 +17,10 @@ pl.model(%q "q": !m, %k "k": !m) -> ["both sides"] {
   // CHECK-NEXT: %[[SCALE:.*]] = pl.broadcast
   // CHECK-NEXT: pl.map mul %[[P]], %[[SCALE]]
   %p = pl.matmul %sq, %t : (!m, !m) -> !m
-  pl.yield %p : !m
+  %max = pl.reduce max [1] %p : (!m) -> !row
+  %maxes = pl.broadcast %max : (!row) -> !m
+  %shifted = pl.map sub %p, %maxes : (!m, !m) -> !m
+  pl.yield %shifted : !m
 }
 
 // CHECK-LABEL: ["division"]
@@ -29,7 +33,10 @@ pl.model(%q "q": !m) -> ["division"] {
   // CHECK-NEXT: %[[P:.*]] = pl.matmul %arg0, %[[INVERSE]]
   // CHECK: pl.map div %[[P]]
   %p = pl.matmul %s, %inverse : (!m, !m) -> !m
-  pl.yield %p : !m
+  %max = pl.reduce max [1] %p : (!m) -> !row
+  %maxes = pl.broadcast %max : (!row) -> !m
+  %shifted = pl.map sub %p, %maxes : (!m, !m) -> !m
+  pl.yield %shifted : !m
 }
 
 // CHECK-LABEL: ["kept", "shared"]
@@ -43,7 +50,21 @@ pl.model(%q "q": !m) -> ["kept", "shared"] {
   // CHECK-NEXT: %[[SHARED:.*]] = pl.map mul
   %shared = pl.map mul %q, %two : (!m, !m) -> !m
   // CHECK-NEXT: pl.matmul %[[EXTREME]], %[[SHARED]]
-  // CHECK-NEXT: pl.yield
+  // CHECK-NEXT: pl.reduce
   %p = pl.matmul %extreme, %shared : (!m, !m) -> !m
-  pl.yield %p, %shared : !m, !m
+  %max = pl.reduce max [1] %p : (!m) -> !row
+  %maxes = pl.broadcast %max : (!row) -> !m
+  %shifted = pl.map sub %p, %maxes : (!m, !m) -> !m
+  pl.yield %shifted, %shared : !m, !m
+}
+
+// CHECK-LABEL: ["no scores"]
+pl.model(%q "q": !m) -> ["no scores"] {
+  %c = pl.constant <f32 [3.0]> : !one
+  %three = pl.broadcast %c : (!one) -> !m
+  // CHECK: %[[QUOTIENT:.*]] = pl.map div %arg0
+  %s = pl.map div %q, %three : (!m, !m) -> !m
+  // CHECK-NEXT: pl.matmul %[[QUOTIENT]], %arg0
+  %p = pl.matmul %s, %q : (!m, !m) -> !m
+  pl.yield %p : !m
 }
