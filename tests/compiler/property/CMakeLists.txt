@@ -1,5 +1,5 @@
 pliant_program(graph_property_test
-  SOURCES child.cc elementwise_rules.cc generator.cc graph.cc graph_builder.cc main.cc
+  SOURCES child.cc edge_rules.cc elementwise_rules.cc generator.cc graph.cc graph_builder.cc main.cc
           matmul_rules.cc movement_rules.cc operations.cc reduction_rules.cc shrink.cc trial.cc
           window_rules.cc
   DEPS pliant_compiler pliant_tool_parts

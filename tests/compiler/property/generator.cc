@@ -96,7 +96,7 @@ const Rule& RandomRule(GraphBuilder& g) {
     static constexpr Rule kControlFlow[] = {{2, Branch}, {2, Loop}};
     auto* rules = new std::vector<Rule>;
     for (auto family : {ElementwiseRules(), MovementRules(), ReductionRules(), MatmulRules(),
-                        WindowRules(), llvm::ArrayRef(kControlFlow)}) {
+                        WindowRules(), EdgeRules(), llvm::ArrayRef(kControlFlow)}) {
       for (const Rule& rule : family) rules->insert(rules->end(), rule.weight, rule);
     }
     return rules;

@@ -60,6 +60,15 @@ Array RandomArray(const Value& like, const Ints& dims, Random& random) {
   return array;
 }
 
+onnx_schema::TensorProto ToTensor(const Array& array, const std::string& name) {
+  onnx_schema::TensorProto tensor;
+  tensor.set_name(name);
+  tensor.set_data_type(static_cast<int>(array.dtype()));
+  tensor.set_raw_data(array.bytes().str());
+  tensor.mutable_dims()->Add(array.dims().begin(), array.dims().end());
+  return tensor;
+}
+
 Dim GraphBuilder::NewSymbol(Symbol::Kind kind, Dims terms) {
   graph_.symbols.push_back({kind, std::move(terms)});
   return {1, {static_cast<int>(graph_.symbols.size() - 1)}};
@@ -86,14 +95,8 @@ std::optional<Value> GraphBuilder::NewInput(DType dtype, const Dims& dims) {
 
 Value GraphBuilder::Constant(const Array& array, double bound, int grain) {
   Value value = {absl::StrCat("c", names_++), array.dtype(), {}, bound, grain};
-  onnx_schema::TensorProto& tensor = *graph_.body.add_initializer();
-  tensor.set_name(value.name);
-  tensor.set_data_type(static_cast<int>(array.dtype()));
-  tensor.set_raw_data(array.bytes().str());
-  for (int64_t size : array.dims()) {
-    tensor.add_dims(size);
-    value.dims.push_back({size});
-  }
+  *graph_.body.add_initializer() = ToTensor(array, value.name);
+  for (int64_t size : array.dims()) value.dims.push_back({size});
   return value;
 }
 
@@ -177,7 +180,12 @@ onnx_schema::GraphProto GraphBuilder::Subgraph(Values arguments,
   graph_.body.mutable_node()->Swap(subgraph.mutable_node());
   for (Value& argument : arguments) {
     Christen(argument);
-    subgraph.add_input()->set_name(argument.name);
+    onnx_schema::ValueInfoProto& input = *subgraph.add_input();
+    input.set_name(argument.name);
+    // ONNX Runtime needs to be told that a loop's counter and condition are scalars.
+    auto& type = *input.mutable_type()->mutable_tensor_type();
+    type.set_elem_type(static_cast<int>(argument.dtype));
+    if (argument.rank() == 0) type.mutable_shape();
   }
   for (const Value& result : body(arguments)) {
     subgraph.add_output()->set_name(Emit("Identity", {result}, result).name);

@@ -26,6 +26,8 @@ using Attributes = std::vector<Attribute>;
 // Small exact elements, within the bound and grain of `like`.
 reference::Array RandomArray(const Value& like, const Ints& dims, Random& random);
 
+onnx_schema::TensorProto ToTensor(const reference::Array& array, const std::string& name = "");
+
 class GraphBuilder : public Random {
  public:
   using Random::Random;

@@ -22,6 +22,7 @@ constexpr tools::Flag kFlags[] = {
     {"--fusion", "LEVEL", "Compile at this level only"},
     {"--target", "NAME", "cpu, which is the default, cuda or opencl"},
     {"--save", "DIR", "Write each shrunk failure there, as SEED.onnx"},
+    {"--export", "DIR", "Compile nothing, and write each graph and its results to DIR/SEED"},
 };
 
 // What the default run must reach, so that it cannot pass by testing little.
@@ -52,6 +53,7 @@ struct Options {
   int64_t jobs = 1;
   std::optional<size_t> fusion;
   std::optional<std::string> save;
+  std::optional<std::string> exported;
   DeviceKind target = DeviceKind::kCpu;
   bool is_default_run = true;
 };
@@ -70,6 +72,7 @@ absl::StatusOr<Options> ParseOptions(const std::vector<std::string>& words) {
                  jobs.value_or(defaults.jobs),
                  fusion,
                  arguments.Text("--save"),
+                 arguments.Text("--export"),
                  static_cast<DeviceKind>(target.value_or(0)),
                  !seed && !graphs && !fusion && !target};
 }
@@ -142,12 +145,23 @@ bool CoversEnough(const Counts& counts) {
   return covers;
 }
 
+bool ExportAll(const Options& options, const std::filesystem::path& folder) {
+  for (int64_t seed = options.seed; seed < options.seed + options.graphs; ++seed) {
+    const absl::Status status = Export(RandomTrial(seed), folder / absl::StrCat(seed));
+    if (status.ok()) continue;
+    std::cout << "FAILED --seed " << seed << " --graphs 1\n  " << status << "\n";
+    return false;
+  }
+  return true;
+}
+
 int Main(const std::vector<std::string>& words) {
   const absl::StatusOr<Options> options = ParseOptions(words);
   if (!options.ok()) {
     std::cerr << "error: " << options.status().message() << "\n" << tools::DescribeFlags(kFlags);
     return 2;
   }
+  if (options->exported) return ExportAll(*options, *options->exported) ? 0 : 1;
   const Counts counts = RunAll(*options);
   for (const auto& [name, count] : counts) std::cout << absl::StrFormat("%10d %s\n", count, name);
   const bool covers = !options->is_default_run || CoversEnough(counts);

@@ -22,6 +22,7 @@ llvm::ArrayRef<Rule> MovementRules();
 llvm::ArrayRef<Rule> ReductionRules();
 llvm::ArrayRef<Rule> MatmulRules();
 llvm::ArrayRef<Rule> WindowRules();
+llvm::ArrayRef<Rule> EdgeRules();
 
 // The K or N of a matmul, around the width of a weight panel and now and then past a block of K.
 Dim RandomWidth(GraphBuilder& g);

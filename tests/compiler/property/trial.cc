@@ -10,6 +10,8 @@
 #include "compiler/onnx/import.h"
 #include "compiler/pipeline.h"
 #include "compiler/reference/interpreter.h"
+#include "compiler/transforms/passes.h"
+#include "proto/atomic_write.h"
 #include "ral/cpu/host.h"
 #include "runtime/model.h"
 #include "shape_analysis/status.h"
@@ -181,16 +183,11 @@ class Referee {
       : trial_(trial), progress_(progress), counts_(counts), onnx_(ToModel(trial.graph)) {}
 
   absl::Status Run() {
-    auto imported = onnx::Import(context_, onnx_, {.dims = RangesOf(trial_, onnx_)});
-    if (FitsNoShape(imported.status())) {
-      ++counts_["graphs that no shape fits"];
-      return absl::OkStatus();
-    }
-    PLIANT_RETURN_IF_ERROR(imported.status());
-    PLIANT_RETURN_IF_ERROR(Interpret(ModelIn(**imported)));
+    PLIANT_RETURN_IF_ERROR(Interpret());
+    if (!imported_) return absl::OkStatus();
     for (const Build& build : trial_.builds) {
       progress_ = {.build = progress_.build + 1};
-      const mlir::OwningOpRef<mlir::ModuleOp> copy = (*imported)->clone();
+      const mlir::OwningOpRef<mlir::ModuleOp> copy = imported_->clone();
       PLIANT_ASSIGN_OR_RETURN(proto::Artifact artifact,
                               CompileModel(ModelIn(*copy), {.target = build.target,
                                                             .cpu_levels = {build.cpu},
@@ -203,12 +200,46 @@ class Referee {
     return absl::OkStatus();
   }
 
+  absl::Status Export(const std::filesystem::path& folder) {
+    PLIANT_RETURN_IF_ERROR(Interpret());
+    if (!imported_) return absl::OkStatus();
+    std::filesystem::create_directories(folder);
+    const auto write = [&](const std::string& name, const std::string& bytes) {
+      return proto::WriteAtomically(folder / name, bytes);
+    };
+    for (auto [shape, inputs, outputs] : llvm::enumerate(inputs_, expected_)) {
+      if (!outputs.ok()) continue;
+      onnx_schema::GraphProto call;
+      for (const Array& array : llvm::concat<const Array>(inputs, *outputs)) {
+        *call.add_initializer() = ToTensor(array);
+      }
+      PLIANT_RETURN_IF_ERROR(write(absl::StrCat(shape, ".pb"), call.SerializeAsString()));
+    }
+    std::string tolerances;
+    for (const Value& output : trial_.graph.outputs) {
+      absl::StrAppendFormat(&tolerances, "%.17g\n", output.error);
+    }
+    PLIANT_RETURN_IF_ERROR(write("tolerances.txt", tolerances));
+    return write("model.onnx", onnx_.SerializeAsString());
+  }
+
  private:
   static ir::ModelOp ModelIn(mlir::ModuleOp module) {
     return *module.getOps<ir::ModelOp>().begin();
   }
 
-  absl::Status Interpret(ir::ModelOp model) {
+  // Leaves `imported_` null if no shape fits the graph.
+  absl::Status Interpret() {
+    auto imported = onnx::Import(context_, onnx_, {.dims = RangesOf(trial_, onnx_)});
+    if (FitsNoShape(imported.status())) {
+      ++counts_["graphs that no shape fits"];
+      return absl::OkStatus();
+    }
+    PLIANT_ASSIGN_OR_RETURN(imported_, std::move(imported));
+    // Where 16-bit values are rounded is part of what the model means.
+    const mlir::OwningOpRef<mlir::ModuleOp> widened = imported_->clone();
+    const ir::ModelOp model = ModelIn(*widened);
+    transforms::WidenHalves(model);
     for (const Sizes& sizes : trial_.shapes) {
       ++progress_.shape;
       inputs_.push_back(InputsOf(trial_, onnx_, sizes));
@@ -268,6 +299,7 @@ class Referee {
   Counts& counts_;
   const onnx_schema::ModelProto onnx_;
   mlir::MLIRContext context_{mlir::MLIRContext::Threading::DISABLED};
+  mlir::OwningOpRef<mlir::ModuleOp> imported_;
   std::vector<Arrays> inputs_;
   std::vector<Outputs> expected_;
 };
@@ -288,6 +320,12 @@ Trial RandomTrial(uint64_t seed) {
 
 absl::Status Run(const Trial& trial, Progress& progress, Counts& counts) {
   return Referee(trial, progress, counts).Run();
+}
+
+absl::Status Export(const Trial& trial, const std::filesystem::path& folder) {
+  Progress progress;
+  Counts counts;
+  return Referee(trial, progress, counts).Export(folder);
 }
 
 std::string Describe(const Trial& trial, const Progress& progress) {

@@ -3,6 +3,7 @@
 #define PLIANT_TESTS_COMPILER_PROPERTY_TRIAL_H_
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <string>
@@ -46,6 +47,11 @@ Trial RandomTrial(uint64_t seed);
 
 // Stops at the first disagreement. Adds what it ran to `counts`.
 absl::Status Run(const Trial& trial, Progress& progress, Counts& counts);
+
+// For another engine to check, writes the model as `folder`/model.onnx. For each shape that the
+// interpreter accepts, N.pb is a graph whose initializers are the inputs and the expected outputs.
+// tolerances.txt has each output's tolerance on a line. Writes nothing if no shape fits the graph.
+absl::Status Export(const Trial& trial, const std::filesystem::path& folder);
 
 // The build, input shapes and run options that `progress` stands for.
 std::string Describe(const Trial& trial, const Progress& progress);
