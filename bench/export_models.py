@@ -118,7 +118,8 @@ RECIPES = {
 }
 
 
-def export(recipe: Recipe, path: Path, traced: bool) -> None:
+def export(recipe: Recipe, path: Path, traced: bool, dtype: object) -> None:
+    examples = [x.to(dtype) if x.is_floating_point() else x for x, _ in recipe.inputs.values()]
     axes = {name: dims for name, (_, dims) in recipe.inputs.items()}
     options: dict[str, Any] = (
         {"dynamo": False, "dynamic_axes": axes}
@@ -128,8 +129,8 @@ def export(recipe: Recipe, path: Path, traced: bool) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with torch.no_grad():
         torch.onnx.export(
-            Flat(recipe).eval(),
-            tuple(example for example, _ in recipe.inputs.values()),
+            Flat(recipe).to(dtype).eval(),
+            tuple(examples),
             str(path),
             input_names=list(recipe.inputs),
             output_names=recipe.outputs,
@@ -143,11 +144,13 @@ def main() -> None:
     parser.add_argument(
         "--traced", action="store_true", help="use the older exporter, built on TorchScript"
     )
+    parser.add_argument("--f16", action="store_true", help=f"write NAME/{pretrained.F16_FILE}")
     options = parser.parse_args()
+    file = pretrained.F16_FILE if options.f16 else pretrained.F32_FILE
     for name in options.names:
-        repository, path = pretrained.REPOSITORIES[name], options.folder / name / "model.onnx"
+        repository, path = pretrained.REPOSITORIES[name], options.folder / name / file
         recipe = RECIPES[name](repository)
-        export(recipe, path, options.traced)
+        export(recipe, path, options.traced, torch.float16 if options.f16 else torch.float32)
         if "input_ids" in recipe.inputs:
             transformers.AutoTokenizer.from_pretrained(repository).save_pretrained(path.parent)
         print(f"exported {repository} to {path}", flush=True)
