@@ -1,10 +1,11 @@
 pliant_library(pliant_ral
-  SOURCES cpu/cpu_device.cc cpu/fork_safety.cc cpu/host.cc cpu/library.cc cpu/linker.cc
-          cpu/memory.cc cpu/thread_pool.cc cpu/workers.cc
+  SOURCES cpu/affinity.cc cpu/cgroups.cc cpu/cpu_device.cc cpu/fork_safety.cc cpu/host.cc
+          cpu/library.cc cpu/linker.cc cpu/memory.cc cpu/thread_pool.cc cpu/workers.cc
           cuda/context.cc cuda/cuda_device.cc cuda/matmul.cc
           gpu/device_errors.cc gpu/driver_library.cc gpu/gpu_stream.cc
           opencl/driver.cc opencl/llvm_isolation.cc opencl/opencl_device.cc
-  DEPS absl::span absl::statusor absl::strings pliant_llvm Threads::Threads ${CMAKE_DL_LIBS}
+  DEPS absl::cleanup absl::span absl::statusor absl::strings pliant_llvm Threads::Threads
+       ${CMAKE_DL_LIBS}
   PCH base)
 # On the path of every call. A precompiled header serves only the level that it was built at.
 set_source_files_properties(cpu/cpu_device.cc cpu/library.cc cpu/thread_pool.cc

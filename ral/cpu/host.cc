@@ -1,56 +1,22 @@
 #include "ral/cpu/host.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <fstream>
 #include <limits>
 #include <vector>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/TargetParser/Host.h"
+#include "ral/cpu/affinity.h"
+#include "ral/cpu/cgroups.h"
 
 namespace pliant::ral::cpu {
 namespace {
-
-int AffinityCpuCount() {
-  std::array<cpu_set_t, 8> mask = {};  // One cpu_set_t holds only 1024 CPUs.
-  if (sched_getaffinity(0, sizeof(mask), mask.data()) != 0) return 1;
-  return std::max(1, CPU_COUNT_S(sizeof(mask), mask.data()));
-}
-
-struct Cgroup {
-  std::string folder;
-  bool version2 = false;
-};
-
-// This process's cgroups that may have the controller, and their ancestors.
-std::vector<Cgroup> CgroupsOf(const std::string& root, const std::string& controller) {
-  std::vector<Cgroup> found;
-  std::ifstream groups(root + "/proc/self/cgroup");
-  std::string id;
-  std::string controllers;
-  std::string path;
-  while (std::getline(groups, id, ':') && std::getline(groups, controllers, ':') &&
-         std::getline(groups, path)) {
-    const bool version2 = controllers.empty();
-    if (!version2 && !absl::StrContains("," + controllers + ",", "," + controller + ",")) continue;
-    // A container often sees its own cgroup at the mount point, and not at `path`.
-    while (true) {
-      found.push_back({absl::StrCat(root, "/sys/fs/cgroup/", controllers, path), version2});
-      const size_t slash = path.rfind('/');
-      if (slash == std::string::npos) break;
-      path.resize(slash);
-    }
-  }
-  return found;
-}
 
 // The quota of one cgroup. "max", -1 and a missing file all mean that there is none.
 std::optional<int> ReadQuota(const std::string& folder, bool version2) {
@@ -64,6 +30,17 @@ std::optional<int> ReadQuota(const std::string& folder, bool version2) {
   }
   if (quota <= 0 || period <= 0) return std::nullopt;
   return std::min<int64_t>((quota - 1) / period + 1, std::numeric_limits<int>::max());
+}
+
+// Under v1, this is the tightest limit of the cgroup and its ancestors, even of those that no mount
+// shows. 0 if there is none.
+int64_t ReadHierarchicalMemoryLimit(const std::string& folder) {
+  std::ifstream statistics(folder + "/memory.stat");
+  std::string name;
+  for (int64_t value = 0; statistics >> name >> value;) {
+    if (name == "hierarchical_memory_limit") return value;
+  }
+  return 0;
 }
 
 }  // namespace
@@ -110,13 +87,15 @@ int64_t MemoryBytes(const std::string& root) {
   for (const auto& [folder, version2] : CgroupsOf(root, "memory")) {
     int64_t limit = 0;  // "max" and a missing file leave it so.
     std::ifstream(folder + (version2 ? "/memory.max" : "/memory.limit_in_bytes")) >> limit;
-    if (limit > 0) bytes = std::min(bytes, limit);
+    for (const int64_t found : {limit, version2 ? 0 : ReadHierarchicalMemoryLimit(folder)}) {
+      if (found > 0) bytes = std::min(bytes, found);
+    }
   }
   return bytes;
 }
 
 int ThreadCount(int requested) {
-  const int cpus = AffinityCpuCount();
+  const int cpus = ProcessCpuCount();
   return std::min(cpus, requested > 0 ? requested : CgroupCpuLimit().value_or(cpus));
 }
 

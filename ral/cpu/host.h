@@ -27,8 +27,9 @@ std::optional<int> CgroupCpuLimit(const std::string& root = "");
 // The physical memory, or the tightest memory limit of those cgroups if that is less.
 int64_t MemoryBytes(const std::string& root = "");
 
-// The number of threads to use for a request. 0 asks for what the affinity and the quota allow. No
-// request gets more than the CPUs in the affinity mask: further threads could only take turns.
+// The number of threads to use for a request. 0 asks for the process's CPUs, as affinity.h finds
+// them, or for the quota if that is less. No request gets more than those CPUs: further threads
+// could only take turns.
 int ThreadCount(int requested);
 
 }  // namespace pliant::ral::cpu

@@ -10,6 +10,8 @@
 #include <climits>
 #include <csignal>
 
+#include "ral/cpu/affinity.h"
+
 namespace pliant::ral::cpu {
 namespace {
 
@@ -77,6 +79,7 @@ ThreadPool::ThreadPool(int threads) : shares_(std::max(threads, 1)), workers_(sh
     worker->pool->Work(worker->thread);
     return nullptr;
   };
+  const ScopedProcessAffinity affinity_of_workers;
   // Workers inherit this mask, which leaves the host's signals to the host's own threads.
   sigset_t blocked;
   sigset_t original;

@@ -104,6 +104,9 @@ TEST(HostTest, ReadsCgroupQuotas) {
       {"2:cpuset:/\n1:cpu,cpuacct:/hidden\n",
        {{"cpu,cpuacct/cpu.cfs_quota_us", "50\n"}, {"cpu,cpuacct/cpu.cfs_period_us", "100\n"}},
        1},
+      {"1:cpu,cpuacct:/\n",
+       {{"cpu/cpu.cfs_quota_us", "200\n"}, {"cpu/cpu.cfs_period_us", "100\n"}},
+       2},
   };
   for (const Case& test : cases) {
     const TemporaryFolder root;
@@ -124,6 +127,36 @@ TEST(HostTest, ReadsCgroupMemoryLimits) {
   root.Write("sys/fs/cgroup/a/memory.max", "8192\n");
   EXPECT_EQ(MemoryBytes(root.Path("")), 8192);
   root.Write("sys/fs/cgroup/memory/memory.limit_in_bytes", "4096\n");
+  EXPECT_EQ(MemoryBytes(root.Path("")), 4096);
+}
+
+TEST(HostTest, ReadsALimitThatOnlyAHiddenAncestorSets) {
+  const TemporaryFolder root;
+  root.Write("proc/self/cgroup", "1:memory:/pods/a\n");
+  root.Write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+  root.Write("sys/fs/cgroup/memory/memory.stat",
+             "cache 1\nhierarchical_memory_limit 8192\nhierarchical_memsw_limit 4096\n");
+  EXPECT_EQ(MemoryBytes(root.Path("")), 8192);
+}
+
+TEST(HostTest, FindsControllersWhereverTheyAreMounted) {
+  const TemporaryFolder root;
+  root.Write("proc/self/cgroup",
+             "2:cpu,cpuacct:/pods/a/b\n1:memory,pids:/pods/a/b\n0::/pods/a/b\n");
+  root.Write("proc/self/mountinfo",
+             "20 1 0:1 / / rw - ext4 /dev/root rw\n"
+             "21 20 0:2 / /sets rw - cgroup cgroup rw,cpuset\n"
+             "22 20 0:3 /pods /sys/fs/cgroup/cpuacct,cpu rw shared:9 - cgroup none rw,cpuacct,cpu\n"
+             "23 20 0:4 /pods/a /odd\\040place rw - cgroup cgroup rw,memory,pids\n"
+             "24 20 0:4 /pods/a/bb /neighbour rw - cgroup cgroup rw,memory,pids\n"
+             "25 20 0:5 / /unified rw - cgroup2 cgroup2 rw\n");
+  root.Write("sys/fs/cgroup/cpuacct,cpu/a/cpu.cfs_quota_us", "300\n");
+  root.Write("sys/fs/cgroup/cpuacct,cpu/a/cpu.cfs_period_us", "100\n");
+  root.Write("odd place/b/memory.limit_in_bytes", "8192\n");
+  root.Write("neighbour/memory.limit_in_bytes", "1024\n");
+  EXPECT_EQ(CgroupCpuLimit(root.Path("")), 3);
+  EXPECT_EQ(MemoryBytes(root.Path("")), 8192);
+  root.Write("unified/pods/memory.max", "4096\n");
   EXPECT_EQ(MemoryBytes(root.Path("")), 4096);
 }
 
