@@ -1,5 +1,7 @@
 #include "runtime/context.h"
 
+#include <algorithm>
+#include <bit>
 #include <chrono>
 #include <limits>
 #include <utility>
@@ -16,6 +18,22 @@ namespace {
 
 // How far the host may run ahead of a GPU. This bounds the queue, and the wait for a cancellation.
 constexpr int kMostTurnsAhead = 64;
+
+// Memory on the device may still be being written. A caller who names no stream most likely does
+// that in CUDA's default stream, and the legacy one waits for that.
+std::optional<void*> NativeStream(absl::Span<const TensorView> inputs, const RunOptions& options) {
+  constexpr uintptr_t kLegacyStream = 1;  // CU_STREAM_LEGACY
+  if (options.stream) return options.stream;
+  const auto is_read = [](const TensorView& input) { return input.on_device && input.bytes > 0; };
+  const auto is_written = [](const OutputBuffer& buffer) {
+    return buffer.on_device && buffer.data != nullptr && buffer.capacity > 0;
+  };
+  if (std::ranges::none_of(inputs, is_read) &&
+      std::ranges::none_of(options.output_buffers, is_written)) {
+    return std::nullopt;
+  }
+  return std::bit_cast<void*>(kLegacyStream);
+}
 
 // Waits for the stream, and turns a kernel's fault into an error.
 absl::Status WaitFor(ral::Stream& stream) {
@@ -78,9 +96,10 @@ absl::Status Context::RunUntraced(absl::Span<const TensorView> inputs,
   PLIANT_RETURN_IF_ERROR(shapes_.Run(plan.prologue));
   PLIANT_RETURN_IF_ERROR(CheckStop());
 
-  if (options_->stream) PLIANT_RETURN_IF_ERROR(stream_->UseNative(options_->stream));
+  const std::optional<void*> native = NativeStream(inputs, *options_);
+  if (native) PLIANT_RETURN_IF_ERROR(stream_->UseNative(native));
   absl::Status status = Execute(inputs);
-  if (options_->stream) status.Update(stream_->UseNative(std::nullopt));
+  if (native) status.Update(stream_->UseNative(std::nullopt));
   if (status.ok()) status = memory_.TakeOutputs(shapes_, outputs);
   memory_.End();
   if (status.ok() || !absl::IsResourceExhausted(status)) return status;

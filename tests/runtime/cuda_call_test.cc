@@ -85,6 +85,15 @@ TEST_F(CudaCallTest, UsesTheCallersMemoryAndStreamUntilTheyAreReplaced) {
   EXPECT_EQ(standin::cudaStandinGet("faults"), 0);
 }
 
+TEST_F(CudaCallTest, FollowsTheDefaultStreamIfNoneIsNamed) {
+  Call on_cpu = CallOf(PLIANT_ENCODER_FILE);
+  Call call = CallOf(PLIANT_CUDA_ENCODER_FILE);
+  Run(call);  // Allocating would wait for the copy.
+  ASSERT_EQ(standin::cuMemcpyHtoDAsync_v2(device_ids_, ids_.data, ids_.bytes, nullptr), 0);
+  call.SetDeviceInput("input_ids", DeviceIds());
+  EXPECT_THAT(Run(call), Pointwise(FloatNear(1e-5f), Run(on_cpu)));
+}
+
 TEST_F(CudaCallTest, AModelForTheCpuRefusesThem) {
   Call call = CallOf(PLIANT_ENCODER_FILE);
   const std::vector<float> expected = Run(call);
