@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "compiler/forked_compile.h"
+#include "compiler/home_folder.h"
 #include "compiler/onnx/import.h"
 #include "compiler/pipeline.h"
 #include "shape_analysis/status.h"
@@ -23,21 +25,7 @@ absl::StatusOr<plan::PlannedModel> ImportAndPlan(onnx::Source& source,
   return PlanModel(*module->getOps<ir::ModelOp>().begin(), options);
 }
 
-}  // namespace
-
-absl::Status CheckOptions(const CompileOptions& options) {
-  if (!options.allow_tf32 || options.target == DeviceKind::kCuda) return absl::OkStatus();
-  return absl::InvalidArgumentError("--tf32 is only for --target cuda");
-}
-
-absl::StatusOr<proto::Artifact> Compile(const std::string& onnx_path,
-                                        const CompileOptions& options) {
-  PLIANT_ASSIGN_OR_RETURN(onnx::Source source, onnx::Source::Map(onnx_path));
-  return Compile(source, options);
-}
-
-absl::StatusOr<proto::Artifact> Compile(onnx::Source& source, const CompileOptions& options) {
-  PLIANT_RETURN_IF_ERROR(CheckOptions(options));
+absl::StatusOr<proto::Artifact> CompileHere(onnx::Source& source, const CompileOptions& options) {
   // Folded constants must not depend on how the host rounds, or on its flushing of denormals.
   std::fenv_t host_environment;
   std::fegetenv(&host_environment);
@@ -49,6 +37,28 @@ absl::StatusOr<proto::Artifact> Compile(onnx::Source& source, const CompileOptio
   PLIANT_ASSIGN_OR_RETURN(plan::PlannedModel planned, ImportAndPlan(source, options));
   if (options.progress) options.progress("lay-out-weights");
   return plan::Assemble(std::move(planned));
+}
+
+}  // namespace
+
+absl::Status CheckOptions(const CompileOptions& options) {
+  if (!options.allow_tf32 || options.target == DeviceKind::kCuda) return absl::OkStatus();
+  return absl::InvalidArgumentError("--tf32 is only for --target cuda");
+}
+
+absl::StatusOr<proto::Artifact> Compile(const std::string& onnx_path,
+                                        const CompileOptions& options) {
+  PLIANT_ASSIGN_OR_RETURN(onnx::Source source, onnx::Source::Read(onnx_path));
+  return Compile(source, options);
+}
+
+absl::StatusOr<proto::Artifact> Compile(onnx::Source& source, const CompileOptions& options) {
+  PLIANT_RETURN_IF_ERROR(CheckOptions(options));
+  CompileOptions resolved = options;
+  PLIANT_ASSIGN_OR_RETURN(resolved.dump_ir, ExpandHome(options.dump_ir));
+  if (!AllocationsMayFail()) return CompileHere(source, resolved);
+  return CompileInChild([&](const CompileOptions& its) { return CompileHere(source, its); },
+                        resolved, /*after_fork=*/[&] { source.DropBytes(); });
 }
 
 }  // namespace pliant

@@ -58,7 +58,8 @@ struct CompileOptions {
 // Refuses options that contradict each other.
 absl::Status CheckOptions(const CompileOptions& options);
 
-// Thread-safe. A model that is damaged or unsupported is an error that says why.
+// Thread-safe. A model that is damaged or unsupported is an error that says why, and so is
+// running out of address space.
 absl::StatusOr<proto::Artifact> Compile(const std::string& onnx_path,
                                         const CompileOptions& options = {});
 // The same for a model that has been opened, or is in memory. Drops its bytes once they are parsed.

@@ -212,8 +212,19 @@ absl::Status About(absl::string_view subject, const absl::Status& status) {
   return absl::Status(status.code(), absl::StrCat(subject, " ", status.message()));
 }
 
+absl::StatusOr<FileImage> ImageOf(const InputFile& file, const ReadOptions& options) {
+  if (!options.copy) return FileImage::Map(file);
+  if (file.size() > options.memory_bytes) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "'", file.path(), "' has ", file.size(), " bytes, but the process may use only ",
+        options.memory_bytes, " bytes of memory; to map it, turn the option copy_file off"));
+  }
+  return FileImage::Read(file);
+}
+
 absl::StatusOr<FileImage> ImageOf(const std::string& path, const ReadOptions& options) {
-  return options.copy ? FileImage::Read(path) : FileImage::Map(path);
+  PLIANT_ASSIGN_OR_RETURN(const InputFile file, InputFile::Open(path));
+  return ImageOf(file, options);
 }
 
 // The folder of the file that `path` leads to, which need not exist yet.
@@ -232,7 +243,16 @@ std::string SideFileName(uint64_t checksum) {
 std::string SideFileNamedBy(const std::string& path) {
   std::error_code error;
   if (!fs::is_regular_file(path, error)) return "";
-  const absl::StatusOr<FileImage> image = FileImage::Map(path);
+  const absl::StatusOr<InputFile> file = InputFile::Open(path);
+  constexpr size_t kFramingBytes = kFixedHeaderBytes + kFieldHeadBytes + kSideFileFieldBytes;
+  if (!file.ok() || file->size() < kFramingBytes) return "";
+  // Any other file, however large, is told by its start.
+  const absl::StatusOr<std::string> start = file->ReadStart(kFixedHeaderBytes + kFieldHeadBytes);
+  if (!start.ok() || !HasMagic(*start) ||
+      !start->ends_with(FieldHead(kProgramTag, file->size() - kFramingBytes))) {
+    return "";
+  }
+  const absl::StatusOr<FileImage> image = FileImage::Read(*file);
   if (!image.ok()) return "";
   const absl::StatusOr<Parts> parts = Split(image->bytes());
   return parts.ok() && parts->side_file_bytes ? SideFileName(parts->weights_checksum) : "";
@@ -293,6 +313,9 @@ absl::StatusOr<FileImage> CheckSideFile(absl::StatusOr<FileImage> image, const s
   };
   const absl::StatusCode code = image.status().code();
   if (code == absl::StatusCode::kNotFound) return refusal(code, "which is missing");
+  if (code == absl::StatusCode::kResourceExhausted) {
+    return About("has weights that cannot be loaded:", image.status());
+  }
   if (!image.ok()) return refusal(code, "but ", image.status().message());
   if (image->bytes().size() != *parts.side_file_bytes) {
     return refusal(absl::StatusCode::kDataLoss, "which is truncated or damaged: it has ",
@@ -306,6 +329,8 @@ absl::StatusOr<FileImage> CheckSideFile(absl::StatusOr<FileImage> image, const s
 }
 
 }  // namespace
+
+absl::Status CheckProgram(const Program& program) { return SerializeProgram(program).status(); }
 
 absl::StatusOr<std::string> Serialize(const Artifact& artifact) {
   PLIANT_ASSIGN_OR_RETURN(const std::string program, SerializeProgram(artifact.program));
@@ -342,9 +367,14 @@ bool HasMagic(absl::string_view bytes) { return absl::StartsWith(bytes, kMagicFi
 
 absl::StatusOr<VerifiedFile> VerifiedFile::Open(const std::string& path,
                                                 const ReadOptions& options) {
-  PLIANT_ASSIGN_OR_RETURN(FileImage image, ImageOf(path, options));
+  const std::string name = absl::StrCat("'", path, "'");
+  PLIANT_ASSIGN_OR_RETURN(const InputFile input, InputFile::Open(path));
+  // A foreign file is refused before it fills the memory.
+  PLIANT_ASSIGN_OR_RETURN(const std::string header, input.ReadStart(kFixedHeaderBytes));
+  if (const auto version = CheckHeader(header); !version.ok()) return About(name, version.status());
+  PLIANT_ASSIGN_OR_RETURN(FileImage image, ImageOf(input, options));
   absl::StatusOr<VerifiedFile> file = Verify(std::move(image), path, options);
-  if (!file.ok()) return About(absl::StrCat("'", path, "'"), file.status());
+  if (!file.ok()) return About(name, file.status());
   return file;
 }
 

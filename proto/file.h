@@ -30,6 +30,9 @@ struct Artifact {
 // Protobuf's limit on one message.
 inline constexpr size_t kMaxFileBytes = std::numeric_limits<int32_t>::max();
 
+// Fails if no file could hold the program.
+absl::Status CheckProgram(const Program& program);
+
 // The bytes of a .pliant file that holds its weights. Fails past kMaxFileBytes.
 absl::StatusOr<std::string> Serialize(const Artifact& artifact);
 
@@ -60,9 +63,12 @@ absl::Status WriteAgain(const Contents& contents, const std::string& path);
 bool HasMagic(absl::string_view bytes);
 
 struct ReadOptions {
-  bool copy = false;  // Read the file into memory, so that it may be overwritten in place.
+  // With false the file is mapped, which is only for one that will not be overwritten in place.
+  bool copy = true;
   bool verify_weights = true;
   int threads = 1;  // For that
+  // A larger file is not copied but refused, since the system would end the process for it.
+  size_t memory_bytes = std::numeric_limits<size_t>::max();
 };
 
 // A .pliant file whose framing and checksums are right. Whether its plan makes sense is a question

@@ -8,15 +8,18 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
+#include "proto/input_file.h"
 
 namespace pliant::proto {
 
 // Owns bytes that start on a page boundary and never move.
 class FileImage {
  public:
-  // Maps a regular file. It may then be replaced by a rename, but not overwritten in place.
-  static absl::StatusOr<FileImage> Map(const std::string& path);
+  // Only for a file that will not be overwritten in place, which would change the bytes, or end the
+  // process with SIGBUS.
+  static absl::StatusOr<FileImage> Map(const InputFile& file);
   // Reads a regular file into memory of its own.
+  static absl::StatusOr<FileImage> Read(const InputFile& file);
   static absl::StatusOr<FileImage> Read(const std::string& path);
   static absl::StatusOr<FileImage> Copy(absl::string_view bytes);
 

@@ -1,6 +1,7 @@
 #include "runtime/executable.h"
 
 #include "absl/strings/str_cat.h"
+#include "proto/address_space.h"
 #include "proto/file.h"
 #include "ral/cpu/workers.h"
 #include "runtime/code_choice.h"
@@ -17,6 +18,13 @@ ral::cpu::Guard ToGuard(GuardPages pages) {
 
 absl::StatusOr<std::unique_ptr<ral::Module>> LoadCode(ral::Device& device,
                                                       const proto::Code& code) {
+  // LLVM's linker cannot fail gracefully. Each function costs it some dozens of small allocations,
+  // and each of those takes a page in a thread for which malloc could not make an arena.
+  constexpr size_t kBytesPerFunction = 128 << 10;
+  constexpr size_t kBytesPerObjectByte = 16;
+  PLIANT_RETURN_IF_ERROR(proto::RequireRoom(
+      kBytesPerFunction * code.functions_size() + kBytesPerObjectByte * code.object().size(),
+      "the model's code"));
   const std::vector<std::string> features(code.features().begin(), code.features().end());
   const std::vector<std::string> functions(code.functions().begin(), code.functions().end());
   return device.Load({code.architecture(), features, code.object(), functions});

@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "proto/file.h"
+#include "ral/cpu/affinity.h"
 #include "ral/cpu/fork_safety.h"
 #include "ral/cpu/workers.h"
 #include "runtime/context.h"
@@ -16,8 +17,9 @@ namespace pliant {
 namespace {
 
 proto::ReadOptions ToReadOptions(const LoadOptions& options) {
-  return {options.copy_file, options.verify_weights,
-          options.workers ? options.workers->threads() : ral::cpu::ThreadCount(options.threads)};
+  return {options.copy_file.value_or(true), options.verify_weights,
+          options.workers ? options.workers->threads() : ral::cpu::ThreadCount(options.threads),
+          static_cast<size_t>(ral::cpu::MemoryBytes())};
 }
 
 }  // namespace
@@ -61,6 +63,7 @@ struct Model::State {
 
 absl::StatusOr<std::unique_ptr<Model>> Model::Load(const std::string& path,
                                                    const LoadOptions& options) {
+  const ral::cpu::ScopedProcessAffinity affinity_of_checksum_threads;
   PLIANT_ASSIGN_OR_RETURN(const proto::VerifiedFile file,
                           proto::VerifiedFile::Open(path, ToReadOptions(options)));
   return LoadVerified(file, options);
@@ -69,6 +72,7 @@ absl::StatusOr<std::unique_ptr<Model>> Model::Load(const std::string& path,
 absl::StatusOr<std::unique_ptr<Model>> Model::LoadFromBytes(
     absl::string_view bytes, const LoadOptions& options,
     std::optional<absl::string_view> side_file) {
+  const ral::cpu::ScopedProcessAffinity affinity_of_checksum_threads;
   PLIANT_ASSIGN_OR_RETURN(const proto::VerifiedFile file,
                           proto::VerifiedFile::FromBytes(bytes, ToReadOptions(options), side_file));
   return LoadVerified(file, options);

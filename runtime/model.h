@@ -38,10 +38,12 @@ absl::StatusOr<std::shared_ptr<ral::cpu::Workers>> StartWorkers(int threads);
 enum class GuardPages { kOff, kAfter, kBefore };
 
 struct LoadOptions {
-  // Threads for one call, the caller included. 0 is as many as the process's affinity and quota
-  // allow. No more are used than there are CPUs in the affinity mask.
+  // Threads for one call, the caller included. 0 is as many as the process's CPUs and quota
+  // allow. No more are used than it has CPUs.
   int threads = 0;
-  bool copy_file = false;  // Do not map the file, so that it may be overwritten in place.
+  // With false the file is mapped, and must not be overwritten in place. By default a user's file
+  // is copied, and an entry of the cache is mapped.
+  std::optional<bool> copy_file;
   bool verify_weights = true;
   GuardPages guard_pages = GuardPages::kOff;
   // The most bytes that one call may need, apart from the weights and its inputs. 0 is the physical

@@ -45,7 +45,7 @@ absl::StatusOr<std::map<size_t, fs::path>> Numbered(const fs::path& folder,
 absl::StatusOr<std::optional<std::string>> ReadIfPresent(const fs::path& path) {
   std::error_code ignored;
   if (!fs::exists(path, ignored)) return std::nullopt;
-  PLIANT_ASSIGN_OR_RETURN(const proto::FileImage image, proto::FileImage::Map(path));
+  PLIANT_ASSIGN_OR_RETURN(const proto::FileImage image, proto::FileImage::Read(path));
   return std::string(absl::StripAsciiWhitespace(image.bytes()));
 }
 

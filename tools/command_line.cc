@@ -1,6 +1,8 @@
 #include "tools/command_line.h"
 
 #include <algorithm>
+#include <new>
+#include <system_error>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -37,7 +39,7 @@ void PrintHelp(const Command& command, std::ostream& out) {
 }
 
 absl::Status Execute(const Command& command, absl::Span<const std::string> words,
-                     std::ostream& out) {
+                     std::ostream& out) try {
   if (std::any_of(words.begin(), std::ranges::find(words, "--"), IsHelpFlag)) {
     PrintHelp(command, out);
     return absl::OkStatus();
@@ -46,6 +48,10 @@ absl::Status Execute(const Command& command, absl::Span<const std::string> words
   flags.insert(flags.end(), CompileFlags().begin(), CompileFlags().end());
   PLIANT_ASSIGN_OR_RETURN(const Arguments arguments, Arguments::Parse(words, flags));
   return command.run(arguments, out);
+} catch (const std::bad_alloc&) {
+  return absl::ResourceExhaustedError("out of memory");
+} catch (const std::system_error& error) {  // Such as no room for a thread's stack
+  return absl::ResourceExhaustedError(error.what());
 }
 
 absl::Status ExecuteWithoutCommand(absl::Span<const Command> commands,

@@ -63,9 +63,9 @@ absl::Status ReadDims(const Arguments& arguments, DimSizes sizes, CompileRequest
 absl::Status ReadCacheFlags(const Arguments& arguments, CompileRequest& request) {
   PLIANT_ASSIGN_OR_RETURN(const std::optional<int64_t> limit,
                           arguments.Bytes(kCacheLimitFlag.name));
-  request.cache = {.use = !arguments.Has(kNoCacheFlag.name),
-                   .folder = arguments.Text(kCacheDirFlag.name).value_or(""),
+  request.cache = {.folder = arguments.Text(kCacheDirFlag.name).value_or(""),
                    .limit = limit.value_or(jit::kDefaultCacheLimit)};
+  if (arguments.Has(kNoCacheFlag.name)) request.cache.use = false;
   for (const Flag& flag : {kNoCacheFlag, kCacheDirFlag, kCacheLimitFlag}) {
     if (arguments.Has(flag.name)) request.flag_given = std::string(flag.name);
   }

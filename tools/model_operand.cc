@@ -8,7 +8,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "proto/file_image.h"
+#include "proto/input_file.h"
 #include "shape_analysis/status.h"
 #include "tools/escape.h"
 #include "tools/progress_line.h"
@@ -43,9 +43,10 @@ absl::StatusOr<proto::VerifiedFile> FindOrCompile(const std::string& path,
 
 absl::StatusOr<bool> IsCompiledModel(const std::string& path) {
   constexpr absl::string_view kOnnxIrVersionTag = "\x08";
-  PLIANT_ASSIGN_OR_RETURN(const proto::FileImage image, proto::FileImage::Map(path));
-  if (!proto::HasMagic(image.bytes())) {
-    return !absl::StartsWith(image.bytes(), kOnnxIrVersionTag) && path.ends_with(".pliant");
+  PLIANT_ASSIGN_OR_RETURN(const proto::InputFile file, proto::InputFile::Open(path));
+  PLIANT_ASSIGN_OR_RETURN(const std::string start, file.ReadStart(onnx::kTellingBytes));
+  if (!proto::HasMagic(start)) {
+    return !absl::StartsWith(start, kOnnxIrVersionTag) && path.ends_with(".pliant");
   }
   if (!absl::EndsWithIgnoreCase(path, ".onnx")) return true;
   return absl::InvalidArgumentError(absl::StrCat(

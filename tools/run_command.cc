@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "compiler/home_folder.h"
 #include "runtime/model.h"
 #include "runtime/trace.h"
 #include "shape_analysis/status.h"
@@ -67,8 +68,9 @@ absl::Status RequireFormatHoldsOutputs(TensorFormat format, const Signature& sig
   return absl::OkStatus();
 }
 
-absl::Status WriteOutputs(const std::filesystem::path& folder, TensorFormat format,
-                          const Signature& signature, absl::Span<const Tensor> outputs) {
+absl::Status WriteOutputs(const std::string& name, TensorFormat format, const Signature& signature,
+                          absl::Span<const Tensor> outputs) {
+  PLIANT_ASSIGN_OR_RETURN(const std::filesystem::path folder, ExpandHome(name));
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) {

@@ -42,7 +42,7 @@ absl::StatusOr<NamedTensor> Decode(absl::string_view bytes) {
 }  // namespace
 
 absl::StatusOr<NamedTensor> ReadTensorFile(const std::string& path) {
-  PLIANT_ASSIGN_OR_RETURN(const proto::FileImage image, proto::FileImage::Map(path));
+  PLIANT_ASSIGN_OR_RETURN(const proto::FileImage image, proto::FileImage::Read(path));
   absl::StatusOr<NamedTensor> decoded = Decode(image.bytes());
   if (decoded.ok()) return decoded;
   return absl::Status(decoded.status().code(),

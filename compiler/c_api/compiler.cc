@@ -12,9 +12,11 @@
 #include "compiler/onnx/source.h"
 #include "compiler/options.h"
 #include "google/protobuf/stubs/logging.h"
+#include "proto/address_space.h"
 #include "proto/atomic_write.h"
 #include "proto/file.h"
 #include "runtime/c_api/boundary.h"
+#include "runtime/c_api/cache_entry.h"
 #include "shape_analysis/status.h"
 
 struct PliantCompileOptions {
@@ -65,10 +67,23 @@ absl::StatusOr<PliantModel*> Load(const proto::Artifact& artifact,
 
 absl::StatusOr<PliantModel*> Load(const jit::Entry& entry, const PliantLoadOptions* options) {
   PliantModel* model = nullptr;
-  if (FromC(PliantModelLoad(entry.path.c_str(), options, &model)).ok()) return model;
+  if (FromC(PliantPrivateLoadCacheEntry(entry.path.c_str(), options, &model)).ok()) return model;
   // Either the entry has just been evicted, or the caller is at fault, and then gets the same error
   // as without a cache.
+  PLIANT_RETURN_IF_ERROR(proto::RequireRoom(entry.file.file_bytes(), "the model"));
   return Load(proto::Artifact{entry.file.program(), std::string(entry.file.weights())}, options);
+}
+
+absl::StatusOr<onnx::FilesInMemory> ByLocation(absl::Span<const PliantExternalFile> files) {
+  onnx::FilesInMemory contents;
+  for (const auto& [location, data, bytes] : files) {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"location", location}, {"data", data, bytes > 0}}));
+    if (!contents.try_emplace(location, static_cast<const char*>(data), bytes).second) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the external data '", location, "' is given more than once"));
+    }
+  }
+  return contents;
 }
 
 absl::StatusOr<PliantModel*> JitLoad(const jit::OpenSource& open, const PliantCompileOptions* given,
@@ -194,10 +209,22 @@ PliantStatus* PliantJitLoad(const char* onnx_path, const PliantCompileOptions* c
 PliantStatus* PliantJitLoadFromMemory(const void* onnx, size_t onnx_bytes,
                                       const PliantCompileOptions* compile_options,
                                       const PliantLoadOptions* load_options, PliantModel** model) {
+  return PliantJitLoadFromMemoryWithExternalData(onnx, onnx_bytes, nullptr, 0, compile_options,
+                                                 load_options, model);
+}
+
+PliantStatus* PliantJitLoadFromMemoryWithExternalData(const void* onnx, size_t onnx_bytes,
+                                                      const PliantExternalFile* files,
+                                                      size_t file_count,
+                                                      const PliantCompileOptions* compile_options,
+                                                      const PliantLoadOptions* load_options,
+                                                      PliantModel** model) {
   return GuardNew(model, [&]() -> absl::StatusOr<PliantModel*> {
-    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"onnx", onnx, onnx_bytes > 0}}));
+    PLIANT_RETURN_IF_ERROR(
+        RequireNonNull({{"onnx", onnx, onnx_bytes > 0}, {"files", files, file_count > 0}}));
     const absl::string_view bytes(static_cast<const char*>(onnx), onnx_bytes);
-    return pliant::c_api::JitLoad([&] { return pliant::onnx::Source::InMemory(bytes); },
+    PLIANT_ASSIGN_OR_RETURN(const auto external, pliant::c_api::ByLocation({files, file_count}));
+    return pliant::c_api::JitLoad([&] { return pliant::onnx::Source::InMemory(bytes, external); },
                                   compile_options, load_options);
   });
 }

@@ -134,8 +134,9 @@ absl::Status FillDraft(const fs::path& draft, const Key& key, const proto::Artif
                        const proto::WriteOptions& options) {
   const fs::path unsealed = draft / (std::string(kSealDigits, '0') + ".pliant");
   PLIANT_RETURN_IF_ERROR(proto::WriteFile(artifact, unsealed, options));
-  PLIANT_ASSIGN_OR_RETURN(const proto::VerifiedFile file,
-                          proto::VerifiedFile::Open(unsealed, {.verify_weights = false}));
+  PLIANT_ASSIGN_OR_RETURN(
+      const proto::VerifiedFile file,
+      proto::VerifiedFile::Open(unsealed, {.copy = false, .verify_weights = false}));
   const fs::path sealed = draft / (key.Seal(file) + ".pliant");
   if (rename(unsealed.c_str(), sealed.c_str()) != 0) return WriteError(sealed);
   // Whatever the umask, the cache's own folder alone decides who may read, and nobody else writes.
@@ -156,7 +157,8 @@ absl::StatusOr<Entry> Cache::Find(const Key& key) const {
     if (IsModelName(part.filename().native())) model = part;
   }
   if (model.empty()) return absl::NotFoundError("the entry has been evicted");
-  PLIANT_ASSIGN_OR_RETURN(proto::VerifiedFile file, proto::VerifiedFile::Open(model));
+  PLIANT_ASSIGN_OR_RETURN(proto::VerifiedFile file,
+                          proto::VerifiedFile::Open(model, {.copy = false}));
   if (model.stem() != key.Seal(file)) {
     return absl::DataLossError(absl::StrCat("'", model.string(), "' holds another model"));
   }

@@ -5,10 +5,12 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/home_folder.h"
 #include "compiler/jit/cache.h"
 #include "compiler/jit/file_lock.h"
 #include "compiler/jit/key.h"
 #include "compiler/jit/trusted_folder.h"
+#include "proto/address_space.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::jit {
@@ -17,8 +19,9 @@ namespace {
 using Warnings = std::vector<std::string>;
 
 absl::StatusOr<std::shared_ptr<const TrustedFolder>> OpenFolder(const CacheOptions& options) {
-  if (!options.folder.empty()) return TrustedFolder::Open(options.folder);
-  PLIANT_ASSIGN_OR_RETURN(const std::string folder, DefaultCacheFolder());
+  PLIANT_ASSIGN_OR_RETURN(const std::string name,
+                          options.folder.empty() ? DefaultCacheFolder() : options.folder);
+  PLIANT_ASSIGN_OR_RETURN(const std::string folder, ExpandHome(name));
   return TrustedFolder::Open(folder);
 }
 
@@ -63,7 +66,7 @@ absl::StatusOr<Compiled> ThroughCache(const Cache& cache, std::optional<onnx::So
   }
   if (!stored.ok()) {
     // A model that no file could hold is refused, and that is not the cache's fault.
-    PLIANT_RETURN_IF_ERROR(proto::SerializeWithoutWeights(artifact).status());
+    PLIANT_RETURN_IF_ERROR(proto::CheckProgram(artifact.program));
     warnings.push_back(
         absl::StrCat(source->name(), " is not kept in the cache: ", stored.message()));
   }
@@ -74,9 +77,11 @@ absl::StatusOr<Compiled> ThroughCache(const Cache& cache, std::optional<onnx::So
 
 absl::StatusOr<Compiled> FindOrCompile(const OpenSource& open, const CompileOptions& options,
                                        const CacheOptions& cache, const Warn& warn) {
+  PLIANT_RETURN_IF_ERROR(proto::RequireRoom(0, "the compiler"));
   PLIANT_ASSIGN_OR_RETURN(onnx::Source source, open());
   // An entry cannot show how it was compiled.
-  if (!cache.use || !options.dump_ir.empty() || options.explain != nullptr) {
+  if (!cache.use.value_or(source.is_stored()) || !options.dump_ir.empty() ||
+      options.explain != nullptr) {
     return Compile(source, options);
   }
   const absl::StatusOr<std::shared_ptr<const TrustedFolder>> folder = OpenFolder(cache);

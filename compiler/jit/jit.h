@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 
@@ -19,7 +20,8 @@ namespace pliant::jit {
 inline constexpr int64_t kDefaultCacheLimit = int64_t{4} << 30;
 
 struct CacheOptions {
-  bool use = true;
+  // By default, only a model that is stored in a file already may leave its weights on the disk.
+  std::optional<bool> use;
   std::string folder;  // Empty leaves it to the environment.
   int64_t limit = kDefaultCacheLimit;
   // How long to wait for someone else who compiles the same model, and may have been stopped.

@@ -1,7 +1,9 @@
 #include "compiler/jit/key.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <tuple>
 #include <vector>
@@ -67,16 +69,31 @@ absl::StatusOr<std::string> HashOptions(const CompileOptions& options) {
   return hash.Text();
 }
 
-// A file that cannot be read counts as such: the model compiles if no tensor in use needs it.
-std::string HashExternalData(const onnx::ExternalFiles& files) {
+// A piece at a time, so that a hit needs no memory for the weights. False if a read fails.
+bool AddContents(Hash& hash, const onnx::ExternalFile& file) {
+  constexpr size_t kPieceBytes = 256 << 10;
+  std::string piece;
+  hash.Add(file.size());
+  for (size_t offset = 0; offset < file.size(); offset += kPieceBytes) {
+    piece.resize(std::min(kPieceBytes, file.size() - offset));
+    if (!file.ReadInto(piece.data(), offset, piece.size()).ok()) return false;
+    hash.Add(piece);
+  }
+  return true;
+}
+
+// A file that cannot be opened counts as such: the model compiles if no tensor in use needs it.
+// Absent if a file has changed since it was found, or a read fails.
+std::optional<std::string> HashExternalData(const onnx::ExternalFiles& files) {
   Hash hash;
   // A file is read once, however many names the model has for it.
-  std::map<const proto::FileImage*, size_t> numbers;
+  std::map<const onnx::ExternalFile*, size_t> numbers;
   for (const auto& [location, file] : files.by_location()) {
     hash.Add(location, file.ok());
     if (!file.ok()) continue;
     const auto [entry, is_new] = numbers.emplace(file->get(), numbers.size());
-    hash.Add(entry->second, is_new ? (*file)->bytes() : "");
+    hash.Add(entry->second);
+    if (is_new && !AddContents(hash, **file)) return std::nullopt;
   }
   return hash.Text();
 }
@@ -87,10 +104,11 @@ absl::StatusOr<Key> Key::Of(onnx::Source& source, const CompileOptions& options)
   static const std::string* const compiler_hash = new std::string(HashCompiler());
   PLIANT_ASSIGN_OR_RETURN(const std::string options_hash, HashOptions(options));
   for (const std::string& location : onnx::ExternalLocations(source.bytes())) {
-    source.external().Map(location).IgnoreError();
+    source.external().Find(location).IgnoreError();
   }
   Key key;
-  key.external_hash_ = HashExternalData(source.external());
+  // Nothing is ever stored with an empty hash, since StillCovers is then false.
+  key.external_hash_ = HashExternalData(source.external()).value_or("");
   key.text_ = Hash().Add(*compiler_hash, options_hash, source.bytes(), key.external_hash_).Text();
   return key;
 }
@@ -98,7 +116,7 @@ absl::StatusOr<Key> Key::Of(onnx::Source& source, const CompileOptions& options)
 bool Key::StillCovers(const onnx::ExternalFiles& files) const {
   // Times show a change that was undone again, and the contents one that left no time. The hash
   // also differs if the importer asked for a file that ExternalLocations had missed.
-  return !files.AnyTouched() && HashExternalData(files) == external_hash_;
+  return HashExternalData(files) == external_hash_;
 }
 
 std::string Key::Seal(const proto::VerifiedFile& file) const {

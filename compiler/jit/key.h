@@ -18,8 +18,8 @@ inline constexpr size_t kSealDigits = 16;
 // Covers all that decides what Compile gives, and no path or time.
 class Key {
  public:
-  // Has `source` map its external data, so that compiling it reads the very files that were hashed.
-  // Fails only for a CPU level that Compile would refuse.
+  // Has `source` find its external data, so that compiling it reads the very files that were
+  // hashed. Fails only for a CPU level that Compile would refuse.
   static absl::StatusOr<Key> Of(onnx::Source& source, const CompileOptions& options);
 
   // In lower-case hexadecimal.

@@ -93,19 +93,46 @@ std::set<std::string> ExternalLocations(absl::string_view model) {
   return locations;
 }
 
-const ExternalFiles::File& ExternalFiles::Map(const std::string& location) {
+absl::Status ExternalFile::ReadInto(char* destination, size_t offset, size_t bytes) const {
+  if (contents_) {
+    contents_->copy(destination, bytes, offset);
+    return absl::OkStatus();
+  }
+  const auto failure = [&](const absl::Status& cause) {
+    return absl::Status(cause.code(), absl::StrCat("cannot be loaded: ", cause.message()));
+  };
+  const absl::StatusOr<proto::InputFile> file = proto::InputFile::Open(path_);
+  if (!file.ok()) return failure(file.status());
+  // No writer can set the time of the last change, as it can that of the last write.
+  const struct stat& now = file->status();
+  if (now.st_ino != status_.st_ino || now.st_size != status_.st_size ||
+      now.st_ctim.tv_sec != status_.st_ctim.tv_sec ||
+      now.st_ctim.tv_nsec != status_.st_ctim.tv_nsec) {
+    return failure(absl::DataLossError(
+        absl::StrCat("its external data changed while it was being read; try again once '", path_,
+                     "' has been written")));
+  }
+  const absl::Status read = file->ReadInto(destination, offset, bytes);
+  return read.ok() ? read : failure(read);
+}
+
+const ExternalFiles::File& ExternalFiles::Find(const std::string& location) {
   if (const auto found = by_location_.find(location); found != by_location_.end()) {
     return found->second;
   }
-  return by_location_[location] = MapAnew(location);
+  return by_location_[location] = FindAnew(location);
 }
 
-ExternalFiles::File ExternalFiles::MapAnew(const std::string& location) {
+ExternalFiles::File ExternalFiles::FindAnew(const std::string& location) {
   const auto refusal = [&](const auto&... parts) {
     return absl::InvalidArgumentError(
         absl::StrCat("keeps its data in '", location, "', ", parts...));
   };
-  if (model_path_.empty()) return refusal("but a model in memory has no folder");
+  if (model_path_.empty()) {
+    const auto given = in_memory_.find(location);
+    if (given == in_memory_.end()) return refusal("but a model in memory has no folder");
+    return std::make_shared<const ExternalFile>(given->second);
+  }
   const fs::path relative = location;
   if (location.empty() || location.find('\0') != std::string::npos || relative.is_absolute() ||
       std::find(relative.begin(), relative.end(), fs::path("..")) != relative.end()) {
@@ -125,31 +152,21 @@ ExternalFiles::File ExternalFiles::MapAnew(const std::string& location) {
   }
   // One file has many spellings.
   if (const auto found = by_path_.find(path.string()); found != by_path_.end()) {
-    return found->second.image;
+    return found->second;
   }
   // Merely opening a device can have effects.
   struct stat status = {};
   if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) {
     return refusal("which is not a regular file");
   }
-  absl::StatusOr<proto::FileImage> file = proto::FileImage::Map(path.string());
-  if (!file.ok()) return refusal("which cannot be read: ", file.status().message());
-  if (IsLfsPointer(file->bytes())) {
+  const absl::StatusOr<proto::InputFile> file = proto::InputFile::Open(path.string());
+  const absl::StatusOr<std::string> start =
+      file.ok() ? file->ReadStart(kTellingBytes) : file.status();
+  if (!start.ok()) return refusal("which cannot be read: ", start.status().message());
+  if (IsLfsPointer(*start)) {
     return refusal("which is only a Git LFS pointer; fetch it with `git lfs pull`");
   }
-  auto image = std::make_shared<const proto::FileImage>(*std::move(file));
-  by_path_[path.string()] = {image, status};
-  return image;
-}
-
-bool ExternalFiles::AnyTouched() const {
-  return std::ranges::any_of(by_path_, [](const auto& entry) {
-    const struct stat& then = entry.second.status;
-    struct stat now = {};
-    return stat(entry.first.c_str(), &now) != 0 || now.st_ino != then.st_ino ||
-           now.st_size != then.st_size || now.st_ctim.tv_sec != then.st_ctim.tv_sec ||
-           now.st_ctim.tv_nsec != then.st_ctim.tv_nsec;
-  });
+  return by_path_[path.string()] = std::make_shared<const ExternalFile>(*file);
 }
 
 }  // namespace pliant::onnx

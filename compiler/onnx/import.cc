@@ -101,7 +101,7 @@ absl::StatusOr<Module> ImportModel(mlir::MLIRContext& context, onnx_schema::Mode
 
 absl::StatusOr<Module> Import(mlir::MLIRContext& context, const std::string& path,
                               const ImportOptions& options) {
-  PLIANT_ASSIGN_OR_RETURN(Source source, Source::Map(path));
+  PLIANT_ASSIGN_OR_RETURN(Source source, Source::Read(path));
   return Import(context, source, options);
 }
 

@@ -26,13 +26,12 @@ struct ImportOptions {
 
 // Gives a module with one pl.model, and loads the dialect if need be. The model is not trusted:
 // whatever is damaged, malformed or unsupported is an error that names it.
-//
-// External data is mapped, so its files must not be overwritten in place while `context` lives.
 absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Import(mlir::MLIRContext& context,
                                                          const std::string& path,
                                                          const ImportOptions& options = {});
 
-// The same for a model that has been opened. Drops its bytes once they are parsed.
+// The same for a model that has been opened. Drops its bytes once they are parsed. External data
+// that was given in memory must outlive the result.
 absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Import(mlir::MLIRContext& context, Source& source,
                                                          const ImportOptions& options = {});
 

@@ -12,45 +12,41 @@ namespace pliant::onnx {
 
 namespace fs = std::filesystem;
 
-Source::Source(const std::string& path)
-    : name_(path.empty() ? "the model in memory" : absl::StrCat("'", path, "'")), external_(path) {}
-
-absl::StatusOr<Source> Source::Map(const std::string& path) {
-  PLIANT_ASSIGN_OR_RETURN(proto::FileImage image, proto::FileImage::Map(path));
-  const absl::string_view bytes = image.bytes();
-  return Checked(path, std::move(image), bytes);
-}
-
 absl::StatusOr<Source> Source::Read(const std::string& path) {
+  Source source(absl::StrCat("'", path, "'"), ExternalFiles(path));
+  PLIANT_ASSIGN_OR_RETURN(const proto::InputFile file, proto::InputFile::Open(path));
   // A huge file is refused before it fills the memory.
-  PLIANT_RETURN_IF_ERROR(Map(path).status());
-  PLIANT_ASSIGN_OR_RETURN(proto::FileImage image, proto::FileImage::Read(path));
-  const absl::string_view bytes = image.bytes();
-  return Checked(path, std::move(image), bytes);
+  PLIANT_ASSIGN_OR_RETURN(const std::string start, file.ReadStart(kTellingBytes));
+  PLIANT_RETURN_IF_ERROR(source.CheckStart(start, file.size()));
+  PLIANT_ASSIGN_OR_RETURN(source.image_, proto::FileImage::Read(file));
+  source.bytes_ = source.image_.bytes();
+  source.is_stored_ = file.status().st_nlink > 0;
+  return source;
 }
 
-absl::StatusOr<Source> Source::InMemory(absl::string_view bytes) { return Checked("", {}, bytes); }
+absl::StatusOr<Source> Source::InMemory(absl::string_view bytes, FilesInMemory external) {
+  Source source("the model in memory", ExternalFiles("", std::move(external)));
+  PLIANT_RETURN_IF_ERROR(source.CheckStart(bytes, bytes.size()));
+  source.bytes_ = bytes;
+  return source;
+}
 
-absl::StatusOr<Source> Source::Checked(const std::string& path, proto::FileImage image,
-                                       absl::string_view bytes) {
-  Source source(path);
+absl::Status Source::CheckStart(absl::string_view start, size_t size) const {
   const auto refusal = [&](absl::string_view why) {
-    return absl::InvalidArgumentError(absl::StrCat(source.name(), " is ", why));
+    return absl::InvalidArgumentError(absl::StrCat(name_, " is ", why));
   };
-  if (proto::HasMagic(bytes)) {
+  if (proto::HasMagic(start)) {
     return refusal(
         "compiled already, not an ONNX model; give the model that it came from or, if you trust "
         "it to run code here, load it as a .pliant file");
   }
-  if (IsLfsPointer(bytes)) {
+  if (IsLfsPointer(start)) {
     return refusal("a Git LFS pointer, not a model; fetch the model with `git lfs pull`");
   }
-  if (bytes.size() > INT_MAX) {
+  if (size > INT_MAX) {
     return refusal("over the 2 GiB that an ONNX file can hold; save it with external data");
   }
-  source.image_ = std::move(image);
-  source.bytes_ = bytes;
-  return source;
+  return absl::OkStatus();
 }
 
 void Source::DropBytes() {
@@ -66,7 +62,7 @@ absl::Status RefuseToOverwrite(const std::string& path, const std::string& outpu
         absl::StrCat("the output '", output, "' would overwrite ", what, "; choose another name"));
   };
   if (fs::equivalent(path, output, ignored)) return refusal("the model itself");
-  PLIANT_ASSIGN_OR_RETURN(const Source source, Source::Map(path));
+  PLIANT_ASSIGN_OR_RETURN(const Source source, Source::Read(path));
   for (const std::string& location : ExternalLocations(source.bytes())) {
     if (fs::equivalent(fs::path(path).parent_path() / location, output, ignored)) {
       return refusal("the model's external data");

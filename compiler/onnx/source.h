@@ -15,12 +15,14 @@ namespace pliant::onnx {
 class Source {
  public:
   // Each refuses what is plainly no ONNX model, such as a compiled one.
-  static absl::StatusOr<Source> Map(const std::string& path);
+
   // Reads the file, so that bytes() stay the same whatever becomes of it.
   static absl::StatusOr<Source> Read(const std::string& path);
-  // Does not copy `bytes`. Such a model cannot have external data.
-  static absl::StatusOr<Source> InMemory(absl::string_view bytes);
+  // Copies neither the model's bytes nor those of its external data.
+  static absl::StatusOr<Source> InMemory(absl::string_view bytes, FilesInMemory external = {});
 
+  // Whether the model is in a folder already. One that was read from a memfd is not.
+  bool is_stored() const { return is_stored_; }
   // What a message calls it.
   const std::string& name() const { return name_; }
   absl::string_view bytes() const { return bytes_; }
@@ -30,14 +32,17 @@ class Source {
   void DropBytes();
 
  private:
-  explicit Source(const std::string& path);
-  static absl::StatusOr<Source> Checked(const std::string& path, proto::FileImage image,
-                                        absl::string_view bytes);
+  Source(std::string name, ExternalFiles external)
+      : name_(std::move(name)), external_(std::move(external)) {}
+
+  // `start` is the first bytes of a model of `size` bytes.
+  absl::Status CheckStart(absl::string_view start, size_t size) const;
 
   std::string name_;
   proto::FileImage image_;
   absl::string_view bytes_;
   ExternalFiles external_;
+  bool is_stored_ = false;
 };
 
 // Fails if writing `output` would destroy the model at `path` or its external data.

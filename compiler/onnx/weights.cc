@@ -15,6 +15,17 @@ absl::Status FileError(const std::string& location, const Parts&... parts) {
   return absl::InvalidArgumentError(absl::StrCat("keeps its data in '", location, "', ", parts...));
 }
 
+// Each range of a file gets memory of its own, which is freed as soon as its weight is laid out.
+absl::StatusOr<ir::Bytes> TakeRange(const std::shared_ptr<const ExternalFile>& file, size_t offset,
+                                    size_t size) {
+  if (const std::optional<absl::string_view> contents = file->contents()) {
+    return ir::Bytes(llvm::StringRef(contents->data() + offset, size), file);
+  }
+  std::string bytes(size, '\0');
+  PLIANT_RETURN_IF_ERROR(file->ReadInto(bytes.data(), offset, size));
+  return ir::Bytes(std::move(bytes));
+}
+
 }  // namespace
 
 absl::StatusOr<Weight> WeightLoader::Load(const TensorProto& tensor, const std::string& subject) {
@@ -53,19 +64,22 @@ absl::StatusOr<ir::Bytes> WeightLoader::ExternalBytesOf(const TensorProto& tenso
     return FileError(location, "with offset '", entries["offset"], "' and length '",
                      entries["length"], "', but takes ", size, " bytes; the model is damaged");
   }
-  PLIANT_ASSIGN_OR_RETURN(const std::shared_ptr<const proto::FileImage> file, files_.Map(location));
-  const absl::string_view bytes = file->bytes();
-  if (offset > bytes.size() || size > bytes.size() - offset) {
-    return FileError(location, "which has ", bytes.size(), " bytes, too few for ", size,
+  PLIANT_ASSIGN_OR_RETURN(const std::shared_ptr<const ExternalFile> file, files_.Find(location));
+  if (offset > file->size() || size > file->size() - offset) {
+    return FileError(location, "which has ", file->size(), " bytes, too few for ", size,
                      " at offset ", offset, "; that file is truncated or is for another model");
   }
   Coverage& coverage = coverage_[file.get()];
-  if (coverage.ranges.emplace(offset, size).second) coverage.bytes += size;
-  if (coverage.bytes > kMaxExternalDataOverlap * bytes.size()) {
-    return FileError(location, "whose ", bytes.size(), " bytes the tensors cover more than ",
+  if (const auto taken = coverage.ranges.find({offset, size}); taken != coverage.ranges.end()) {
+    return taken->second;
+  }
+  coverage.bytes += size;
+  if (coverage.bytes > kMaxExternalDataOverlap * file->size()) {
+    return FileError(location, "whose ", file->size(), " bytes the tensors cover more than ",
                      kMaxExternalDataOverlap, " times over; the model is damaged");
   }
-  return ir::Bytes(llvm::StringRef(bytes.data() + offset, size), file);
+  PLIANT_ASSIGN_OR_RETURN(ir::Bytes bytes, TakeRange(file, offset, size));
+  return coverage.ranges.emplace(std::pair(offset, size), std::move(bytes)).first->second;
 }
 
 }  // namespace pliant::onnx

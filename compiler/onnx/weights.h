@@ -1,10 +1,9 @@
-// Turns a model's tensors into IR data without copying their bytes.
+// Turns a model's tensors into IR data. Bytes that are in memory already are not copied.
 #ifndef PLIANT_COMPILER_ONNX_WEIGHTS_H_
 #define PLIANT_COMPILER_ONNX_WEIGHTS_H_
 
 #include <map>
 #include <memory>
-#include <set>
 #include <string>
 #include <utility>
 
@@ -12,7 +11,6 @@
 #include "compiler/onnx/external_data.h"
 #include "compiler/onnx/onnx.pb.h"
 #include "ir/dialect.h"
-#include "proto/file_image.h"
 
 namespace pliant::onnx {
 
@@ -42,10 +40,10 @@ class WeightLoader {
   std::map<const onnx_schema::TensorProto*, Weight> loaded_;
   // The ranges that tensors have taken from each file, as offset and size, and their total size.
   struct Coverage {
-    std::set<std::pair<uint64_t, uint64_t>> ranges;
+    std::map<std::pair<uint64_t, uint64_t>, ir::Bytes> ranges;
     uint64_t bytes = 0;
   };
-  std::map<const proto::FileImage*, Coverage> coverage_;
+  std::map<const ExternalFile*, Coverage> coverage_;
 };
 
 }  // namespace pliant::onnx

@@ -6,6 +6,8 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -66,6 +68,8 @@ void Read(const nb::dict& options, const char* name, T& field) {
   if (!options.contains(name)) return;
   if constexpr (std::is_same_v<T, std::string>) {
     field = FromBytes(nb::cast<nb::bytes>(options[name]));
+  } else if constexpr (std::is_same_v<T, std::optional<bool>>) {
+    field = nb::cast<bool>(options[name]);
   } else {
     field = nb::cast<T>(options[name]);
   }
@@ -116,15 +120,22 @@ Model LoadCompiled(nb::handle path_or_contents, const nb::dict& options) {
   });
 }
 
-nb::tuple LoadOnnx(nb::handle path_or_contents, const nb::dict& options) {
+// `external` has the contents of each file of external data, as `bytes`, for a model in memory.
+nb::tuple LoadOnnx(nb::handle path_or_contents, const nb::dict& options, const nb::dict& external) {
+  std::map<std::string, std::string_view> files;
+  for (const auto [location, value] : external) {
+    const auto contents = nb::cast<nb::bytes>(value);
+    files[FromBytes(nb::cast<nb::bytes>(location))] = {contents.c_str(), contents.size()};
+  }
   const Source source(path_or_contents);
   const LoadOptions load = ReadLoadOptions(options);
   CompileOptions compile = ReadCompileOptions(options);
   std::vector<std::string> warnings;
   compile.warning_handler = [&](const char* message) { warnings.emplace_back(message); };
   const Model model = LoadWithoutGil([&] {
-    return source.is_path() ? JitLoad(source.path(), compile, load)
-                            : JitLoadFromMemory(source.bytes(), compile, load);
+    return source.is_path()
+               ? JitLoad(source.path(), compile, load)
+               : JitLoadFromMemoryWithExternalData(source.bytes(), files, compile, load);
   });
   nb::list messages;
   for (const std::string& warning : warnings) messages.append(DecodeMessage(warning));
@@ -138,7 +149,7 @@ void BindLoading(nb::module_& module) {
   Py_AtExit(WaitForLoads);
   pthread_atfork(nullptr, nullptr, [] { loads_in_progress = 0; });
   module.def("load_compiled", LoadCompiled, "source"_a, "options"_a);
-  module.def("load_onnx", LoadOnnx, "source"_a, "options"_a);
+  module.def("load_onnx", LoadOnnx, "source"_a, "options"_a, "external"_a);
 }
 
 }  // namespace pliant::python

@@ -4,11 +4,11 @@ A compiled model does not keep this, and onnx is not a dependency, so the few fi
 protobuf's wire format. The numbers are those of onnx.proto. Nodes and weights are skipped.
 """
 
-import mmap
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO
 
 _MOST_FIELDS = 3_000_000  # Bounds the time that a hostile file can take.
 _VARINT, _FIXED64, _BYTES, _FIXED32 = 0, 1, 2, 5
@@ -45,27 +45,34 @@ def read(source: bytes | memoryview) -> Declarations | None:
     """`source` is a path or contents. None if it cannot be read, which the compiler reports."""
     try:
         if isinstance(source, memoryview):
-            return _Reader(source).model()
+            return _Reader(lambda part: bytes(source[part]), len(source)).model()
         path = Path(os.fsdecode(source))
         if not path.is_file():
             return None
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as contents:
-            return _Reader(contents).model()
-    except (OSError, ValueError, IndexError):
+        with path.open("rb") as file:
+            return _Reader(lambda part: _read_part(file, part), file.seek(0, os.SEEK_END)).model()
+    except (OSError, ValueError):
         return None
+
+
+def _read_part(file: BinaryIO, part: slice) -> bytes:
+    """A mapped file would end the process if it were truncated meanwhile."""
+    file.seek(part.start)
+    return file.read(part.stop - part.start)
 
 
 class _Reader:
     """A message or a string is the slice of the contents that it takes."""
 
-    def __init__(self, contents: memoryview | mmap.mmap) -> None:
-        self._contents = contents
+    def __init__(self, read_part: Callable[[slice], bytes], size: int) -> None:
+        self._read_part = read_part
+        self._size = size
         self._fields_left = _MOST_FIELDS
 
     def model(self) -> Declarations:
         found = Declarations()
         metadata = found.metadata
-        for number, value in self._fields(slice(0, len(self._contents))):
+        for number, value in self._fields(slice(0, self._size)):
             match number, value:
                 case 2, slice():
                     metadata.producer_name = self._text(value)
@@ -115,7 +122,7 @@ class _Reader:
         return self._text(values[-1]) if values else ""
 
     def _text(self, value: slice) -> str:
-        return bytes(self._contents[value]).decode(errors="surrogateescape")
+        return self._read_part(value).decode(errors="surrogateescape")
 
     def _fields(self, message: slice) -> Iterator[tuple[int, int | slice]]:
         position = message.start
@@ -139,9 +146,8 @@ class _Reader:
 
     def _varint(self, position: int) -> tuple[int, int]:
         value = 0
-        for index in range(10):
-            byte = self._contents[position + index]
+        for index, byte in enumerate(self._read_part(slice(position, position + 10))):
             value |= (byte & 0x7F) << 7 * index
             if byte < 0x80:
                 return value, position + index + 1
-        raise ValueError("a varint is too long")
+        raise ValueError("a varint is too long or cut short")

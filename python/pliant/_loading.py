@@ -34,11 +34,12 @@ def compile(
 
     It takes the path or the bytes of an ONNX file, an onnx.ModelProto or a
     torch.export.ExportedProgram. It refuses a compiled model, so the file need not be trusted.
+    Only a path uses the cache by default: other weights reach the disk only with cache=True.
     """
     if _protos.is_model(path_or_proto):
         _options.check(options)
-        with _protos.as_source(path_or_proto) as source:
-            return load_onnx(source, options)
+        contents, external = _protos.serialize(path_or_proto)
+        return load_onnx(memoryview(contents), options, external)
     # If torch has not been imported, nothing is an ExportedProgram.
     if isinstance(path_or_proto, getattr(sys.modules.get("torch.export"), "ExportedProgram", ())):
         _options.check(options)
@@ -76,8 +77,10 @@ def load_compiled(source: Source, options: Mapping[str, object]) -> Model:
     return Model(_core.load_compiled(source, _options.for_compiled(options)))
 
 
-def load_onnx(source: Source, options: Mapping[str, object]) -> Model:
-    loaded, messages = _core.load_onnx(source, _options.for_onnx(options))
+def load_onnx(
+    source: Source, options: Mapping[str, object], external: _protos.ExternalData | None = None
+) -> Model:
+    loaded, messages = _core.load_onnx(source, _options.for_onnx(options), external or {})
     for message in messages:
         _errors.warn(message, _errors.CacheWarning)
     return Model(loaded)

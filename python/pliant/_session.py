@@ -263,6 +263,7 @@ def _overridden_dims(settings: SessionOptions, declared: Declarations) -> dict[s
 def _write_profile(trace: Trace, prefix: str) -> str:
     """Writes a list of events, as ONNX Runtime does, to a file that did not exist."""
     events = json.loads(trace.to_json())["traceEvents"]
+    prefix = os.path.expanduser(prefix)  # noqa: PTH111 (Path would drop a final slash.)
     stem = f"{prefix}_{datetime.datetime.now():%Y-%m-%d_%H-%M-%S}"
     path, numbers = f"{stem}.json", itertools.count(2)
     while True:

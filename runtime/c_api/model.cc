@@ -4,6 +4,7 @@
 
 #include "ral/cpu/workers.h"
 #include "runtime/c_api/boundary.h"
+#include "runtime/c_api/cache_entry.h"
 #include "runtime/c_api/handles.h"
 #include "shape_analysis/status.h"
 
@@ -92,6 +93,13 @@ PliantStatus* PliantModelLoad(const char* path, const PliantLoadOptions* options
     PLIANT_RETURN_IF_ERROR(RequireNonNull({{"path", path}}));
     return NewHandle(Model::Load(path, OrDefaults(options)));
   });
+}
+
+PliantStatus* PliantPrivateLoadCacheEntry(const char* path, const PliantLoadOptions* options,
+                                          PliantModel** model) {
+  PliantLoadOptions for_entry = {OrDefaults(options)};
+  for_entry.options.copy_file = for_entry.options.copy_file.value_or(false);
+  return PliantModelLoad(path, &for_entry, model);
 }
 
 PliantStatus* PliantModelLoadFromMemory(const void* file, size_t file_bytes,

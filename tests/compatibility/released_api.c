@@ -171,3 +171,14 @@ PliantStatus* PliantCallSetDeviceOutputBuffer(PliantCall*, size_t, void*, size_t
 void PliantCallSetStream(PliantCall*, void*);
 
 PliantStatus* PliantCompileOptionsSetSkipPadding(PliantCompileOptions*, const char*);
+
+// ---- PLIANT_0.2
+
+VALUE(sizeof(PliantExternalFile), 24);
+FIELD(PliantExternalFile, location, const char*, 0);
+FIELD(PliantExternalFile, data, const void*, 8);
+FIELD(PliantExternalFile, bytes, size_t, 16);
+PliantStatus* PliantJitLoadFromMemoryWithExternalData(const void*, size_t,
+                                                      const PliantExternalFile*, size_t,
+                                                      const PliantCompileOptions*,
+                                                      const PliantLoadOptions*, PliantModel**);

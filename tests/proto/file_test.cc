@@ -1,5 +1,6 @@
 #include "proto/file.h"
 
+#include <chrono>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -195,6 +196,20 @@ TEST_F(SideFileTest, GoesWithTheLastModelThatNeedsIt) {
   EXPECT_EQ(loaded.weights(), "some weights");
 }
 
+TEST_F(SideFileTest, MayBeOverwrittenOnceItIsOpened) {
+  const VerifiedFile loaded = VerifiedFile::Open(path_).value();
+  for (const char* contents : {"SOME WEIGHTS", ""}) {
+    folder_.Write(side_name_, contents);
+    EXPECT_EQ(loaded.weights(), "some weights");
+  }
+}
+
+TEST_F(SideFileTest, IsOnlyMappedIfItIsLargerThanTheMemory) {
+  ASSERT_TRUE(WriteFile({.weights = std::string(2000, 'w')}, path_, kAlways).ok());
+  EXPECT_THAT(Problem({.memory_bytes = 1000}), HasSubstr("copy_file"));
+  EXPECT_EQ(Problem({.copy = false, .memory_bytes = 1000}), "");
+}
+
 TEST_F(SideFileTest, IsNotLeftByAFailedWrite) {
   const Artifact other = {.weights = "other weights"};
   EXPECT_FALSE(WriteFile(other, folder_.Path(std::string(300, 'x')), kAlways).ok());
@@ -210,6 +225,22 @@ TEST_F(SideFileTest, StaysBesideTheTargetOfALink) {
   EXPECT_EQ(VerifiedFile::Open(link).value().weights(), "other weights");
   EXPECT_EQ(VerifiedFile::Open(path_).value().weights(), "other weights");
   EXPECT_EQ(Files().size(), 2);
+}
+
+TEST(InputFileTest, NoticesAWriteButNotARename) {
+  const TemporaryFolder folder;
+  const std::string path = folder.Path("file");
+  for (const char* other : {"", "new", "longer"}) {
+    folder.Write("file", "old");
+    std::filesystem::last_write_time(
+        path, std::filesystem::last_write_time(path) - std::chrono::hours(1));
+    const InputFile file = InputFile::Open(path).value();
+    folder.Write("file", other);
+    EXPECT_THAT(FileImage::Read(file).status().message(), HasSubstr("changed while"));
+  }
+  const InputFile file = InputFile::Open(path).value();
+  ASSERT_TRUE(WriteAtomically(path, "renamed").ok());
+  EXPECT_EQ(FileImage::Read(file).value().bytes(), "longer");
 }
 
 TEST(FileTest, NamesAPathThatCannotBeRead) {

@@ -188,17 +188,17 @@ def test_cache(tmp_path):
 
     pliant.compile(NEG, cache_dir=tmp_path, cache=False)
     assert not entries()
-    pliant.compile(NEG, cache_dir=tmp_path, cache_limit="1G")
+    pliant.compile(NEG, cache_dir=tmp_path, cache=True, cache_limit="1G")
     first = entries()
     assert len(first) == 1
-    assert negates(pliant.compile(NEG, cache_dir=tmp_path))
+    assert negates(pliant.compile(NEG, cache_dir=tmp_path, cache=True))
     assert entries() == first
 
 
 def test_an_unusable_cache_warns_the_caller(tmp_path):
     (tmp_path / "file").touch()
     with pytest.warns(pliant.CacheWarning) as caught:
-        assert negates(pliant.compile(NEG, cache_dir=tmp_path / "file" / "cache"))
+        assert negates(pliant.compile(NEG, cache=True, cache_dir=tmp_path / "file" / "cache"))
     assert caught[0].filename == __file__
 
 
@@ -213,7 +213,7 @@ def test_other_threads_run_during_a_compile(tmp_path):
     assert counts - {0, len(list(tmp_path.iterdir()))}
 
 
-def test_a_proto_too_large_for_one_message_goes_through_files(monkeypatch):
+def test_a_proto_too_large_for_one_message_goes_in_parts(monkeypatch):
     weights = np.arange(3000, dtype=np.float32).reshape(3, 1000)
     constant = onnx.numpy_helper.from_array(weights[2])
     nodes = [graphs.node("Constant", [], ["c"], value=constant)]
@@ -223,8 +223,7 @@ def test_a_proto_too_large_for_one_message_goes_through_files(monkeypatch):
     proto.graph.initializer[0].data_location = onnx.TensorProto.DEFAULT
     before = proto.SerializeToString()
     monkeypatch.setattr(_protos, "_MESSAGE_LIMIT", 1000)
-    with _protos.as_source(proto) as path:
-        assert os.stat(path).st_size < 1000  # noqa: PTH116
+    assert len(_protos.serialize(proto)[0]) < 1000
     assert_array_equal(pliant.compile(proto).run({"x": 1})["y"], weights.sum(0) + 1)
     assert proto.SerializeToString() == before
 

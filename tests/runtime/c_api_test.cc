@@ -312,7 +312,7 @@ TEST_F(CApiTest, TracesTheLatestEventsAsJson) {
   ASSERT_OK(PliantTraceToJson(trace, &text));
   const TemporaryFolder folder;
   ASSERT_OK(PliantTraceSave(trace, folder.Path("trace.json").c_str()));
-  EXPECT_EQ(proto::FileImage::Map(folder.Path("trace.json"))->bytes(), text);
+  EXPECT_EQ(proto::FileImage::Read(folder.Path("trace.json"))->bytes(), text);
   const llvm::json::Value json = llvm::cantFail(llvm::json::parse(text));
   PliantStringDestroy(text);
   EXPECT_EQ(json.getAsObject()->getObject("otherData")->getInteger("dropped_events"), 2);
@@ -342,7 +342,7 @@ TEST_F(CApiTest, SavesWhatItLoadedEvenOverItsOwnFile) {
   folder.Write("m.pliant", b_.Serialize());
   ASSERT_OK(PliantModelLoad(path.c_str(), nullptr, &model_));
   ASSERT_OK(PliantModelSave(model_, path.c_str()));
-  EXPECT_EQ(proto::FileImage::Map(path)->bytes(), b_.Serialize());
+  EXPECT_EQ(proto::FileImage::Read(path)->bytes(), b_.Serialize());
   ASSERT_OK(PliantCallCreate(model_, &call_));
   ASSERT_EQ(Run({}), absl::OkStatus());
   EXPECT_THAT(Output(2), ElementsAre(4, 5));
@@ -351,7 +351,7 @@ TEST_F(CApiTest, SavesWhatItLoadedEvenOverItsOwnFile) {
   folder.Write("source.ONNX", "kept");
   EXPECT_THAT(FromC(PliantModelSave(model_, folder.Path("source.ONNX").c_str())),
               Fails(PLIANT_INVALID_ARGUMENT, "named *.onnx"));
-  EXPECT_EQ(proto::FileImage::Map(folder.Path("source.ONNX"))->bytes(), "kept");
+  EXPECT_EQ(proto::FileImage::Read(folder.Path("source.ONNX"))->bytes(), "kept");
 }
 
 TEST_F(CApiTest, SavingDoesNotGiveDamagedWeightsANewChecksum) {

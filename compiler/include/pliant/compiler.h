@@ -42,9 +42,11 @@ void PliantCompileOptionsSetFreezeInitializers(PliantCompileOptions* options, bo
 // A folder that gets the IR after each stage. With one, the cache is not used.
 PliantStatus* PliantCompileOptionsSetDumpIr(PliantCompileOptions* options, const char* folder);
 
-// Whether PliantJitLoad keeps what it compiles on the disk, and looks there first. On by default.
+// Whether a load keeps what it compiles, weights included, on the disk, and looks there first. By
+// default PliantJitLoad does, and a load from memory does not, even if a folder is named.
 void PliantCompileOptionsSetCache(PliantCompileOptions* options, bool use);
-// The default is $PLIANT_CACHE_DIR, or else $XDG_CACHE_HOME/pliant, or else ~/.cache/pliant.
+// The default is $PLIANT_CACHE_DIR, or else $XDG_CACHE_HOME/pliant, or else ~/.cache/pliant. Here
+// and for the IR, a first part ~ or ~USER stands for a home folder.
 PliantStatus* PliantCompileOptionsSetCacheDir(PliantCompileOptions* options, const char* folder);
 // Past so many bytes, the entries used longest ago are removed. The default, 0, is 4 GiB.
 PliantStatus* PliantCompileOptionsSetCacheLimit(PliantCompileOptions* options, int64_t bytes);
@@ -57,6 +59,8 @@ void PliantCompileOptionsSetWarningHandler(PliantCompileOptions* options,
 void PliantCompileOptionsDestroy(PliantCompileOptions* options);
 
 // ---- Compiling. Any number of threads may do so at once. An ONNX model need not be trusted.
+// Running out of address space is an error: under such a limit, the compiler runs in a forked
+// child.
 
 // Writes a .pliant file, without the cache. `output_path` then holds either all of it or what it
 // held before, and a process that has the old file loaded is not disturbed.
@@ -67,10 +71,25 @@ PliantStatus* PliantCompile(const char* onnx_path, const char* output_path,
 // refused, since whoever supplied it would be running code here: PliantModelLoad is for those.
 PliantStatus* PliantJitLoad(const char* onnx_path, const PliantCompileOptions* compile_options,
                             const PliantLoadOptions* load_options, PliantModel** model);
-// The same for the bytes of an ONNX file, which then cannot have external data.
+// The same for the bytes of an ONNX file without external data.
 PliantStatus* PliantJitLoadFromMemory(const void* onnx, size_t onnx_bytes,
                                       const PliantCompileOptions* compile_options,
                                       const PliantLoadOptions* load_options, PliantModel** model);
+
+// The contents of a file of external data. `location` is spelled as the model's tensors spell it.
+typedef struct PliantExternalFile {
+  const char* location;
+  const void* data;
+  size_t bytes;
+} PliantExternalFile;
+
+// The same for a model with external data, as one past 2 GiB must have. No file is opened for it.
+PliantStatus* PliantJitLoadFromMemoryWithExternalData(const void* onnx, size_t onnx_bytes,
+                                                      const PliantExternalFile* files,
+                                                      size_t file_count,
+                                                      const PliantCompileOptions* compile_options,
+                                                      const PliantLoadOptions* load_options,
+                                                      PliantModel** model);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -5,6 +5,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,7 +15,7 @@
 #include "pliant/runtime.hpp"
 
 namespace pliant {
-inline namespace v1 {
+inline namespace v2 {
 
 struct DimRange {
   std::string name;
@@ -31,7 +33,7 @@ struct CompileOptions {
   bool ignore_dim_names = false;
   bool freeze_initializers = false;
   std::string dump_ir = {};
-  bool cache = true;
+  std::optional<bool> cache = {};
   std::string cache_dir = {};
   int64_t cache_limit = 0;
   std::function<void(const char* message)> warning_handler = {};  // Must not throw.
@@ -64,7 +66,7 @@ inline Owned<PliantCompileOptions, PliantCompileOptionsDestroy> ToC(const Compil
   PliantCompileOptionsSetVersions(c, options.versions);
   PliantCompileOptionsSetIgnoreDimNames(c, options.ignore_dim_names);
   PliantCompileOptionsSetFreezeInitializers(c, options.freeze_initializers);
-  PliantCompileOptionsSetCache(c, options.cache);
+  if (options.cache) PliantCompileOptionsSetCache(c, *options.cache);
   Check(PliantCompileOptionsSetCacheLimit(c, options.cache_limit));
   if (options.warning_handler) {
     const auto forward = [](void* context, const char* message) {
@@ -96,7 +98,22 @@ inline Model JitLoadFromMemory(std::string_view onnx, const CompileOptions& comp
                                             internal::ToC(load_options).get()));
 }
 
-}  // namespace v1
+// `files` has the contents of each file of external data, by its location.
+inline Model JitLoadFromMemoryWithExternalData(std::string_view onnx,
+                                               const std::map<std::string, std::string_view>& files,
+                                               const CompileOptions& compile_options = {},
+                                               const LoadOptions& load_options = {}) {
+  std::vector<PliantExternalFile> listed;
+  listed.reserve(files.size());
+  for (const auto& [location, contents] : files) {
+    listed.push_back({location.c_str(), contents.data(), contents.size()});
+  }
+  return Model(internal::Make<PliantModel*>(
+      PliantJitLoadFromMemoryWithExternalData, onnx.data(), onnx.size(), listed.data(),
+      listed.size(), internal::ToC(compile_options).get(), internal::ToC(load_options).get()));
+}
+
+}  // namespace v2
 }  // namespace pliant
 
 #endif  // PLIANT_COMPILER_HPP_

@@ -100,8 +100,9 @@ void PliantTensorDestroy(PliantTensor* tensor);
 
 typedef struct PliantThreadPool PliantThreadPool;
 
-// `threads` includes the thread that makes a call. 0 is as many as the process's affinity mask and
-// cgroup quota allow. No pool gets more than there are CPUs in the mask.
+// `threads` includes the thread that makes a call. 0 is as many as the process's CPUs and cgroup
+// quota allow. No pool gets more than the process has CPUs. OpenMP's binding of the calling thread
+// changes neither the number nor where the pool's threads run.
 PliantStatus* PliantThreadPoolCreate(int threads, PliantThreadPool** pool);
 int PliantThreadPoolSize(const PliantThreadPool* pool);
 void PliantThreadPoolDestroy(PliantThreadPool* pool);
@@ -121,8 +122,10 @@ void PliantLoadOptionsSetThreadPool(PliantLoadOptions* options, const PliantThre
 void PliantLoadOptionsSetMemoryLimit(PliantLoadOptions* options, int64_t bytes);
 // Which of the machine's devices of the model's target to use, from 0, the default.
 void PliantLoadOptionsSetDevice(PliantLoadOptions* options, int device);
-// Reads the file instead of mapping it, so that it may be overwritten in place. Off by default.
-// Replacing it by a rename, as Pliant's own writers do, is always safe.
+// By default a .pliant file is read into memory, so nothing that later happens to it affects the
+// model, and only the cache's own entries are mapped. With true, those are read too. With false,
+// every file is mapped, so that processes share its weights; it must then never be overwritten in
+// place, though it may be replaced by a rename.
 void PliantLoadOptionsSetCopyFile(PliantLoadOptions* options, bool copy);
 // Checks the weights' checksum, which is most of the time to load. On by default.
 void PliantLoadOptionsSetVerifyWeights(PliantLoadOptions* options, bool verify);
@@ -258,8 +261,8 @@ PliantStatus* PliantCallSetDeviceInput(PliantCall* call, size_t input, PliantDTy
 PliantStatus* PliantCallSetDeviceOutputBuffer(PliantCall* call, size_t output, void* data,
                                               size_t capacity);
 // For such a model, a CUstream or cudaStream_t of the device's primary context. A run's work then
-// follows what is already in that stream, and the run still waits for it. NULL, the default, is a
-// stream of the runtime's that waits for no other; CUDA's default stream is CU_STREAM_LEGACY.
+// follows what is already in that stream, and the run still waits for it. With NULL, the default, a
+// run with memory on the device uses CUDA's legacy default stream, and any other one of its own.
 void PliantCallSetStream(PliantCall* call, void* stream);
 // Each run fails with PLIANT_DEADLINE_EXCEEDED once it has lasted so long. 0 or less has passed
 // already, so the time left to a request can be given as it is. The default is INFINITY.

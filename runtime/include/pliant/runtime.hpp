@@ -21,7 +21,7 @@
 #include "pliant/runtime.h"
 
 namespace pliant {
-inline namespace v1 {
+inline namespace v2 {
 
 class Error : public std::runtime_error {
  public:
@@ -174,7 +174,7 @@ struct LoadOptions {
   int threads = 0;
   std::optional<ThreadPool> thread_pool = {};
   int64_t memory_limit = 0;
-  bool copy_file = false;
+  std::optional<bool> copy_file = {};
   bool verify_weights = true;
   int device = 0;
 };
@@ -187,7 +187,7 @@ inline Owned<PliantLoadOptions, PliantLoadOptionsDestroy> ToC(const LoadOptions&
   PliantLoadOptionsSetThreads(c.get(), options.threads);
   if (options.thread_pool) PliantLoadOptionsSetThreadPool(c.get(), options.thread_pool->handle());
   PliantLoadOptionsSetMemoryLimit(c.get(), options.memory_limit);
-  PliantLoadOptionsSetCopyFile(c.get(), options.copy_file);
+  if (options.copy_file) PliantLoadOptionsSetCopyFile(c.get(), *options.copy_file);
   PliantLoadOptionsSetVerifyWeights(c.get(), options.verify_weights);
   PliantLoadOptionsSetDevice(c.get(), options.device);
   return c;
@@ -374,7 +374,7 @@ inline std::vector<Tensor> Model::Run(
   return call.Run();
 }
 
-}  // namespace v1
+}  // namespace v2
 }  // namespace pliant
 
 #endif  // PLIANT_RUNTIME_HPP_

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "pliant/compiler.hpp"
 #include "runtime/c_api/boundary.h"
 #include "tests/compiler/jit/child_process.h"
 #include "tests/compiler/jit/sample_model.h"
@@ -127,6 +128,43 @@ TEST_F(CompilerApiTest, EveryWayGivesTheSameFile) {
   fs::remove_all(cache_);
   EXPECT_EQ(FirstWeight(model_.get()), "1");
   EXPECT_THAT(warnings_, IsEmpty());
+}
+
+TEST_F(CompilerApiTest, AModelInMemoryIsCachedOnlyOnRequest) {
+  EXPECT_EQ(JitBytes(bytes_), "1");
+  EXPECT_EQ(FirstWeight(JitLoadFromMemory(bytes_).handle()), "1");
+  EXPECT_FALSE(fs::exists(cache_));
+  EXPECT_EQ(FirstWeight(JitLoadFromMemory(bytes_, {.cache = true}).handle()), "1");
+  EXPECT_EQ(Jit(onnx_), "1");
+  EXPECT_EQ(Entries().size(), 1);
+}
+
+TEST_F(CompilerApiTest, ExternalDataMayBeInMemory) {
+  const std::string onnx = SampleModelWithExternalData("w.bin").SerializeAsString();
+  const auto load = [&](const std::vector<PliantExternalFile>& files) {
+    return Outcome([&](auto model) {
+      return PliantJitLoadFromMemoryWithExternalData(onnx.data(), onnx.size(), files.data(),
+                                                     files.size(), options_, load_, model);
+    });
+  };
+  const std::string weights = FloatBytes(3, 4);
+  const PliantExternalFile file = {"w.bin", weights.data(), weights.size()};
+  EXPECT_EQ(load({file}), "3");
+  EXPECT_THAT(load({}), Invalid("'w.bin'"));
+  EXPECT_THAT(load({file, file}), Invalid("more than once"));
+  EXPECT_THAT(load({{"w.bin", weights.data(), 3}}), Invalid("too few"));
+  EXPECT_THAT(load({{"w.bin", nullptr, 16}}), Invalid("NULL"));
+  EXPECT_THAT(load({{nullptr, weights.data(), 16}}), Invalid("NULL"));
+  EXPECT_FALSE(fs::exists(cache_));
+}
+
+TEST_F(CompilerApiTest, AFileMayBeOverwrittenInPlaceOnceItIsLoaded) {
+  ASSERT_EQ(Text(PliantCompile(onnx_.c_str(), compiled_.c_str(), nullptr)), "OK");
+  EXPECT_EQ(LoadCompiled(), "1");
+  const Model wrapped = Model::Load(compiled_);
+  folder_.Write("a.pliant", "");
+  EXPECT_EQ(FirstWeight(model_.get()), "1");
+  EXPECT_EQ(FirstWeight(wrapped.handle()), "1");
 }
 
 TEST_F(CompilerApiTest, CompilingOverAFileDoesNotDisturbThoseWhoHaveItLoaded) {

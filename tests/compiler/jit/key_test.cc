@@ -112,16 +112,35 @@ TEST_F(KeyTest, AModelThatChangesDuringTheCompileIsStoredAsItWasRead) {
   EXPECT_EQ(Load("a.onnx"), "found 1");
 }
 
-TEST_F(KeyTest, ExternalDataThatChangesDuringTheCompileIsNotStored) {
+TEST_F(KeyTest, ExternalDataThatChangesBeforeItIsReadIsRefused) {
   folder_.Write("m.onnx", SampleModelWithExternalData("w.bin").SerializeAsString());
-  folder_.Write("w.bin", FloatBytes(3, 4));
-  options_.progress = [&](absl::string_view stage) {
-    if (stage == "import") folder_.Write("w.bin", FloatBytes(4, 4));
-  };
-  EXPECT_THAT(Load("m.onnx"), HasSubstr("its external data changed"));
+  for (const std::string& other : {FloatBytes(4, 4), FloatBytes(4, 1), std::string()}) {
+    folder_.Write("w.bin", FloatBytes(3, 4));
+    options_.progress = [&](absl::string_view stage) {
+      if (stage != "import") return;
+      // The file system's clock may be too coarse to tell two writes apart.
+      const fs::file_time_type before = fs::last_write_time(folder_.Path("w.bin"));
+      while (fs::last_write_time(folder_.Path("w.bin")) == before) folder_.Write("w.bin", other);
+    };
+    EXPECT_THAT(Load("m.onnx"),
+                testing::AllOf(HasSubstr("refused"), HasSubstr("its external data changed")));
+  }
   options_.progress = nullptr;
   folder_.Write("w.bin", FloatBytes(3, 4));
   EXPECT_EQ(Load("m.onnx"), "compiled 3");
+}
+
+TEST_F(KeyTest, ExternalDataThatChangesOnceItIsReadHasNoEffect) {
+  folder_.Write("m.onnx", SampleModelWithExternalData("w.bin").SerializeAsString());
+  options_.progress = [&](absl::string_view stage) {
+    if (stage == "simplify") folder_.Write("w.bin", "");
+  };
+  for (const bool cache : {false, true}) {
+    folder_.Write("w.bin", FloatBytes(3, 4));
+    cache_.use = cache;
+    EXPECT_THAT(Load("m.onnx"), testing::StartsWith("compiled 3"));
+  }
+  EXPECT_THAT(Files(), testing::IsEmpty());
 }
 
 TEST_F(KeyTest, TheHostsRoundingModeDoesNotReachTheResult) {
