@@ -10,6 +10,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <functional>
+#include <regex>
 #include <system_error>
 #include <thread>
 
@@ -29,7 +30,7 @@ constexpr auto kStallTime = 30s;  // In the middle of a request or a response
 // About the request that this thread is serving.
 thread_local struct Exchange {
   bool read_whole = false;  // If not, the next request cannot be found, so the connection ends.
-  std::string encoding;     // For the response: "gzip", "deflate" or empty
+  std::string encoding;     // That the client asks for: "gzip", "deflate" or empty
 } exchange;
 
 // A socket from which the library may read only as much as it is allowed.
@@ -106,20 +107,20 @@ class ThreadPerConnection final : public httplib::TaskQueue {
   std::atomic<int>& count_;
 };
 
-// Whether an Accept-Encoding header lists `name`, other than with a weight of 0.
-bool Accepts(const std::string& header, const char* name) {
-  const size_t start = header.find(name);
-  if (start == std::string::npos) return false;
-  const size_t weight = header.find("q=", start);
-  return weight >= header.find(',', start) || std::strtod(&header[weight + 2], nullptr) > 0;
+// HTTP libraries list all that they can decode, whether or not their user wants it. A client that
+// does want compression names the one encoding, as Triton's do.
+std::string EncodingAskedFor(const std::string& header) {
+  static const std::regex kOneName(R"((gzip|deflate)\s*(;\s*q=([0-9.]{1,5}))?)", std::regex::icase);
+  std::smatch match;
+  if (header.size() > 32 || !std::regex_match(header, match, kOneName)) return "";
+  if (match[3].matched && std::strtod(match.str(3).c_str(), nullptr) == 0) return "";
+  return match.length(1) == 4 ? "gzip" : "deflate";
 }
 
 // Takes out the headers that the library would act on: it would parse forms, repeat the response
-// for each range, and compress only JSON, slowly.
+// for each range, and compress all JSON, slowly.
 void Prepare(httplib::Request& request) {
-  for (const char* name : {"deflate", "gzip"}) {
-    if (Accepts(request.get_header_value("Accept-Encoding"), name)) exchange.encoding = name;
-  }
+  exchange.encoding = EncodingAskedFor(request.get_header_value("Accept-Encoding"));
   request.headers.erase("Accept-Encoding");
   request.headers.erase("Content-Type");
   request.ranges.clear();
@@ -129,9 +130,11 @@ void Prepare(httplib::Request& request) {
   }
 }
 
-// Leaves the response as it is if it cannot be compressed.
-void Compress(httplib::Response& response, const std::string& encoding) {
-  if (response.body.empty() || response.body.size() > 1 << 30) return;
+}  // namespace
+
+void CompressIfAsked(httplib::Response& response) {
+  const std::string& encoding = exchange.encoding;
+  if (encoding.empty() || response.body.size() > 1 << 30) return;
   std::string packed(compressBound(response.body.size()) + 32, '\0');  // With gzip's framing
   z_stream stream = {.next_in = reinterpret_cast<Bytef*>(response.body.data()),
                      .avail_in = static_cast<uInt>(response.body.size()),
@@ -145,12 +148,8 @@ void Compress(httplib::Response& response, const std::string& encoding) {
   deflateEnd(&stream);
   if (!done) return;
   response.body = std::move(packed);
-  response.headers.erase("Content-Length");
-  response.set_header("Content-Length", std::to_string(response.body.size()));
   response.set_header("Content-Encoding", encoding);
 }
-
-}  // namespace
 
 HttpServer::HttpServer(size_t max_body_bytes) : max_body_bytes_(max_body_bytes) {
   new_task_queue = [this] { return new ThreadPerConnection(connections_); };
@@ -170,7 +169,6 @@ HttpServer::HttpServer(size_t max_body_bytes) : max_body_bytes_(max_body_bytes) 
     throw HttpError(405, "the protocol has no " + request.method + " requests");
   });
   set_post_routing_handler([this](const httplib::Request&, httplib::Response& response) {
-    if (!exchange.encoding.empty()) Compress(response, exchange.encoding);
     response.headers.erase("Keep-Alive");
     if (svr_sock_ == INVALID_SOCKET || connections_ >= kMaxConnections) exchange.read_whole = false;
     if (!exchange.read_whole && !response.has_header("Connection")) {

@@ -30,6 +30,10 @@ class HttpServer : public httplib::Server {
   std::atomic<int> connections_ = 0;
 };
 
+// For a handler. Compresses the body if the request's Accept-Encoding names just gzip or just
+// deflate. No other response is compressed: Triton's asyncio client could not read it.
+void CompressIfAsked(httplib::Response& response);
+
 }  // namespace kserve
 
 #endif  // KSERVE_SERVER_HTTP_SERVER_H_

@@ -1,5 +1,6 @@
 #include "inference.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <mutex>
@@ -138,6 +139,11 @@ void AppendOpen(const Json& object, std::string& text) {
   text.pop_back();
 }
 
+bool IsFloat(PliantDType dtype) {
+  return dtype == PLIANT_FLOAT16 || dtype == PLIANT_BFLOAT16 || dtype == PLIANT_FLOAT32 ||
+         dtype == PLIANT_FLOAT64;
+}
+
 InferResponse Respond(const Json& head, const pliant::Model& model,
                       const std::vector<WantedOutput>& wanted,
                       const std::vector<pliant::Tensor>& outputs) {
@@ -151,7 +157,9 @@ InferResponse Respond(const Json& head, const pliant::Model& model,
     if (binary) {
       body += R"(,"parameters":)" + ToText({{"binary_data_size", outputs[i].bytes()}});
     } else {
+      const size_t before = body.size();
       AppendElements(outputs[i], body += R"(,"data":)");
+      if (IsFloat(outputs[i].dtype())) response.float_bytes += body.size() - before;
     }
     body += '}';
   }
@@ -160,8 +168,40 @@ InferResponse Respond(const Json& head, const pliant::Model& model,
     if (!binary) continue;
     if (!response.json_bytes) response.json_bytes = body.size();
     body.append(static_cast<const char*>(outputs[i].data()), outputs[i].bytes());
+    if (IsFloat(outputs[i].dtype())) response.float_bytes += outputs[i].bytes();
   }
   return response;
+}
+
+// Inputs that have a default do not count, unless the model has no other.
+const pliant::TensorSpec& RawInput(const pliant::Model& model) {
+  const std::vector<pliant::TensorSpec>& inputs = model.inputs();
+  if (inputs.size() == 1) return inputs.front();
+  const auto needed = std::ranges::count(inputs, false, &pliant::TensorSpec::has_default);
+  if (needed == 1) return *std::ranges::find(inputs, false, &pliant::TensorSpec::has_default);
+  throw HttpError(400, "a raw request is for a model with one input, but this one has " +
+                           std::to_string(inputs.size()));
+}
+
+// A size that does not fit a shape without a dynamic dim is left for the model to refuse.
+pliant::Dims RawShape(const pliant::TensorSpec& input, size_t bytes) {
+  pliant::Dims dims = input.dims;
+  const auto dynamic = std::ranges::find(dims, -1);
+  if (dynamic == dims.end()) return dims;
+  const auto refusal = [&](const std::string& why) {
+    return HttpError(400, "a raw request cannot give the shape of input '" + input.name + "', " +
+                              ToText(input.dims) + ": " + why);
+  };
+  if (std::ranges::count(dims, -1) > 1) throw refusal("it has more than one dynamic dim");
+  if (std::ranges::count(dims, 0) > 0) throw refusal("it is empty at every size");
+  size_t rest = bytes;
+  *dynamic = static_cast<int64_t>(PliantDTypeBytes(input.dtype));
+  for (const size_t factor : dims) {
+    if (rest % factor != 0) throw refusal("no size takes " + std::to_string(bytes) + " bytes");
+    rest /= factor;
+  }
+  *dynamic = static_cast<int64_t>(rest);
+  return dims;
 }
 
 }  // namespace
@@ -201,6 +241,16 @@ InferResponse Infer(const std::string& name, const pliant::Model& model, std::st
   request = nullptr;
   turn = {};
   return Respond(head, model, wanted, call.Run());
+}
+
+InferResponse InferRaw(const std::string& name, const pliant::Model& model, std::string_view body,
+                       const pliant::Cancellation& cancellation) {
+  const pliant::TensorSpec& spec = RawInput(model);
+  Json input = Describe(spec, RawShape(spec, body.size()));
+  input["parameters"] = {{"binary_data_size", body.size()}};
+  const Json request = {{"inputs", Json::array({input})},
+                        {"parameters", {{"binary_data_output", true}}}};
+  return Infer(name, model, ToText(request), body, cancellation);
 }
 
 }  // namespace kserve

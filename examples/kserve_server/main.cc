@@ -153,11 +153,14 @@ void ServeInference(const HttpServer& server, const Models& models,
 
   const auto& [name, model] = FindModel(models, request);
   InferResponse result =
-      Infer(name, model, body.substr(0, split), body.substr(split), cancellation);
+      json_bytes == 0 ? InferRaw(name, model, body, cancellation)
+                      : Infer(name, model, body.substr(0, split), body.substr(split), cancellation);
   response.body = std::move(result.body);
   response.set_header("Content-Type",
                       result.json_bytes ? "application/octet-stream" : "application/json");
   if (result.json_bytes) response.set_header(kJsonLength, std::to_string(*result.json_bytes));
+  // Floats hardly shrink, and take longer to compress than to send.
+  if (result.float_bytes < response.body.size() / 2) CompressIfAsked(response);
 }
 
 void AddRoutes(HttpServer& server, const Models& models, const pliant::Cancellation& cancellation) {
@@ -198,10 +201,8 @@ int Serve(const Flags& flags) {
   sigaddset(&signals, SIGTERM);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
 
-  // With copy_file, nothing that happens to the files disturbs the server.
   const pliant::LoadOptions options = {.thread_pool = pliant::ThreadPool(flags.threads),
-                                       .memory_limit = flags.memory_limit,
-                                       .copy_file = true};
+                                       .memory_limit = flags.memory_limit};
   Models models;
   for (const auto& [name, file] : flags.files) {
     models.emplace(name, pliant::Model::Load(file, options));

@@ -1,5 +1,6 @@
 """Starts examples/kserve_server on loopback, and drives it with tritonclient and with raw HTTP."""
 
+import asyncio
 import contextlib
 import gzip
 import http.client
@@ -17,6 +18,7 @@ import onnx
 import onnx.parser
 import pytest
 import tritonclient.http as triton
+import tritonclient.http.aio as async_triton
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -39,6 +41,12 @@ GRAPHS = {
     "fill": """g (float value, int64[1] size) => (float[?] filled, float negated) {
         filled = Expand(value, size)
         negated = Neg(value) }""",
+    "rows": """g (float[n, 3] x, float scale) => (float[n, 3] y, int64[2] shape) <
+        float scale = {2}> {
+        y = Mul(x, scale)
+        shape = Shape(x) }""",
+    "pair": "g (int16[2] x) => (int16[2] y) { y = Neg(x) }",
+    "grid": "g (float[a, b] x) => (float[a, b] y) { y = Neg(x) }",
     "count": """g (int64 trips, float start) => (float total) {
         total = Loop(trips, , start) <body = b (int64 i, bool on, float x) => (bool more, float y) {
             more = Identity(on)
@@ -294,7 +302,81 @@ def test_compression(client, port, algorithm):
         assert (
             post(port, request, {"Accept-Encoding": algorithm})[1]["Content-Encoding"] == algorithm
         )
-    assert "Content-Encoding" not in post(port, request, {"Accept-Encoding": "br, gzip;q=0"})[1]
+    for listed in ("br, gzip;q=0", f"{algorithm};q=0", "gzip, deflate", "*"):
+        assert "Content-Encoding" not in post(port, request, {"Accept-Encoding": listed})[1]
+
+
+@pytest.mark.parametrize("binary", [False, True])
+@pytest.mark.parametrize(
+    ("name", "compressed"), [("FP32", False), ("FP16", False), ("INT64", True)]
+)
+def test_floats_are_not_compressed(client, port, binary, name, compressed):
+    array = np.arange(2000).reshape(1, -1).astype(numpy_type(name))
+    wanted = {"parameters": {"binary_data_output": binary}}
+    request = echo_request(name, array.shape, wanted, data=array.ravel().tolist())
+    assert ("Content-Encoding" in post(port, request, {"Accept-Encoding": "gzip"})[1]) == compressed
+    outputs = [triton.InferRequestedOutput(f"{name}_out", binary)]
+    result = client.infer(
+        "echo", [tensor(name, array)], outputs=outputs, response_compression_algorithm="gzip"
+    )
+    np.testing.assert_array_equal(result.as_numpy(f"{name}_out"), array)
+
+
+@pytest.mark.parametrize("algorithm", [None, "gzip", "deflate"])
+def test_the_asyncio_client(port, algorithm):
+    options = {f"{side}_compression_algorithm": algorithm for side in ("request", "response")}
+
+    async def talk():
+        async with async_triton.InferenceServerClient(f"127.0.0.1:{port}") as client:
+            assert await client.is_server_ready()
+            assert (await client.get_server_metadata())["name"] == "pliant"
+            assert (await client.get_model_metadata("fill"))["name"] == "fill"
+            for size in (1, 5000):
+                result = await client.infer("fill", fill_inputs(2.5, size), **options)
+                assert result.as_numpy("filled").tolist() == [2.5] * size
+            with refused(404, "absent"):
+                await client.get_model_metadata("absent")
+            with refused(400, "size"):
+                await client.infer("fill", fill_inputs(1, 1)[:1], **options)
+
+    asyncio.run(talk())
+
+
+def post_raw(port, model, body):
+    status, headers, response = post(port, body, {JSON_LENGTH: "0"}, model)
+    if status != 200:
+        return status, strict_json(response)["error"]
+    length = int(headers[JSON_LENGTH])
+    return triton.InferenceServerClient.parse_response_body(response, header_length=length)
+
+
+def test_raw_requests(port):
+    for rows in (0, 1, 5):
+        x = np.arange(rows * 3, dtype=np.float32).reshape(rows, 3)
+        result = post_raw(port, "rows", x.tobytes())
+        assert not any("data" in output for output in result.get_response()["outputs"])
+        np.testing.assert_array_equal(result.as_numpy("y"), 2 * x, strict=True)
+        assert result.as_numpy("shape").tolist() == [rows, 3]
+    pair = np.array([1, -2], np.int16).tobytes()
+    assert post_raw(port, "pair", pair).as_numpy("y").tolist() == [-1, 2]
+
+
+@pytest.mark.parametrize(
+    ("model", "size", "pattern"),
+    [
+        ("rows", 13, "no size takes 13 bytes"),
+        ("rows", 16, "no size takes 16 bytes"),
+        ("pair", 2, "bytes"),
+        ("pair", 6, "bytes"),
+        ("grid", 16, "more than one dynamic dim"),
+        ("fill", 12, "one input"),
+        ("echo", 1, "one input"),
+    ],
+)
+def test_raw_requests_that_give_no_shape(port, model, size, pattern):
+    status, message = post_raw(port, model, bytes(size))
+    assert status == 400
+    assert pattern in message
 
 
 def test_errors_through_the_client(client):
