@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "llvm/Support/Endian.h"
+#include "proto/address_space.h"
 #include "proto/atomic_write.h"
 #include "proto/checksum.h"
 #include "shape_analysis/status.h"
@@ -212,6 +213,8 @@ absl::Status About(absl::string_view subject, const absl::Status& status) {
   return absl::Status(status.code(), absl::StrCat(subject, " ", status.message()));
 }
 
+absl::Status CannotLoad(const absl::Status& cause) { return About("cannot be loaded:", cause); }
+
 absl::StatusOr<FileImage> ImageOf(const InputFile& file, const ReadOptions& options) {
   if (!options.copy) return FileImage::Map(file);
   if (file.size() > options.memory_bytes) {
@@ -314,7 +317,7 @@ absl::StatusOr<FileImage> CheckSideFile(absl::StatusOr<FileImage> image, const s
   const absl::StatusCode code = image.status().code();
   if (code == absl::StatusCode::kNotFound) return refusal(code, "which is missing");
   if (code == absl::StatusCode::kResourceExhausted) {
-    return About("has weights that cannot be loaded:", image.status());
+    return CannotLoad(image.status());
   }
   if (!image.ok()) return refusal(code, "but ", image.status().message());
   if (image->bytes().size() != *parts.side_file_bytes) {
@@ -404,6 +407,9 @@ absl::StatusOr<VerifiedFile> VerifiedFile::Verify(FileImage image, const std::st
                                                   const ReadOptions& options,
                                                   std::optional<absl::string_view> side_file) {
   PLIANT_ASSIGN_OR_RETURN(const Parts parts, Split(image.bytes()));
+  constexpr size_t kParsedBytesPerByte = 16;
+  PLIANT_RETURN_IF_ERROR(
+      CannotLoad(RequireRoom(kParsedBytesPerByte * parts.program.size(), "its plan")));
   VerifiedFile file;
   if (!file.program_.ParseFromArray(parts.program.data(), parts.program.size())) {
     return Damaged("its plan cannot be parsed");

@@ -107,6 +107,9 @@ absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
   if (workers == nullptr) {
     PLIANT_ASSIGN_OR_RETURN(workers, StartWorkers(options.threads));
   }
+  // The plan and the workers' stacks may have taken the margin, and LLVM is asked about the CPU
+  // next.
+  PLIANT_RETURN_IF_ERROR(proto::RequireRoom(0, "the model"));
   const BackEnd& back_end = CurrentBackEnd();
   ral::cpu::Guard guard = ToGuard(options.guard_pages);
   if (back_end.always_guarded && guard == ral::cpu::Guard::kNone) guard = ral::cpu::Guard::kAfter;

@@ -8,10 +8,10 @@
 #include <tuple>
 #include <vector>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/codegen/cpu/target.h"
 #include "compiler/jit/build_id.h"
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/BLAKE3.h"
 #include "shape_analysis/status.h"
@@ -28,7 +28,11 @@ class Hash {
     return *this;
   }
 
-  std::string Text() { return llvm::toHex(state_.final<kKeyDigits / 2>(), /*LowerCase=*/true); }
+  // llvm::toHex would end the process if it found no memory.
+  std::string Text() {
+    const auto digest = state_.final<kKeyDigits / 2>();
+    return absl::BytesToHexString({reinterpret_cast<const char*>(digest.data()), digest.size()});
+  }
 
  private:
   void AddOne(const absl::AlphaNum& part) {

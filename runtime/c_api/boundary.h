@@ -17,6 +17,9 @@ namespace pliant::c_api {
 // Runs `body`, which returns an absl::Status.
 template <typename Body>
 PliantStatus* Guard(Body body) {
+  // A thread's first exception may allocate the C++ library's state for it, and the process ends if
+  // that fails. Asking for the state now lets std::bad_alloc be thrown later.
+  [[maybe_unused]] const volatile int in_flight = std::uncaught_exceptions();
   try {
     const absl::Status status = body();
     if (status.ok()) return nullptr;

@@ -29,7 +29,8 @@ SHORT_OF_MEMORY = """
 import json, resource, signal, sys, threading, warnings
 import numpy as np
 import pliant
-path, limit, thread, options = sys.argv[1], getattr(resource, sys.argv[2]), *sys.argv[3:]
+path, limit, thread, options, first_spare = sys.argv[1:]
+limit = getattr(resource, limit)
 warnings.simplefilter("ignore", pliant.CacheWarning)
 signal.signal(signal.SIGCHLD, signal.SIG_IGN)
 options, refusals, results = json.loads(options), [], []
@@ -39,7 +40,7 @@ def leave(spare):
         pages = int(file.read().split()[0 if limit == resource.RLIMIT_AS else 5])
     resource.setrlimit(limit, (pages * resource.getpagesize() + spare, hard))
 def sweep():
-    spare = 1 << 18
+    spare = int(first_spare)
     while not results and spare < 1 << 31:
         leave(spare)
         try:
@@ -89,10 +90,22 @@ def test_too_little_address_space_is_an_error(tmp_path, width, form, limit, thre
     model = pliant.compile(path, cache=False)
     if form == "compiled":
         model.save(path)
-    refusals, y = output_of(SHORT_OF_MEMORY, path, limit, thread, json.dumps(options))
+    refusals, y = output_of(SHORT_OF_MEMORY, path, limit, thread, json.dumps(options), 1 << 18)
     assert refusals
     assert all("memory" in refusal for refusal in refusals)
     assert y == model.run({"x0": np.ones((1, width), np.float32)})["x4"].tolist()
+
+
+def test_a_threads_first_exception_may_be_for_lack_of_memory(tmp_path):
+    # Parsing so long a plan takes more than the margin, at a page for each allocation.
+    nodes = [graphs.node("Neg", [f"x{i}"], [f"x{i + 1}"]) for i in range(1000)]
+    x, *outputs = (graphs.value(f"x{i}", ["n", 2]) for i in range(1001))
+    pliant.compile(graphs.model(nodes, [x], outputs), fusion="none").save(tmp_path / "model")
+    refusals, y = output_of(
+        SHORT_OF_MEMORY, tmp_path / "model", "RLIMIT_AS", "other", "{}", 12 << 20
+    )
+    assert refusals
+    assert y == [[1, 1]]
 
 
 def test_a_limit_changes_nothing_that_the_compiler_says(tmp_path):
