@@ -13,24 +13,15 @@ using shape::Expr;
 // A mask is a few ops from where it acts. Past these limits lie the activations of earlier layers.
 constexpr int kMostDepth = 64;
 constexpr int64_t kMostReads = 4096;
-// A larger constant is a table of embeddings.
-constexpr int64_t kMostElementsScanned = 1 << 22;
 constexpr int64_t kLongestDiagonal = 1 << 14;
 constexpr Bounds kNothing = {INFINITY, -INFINITY};
 
-Bounds BoundsOfElement(ir::DataAttr data, int64_t position) {
-  if (ir::IsFloat(data.getDtype())) return Bounds::Exactly(ir::FloatAt(data, position));
-  // Arithmetic on larger integers could wrap, which expressions do not.
-  const Bounds any = Bounds::OfData(data.getDtype());
-  const auto value = static_cast<double>(ir::IntegerAt(data, position));
-  return value >= any.low && std::abs(value) <= INT32_MAX ? Bounds::Exactly(value) : any;
-}
-
 }  // namespace
 
-MaskReader::MaskReader(const Mask& mask, const shape::ConstraintGraph& facts)
+MaskReader::MaskReader(const Mask& mask, const Ranges& ranges)
     : mask_(mask),
-      indexing_(facts),
+      ranges_(ranges),
+      indexing_(ranges.facts()),
       sequence_(indexing_.NewVariable(mask.batch())),
       padding_(indexing_.NewVariable(mask.length())),
       token_(indexing_.NewVariable(mask.length())),
@@ -41,10 +32,12 @@ void MaskReader::AssumeToken(Expr position) {
   if (!llvm::is_contained(assumed_tokens_, position)) assumed_tokens_.push_back(position);
 }
 
-Bounds MaskReader::At(mlir::Value value, const Layout& layout, int64_t axis, Expr key) {
+Bounds MaskReader::At(mlir::Value value, const Layout& layout, int64_t axis, Expr key,
+ Expr query) {
+  values_read_.insert(value);
   ir::Index index;
   for (const Axis& factors : layout) {
-    const Expr position = std::ssize(index) == axis ? key : query_;
+    const Expr position = std::ssize(index) == axis ? key : query;
     Expr& coordinate = index.emplace_back(indexing_.Constant(0));
     for (const Factor& factor : factors) {
       coordinate = coordinate * factor.extent + (factor.role == Role::kPlain
@@ -62,10 +55,11 @@ MaskReader::Known MaskReader::Read(const ir::Element& element) {
   if (op == nullptr) return ReadInput(element);
   const std::pair key(element.value.getAsOpaquePointer(), element.index);
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
-  if (depth_ == kMostDepth || reads_left_ == 0) return {Bounds::OfData(ir::DTypeOf(element.value))};
+  if (depth_ == kMostDepth || reads_left_ == 0) return {ranges_.Of(element.value)};
   --reads_left_;
   ++depth_;
-  const Known result = Compute(op, element.index);
+  Known result = Compute(op, element.index);
+  result.bounds = Bounds::Both(result.bounds, ranges_.Of(element.value));
   --depth_;
   return known_[key] = result;
 }
@@ -86,24 +80,17 @@ MaskReader::Known MaskReader::Compute(mlir::Operation* op, const ir::Index& inde
       .Case<ir::PadOp, ir::ConcatOp>([&](auto /*parts*/) {
         Bounds bounds = kNothing;
         for (mlir::OpOperand& part : op->getOpOperands()) {
-          bounds = Either(bounds, ReadOperand(part, index).bounds);
+          bounds = Bounds::Either(bounds, ReadOperand(part, index).bounds);
         }
         return Known{bounds};
       })
-      .Default(Known{Bounds::OfData(ir::DTypeOf(op->getResult(0)))});
+      .Default(Known{Bounds::OfType(ir::DTypeOf(op->getResult(0)))});
 }
 
-MaskReader::Known MaskReader::Integer(Expr value) const {
-  constexpr int64_t kLargest = int64_t{1} << 53;
-  const shape::Range range = indexing_.facts().RangeOf(value);
-  const Bounds all = Bounds::OfData(DType::kI64);
-  return {{range.min < -kLargest ? all.low : static_cast<double>(range.min),
-           range.max > kLargest ? all.high : static_cast<double>(range.max)},
-          value};
-}
+MaskReader::Known MaskReader::Integer(Expr value) const { return {ranges_.Of(value), value}; }
 
 MaskReader::Known MaskReader::ReadInput(const ir::Element& element) const {
-  if (element.value != mask_.input) return {Bounds::OfData(ir::DTypeOf(element.value))};
+  if (element.value != mask_.input) return {ranges_.Of(element.value)};
   const auto is = [&](int axis, Expr at) {
     return indexing_.facts().ProvesEqual(element.index[axis ^ mask_.batch_axis], at);
   };
@@ -115,15 +102,6 @@ MaskReader::Known MaskReader::ReadInput(const ir::Element& element) const {
   return {{0, 1}};
 }
 
-Bounds MaskReader::BoundsOfAll(ir::DataAttr data) {
-  const int64_t count = ir::ElementCount(data);
-  if (count == 0 || count > kMostElementsScanned) return Bounds::OfData(data.getDtype());
-  const auto [entry, is_new] = constants_.try_emplace(data, kNothing);
-  for (int64_t i = 0; is_new && i < count; ++i)
-    entry->second = Either(entry->second, BoundsOfElement(data, i));
-  return entry->second;
-}
-
 // A causal mask may be a table, of which only the diagonal shows that a query sees itself.
 std::optional<Bounds> MaskReader::BoundsOnDiagonal(ir::ConstantOp constant,
                                                    const ir::Index& index) const {
@@ -131,18 +109,19 @@ std::optional<Bounds> MaskReader::BoundsOnDiagonal(ir::ConstantOp constant,
   const bool is_fixed = position.constant().has_value();
   const int64_t length = is_fixed ? 1 : indexing_.facts().RangeOf(mask_.length()).max;
   if (length > kLongestDiagonal) return std::nullopt;
+  const Expr variable = position.Uses(query_) ? query_ : padding_;
   Bounds bounds = kNothing;
   for (int64_t query = 0; query < length; ++query) {
-    const std::optional<int64_t> at = shape::Evaluate(position, {{query_, query}});
+    const std::optional<int64_t> at = shape::Evaluate(position, {{variable, query}});
     if (!at || *at < 0 || *at >= ir::ElementCount(constant.getData())) return std::nullopt;
-    bounds = Either(bounds, BoundsOfElement(constant.getData(), *at));
+    bounds = Bounds::Either(bounds, BoundsOfElement(constant.getData(), *at));
   }
   return bounds;
 }
 
 MaskReader::Known MaskReader::ReadConstant(ir::ConstantOp constant, const ir::Index& index) {
   const std::optional<Bounds> diagonal = BoundsOnDiagonal(constant, index);
-  const Bounds bounds = diagonal ? *diagonal : BoundsOfAll(constant.getData());
+  const Bounds bounds = diagonal ? *diagonal : ranges_.Of(constant.getResult());
   if (!ir::IsInteger(ir::DTypeOf(constant)) || !bounds.Is(bounds.low)) return {bounds};
   return Integer(indexing_.Constant(static_cast<int64_t>(bounds.low)));
 }
@@ -186,7 +165,7 @@ MaskReader::Known MaskReader::ReadMap(ir::MapOp map, const ir::Index& index) {
     if (kind == MapKind::kSub) return Integer(x - y);
     if (kind == MapKind::kMul) return Integer(x * y);
   }
-  return {BoundsOfMap(map, bounds)};
+  return {BoundsOfMap(kind, ir::DTypeOf(map), bounds)};
 }
 
 MaskReader::Known MaskReader::ReadGather(ir::GatherOp gather, const ir::Index& index) {
@@ -202,7 +181,7 @@ MaskReader::Known MaskReader::ReadGather(ir::GatherOp gather, const ir::Index& i
 MaskReader::Known MaskReader::ReadReduce(ir::ReduceOp reduce, const ir::Index& index) {
   if (const auto found = learned_.find(reduce); found != learned_.end()) {
     const auto is_at_query = [&](Expr at) { return !at.Uses(padding_); };
-    return {llvm::all_of(index, is_at_query) ? found->second : Bounds()};
+    return {llvm::all_of(index, is_at_query) ? found->second : Bounds::Anything()};
   }
   const DType dtype = ir::DTypeOf(reduce);
   const auto term = [&](Expr position) {
@@ -216,7 +195,7 @@ MaskReader::Known MaskReader::ReadReduce(ir::ReduceOp reduce, const ir::Index& i
       reduce.getKind() == ir::ReduceKind::kSum && (dtype == DType::kI32 || dtype == DType::kI64) &&
       ir::ReducedDims(reduce) == shape::Dims{mask_.length()} && llvm::none_of(index, is_at_key) &&
       term(token_).Is(1) && term(padding_).Is(0);
-  return counts_tokens ? Integer(count_) : Known{Bounds::OfData(dtype)};
+  return counts_tokens ? Integer(count_) : Known{Bounds::OfType(dtype)};
 }
 
 }  // namespace pliant::padding

@@ -4,15 +4,16 @@
 #define PLIANT_COMPILER_PADDING_MASK_READER_H_
 
 #include "absl/container/flat_hash_map.h"
-#include "compiler/padding/bounds.h"
 #include "compiler/padding/layout.h"
+#include "compiler/padding/ranges.h"
 #include "ir/indexing.h"
 
 namespace pliant::padding {
 
 class MaskReader {
  public:
-  MaskReader(const Mask& mask, const shape::ConstraintGraph& facts);
+  // `ranges` must cover each value that is read, and all before it.
+  MaskReader(const Mask& mask, const Ranges& ranges);
 
   const shape::ConstraintGraph& facts() const { return indexing_.facts(); }
 
@@ -25,8 +26,15 @@ class MaskReader {
   const shape::Dims& assumed_tokens() const { return assumed_tokens_; }
   void AssumeToken(shape::Expr position);
 
-  // The elements of `value` whose position on `axis` is `key`, and on any other axis the query.
-  Bounds At(mlir::Value value, const Layout& layout, int64_t axis, shape::Expr key);
+  // The elements of `value` whose position on `axis` is `key`, and on any other axis `query`.
+  Bounds At(mlir::Value value, const Layout& layout, int64_t axis, shape::Expr key,
+            shape::Expr query);
+  // The same for a query that is a token.
+  Bounds At(mlir::Value value, const Layout& layout, int64_t axis, shape::Expr key) {
+    return At(value, layout, axis, key, query_);
+  }
+  // The values that `At` was asked about.
+  const llvm::DenseSet<mlir::Value>& values_read() const { return values_read_; }
 
   // Takes `bounds` as those of the reduction's results at tokens.
   void Learn(ir::ReduceOp reduce, const Bounds& bounds) { learned_[reduce] = bounds; }
@@ -42,7 +50,6 @@ class MaskReader {
   Known Compute(mlir::Operation* op, const ir::Index& index);
   Known ReadInput(const ir::Element& element) const;
   Known ReadConstant(ir::ConstantOp constant, const ir::Index& index);
-  Bounds BoundsOfAll(ir::DataAttr data);
   std::optional<Bounds> BoundsOnDiagonal(ir::ConstantOp constant, const ir::Index& index) const;
   Known ReadMap(ir::MapOp map, const ir::Index& index);
   Known ReadGather(ir::GatherOp gather, const ir::Index& index);
@@ -52,11 +59,12 @@ class MaskReader {
   std::optional<bool> IsLess(shape::Expr a, shape::Expr b);
 
   Mask mask_;
+  const Ranges& ranges_;
   ir::Indexing indexing_;
   // Variables, and a symbol for the number of the sequence's tokens
   shape::Expr sequence_, padding_, token_, query_, count_;
   llvm::DenseMap<mlir::Operation*, Bounds> learned_;
-  llvm::DenseMap<mlir::Attribute, Bounds> constants_;
+  llvm::DenseSet<mlir::Value> values_read_;
   absl::flat_hash_map<std::pair<void*, ir::Index>, Known> known_;
   int depth_ = 0;
   int64_t reads_left_ = 0;

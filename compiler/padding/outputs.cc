@@ -40,14 +40,15 @@ std::optional<Layout> LayoutAsOperand(Value value, const Proof& proof,
 
 }  // namespace
 
-absl::Status AddOutput(Value value, bool zeroes_rows, MaskReader& reader, Proof& proof) {
+absl::Status AddOutput(Value value, MaskReader& reader, Proof& proof) {
+  const bool zeroes_rows = proof.guess.zeroes_rows;
   std::optional<Layout>& output = proof.outputs.emplace_back();
   const Step* step = proof.StepWithPositions(value);
   if (step == nullptr) {
     if (!zeroes_rows || !ir::IsFloat(ir::DTypeOf(value))) return absl::OkStatus();
-    const Expr length = proof.mask.length();
+    const Expr length = proof.mask().length();
     output = length.constant() ? LayoutAsOperand(value, proof, reader.facts())
-                               : LayoutByDims(value, proof.mask);
+                               : LayoutByDims(value, proof.mask());
     const auto varies_with_length = [&](Expr dim) { return dim.Uses(length); };
     if (output || length.constant() || llvm::none_of(ir::DimsOf(value), varies_with_length))
       return absl::OkStatus();

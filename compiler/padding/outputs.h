@@ -10,7 +10,7 @@ namespace pliant::padding {
 
 // Appends to the outputs of `proof`, whose steps are complete. The error is a reason, as for the
 // proof, that continues the output's name.
-absl::Status AddOutput(mlir::Value value, bool zeroes_rows, MaskReader& reader, Proof& proof);
+absl::Status AddOutput(mlir::Value value, MaskReader& reader, Proof& proof);
 
 }  // namespace pliant::padding
 

@@ -53,10 +53,10 @@ Value SharedByTokens(Value value, const Layout& layout) {
 class PathBuilder {
  public:
   PathBuilder(RowBuilder& b, const Proof& proof, const Spans& spans)
-      : b_(b), proof_(proof), spans_(spans), padded_{proof.mask.batch(), proof.mask.length()} {
+      : b_(b), proof_(proof), spans_(spans), padded_{proof.mask().batch(), proof.mask().length()} {
     const ir::TensorType numbers = ir::TypeOf(spans.first).withDims(spans.tokens);
     token_rows_ = ir::TruePositionsOp::create(b, b.location(), numbers,
-                                              b.MaskIs(proof.mask, proof.mask.token));
+                                              b.MaskIs(proof.mask(), proof.mask().token));
     const Value ends = ir::ScanOp::create(b, b.location(), spans.length.getType(),
                                           ir::ReduceKind::kSum, spans.length, 0);
     offsets_ = b.Map(MapKind::kSub, {ends, spans.length});
@@ -83,7 +83,7 @@ class PathBuilder {
     const Step* step = proof_.StepWithPositions(value);
     if (step == nullptr) return whole_.lookupOrDefault(value);
     // Padding takes the nearest row that there is.
-    const Value position = b_.Positions(proof_.mask);
+    const Value position = b_.Positions(proof_.mask());
     const Value shift = b_.Map(MapKind::kSub, {offsets_, spans_.first});
     Value row = b_.Map(MapKind::kAdd, {position, b_.Broadcast(shift, ir::DimsOf(position))});
     row = b_.Map(MapKind::kMax, {row, b_.Splat(0, row)});
@@ -139,7 +139,7 @@ class PathBuilder {
     }
     const Value input = op->getOperand(0);
     const Value padded =
-        b_.ZeroPadding(Unpacked(input), proof_.StepWithPositions(input)->result, proof_.mask);
+        b_.ZeroPadding(Unpacked(input), proof_.StepWithPositions(input)->result, proof_.mask());
     b_.clone(*op, whole_)->setOperand(0, padded);
   }
 

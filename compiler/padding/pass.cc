@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/padding/packed_path.h"
+#include "compiler/padding/search.h"
 #include "compiler/transforms/passes.h"
 #include "mlir/Pass/PassRegistry.h"
 
@@ -17,19 +18,20 @@ using Values = llvm::SmallVector<Value>;
 
 Values WithZeroPadding(RowBuilder& b, const Proof& proof, Values outputs) {
   for (auto [output, layout] : llvm::zip_equal(outputs, proof.outputs)) {
-    if (layout) output = b.ZeroPadding(output, *layout, proof.mask);
+    if (layout) output = b.ZeroPadding(output, *layout, proof.mask());
   }
   return outputs;
 }
 
 // In order. The rest stay in front of the branch, so both paths share them: constants, checks, and
-// the indices that the choice of a path depends on.
+// the values that the choice of a path depends on.
 std::vector<Operation*> OpsOfEachPath(ir::ModelOp model, const Proof& proof) {
   llvm::DenseSet<Operation*> shared;
   const auto share = [&](mlir::ValueRange values) {
     for (Value value : values) shared.insert(value.getDefiningOp());
   };
   for (ir::GatherOp gather : proof.Picks()) share(gather.getIndices());
+  share(proof.limited.getArrayRef());
   std::vector<Operation*> ops;
   for (Operation& op : llvm::reverse(model.getBody()->without_terminator())) {
     if (shared.contains(&op)) {
@@ -49,7 +51,7 @@ void AddPackedPath(ir::ModelOp model, const Proof& proof, bool zeroes_rows) {
   RowBuilder b(yield);
   const Spans spans = FindSpans(b, proof);
   const shape::Expr has_padding =
-      shape::Less(spans.tokens, proof.mask.batch() * proof.mask.length());
+      shape::Less(spans.tokens, proof.mask().batch() * proof.mask().length());
   auto branch = ir::IfOp::create(b, b.location(), yield->getOperandTypes(), has_padding,
                                  llvm::ArrayRef<shape::Expr>(), /*shortcut=*/true);
 
@@ -65,9 +67,9 @@ void AddPackedPath(ir::ModelOp model, const Proof& proof, bool zeroes_rows) {
 
 std::string Describe(ir::ModelOp model, const Proof& proof) {
   const auto name =
-      mlir::cast<mlir::StringAttr>(model.getInputNames()[proof.mask.input.getArgNumber()]);
+      mlir::cast<mlir::StringAttr>(model.getInputNames()[proof.mask().input.getArgNumber()]);
   std::string text = absl::StrCat("Padding is skipped where input '", name.str(), "' is ",
-                                  1 - proof.mask.token, ", if each sequence's tokens are one run");
+                                  1 - proof.mask().token, ", if each sequence's tokens are one run");
   for (shape::Expr position : proof.positions) {
     absl::StrAppend(&text, position == proof.positions.front() ? " that has" : " and", " position ",
                     position.ToString());
@@ -75,30 +77,37 @@ std::string Describe(ir::ModelOp model, const Proof& proof) {
   for (const ir::GatherOp gather : proof.Picks()) {
     absl::StrAppend(&text, ", and ", ir::OriginOf(gather), " picks only tokens");
   }
+  if (!proof.limited.empty()) {
+    absl::StrAppend(&text, ", and the float inputs are within ",
+                    static_cast<int64_t>(proof.guess.input_limit), " of 0");
+  }
   return text;
 }
 
 // Returns whether it changed the model.
 bool SkipPadding(ir::ModelOp model, const Request& request, Outcome& outcome) {
-  const absl::StatusOr<Proof> proof = ProvePaddingUnused(model, request.zeroes_rows);
-  if (!proof.ok()) {
-    outcome.explanation = absl::StrCat("Padding is computed: ", proof.status().message());
-    if (request.zeroes_rows) {
-      outcome.status = absl::FailedPreconditionError(
-          absl::StrCat("cannot skip padding: ", proof.status().message()));
-    }
-    return false;
+  Constants constants;
+  const absl::StatusOr<Proof> sketch = FindMask(model, request.zeroes_rows, constants);
+  if (!sketch.ok() && request.zeroes_rows) {
+    outcome.status = absl::FailedPreconditionError(
+        absl::StrCat("cannot skip padding: ", sketch.status().message()));
   }
-  if (request.packs) {
+  absl::StatusOr<Proof> proof = Refusal("only a CPU with versions has the packed path");
+  if (!sketch.ok()) {
+    proof = sketch.status();
+  } else if (request.packs) {
+    proof = ProvePaddingUnused(model, *sketch, constants);
+  }
+  if (proof.ok()) {
     outcome.explanation = Describe(model, *proof);
     AddPackedPath(model, *proof, request.zeroes_rows);
     return true;
   }
-  outcome.explanation = "Padding is computed: only a CPU with versions has the packed path";
-  if (!request.zeroes_rows) return false;
+  outcome.explanation = absl::StrCat("Padding is computed: ", proof.status().message());
+  if (!sketch.ok() || !request.zeroes_rows) return false;
   Operation* yield = model.getBody()->getTerminator();
   RowBuilder b(yield);
-  yield->setOperands(WithZeroPadding(b, *proof, Values(yield->getOperands())));
+  yield->setOperands(WithZeroPadding(b, *sketch, Values(yield->getOperands())));
   return true;
 }
 

@@ -11,7 +11,7 @@
 namespace pliant::padding {
 
 struct Request {
-  // Without this it only proves, and zeroes.
+  // Without this it only finds the mask, and zeroes.
   bool packs = true;
   // Whether outputs may have rows for padding, which then become zero on either path.
   bool zeroes_rows = false;
@@ -20,7 +20,7 @@ struct Request {
 struct Outcome {
   // A sentence on what was done, or why not.
   std::string explanation;
-  // An error if the rows were to be zeroed, and the proof failed.
+  // An error if the rows were to be zeroed, and no input acts as their mask.
   absl::Status status;
 };
 

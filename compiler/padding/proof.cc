@@ -7,9 +7,9 @@
 #include "compiler/padding/mask_reader.h"
 #include "compiler/padding/outputs.h"
 #include "compiler/padding/phases.h"
+#include "compiler/padding/row_statistics.h"
 #include "compiler/transforms/rewrite.h"
 #include "ir/faults.h"
-#include "ir/shape_facts.h"
 #include "llvm/ADT/EquivalenceClasses.h"
 #include "shape_analysis/status.h"
 
@@ -20,17 +20,18 @@ using mlir::Operation;
 using mlir::Value;
 using shape::Expr;
 
-constexpr size_t kMostMasksTried = 32;
-
 // Follows the layouts through the model, for one guess at the mask and at the order of the rows.
 class Prover {
  public:
-  Prover(const Mask& mask, bool is_time_major, const shape::ConstraintGraph& facts)
-      : is_time_major_(is_time_major), facts_(facts), reader_(mask, facts) {
-    proof_.mask = mask;
+  Prover(const Problem& problem, const Guess& guess)
+      : facts_(problem.facts),
+        ranges_(guess.mask, problem.facts, problem.constants, guess.rigor, guess.input_limit),
+        reader_(guess.mask, ranges_) {
+    proof_.guess = guess;
+    if (guess.starts_with_token) reader_.AssumeToken(facts_.context().Constant(0));
   }
 
-  absl::StatusOr<Proof> Run(ir::ModelOp model, bool zeroes_rows) {
+  absl::StatusOr<Proof> Run(ir::ModelOp model) {
     PLIANT_RETURN_IF_ERROR(VisitAll(model));
     if (proof_.steps.empty())
       return Refusal("no matmul is proved to have a row for each element of a mask");
@@ -39,16 +40,17 @@ class Prover {
     for (auto [name, value] :
          llvm::zip_equal(model.getOutputNames().getAsValueRange<mlir::StringAttr>(),
                          model.getBody()->getTerminator()->getOperands())) {
-      const absl::Status status = AddOutput(value, zeroes_rows, reader_, proof_);
+      const absl::Status status = AddOutput(value, reader_, proof_);
       if (!status.ok())
         return Refusal(absl::StrCat("output '", name.str(), "' ", status.message()));
     }
+    PLIANT_RETURN_IF_ERROR(RequireUnsignedZeros(*model.getBody()));
     PLIANT_RETURN_IF_ERROR(AssignPhases(*model.getBody(), proof_));
+    FindLimited(*model.getBody());
     proof_.positions = reader_.assumed_tokens();
     return std::move(proof_);
   }
 
-  // How far it got.
   std::pair<int64_t, int64_t> progress() const { return {masked_ops_.size(), proof_.steps.size()}; }
 
  private:
@@ -68,6 +70,7 @@ class Prover {
     open_broadcasts_.clear();
     masked_ops_.clear();
     for (Operation& op : model.getBody()->without_terminator()) {
+      ranges_.Add(&op);
       const absl::Status status = Visit(&op);
       if (!status.ok()) return Refusal(absl::StrCat(ir::OriginOf(&op), " ", status.message()));
     }
@@ -93,6 +96,51 @@ class Prover {
     return !false_starts_.empty();
   }
 
+  // Where the packed path puts back +0, the dense path may have -0. The two are equal numbers, and
+  // only a division or a power can tell them apart.
+  absl::Status RequireUnsignedZeros(mlir::Block& block) const {
+    llvm::DenseSet<Value> may_differ;
+    const auto differs = [&](Value value) { return may_differ.contains(value); };
+    for (Operation& op : block.without_terminator()) {
+      const bool is_source = mlir::isa<ir::ReduceOp>(op) && proof_.unpacking.contains(&op);
+      if (!is_source && llvm::none_of(op.getOperands(), differs)) continue;
+      auto map = mlir::dyn_cast<ir::MapOp>(op);
+      const auto is = [&](ir::MapKind kind) { return map && map.getKind() == kind; };
+      if ((is(ir::MapKind::kDiv) && differs(op.getOperand(1))) ||
+          (is(ir::MapKind::kPow) && differs(op.getOperand(0)) &&
+           ranges_.Of(op.getOperand(1)).low < 0)) {
+        return Refusal(absl::StrCat(ir::OriginOf(&op), " can tell the sign of a zero at padding"));
+      }
+      const Value result = op.getResult(0);
+      if (ir::IsFloat(ir::DTypeOf(result)) && ranges_.Of(result).MayBe(0) &&
+          !is(ir::MapKind::kAbs) && !RootOfSquare(result)) {
+        may_differ.insert(result);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  void FindLimited(mlir::Block& block) {
+    llvm::DenseSet<Value> bounded = reader_.values_read();
+    const auto is_limited = [&](Value value) {
+      return mlir::isa<mlir::BlockArgument>(value) && value != proof_.mask().input &&
+             ir::IsFloat(ir::DTypeOf(value));
+    };
+    for (Operation& op : llvm::reverse(block)) {
+      if (op.getNumResults() == 0 || !bounded.contains(op.getResult(0))) continue;
+      auto gather = mlir::dyn_cast<ir::GatherOp>(op);
+      if (gather && is_limited(gather.getInput()) && !after_steps_.contains(gather)) {
+        proof_.limited.insert(gather);
+        bounded.insert_range(gather.getIndices());
+      } else {
+        bounded.insert_range(op.getOperands());
+      }
+    }
+    for (Value input : block.getArguments()) {
+      if (is_limited(input) && bounded.contains(input)) proof_.limited.insert(input);
+    }
+  }
+
   absl::Status Visit(Operation* op) {
     if (IsAfterSteps(op->getOperands())) after_steps_.insert(op);
     if (PicksRows(op) || ReducesZeroedRows(op)) {
@@ -109,7 +157,7 @@ class Prover {
     } else {
       return absl::OkStatus();
     }
-    if (Count(step.result, Role::kBatch) != (proof_.mask.batch().Is(1) ? 0 : 1)) {
+    if (Count(step.result, Role::kBatch) != (proof_.mask().batch().Is(1) ? 0 : 1)) {
       return Refusal("mixes the sequences of a batch");
     }
     if (Count(step.result, Role::kPosition) > 2) return Refusal("relates three positions");
@@ -138,7 +186,7 @@ class Prover {
 
   // Then its result would have padding of its own.
   bool MayPickForEachPosition(ir::GatherOp gather) const {
-    const Expr length = proof_.mask.length();
+    const Expr length = proof_.mask().length();
     Expr picks = length.context().Constant(1);
     for (auto [axis, dim] : llvm::enumerate(ir::DimsOf(gather))) {
       if (!llvm::is_contained(gather.getSources(), static_cast<int64_t>(axis))) picks = picks * dim;
@@ -160,14 +208,14 @@ class Prover {
   // order, the mask hides other rows and the rest of the proof fails.
   std::optional<Step> Start(Operation* op) const {
     auto matmul = mlir::dyn_cast<ir::MatmulOp>(op);
-    const Mask& mask = proof_.mask;
+    const Mask& mask = proof_.mask();
     if (!matmul || matmul.getType().rank() != 2 || false_starts_.contains(op) ||
         !facts_.ProvesEqual(matmul.getType().dim(0), mask.batch() * mask.length())) {
       return std::nullopt;
     }
     Axis rows = AxisOf(Role::kBatch, mask.batch());
     rows.push_back({Role::kPosition, mask.length()});
-    if (is_time_major_) std::ranges::reverse(rows);
+    if (proof_.guess.is_time_major) std::ranges::reverse(rows);
     const auto with_rows = [&](Value value) {
       return Layout{rows, AxisOf(Role::kPlain, ir::DimsOf(value)[1])};
     };
@@ -264,7 +312,7 @@ class Prover {
   absl::StatusOr<Step> StepOf(ir::SliceOp slice) {
     const Layout& input = *LayoutOf(slice.getInput());
     const auto reads_one_position = [&](int64_t axis) {
-      return input[axis] == AxisOf(Role::kPosition, proof_.mask.length()) &&
+      return input[axis] == AxisOf(Role::kPosition, proof_.mask().length()) &&
              !transforms::KeepsAxis(slice, axis) &&
              facts_.Proves(shape::LessEqual(slice.getType().dim(axis), 1));
     };
@@ -326,17 +374,30 @@ class Prover {
   bool IgnoresPadding(ir::ReduceOp reduce, const Layout& layout, int64_t axis) {
     if (Count(layout[axis], Role::kPosition) != 1) return false;
     const auto at = [&](Expr key) { return reader_.At(reduce.getInput(), layout, axis, key); };
-    if (reduce.getKind() == ir::ReduceKind::kSum) return at(reader_.padding()).Is(0);
-    if (reduce.getKind() != ir::ReduceKind::kMax || at(reader_.padding()).high > kHiddenScore)
-      return false;
-    // A causal mask may hide any key but the query itself.
-    Bounds maximum = at(reader_.token());
-    if (!maximum.IsKnown()) return false;
-    shape::Dims queries = reader_.assumed_tokens();
-    if (Count(layout, Role::kPosition) == 2) queries = {reader_.query()};
-    for (Expr query : queries) maximum.low = std::max(maximum.low, at(query).low);
-    reader_.Learn(reduce, maximum);
-    return maximum.low >= kVisibleScore;
+    const Bounds hidden = at(reader_.padding());
+    Bounds result = at(reader_.token());
+    if (reduce.getKind() == ir::ReduceKind::kSum) {
+      // A padded query may be NaN where no token is.
+      if (result.IsFinite() && result.low >= 0) reader_.Learn(reduce, {0, INFINITY});
+      return hidden.Is(0);
+    }
+    if (reduce.getKind() != ir::ReduceKind::kMax || hidden.may_be_nan) return false;
+    // A causal mask or a window may hide any key but the query itself.
+    const auto least_maximum = [&](Expr query) {
+      shape::Dims keys = reader_.assumed_tokens();
+      keys.push_back(reader_.token());
+      if (Count(layout, Role::kPosition) == 2) keys.push_back(query);
+      double least = -INFINITY;
+      for (Expr key : keys) {
+        least = std::max(least, reader_.At(reduce.getInput(), layout, axis, key, query).low);
+      }
+      return least;
+    };
+    result.low = least_maximum(reader_.query());
+    reader_.Learn(reduce, result);
+    ranges_.Narrow(reduce,
+                   {std::min(result.low, least_maximum(reader_.padding())), INFINITY, true});
+    return hidden.high < result.low || hidden.Is(-INFINITY);
   }
 
   absl::StatusOr<Step> StepOf(ir::MatmulOp matmul) {
@@ -367,12 +428,16 @@ class Prover {
     return Step{result, {left, right}, /*needs_sequence=*/true};
   }
 
-  static absl::Status UsesPadding() {
-    return Refusal("combines the rows of a sequence, and no mask is proved to hide its padding");
+  absl::Status UsesPadding() const {
+    return Refusal(
+        proof_.guess.rigor == Rigor::kHopeful
+            ? "combines the rows of a sequence, and no mask is proved to hide its padding"
+            : "combines the rows of a sequence, and the weights do not prove that padded rows are "
+              "finite, and small enough for the mask to hide them");
   }
 
-  const bool is_time_major_;
   const shape::ConstraintGraph& facts_;
+  Ranges ranges_;
   MaskReader reader_;
   Proof proof_;
   llvm::DenseSet<Value> open_broadcasts_;
@@ -380,32 +445,6 @@ class Prover {
   llvm::DenseSet<Operation*> false_starts_;
   llvm::DenseSet<Operation*> after_steps_;  // The steps, and all that depends on one
 };
-
-bool HasRowsToZero(const Proof& proof) {
-  return llvm::any_of(proof.outputs, [](const auto& rows) { return rows.has_value(); });
-}
-
-// Token ids can mask too, as in `ids != 0`, but they are never only 0 and 1.
-bool IndexesATable(Value value) {
-  return llvm::any_of(value.getUses(), [](mlir::OpOperand& use) {
-    Operation* user = use.getOwner();
-    if (mlir::isa<ir::ReshapeOp, ir::BroadcastOp>(user)) return IndexesATable(user->getResult(0));
-    return mlir::isa<ir::GatherOp>(user) && use.getOperandNumber() > 0;
-  });
-}
-
-std::vector<Mask> Candidates(ir::ModelOp model) {
-  std::vector<Mask> masks;
-  for (mlir::BlockArgument input : model.getBody()->getArguments()) {
-    if (ir::TypeOf(input).rank() != 2 || ir::TypeOf(input).elementCount().Is(0) ||
-        IndexesATable(input))
-      continue;
-    for (const Mask& mask : {Mask{input, 1, 0}, {input, 0, 0}, {input, 1, 1}, {input, 0, 1}}) {
-      if (!mask.length().Is(1) && masks.size() < kMostMasksTried) masks.push_back(mask);
-    }
-  }
-  return masks;
-}
 
 }  // namespace
 
@@ -422,38 +461,9 @@ llvm::SmallVector<ir::GatherOp> Proof::Picks() const {
   return gathers;
 }
 
-absl::StatusOr<Proof> ProvePaddingUnused(ir::ModelOp model, bool zeroes_rows) {
-  absl::Status refusal = Refusal("no input could be a mask of [batch, length]");
-  const std::vector<Mask> masks = Candidates(model);
-  if (masks.empty()) return refusal;
-  for (Operation& op : *model.getBody()) {
-    if (ir::EndsSegment(&op)) {
-      return Refusal(
-          absl::StrCat(ir::OriginOf(&op), " has control flow, or a size that depends on data"));
-    }
-  }
-  const ir::ShapeFacts facts(model);
-  std::pair<int64_t, int64_t> furthest = {-1, -1};
-  std::optional<Proof> found;
-  for (const Mask& mask : masks) {
-    for (const bool is_time_major : {false, true}) {
-      if (found && found->mask.input == mask.input) continue;
-      Prover prover(mask, is_time_major, facts.global());
-      absl::StatusOr<Proof> proof = prover.Run(model, zeroes_rows);
-      if (!proof.ok()) {
-        if (prover.progress() > furthest) refusal = proof.status();
-        furthest = std::max(furthest, prover.progress());
-      } else if (!zeroes_rows) {
-        return proof;
-      } else if (!found || HasRowsToZero(*proof)) {
-        if (found && HasRowsToZero(*found))
-          return Refusal("two inputs are masks, and only one's padding can be zeroed");
-        found = *std::move(proof);
-      }
-    }
-  }
-  if (found) return *std::move(found);
-  return refusal;
+Attempt Prove(const Problem& problem, const Guess& guess) {
+  Prover prover(problem, guess);
+  return {prover.Run(problem.model), prover.progress()};
 }
 
 }  // namespace pliant::padding

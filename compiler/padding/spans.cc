@@ -9,11 +9,16 @@ using shape::Expr;
 
 namespace {
 
+// Inputs of a fixed size with this many elements are weights that do not fit in a cache. Reading
+// them once more takes about as long as multiplying that many rows by them.
+constexpr int64_t kManyWeights = 1 << 20;
+constexpr int64_t kRowsWorthReadingWeights = 32;
+
 // i64 [1, 1]: how many of the elements that `gather` reads are padding.
 Value CountPickedPadding(RowBuilder& b, ir::GatherOp gather, const Proof& proof) {
   const Value input = gather.getInput();
   const Value marks =
-      b.IsPadding(ir::DimsOf(input), proof.StepWithPositions(input)->result, proof.mask);
+      b.IsPadding(ir::DimsOf(input), proof.StepWithPositions(input)->result, proof.mask());
   // A bad index now fails the call here, so this has the gather's location.
   const Value picked =
       ir::GatherOp::create(b, gather.getLoc(), ir::TypeOf(marks).withDims(ir::DimsOf(gather)),
@@ -23,10 +28,54 @@ Value CountPickedPadding(RowBuilder& b, ir::GatherOp gather, const Proof& proof)
   return b.Reduce(ReduceKind::kSum, b.Map(MapKind::kSelect, {row, one, b.Splat(0, one)}), 1);
 }
 
+// Binds a dim to `count`, which is i64 [1, 1] and at most `limit`.
+Expr Bind(RowBuilder& b, const char* name, Value count, Expr limit) {
+  const Expr dim = limit.context().Fresh(shape::SymbolKind::kDim, name);
+  ir::BindOp::create(b, b.location(), count, dim, ir::ExprsAttr::get(b.getContext(), limit));
+  return dim;
+}
+
+// [1, 1]: the greatest magnitude in `value`, or NaN if it has one. Where the dim `is_needed` is 0
+// nothing is read.
+Value GreatestMagnitude(RowBuilder& b, Value value, Expr is_needed) {
+  const shape::Dims dims = ir::DimsOf(value);
+  const Expr width = dims.size() < 2 ? ir::TypeOf(value).elementCount() : dims.back();
+  const Expr rows =
+      dims.size() < 2 ? b.Number(1) : width.context().Product(ir::DimsOf(value).drop_back());
+  Value x = b.Slice(b.Reshape(value, {rows, width}), 0, b.Number(0), rows * is_needed);
+  if (ir::DTypeOf(x) != ir::DType::kF32) {
+    x = ir::MapOp::create(b, b.location(), ir::TypeOf(x).withDtype(ir::DType::kF32), MapKind::kCast,
+                          mlir::ValueRange{x});
+  }
+  return b.Reduce(ReduceKind::kMax, b.Reduce(ReduceKind::kMax, b.Map(MapKind::kAbs, {x}), 1), 0);
+}
+
+// `count`, which is i64 [1, 1], if the inputs are within the proof's limit; or else `all`. A call
+// that would take the dense path anyway does not read them.
+Value CountIfWithinLimit(RowBuilder& b, const Proof& proof, Value count, Expr all) {
+  int64_t fixed_elements = 0;
+  for (Value value : proof.limited) {
+    fixed_elements += std::min(ir::TypeOf(value).elementCount().constant().value_or(0), kManyWeights);
+  }
+  const int64_t least_padding = fixed_elements < kManyWeights ? 1 : kRowsWorthReadingWeights;
+  const Value is_worthwhile = b.Map(MapKind::kLe, {count, b.Splat(all - least_padding, count)});
+  const Expr is_needed = Bind(
+      b, "checks", b.Map(MapKind::kSelect, {is_worthwhile, b.Splat(1, count), b.Splat(0, count)}),
+      b.Number(1));
+  Value greatest;
+  for (Value value : proof.limited) {
+    const Value next = GreatestMagnitude(b, value, is_needed);
+    greatest = greatest ? b.Map(MapKind::kMax, {greatest, next}) : next;
+  }
+  const Value limit = b.Splat(static_cast<int64_t>(proof.guess.input_limit), greatest);
+  const Value packs = b.Map(MapKind::kAnd, {is_worthwhile, b.Map(MapKind::kLe, {greatest, limit})});
+  return b.Map(MapKind::kSelect, {packs, count, b.Splat(all, count)});
+}
+
 }  // namespace
 
 Spans FindSpans(RowBuilder& b, const Proof& proof) {
-  const Mask& mask = proof.mask;
+  const Mask& mask = proof.mask();
   const Value is_token = b.MaskIs(mask, mask.token);
   const Value position = b.Positions(mask);
   const auto over_tokens = [&](ReduceKind kind, Value at_token, Value elsewhere) {
@@ -47,6 +96,7 @@ Spans FindSpans(RowBuilder& b, const Proof& proof) {
     is_covered = b.Map(MapKind::kAnd, {is_covered, b.Map(MapKind::kLe, {low, high})});
   };
   require_order(first, last);
+  require_order(b.Splat(mask.length(), first), b.Splat(kLongestSequence, first));
   for (Expr needed : proof.positions) {
     require_order(first, b.Splat(needed, first));
     require_order(b.Splat(needed, first), last);
@@ -58,10 +108,9 @@ Spans FindSpans(RowBuilder& b, const Proof& proof) {
   const Expr all = mask.batch() * mask.length();
   const Value total = b.Reduce(
       ReduceKind::kSum, b.Map(MapKind::kSelect, {is_covered, length, b.Splat(all, length)}), 0);
-  const Expr tokens = all.context().Fresh(shape::SymbolKind::kDim, "tokens");
-  const Value count = b.Map(MapKind::kMin, {total, b.Splat(all, total)});
-  ir::BindOp::create(b, b.location(), count, tokens, ir::ExprsAttr::get(b.getContext(), all));
-  return {first, length, tokens};
+  Value count = b.Map(MapKind::kMin, {total, b.Splat(all, total)});
+  if (!proof.limited.empty()) count = CountIfWithinLimit(b, proof, count, all);
+  return {first, length, Bind(b, "tokens", count, all)};
 }
 
 }  // namespace pliant::padding

@@ -11,7 +11,7 @@ struct Spans {
   // i64 [batch, 1]: each sequence's first token, and how many it has.
   mlir::Value first;
   mlir::Value length;
-  // A dim: the number of tokens, or all of batch * length if the proof does not cover the mask.
+  // A dim: the number of tokens, or all of batch * length if the proof does not cover the call.
   shape::Expr tokens;
 };
 
