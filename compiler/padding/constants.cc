@@ -165,7 +165,8 @@ double Constants::SpectralNorm(const Columns& columns, const std::vector<double>
   }
   const double norm = Normalize(scaled);
   if (norm == 0 || !std::isfinite(norm)) return entry->second = norm == 0 ? 0 : INFINITY;
-  return entry->second = norm * SpectralNormOfUnit({scaled.begin(), scaled.end()}, size, kSquarings);
+  return entry->second =
+             norm * SpectralNormOfUnit({scaled.begin(), scaled.end()}, size, kSquarings);
 }
 
 }  // namespace pliant::padding

@@ -32,8 +32,7 @@ void MaskReader::AssumeToken(Expr position) {
   if (!llvm::is_contained(assumed_tokens_, position)) assumed_tokens_.push_back(position);
 }
 
-Bounds MaskReader::At(mlir::Value value, const Layout& layout, int64_t axis, Expr key,
- Expr query) {
+Bounds MaskReader::At(mlir::Value value, const Layout& layout, int64_t axis, Expr key, Expr query) {
   values_read_.insert(value);
   ir::Index index;
   for (const Axis& factors : layout) {

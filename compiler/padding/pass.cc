@@ -68,8 +68,9 @@ void AddPackedPath(ir::ModelOp model, const Proof& proof, bool zeroes_rows) {
 std::string Describe(ir::ModelOp model, const Proof& proof) {
   const auto name =
       mlir::cast<mlir::StringAttr>(model.getInputNames()[proof.mask().input.getArgNumber()]);
-  std::string text = absl::StrCat("Padding is skipped where input '", name.str(), "' is ",
-                                  1 - proof.mask().token, ", if each sequence's tokens are one run");
+  std::string text =
+      absl::StrCat("Padding is skipped where input '", name.str(), "' is ", 1 - proof.mask().token,
+                   ", if each sequence's tokens are one run");
   for (shape::Expr position : proof.positions) {
     absl::StrAppend(&text, position == proof.positions.front() ? " that has" : " and", " position ",
                     position.ToString());
@@ -78,8 +79,8 @@ std::string Describe(ir::ModelOp model, const Proof& proof) {
     absl::StrAppend(&text, ", and ", ir::OriginOf(gather), " picks only tokens");
   }
   if (!proof.limited.empty()) {
-    absl::StrAppend(&text, ", and the float inputs are within ",
-                    static_cast<int64_t>(proof.guess.input_limit), " of 0");
+    absl::StrAppend(&text, ", and the magnitudes of the float inputs are under ",
+                    static_cast<int64_t>(proof.guess.input_limit));
   }
   return text;
 }

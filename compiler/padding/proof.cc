@@ -99,6 +99,7 @@ class Prover {
   // Where the packed path puts back +0, the dense path may have -0. The two are equal numbers, and
   // only a division or a power can tell them apart.
   absl::Status RequireUnsignedZeros(mlir::Block& block) const {
+    if (proof_.guess.rigor == Rigor::kHopeful) return absl::OkStatus();
     llvm::DenseSet<Value> may_differ;
     const auto differs = [&](Value value) { return may_differ.contains(value); };
     for (Operation& op : block.without_terminator()) {

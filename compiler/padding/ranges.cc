@@ -73,6 +73,10 @@ double Ranges::MostElements(llvm::ArrayRef<Expr> dims) const {
 }
 
 Bounds Ranges::Compute(mlir::Operation* op) const {
+  if (const ir::ReduceOp reduce =
+          mlir::isa<ir::BroadcastOp>(op) ? RepeatedReduction(op->getResult(0)) : ir::ReduceOp()) {
+    return Bounds::Both(Of(op->getOperand(0)), OfRowsWithElements(reduce));
+  }
   if (ir::IsView(op) || mlir::isa<ir::GatherOp>(op)) return Of(op->getOperand(0));
   return llvm::TypeSwitch<mlir::Operation*, Bounds>(op)
       .Case([&](ir::DimOp dim) { return Of(dim.getValue()); })
@@ -85,14 +89,12 @@ Bounds Ranges::Compute(mlir::Operation* op) const {
         return OfReduction(scan.getKind(), scan.getInput(), {scan.getType().dim(scan.getAxis())});
       })
       .Case([&](ir::ReduceOp reduce) {
-        const shape::Dims dims = ir::ReducedDims(reduce);
-        Bounds bounds = OfReduction(reduce.getKind(), reduce.getInput(), dims);
-        const bool may_be_empty = llvm::any_of(dims, [&](Expr dim) { return Of(dim).low < 1; });
-        if (may_be_empty && reduce.getKind() != ReduceKind::kSum) {
-          bounds = Bounds::Either(bounds, Stored({}, ir::DTypeOf(reduce)));
-        }
-        if (!may_be_empty && MaximumOfSoftmax(reduce)) bounds.low = kLeastDenominator;
-        return bounds;
+        const Bounds bounds = OfRowsWithElements(reduce);
+        if (llvm::all_of(ir::ReducedDims(reduce), [&](Expr dim) { return Of(dim).low >= 1; }))
+          return bounds;
+        const bool is_sum = reduce.getKind() == ReduceKind::kSum;
+        return Bounds::Either(bounds,
+                              is_sum ? Bounds::Exactly(0) : Stored({}, ir::DTypeOf(reduce)));
       })
       .Case<ir::PadOp, ir::ConcatOp>([&](auto /*parts*/) {
         Bounds bounds = Of(op->getOperand(0));
@@ -163,7 +165,7 @@ Bounds Ranges::Given(Value value, Value subject, const Bounds& known, int depth)
   return Bounds::Both(Of(value), BoundsOfMap(map.getKind(), ir::DTypeOf(map), operands));
 }
 
-// For one or more of the elements that `dims` cover. A sum may also be of none.
+// For one or more of the elements that `dims` cover.
 Bounds Ranges::OfReduction(ReduceKind kind, Value input, const shape::Dims& dims) const {
   const ir::DType dtype = ir::DTypeOf(input);
   const Bounds x = Of(input);
@@ -174,6 +176,12 @@ Bounds Ranges::OfReduction(ReduceKind kind, Value input, const shape::Dims& dims
   // Partial sums may overflow to opposite infinities.
   sum.may_be_nan = x.may_be_nan || (sum.MayBe(INFINITY) && sum.MayBe(-INFINITY));
   return sum;
+}
+
+Bounds Ranges::OfRowsWithElements(ir::ReduceOp reduce) const {
+  Bounds bounds = OfReduction(reduce.getKind(), reduce.getInput(), ir::ReducedDims(reduce));
+  if (MaximumOfSoftmax(reduce)) bounds.low = kLeastDenominator;
+  return bounds;
 }
 
 Bounds Ranges::OfMatmul(ir::MatmulOp matmul) const {

@@ -51,6 +51,7 @@ class Ranges {
   Bounds OfSelect(ir::MapOp select) const;
   Bounds Given(mlir::Value value, mlir::Value subject, const Bounds& known, int depth) const;
   Bounds OfReduction(ir::ReduceKind kind, mlir::Value input, const shape::Dims& dims) const;
+  Bounds OfRowsWithElements(ir::ReduceOp reduce) const;
   Bounds OfMatmul(ir::MatmulOp matmul) const;
 
   const mlir::Value mask_;

@@ -48,9 +48,10 @@ bool Undoes(ir::BroadcastOp broadcast, ir::ReduceOp reduce) {
 Value Source(Value value) {
   while (mlir::Operation* op = value.getDefiningOp()) {
     auto map = mlir::dyn_cast<ir::MapOp>(op);
-    const bool widens = map && map.getKind() == MapKind::kCast && ir::IsFloat(ir::DTypeOf(map)) &&
-                        ir::IsFloat(ir::DTypeOf(map.getInputs()[0])) &&
-                        ir::ByteSize(ir::DTypeOf(map)) > ir::ByteSize(ir::DTypeOf(op->getOperand(0)));
+    const bool widens =
+        map && map.getKind() == MapKind::kCast && ir::IsFloat(ir::DTypeOf(map)) &&
+        ir::IsFloat(ir::DTypeOf(map.getInputs()[0])) &&
+        ir::ByteSize(ir::DTypeOf(map)) > ir::ByteSize(ir::DTypeOf(op->getOperand(0)));
     if (!widens && !mlir::isa<ir::ReshapeOp>(op)) break;
     value = op->getOperand(0);
   }
@@ -64,11 +65,8 @@ ir::MapOp MapOf(Value value, MapKind kind) {
 
 // The reduction of `x` whose results `statistic` repeats along their rows, or null.
 ir::ReduceOp StatisticOf(Value x, Value statistic, ir::ReduceKind kind) {
-  auto broadcast = Source(statistic).getDefiningOp<ir::BroadcastOp>();
-  if (!broadcast) return {};
-  auto reduce = Source(broadcast.getInput()).getDefiningOp<ir::ReduceOp>();
-  const bool matches = reduce && reduce.getKind() == kind &&
-                       Source(reduce.getInput()) == Source(x) && Undoes(broadcast, reduce);
+  ir::ReduceOp reduce = RepeatedReduction(statistic);
+  const bool matches = reduce && reduce.getKind() == kind && Source(reduce.getInput()) == Source(x);
   return matches ? reduce : ir::ReduceOp();
 }
 
@@ -114,7 +112,7 @@ std::optional<Scale> ScaleOfMap(ir::MapOp map, const Ranges& ranges, int& steps)
     if (other.low < 0) continue;
     if ((kind == MapKind::kAdd || kind == MapKind::kMax) && scale->power > 0) return scale;
     if (kind == MapKind::kMul) return Multiplied(*scale, other);
-    if (kind != MapKind::kDiv) continue;
+    if (kind != MapKind::kDiv || other.low == 0) continue;
     return side == 0 ? Multiplied(*scale, {1 / other.high, 1 / other.low})
                      : Multiplied(Raised(*scale, -1), other);
   }
@@ -197,6 +195,13 @@ Value RootOfSquare(Value value) {
   ir::MapOp product = MapOf(value, MapKind::kMul);
   return product && product.getInputs()[0] == product.getInputs()[1] ? product.getInputs()[0]
                                                                      : Value();
+}
+
+ir::ReduceOp RepeatedReduction(Value value) {
+  auto broadcast = Source(value).getDefiningOp<ir::BroadcastOp>();
+  if (!broadcast) return {};
+  auto reduce = Source(broadcast.getInput()).getDefiningOp<ir::ReduceOp>();
+  return reduce && Undoes(broadcast, reduce) ? reduce : ir::ReduceOp();
 }
 
 ir::ReduceOp SubtractedMaximum(Value value) {

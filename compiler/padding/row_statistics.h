@@ -14,6 +14,9 @@ namespace pliant::padding {
 // The `x` of x * x, or null.
 mlir::Value RootOfSquare(mlir::Value value);
 
+// The reduction whose results `value` repeats along their own rows, or null.
+ir::ReduceOp RepeatedReduction(mlir::Value value);
+
 // The reduction of x - max(x), or null.
 ir::ReduceOp SubtractedMaximum(mlir::Value value);
 

@@ -14,8 +14,9 @@ using mlir::Operation;
 using mlir::Value;
 
 constexpr size_t kMostMasksTried = 32;
-// The limit on inputs is a power of two from 1 to below 2 to this. Few calls would pass a lower one.
-constexpr int kLimitExponents = 63;
+// The limit on inputs is a power of two from 1, which few calls would pass if it were lower, to 2
+// to this, which few weights or activations exceed.
+constexpr int kGreatestLimitExponent = 16;
 
 bool HasRowsToZero(const Proof& proof) {
   return llvm::any_of(proof.outputs, [](const auto& rows) { return rows.has_value(); });
@@ -58,13 +59,17 @@ std::vector<Mask> Candidates(ir::ModelOp model) {
 // `proof` holds for inputs within 1. Finds the greatest limit for which it still does.
 Proof WithGreatestLimit(const Problem& problem, Proof proof) {
   Guess guess = proof.guess;
-  guess.rigor = Rigor::kTight;
-  for (int holds = 0, fails = kLimitExponents; fails - holds > 1;) {
-    const int middle = (holds + fails) / 2;
-    guess.input_limit = std::exp2(middle);
+  const auto holds_for = [&](int exponent) {
+    guess.input_limit = std::exp2(exponent);
     absl::StatusOr<Proof> wider = Prove(problem, guess).proof;
-    (wider.ok() ? holds : fails) = middle;
     if (wider.ok()) proof = *std::move(wider);
+    return wider.ok();
+  };
+  if (holds_for(kGreatestLimitExponent)) return proof;
+  guess.rigor = Rigor::kTight;
+  for (int holds = 0, fails = kGreatestLimitExponent + 1; fails - holds > 1;) {
+    const int middle = (holds + fails) / 2;
+    (holds_for(middle) ? holds : fails) = middle;
   }
   return proof;
 }

@@ -1,5 +1,7 @@
 #include "compiler/padding/spans.h"
 
+#include "llvm/ADT/MapVector.h"
+
 namespace pliant::padding {
 
 using ir::MapKind;
@@ -13,6 +15,8 @@ namespace {
 // them once more takes about as long as multiplying that many rows by them.
 constexpr int64_t kManyWeights = 1 << 20;
 constexpr int64_t kRowsWorthReadingWeights = 32;
+// Reading several in one kernel saves compiling and launching a kernel for each.
+constexpr size_t kInputsOfOneCheck = 12;
 
 // i64 [1, 1]: how many of the elements that `gather` reads are padding.
 Value CountPickedPadding(RowBuilder& b, ir::GatherOp gather, const Proof& proof) {
@@ -35,19 +39,23 @@ Expr Bind(RowBuilder& b, const char* name, Value count, Expr limit) {
   return dim;
 }
 
-// [1, 1]: the greatest magnitude in `value`, or NaN if it has one. Where the dim `is_needed` is 0
-// nothing is read.
-Value GreatestMagnitude(RowBuilder& b, Value value, Expr is_needed) {
-  const shape::Dims dims = ir::DimsOf(value);
-  const Expr width = dims.size() < 2 ? ir::TypeOf(value).elementCount() : dims.back();
-  const Expr rows =
-      dims.size() < 2 ? b.Number(1) : width.context().Product(ir::DimsOf(value).drop_back());
-  Value x = b.Slice(b.Reshape(value, {rows, width}), 0, b.Number(0), rows * is_needed);
-  if (ir::DTypeOf(x) != ir::DType::kF32) {
-    x = ir::MapOp::create(b, b.location(), ir::TypeOf(x).withDtype(ir::DType::kF32), MapKind::kCast,
-                          mlir::ValueRange{x});
+// [1, 1]: the greatest magnitude in `values`, which have one type, or NaN if they have one. Where
+// the dim `is_needed` is 0 nothing is read.
+Value GreatestMagnitude(RowBuilder& b, llvm::ArrayRef<Value> values, Expr is_needed) {
+  const llvm::ArrayRef<Expr> dims = ir::DimsOf(values[0]);
+  const Expr width = dims.empty() ? b.Number(1) : dims.back();
+  const Expr rows = width.context().Product(dims.drop_back(dims.empty() ? 0 : 1));
+  Value greatest;
+  for (Value value : values) {
+    Value x = b.Slice(b.Reshape(value, {rows, width}), 0, b.Number(0), rows * is_needed);
+    if (ir::DTypeOf(x) != ir::DType::kF32) {
+      x = ir::MapOp::create(b, b.location(), ir::TypeOf(x).withDtype(ir::DType::kF32),
+                            MapKind::kCast, mlir::ValueRange{x});
+    }
+    x = b.Map(MapKind::kAbs, {x});
+    greatest = greatest ? b.Map(MapKind::kMax, {greatest, x}) : x;
   }
-  return b.Reduce(ReduceKind::kMax, b.Reduce(ReduceKind::kMax, b.Map(MapKind::kAbs, {x}), 1), 0);
+  return b.Reduce(ReduceKind::kMax, b.Reduce(ReduceKind::kMax, greatest, 1), 0);
 }
 
 // `count`, which is i64 [1, 1], if the inputs are within the proof's limit; or else `all`. A call
@@ -55,20 +63,26 @@ Value GreatestMagnitude(RowBuilder& b, Value value, Expr is_needed) {
 Value CountIfWithinLimit(RowBuilder& b, const Proof& proof, Value count, Expr all) {
   int64_t fixed_elements = 0;
   for (Value value : proof.limited) {
-    fixed_elements += std::min(ir::TypeOf(value).elementCount().constant().value_or(0), kManyWeights);
+    fixed_elements +=
+        std::min(ir::TypeOf(value).elementCount().constant().value_or(0), kManyWeights);
   }
   const int64_t least_padding = fixed_elements < kManyWeights ? 1 : kRowsWorthReadingWeights;
   const Value is_worthwhile = b.Map(MapKind::kLe, {count, b.Splat(all - least_padding, count)});
   const Expr is_needed = Bind(
       b, "checks", b.Map(MapKind::kSelect, {is_worthwhile, b.Splat(1, count), b.Splat(0, count)}),
       b.Number(1));
+  llvm::MapVector<mlir::Type, std::vector<Value>> by_type;
+  for (Value value : proof.limited) by_type[value.getType()].push_back(value);
   Value greatest;
-  for (Value value : proof.limited) {
-    const Value next = GreatestMagnitude(b, value, is_needed);
-    greatest = greatest ? b.Map(MapKind::kMax, {greatest, next}) : next;
+  for (const auto& [type, values] : by_type) {
+    for (size_t i = 0; i < values.size(); i += kInputsOfOneCheck) {
+      const Value next = GreatestMagnitude(
+          b, llvm::ArrayRef(values).drop_front(i).take_front(kInputsOfOneCheck), is_needed);
+      greatest = greatest ? b.Map(MapKind::kMax, {greatest, next}) : next;
+    }
   }
   const Value limit = b.Splat(static_cast<int64_t>(proof.guess.input_limit), greatest);
-  const Value packs = b.Map(MapKind::kAnd, {is_worthwhile, b.Map(MapKind::kLe, {greatest, limit})});
+  const Value packs = b.Map(MapKind::kAnd, {is_worthwhile, b.Map(MapKind::kLt, {greatest, limit})});
   return b.Map(MapKind::kSelect, {packs, count, b.Splat(all, count)});
 }
 

@@ -1,5 +1,6 @@
 add_subdirectory(onnx)
 add_subdirectory(transforms)
+add_subdirectory(padding)
 add_subdirectory(codegen)
 add_subdirectory(plan)
 add_subdirectory(reference)

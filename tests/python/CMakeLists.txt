@@ -10,8 +10,8 @@ function(pliant_python_test name)
     ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python LABELS python)
 endfunction()
 
-foreach(topic arrays calls cuda_calls cuda_tensors files hosts loading package padding processes
-              session values)
+foreach(topic arrays calls cuda_calls cuda_tensors files hosts loading package padding
+              padding_premise processes session values)
   pliant_python_test(python_${topic} test_${topic}.py)
 endforeach()
 

@@ -1,17 +1,16 @@
 """Skipping padding changes no row that is kept, whatever the mask."""
 
-import json
 from dataclasses import dataclass
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import graphs
 import padded_graphs
 import pliant
+from padded_calls import reference_session, run
 
 CASES = graphs.ROOT.parent / "shared" / "cases" / "models"
 EXPORTS = sorted(
@@ -122,14 +121,6 @@ class Subject:
         return bool((runs == 1).all() and mask[:, read].all())
 
 
-def run(model, inputs):
-    """The outputs, and whether the packed path gave them."""
-    trace = pliant.Trace()
-    outputs = list(model.run(inputs, trace=trace).values())
-    events = json.loads(trace.to_json())["traceEvents"]
-    return outputs, any(event["name"].startswith("packed_") for event in events)
-
-
 def check_call(subject, skipping, dense, inputs):
     """Returns whether the call was packed."""
     mask = subject.mask_of(inputs)
@@ -178,11 +169,7 @@ def check_skipping(subject):
 
 def check_stays_dense(subject, model, kinds):
     """Every row agrees with ONNX Runtime's."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    reference = onnxruntime.InferenceSession(subject.source, options)
+    reference = reference_session(subject.source)
     random, tolerance = np.random.default_rng(0), max(subject.tolerance, 1e-4)
     for mask in subject.masks(random, kinds, [(1, 9), (3, 17), (4, 4)]):
         # Scores near -10000 keep three decimals, so two runtimes differ where no key is seen.
