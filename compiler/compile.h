@@ -20,7 +20,7 @@ enum class FusionLevel { kNone, kElementwise, kCompute, kStitch };
 // When the rows of a batch that its mask marks as padding are left out.
 enum class SkipPadding {
   kIfUnseen,  // Where no output depends on them
-  kAlways,    // They are zero in an output that has them. A model that cannot skip them is refused.
+  kAlways,    // They are zero in an output that has them. A model with no mask is refused.
   kNever,
 };
 

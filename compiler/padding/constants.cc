@@ -95,7 +95,8 @@ std::vector<float> Gram(const std::vector<float>& matrix, size_t size) {
 // values are squared. `matrix` has a Frobenius norm of 1, so its Gram matrix errs by at most the
 // rounding of one sum.
 double SpectralNormOfUnit(const std::vector<float>& matrix, size_t size, int squarings) {
-  const double error = static_cast<double>(matrix.size() / size + 4) * FLT_EPSILON;
+  const size_t terms = matrix.size() / size;
+  const double error = static_cast<double>(terms + 4) * FLT_EPSILON;
   std::vector<float> gram = Gram(matrix, size);
   double norm = Normalize(gram);
   if (squarings > 0) norm *= SpectralNormOfUnit(gram, size, squarings - 1);

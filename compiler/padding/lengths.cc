@@ -86,8 +86,7 @@ class Line {
   // `element` must be finite.
   Ellipsoid Enclose(const ir::Element& element) {
     const ir::Element source = indexing_.ThroughViews(element);
-    const Ellipsoid box =
-        Ellipsoid::Ball(size_, std::sqrt(size_) * ranges_.Of(source.value).magnitude());
+    Ellipsoid box = Ellipsoid::Ball(size_, std::sqrt(size_) * ranges_.Of(source.value).magnitude());
     mlir::Operation* op = source.value.getDefiningOp();
     if (op == nullptr || !ir::IsFloat(ir::DTypeOf(source.value)) || ++visits_ > kMostVisits)
       return box;
@@ -147,7 +146,7 @@ class Line {
         !llvm::all_of(inputs, [&](mlir::Value x) { return ranges_.Of(x).IsFinite(); })) {
       return std::nullopt;
     }
-    const Ellipsoid x = Enclose({inputs[0], index});
+    Ellipsoid x = Enclose({inputs[0], index});
     if (kind == MapKind::kCast) return x;
     Ellipsoid y = Enclose({inputs[1], index});
     if (kind == MapKind::kAdd) return Sum(x, y);

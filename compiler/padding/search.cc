@@ -62,8 +62,9 @@ Proof WithGreatestLimit(const Problem& problem, Proof proof) {
   const auto holds_for = [&](int exponent) {
     guess.input_limit = std::exp2(exponent);
     absl::StatusOr<Proof> wider = Prove(problem, guess).proof;
-    if (wider.ok()) proof = *std::move(wider);
-    return wider.ok();
+    if (!wider.ok()) return false;
+    proof = *std::move(wider);
+    return true;
   };
   if (holds_for(kGreatestLimitExponent)) return proof;
   guess.rigor = Rigor::kTight;

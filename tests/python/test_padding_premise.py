@@ -351,6 +351,19 @@ def test_each_call_checks_weights_that_are_inputs():
     assert checked.packs(inputs)
 
 
+class Wide(LowestFloat, MaskedMean):
+    def feed_forward(self, x):
+        return self.op("MatMul", self.linear(x, 2**15), self.weight(2**15, WIDTH))
+
+
+def test_many_weights_are_read_again_only_for_enough_padding():
+    source, weights = with_weights_as_inputs(Wide)
+    checked = Checked(source)
+    for padding, packs in ((31, False), (32, True)):
+        mask = (np.arange(40) < 40 - padding).astype(np.int64)[None]
+        assert checked.packs(inputs_for(mask) | weights) == packs
+
+
 class EmbeddingsStraightIn(PaddingEmbedded, MaskedMean):
     """Nothing but the packing reads the rows that are gathered."""
 

@@ -31,7 +31,7 @@ PliantStatus* PliantCompileOptionsAddDim(PliantCompileOptions* options, const ch
 PliantStatus* PliantCompileOptionsSetFusion(PliantCompileOptions* options, const char* level);
 // When the positions that a batch's mask marks as padding are left out. "auto", the default, is
 // where no output depends on them. With "always" they are zero in an output that has them, and
-// compiling fails for a model that cannot skip them. With "never" they are computed.
+// compiling fails for a model in which no input is their mask. With "never" they are computed.
 PliantStatus* PliantCompileOptionsSetSkipPadding(PliantCompileOptions* options, const char* when);
 // With false, each kernel has only its general version. On by default.
 void PliantCompileOptionsSetVersions(PliantCompileOptions* options, bool versions);

@@ -54,7 +54,7 @@ bool Holds(const Bounds& bounds, double value) {
 }
 
 TEST(BoundsTest, HoldEveryResultOfTheirOperands) {
-  std::mt19937 random(0);
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): a test must repeat
   const auto edge = [&] { return kEdges[random() % std::size(kEdges)]; };
   const auto around = [&](float x) {
     Bounds bounds = Bounds::Exactly(x);
@@ -126,7 +126,7 @@ double LeastSpectralNorm(const Columns& columns, const std::vector<double>& scal
 }
 
 TEST_F(ConstantsTest, BoundTheSpectralNormClosely) {
-  std::mt19937 random(0);
+  std::mt19937 random(0);  // NOLINT(bugprone-random-generator-seed): a test must repeat
   std::normal_distribution<double> normal;
   for (auto [depth, count] : {std::pair(1, 1), {2, 9}, {37, 5}, {13, 40}, {96, 32}}) {
     for (const double size : {1e-30, 1.0, 1e30}) {
