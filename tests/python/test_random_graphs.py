@@ -85,7 +85,7 @@ def settle(graph, types):
 
     Also makes the calls fail on which ONNX Runtime is known to be wrong.
     """
-    values = [*graph.input, *graph.value_info, *graph.output]
+    values = [*graph.output, *graph.value_info, *graph.input]
     types = types | {x.name: x.type.tensor_type.elem_type for x in values}
     types |= {x.name: x.data_type for x in graph.initializer}
     nodes = []
