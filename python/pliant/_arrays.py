@@ -10,6 +10,8 @@ from pliant._errors import InvalidArgumentError, InvalidTypeError
 
 Array = NDArray[Any]
 
+_LAZINESS = ("is_neg", "is_conj", "_is_zerotensor")
+
 
 class BFloat16Array(np.ndarray[Any, np.dtype[Any]]):
     """An array of ml_dtypes.bfloat16 that, unlike NumPy's own, can be exported by DLPack."""
@@ -57,7 +59,7 @@ def as_buffer(what: str, value: object, dtype: np.dtype[Any]) -> Array:
     if isinstance(value, np.ndarray):
         array = value
     elif hasattr(value, "__dlpack__"):
-        array = _from_dlpack(what, value, dtype)
+        array = _from_dlpack(what, writable(what, value), dtype)
     else:
         raise _arguments.wrong_type(what, "a NumPy array or a DLPack tensor", value)
     if array.dtype != dtype:
@@ -68,12 +70,28 @@ def as_buffer(what: str, value: object, dtype: np.dtype[Any]) -> Array:
     return array
 
 
+def _is_lazy(tensor: Any) -> bool:  # noqa: ANN401
+    """Whether PyTorch has put off a step, so that the memory does not hold the tensor's elements.
+
+    Its DLPack export does not tell. A tensor of lazy zeros has no memory at all.
+    """
+    return any(hasattr(tensor, test) and getattr(tensor, test)() for test in _LAZINESS)
+
+
 def exportable(tensor: Any) -> Any:  # noqa: ANN401
-    """PyTorch's DLPack export refuses a tensor that has a gradient, and ignores a lazy negation."""
+    """An input as DLPack can describe it. PyTorch refuses to export one that has a gradient."""
     if getattr(tensor, "requires_grad", False):
         tensor = tensor.detach()
-    if hasattr(tensor, "is_neg") and tensor.is_neg():
-        tensor = tensor.resolve_neg()
+    return tensor.clone() if _is_lazy(tensor) else tensor
+
+
+def writable(what: str, tensor: Any) -> Any:  # noqa: ANN401
+    """A tensor whose elements will be what is written to its memory."""
+    if _is_lazy(tensor):
+        raise InvalidArgumentError(
+            f"{what} is a lazy negation, conjugate or zero, so it would not read as it is written; "
+            "give an ordinary tensor, such as its clone()"
+        )
     return tensor
 
 

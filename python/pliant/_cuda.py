@@ -57,7 +57,7 @@ class Call:
     def as_buffer(self, what: str, value: object, dtype: np.dtype[Any]) -> object:
         if not _is_on_cuda(value):
             return _arrays.as_buffer(what, value, dtype)
-        array = self._import(what, value, dtype)
+        array = self._import(what, _arrays.writable(what, value), dtype)
         if not array.writable:
             raise InvalidArgumentError(f"{what} is not writeable")
         return array

@@ -1,14 +1,11 @@
-"""How operators with no ONNX translation are rewritten into others."""
+"""Rewrites the fused layers of torch.nn into operators that are on the allow-list."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
-
-from pliant._torch import nodes, translation
 
 aten = torch.ops.aten
 
@@ -91,15 +88,16 @@ def _encoder_layer(
     return x.contiguous()
 
 
-@functools.cache
-def table() -> dict[Any, Callable[..., Any]]:
-    rules = translation.decompositions()
-    rules[aten._native_multi_head_attention.default] = _multi_head_attention
-    rules[aten._transformer_encoder_layer_fwd.default] = _encoder_layer
-    # Tracing needs lift_fresh to make a constant. A random operator stays in PyTorch, and is left
-    # whole so that a seed gives the same numbers as ever.
-    return {
-        target: rule
-        for target, rule in rules.items()
-        if target is not aten.lift_fresh.default and not nodes.is_random(target)
-    }
+def _weight_norm(direction: Tensor, length: Tensor, dim: int = 0) -> tuple[Tensor, Tensor]:
+    """The fused kernel of nn.utils.parametrizations.weight_norm."""
+    wide = direction.to(torch.promote_types(direction.dtype, torch.float32))
+    others = [axis for axis in range(wide.dim()) if axis != dim]
+    norms = torch.linalg.vector_norm(wide, dim=others, keepdim=True) if others else wide.abs()
+    return (wide * (length / norms)).to(direction.dtype), norms
+
+
+TABLE: dict[Any, Callable[..., Any]] = {
+    aten._native_multi_head_attention.default: _multi_head_attention,
+    aten._transformer_encoder_layer_fwd.default: _encoder_layer,
+    aten._weight_norm_interface.default: _weight_norm,
+}

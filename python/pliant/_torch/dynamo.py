@@ -9,7 +9,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
-from onnxscript import ir
 from torch._dynamo.backends.common import aot_autograd
 from torch._dynamo.exc import RestartAnalysis
 from torch._functorch import config as functorch_config
@@ -22,8 +21,8 @@ from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.fx import GraphModule
 
 import pliant
-from pliant._torch import decompositions, nodes, translation
-from pliant._torch.onnx_model import compile_onnx
+from pliant import _arguments
+from pliant._torch import decompositions, nodes, onnx_graph
 from pliant._torch.region import Plan, warn
 
 
@@ -45,10 +44,9 @@ def _checked(options: Mapping[str, Any]) -> dict[str, Any]:
         )
     if not complete.get("threads") and complete.get("thread_pool") is None:
         complete["thread_pool"] = _shared_pool(torch.get_num_threads())
-    source = ir.val("x", ir.DataType.FLOAT, [1])
-    copy = ir.node("Identity", [source], outputs=[ir.val("y", ir.DataType.FLOAT, [1])])
-    graph = ir.Graph([source], copy.outputs, nodes=[copy], opset_imports={"": translation.OPSET})
-    compile_onnx(ir.Model(graph, ir_version=10), complete | {"cache": False})
+    model, graph = onnx_graph.new_model()
+    graph.add_output("y", graph.add_input("x", torch.float32, [1]))
+    pliant.compile(model, **complete | {"cache": False})
     return complete
 
 
@@ -71,8 +69,11 @@ def backend(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
 ) -> Callable[..., Any]:
-    """`options` are those of pliant.compile. `mode` is accepted, and means nothing to Pliant."""
-    complete = _checked(options or {})
+    """`options` are "freezing" and those of pliant.compile. `mode` means nothing to Pliant."""
+    given = dict(options or {})
+    freezing = given.pop("freezing", None)
+    freezes = freezing is not None and _arguments.flag("the option 'freezing'", freezing)
+    complete = _checked(given)
     eager: Callable[..., Any] = module.forward
     devices = {item.device.type for item in example_inputs if isinstance(item, torch.Tensor)}
     if others := sorted(devices - {"cpu"}):
@@ -80,14 +81,14 @@ def backend(
         return eager
 
     def forward(graph: GraphModule, _: Sequence[Any]) -> Any:
-        plan = Plan(graph, complete)
+        plan = Plan(graph, complete, freezes)
         return make_boxed_func(lambda *arguments: plan(*arguments))
 
     lower = aot_autograd(
         fw_compiler=forward,
         bw_compiler=lambda graph, _: make_boxed_func(graph.forward),
         partition_fn=_save_only_inputs,
-        decompositions=decompositions.table(),
+        decompositions=decompositions.TABLE,
     )
     try:
         compiled: Callable[..., Any] = lower(module, example_inputs)

@@ -8,26 +8,9 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
 
-from pliant._torch import translation
-
 aten = torch.ops.aten
 
-_DTYPES = frozenset(
-    [torch.bool, torch.float16, torch.bfloat16, torch.float32, torch.float64]
-    + [getattr(torch, f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
-)
-# Their results depend on where the elements lie in memory, of which ONNX knows nothing.
-_SEE_MEMORY = frozenset(
-    [aten.as_strided, aten.as_strided_copy, aten.as_strided_scatter, aten.empty_strided]
-)
-# For floats, the exporter's formulas for these go wrong at extremes that a first call may not have.
-_INEXACT = frozenset(
-    getattr(aten, name)
-    for name in (
-        *("atan2", "diagonal", "diagonal_copy", "expm1", "floor_divide", "log1p", "logaddexp"),
-        *("logaddexp2", "logcumsumexp", "remainder", "sign", "signbit"),
-    )
-)
+_ATTENTION = aten._scaled_dot_product_flash_attention_for_cpu.default
 _CHECKS = frozenset(
     [
         aten._assert_async,
@@ -36,7 +19,6 @@ _CHECKS = frozenset(
         aten.sym_constrain_range_for_size,
     ]
 )
-_TAKE_ANY_SCALAR = frozenset([aten.scalar_tensor, aten.full, aten.full_like])
 _EXACT_ARITHMETIC = frozenset(
     [operator.add, operator.sub, operator.mul, operator.neg, torch.sym_max, torch.sym_min]
 )
@@ -47,7 +29,7 @@ def value(node: Node) -> Any:
     return node.meta.get("val")
 
 
-def _packet(node: Node) -> Any:
+def packet(node: Node) -> Any:
     return getattr(node.target, "overloadpacket", None)
 
 
@@ -65,15 +47,12 @@ def is_view(node: Node) -> bool:
 
 
 def is_check(node: Node) -> bool:
-    return _packet(node) in _CHECKS
+    return packet(node) in _CHECKS
 
 
 def is_random(op: Any) -> bool:
     # Attention has the tag for the sake of its dropout, which the CPU kernel never has.
-    return (
-        torch.Tag.nondeterministic_seeded in getattr(op, "tags", ())
-        and op is not translation.ATTENTION
-    )
+    return torch.Tag.nondeterministic_seeded in getattr(op, "tags", ()) and op is not _ATTENTION
 
 
 def is_natural(scalar: Any) -> bool:
@@ -128,45 +107,24 @@ def _unfit(tensor: torch.Tensor) -> str | None:
         return f"has a tensor on '{tensor.device}'"
     if tensor.layout != torch.strided:
         return f"has a tensor of layout {tensor.layout}"
-    return None if tensor.dtype in _DTYPES else f"has a tensor of type {tensor.dtype}"
+    return None
 
 
 def obstacle(node: Node) -> str | None:
-    """Why a call that gives tensors is not worth offering to Pliant, if it is not."""
+    """Why a call that gives tensors cannot be in a region, whatever the allow-list says."""
     operands = [value(source) for source in node.all_input_nodes]
     results = [item for item in tree_leaves(value(node)) if isinstance(item, torch.Tensor)]
     if not isinstance(node.target, torch._ops.OpOverload):
-        return "is not an operator that the back end translates"
+        return "is not an ATen operator"
     for tensor in tree_leaves([operands, results]):
         if isinstance(tensor, torch.Tensor) and (cause := _unfit(tensor)):
             return cause
     if is_random(node.target):
         return "draws random numbers"
-    if _packet(node) in _SEE_MEMORY or node.target is aten.view.dtype:
-        return "depends on the layout of memory"
-    if node.target._schema.is_mutable or not results:
-        return "has a side effect"
-    if not translation.is_translatable(node.target):
-        return "has no ONNX translation"
-    is_rounded_quotient = _packet(node) is aten.div and node.kwargs.get("rounding_mode") is not None
-    if (_packet(node) in _INEXACT or is_rounded_quotient) and any(
-        isinstance(item, torch.Tensor) and item.is_floating_point() for item in operands + results
-    ):
-        return "has no exact ONNX translation"
     if node.meta.get("unbacked_bindings") or (
         has_free_unbacked_symbols(results) and not has_free_unbacked_symbols(operands)
     ):
         return "gives a shape that depends on data"
-    if node.target is translation.ATTENTION and any(
-        user.users and user.args[1] != 0 for user in node.users if is_item(user)
-    ):
-        return "has its log-sum-exp read"
     if not is_view(node) and any(memory_order(tensor) is None for tensor in results):
         return "gives a tensor that is not dense"
-    if (
-        any(isinstance(operand, torch.SymFloat | torch.SymBool) for operand in operands)
-        and _packet(node) not in _TAKE_ANY_SCALAR
-        and torch.Tag.pointwise not in node.target.tags
-    ):
-        return "takes a Python scalar that changes between calls"
     return None

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch.fx import Graph, GraphModule, Node
 
-from pliant._torch import nodes
+from pliant._torch import nodes, translation
 
 Runner = Callable[..., Any]
 
@@ -63,7 +63,7 @@ class Partition:
                 self._stay(node)
             else:
                 self._on_demand.add(node)
-        elif cause := cause or nodes.obstacle(node):
+        elif cause := cause or nodes.obstacle(node) or translation.refusal(node):
             self.causes.append(f"{node.target} {cause}")
             self._stay(node)
         elif nodes.is_view(node):

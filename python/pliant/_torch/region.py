@@ -16,11 +16,6 @@ import pliant
 from pliant._torch import nodes, weights
 from pliant._torch.executable import Executable
 from pliant._torch.partition import Partition, Runner
-from pliant._torch.translation import TranslationError
-
-# How far Pliant's first result may be from PyTorch's, relative to its greatest element. This is to
-# catch a wrong translation, and is far more than rounding explains.
-_TOLERANCE = {torch.float64: 1e-9, torch.float32: 1e-3, torch.float16: 2e-2, torch.bfloat16: 1e-1}
 
 
 def warn(message: str) -> None:
@@ -30,8 +25,9 @@ def warn(message: str) -> None:
 class Plan:
     """A graph with its regions in Pliant. It gives one warning for all that stays in PyTorch."""
 
-    def __init__(self, module: GraphModule, options: dict[str, Any]) -> None:
+    def __init__(self, module: GraphModule, options: dict[str, Any], freezes: bool) -> None:
         self.options = options
+        self.freezes = freezes  # Whether parameters are compiled in
         self._causes: list[str] = []
         self._forward = self.split(module, {})
 
@@ -55,15 +51,6 @@ class Plan:
         return results
 
 
-def _agree(actual: torch.Tensor, expected: torch.Tensor, tolerance: float) -> bool:
-    if actual.shape != expected.shape or actual.dtype != expected.dtype:
-        return False
-    if not expected.is_floating_point() or expected.numel() == 0:
-        return bool(torch.equal(actual, expected))
-    greatest = float(expected.nan_to_num(0, 0, 0).abs().max())
-    return bool(torch.allclose(actual, expected, 0, tolerance * (greatest + 0.01), equal_nan=True))
-
-
 def _kind(node: Node) -> tuple[Any, ...]:
     """Equal for nodes that differ in nothing but the contents of their tensors."""
 
@@ -75,19 +62,18 @@ def _kind(node: Node) -> tuple[Any, ...]:
 
 
 class _Region:
-    """Compiles when it is first called, and checks that call against PyTorch.
+    """Compiles when it is first called.
 
-    If either fails, it splits itself: around the node at fault, or else in halves, to find it.
+    If that fails, it splits itself: around the node at fault, or else in halves, to find it.
     """
 
     def __init__(self, module: GraphModule, plan: Plan) -> None:
         self._module = module
         self._plan = plan
         self._lock = threading.Lock()
-        self._positions: list[int] | None = None  # Of the arguments that are weights
+        self._positions: list[int] | None = None  # Of the arguments to compile in
         self._with_constants = weights.CompiledWeights[Executable]()
         self._without_constants: Executable | None = None
-        self._checked = False
         self._has_failed_a_call = False
         self._pieces: Runner | None = None
 
@@ -95,12 +81,10 @@ class _Region:
         if self._pieces is None:
             try:
                 executable = self._executable(arguments)
-            except TranslationError as error:
-                self._split([error.node], f"cannot be exported: {error}")
             except pliant.ResourceExhaustedError:
                 raise
             except pliant.Error as error:
-                self._split(re.findall(r"node '([^'#]+)#", str(error)), self._refusal(error))
+                self._split(re.findall(r"node '([^'#]+)#", str(error)), f"is refused: {error}")
             else:
                 if (results := self._run(executable, arguments)) is not None:
                     return results
@@ -113,14 +97,17 @@ class _Region:
                 self._positions = [
                     position
                     for position, node in enumerate(self._module.graph.find_nodes(op="placeholder"))
-                    if weights.is_constant(arguments[position])
+                    if self._plan.freezes
+                    and weights.is_constant(arguments[position])
                     and all(isinstance(size, int) for size in nodes.value(node).shape)
                 ]
             positions = self._positions
             tensors = [arguments[position] for position in positions]
-            found = self._with_constants.find(
-                tensors, lambda: self._compile(dict(zip(positions, tensors, strict=True)))
-            )
+            found = None
+            if tensors:
+                found = self._with_constants.find(
+                    tensors, lambda: self._compile(dict(zip(positions, tensors, strict=True)))
+                )
             if found is None:
                 found = self._without_constants = self._without_constants or self._compile({})
             return found
@@ -132,7 +119,7 @@ class _Region:
     def _run(self, executable: Executable, arguments: Sequence[Any]) -> Any:
         """None if the region had to be split."""
         try:
-            results = executable(arguments)
+            return executable(arguments)
         except pliant.ResourceExhaustedError:
             raise
         except pliant.InvalidTypeError:
@@ -140,12 +127,6 @@ class _Region:
             return None
         except pliant.Error as error:
             failure = str(error)
-        else:
-            if self._checked or self._check(results, arguments):
-                self._checked = True
-                return results
-            self._split([], "gives another result in Pliant than in PyTorch")
-            return None
         # For a bad input, this raises what the caller would have got from PyTorch.
         results = self._module.forward(*arguments)
         if not self._has_failed_a_call:
@@ -153,22 +134,7 @@ class _Region:
             self._plan.report([f"each call that Pliant refuses, such as this one: {failure}"])
         return results
 
-    def _check(self, results: Sequence[torch.Tensor], arguments: Sequence[Any]) -> bool:
-        traced = tree_leaves([nodes.value(node) for node in self._module.graph.nodes])
-        # A 0-d tensor may be just a Python number, and says nothing of the precision.
-        dtypes = {item.dtype for item in traced if isinstance(item, torch.Tensor) and item.dim()}
-        dtypes.update(result.dtype for result in results)
-        tolerance = max(_TOLERANCE.get(dtype, 0.0) for dtype in dtypes)
-        expected = self._module.forward(*arguments)
-        return all(_agree(*pair, tolerance) for pair in zip(results, expected, strict=True))
-
-    @staticmethod
-    def _refusal(error: pliant.Error) -> str:
-        if isinstance(error, pliant.UnimplementedError) and "uses operators" in str(error):
-            return "needs an ONNX operator that Pliant lacks"
-        return f"is refused: {error}"
-
-    def _split(self, suspects: Sequence[str | None], cause: str) -> None:
+    def _split(self, suspects: Sequence[str], cause: str) -> None:
         calls = [node for node in self._module.graph.nodes if node.op == "call_function"]
         work = [
             node

@@ -1,226 +1,158 @@
-"""Turns a region into ONNX. Only this file uses the private parts of PyTorch's exporter.
+"""Turns a functional ATen graph into ONNX, as far as the allow-list admits its operators."""
 
-The public `torch.onnx.export` would trace the region a second time, with new symbols.
-"""
-
-import contextlib
-import copy
-import functools
-import logging
-import threading
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
-import onnxscript
+import onnx
 import torch
-from onnxscript import ir
-from onnxscript.function_libs.torch_lib.ops import core as torchlib_core
-from onnxscript.function_libs.torch_lib.ops import nn as torchlib_nn
-from torch.fx import GraphModule
-from torch.onnx._internal.exporter import _core, _decomp, _fx_passes, _ir_passes, _registration
+from torch.fx import GraphModule, Node
+from torch.fx.node import map_arg
+from torch.utils._pytree import tree_leaves
+
+from pliant._torch import allow_list, nodes, operators, scalars  # noqa: F401 (fills the list)
+from pliant._torch.onnx_graph import Graph
+from pliant._torch.values import (
+    NotAdmittedError,
+    Operation,
+    Value,
+    cast,
+    op,
+    require,
+    reshape,
+    unsqueeze,
+    where,
+)
 
 aten = torch.ops.aten
-op = onnxscript.opset23
 
-_lock = threading.RLock()
-
-OPSET = 23  # The first with Attention
-ATTENTION = aten._scaled_dot_product_flash_attention_for_cpu.default
-
-# PyTorch refuses a negative index in these, where ONNX counts from the end. With its position.
-_NO_NEGATIVE_INDEX = {
-    aten.embedding.default: 1,
-    aten.gather.default: 2,
-    aten.index_select.default: 2,
-    aten.scatter.src: 2,
-    aten.scatter.value: 2,
-    aten.scatter_add.default: 2,
-    aten.scatter_reduce.two: 2,
-}
+_ASSERTIONS = (aten._assert_async, aten._assert_scalar)
+# Static dtypes and shapes settle the first, and PyTorch adds an assertion for each of the others.
+_WITHOUT_EFFECT = (
+    aten._assert_tensor_metadata,
+    aten.sym_constrain_range,
+    aten.sym_constrain_range_for_size,
+)
 
 
-@contextlib.contextmanager
-def exporting() -> Iterator[None]:
-    """Surrounds each use of the exporter, which has global state and chatters."""
-    logger = logging.getLogger("torch.onnx")
-    with _lock, warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)
-        warnings.simplefilter("ignore", DeprecationWarning)
-        level = logger.level
-        logger.setLevel(logging.ERROR)
-        try:
-            yield
-        finally:
-            logger.setLevel(level)
+def dims_of(tensor: torch.Tensor) -> tuple[int | str, ...]:
+    names = map(str, tensor.shape)
+    return tuple(int(name) if name.isdigit() else name for name in names)
 
 
-def _attention(
-    query: Any,
-    key: Any,
-    value: Any,
-    attn_mask: Any = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Any:
-    """scaled_dot_product_attention as ONNX's Attention, where a query that sees no key gives 0."""
-    shapes = [tuple(tensor.shape) for tensor in (query, key, value)]
-    agree = 1 if enable_gqa else 2
-    if dropout_p or any(len(dims) != 4 or dims[:agree] != shapes[0][:agree] for dims in shapes):
-        return torchlib_nn.aten_scaled_dot_product_attention(
-            query, key, value, attn_mask, dropout_p, is_causal, scale, enable_gqa
-        )
-    return _fused_attention(query, key, value, 0.0, is_causal, attn_mask, scale)[0]
+def _described(value: Any, traced: Any) -> Any:
+    """Adds what tracing knew to a Value, or to each of a list."""
+    if value is None:
+        return None
+    if isinstance(traced, list | tuple):
+        return [_described(*pair) for pair in zip(value, traced, strict=True)]
+    if isinstance(traced, torch.Tensor):
+        return replace(value, dims=dims_of(traced), is_number=False)
+    return scalars.as_number(value, traced)
 
 
-def _fused_attention(
-    query: Any,
-    key: Any,
-    value: Any,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    attn_mask: Any = None,
-    scale: float | None = None,
-) -> tuple[Any, Any]:
-    if attn_mask is not None and attn_mask.shape[-1] == 1:
-        # ONNX would pad the mask to the number of keys, and not repeat it.
-        attn_mask = op.Expand(attn_mask, op.Shape(key, start=2, end=3))
-    result = op.Attention(query, key, value, attn_mask, scale=scale, is_causal=is_causal)[0]
-    result.producer().resize_outputs(1)
-    return result, op.Identity(query)  # The log-sum-exp, which no region reads
+def _stand_in(node: Node) -> Any:
+    traced = nodes.value(node)
+    dtype = traced.dtype if isinstance(traced, torch.Tensor) else scalars.dtype_of(traced)
+    return _described(Value(Operation("Input"), dtype), traced)
 
 
-def _scalar_tensor(s: Any, dtype: int = -1, **placement: Any) -> Any:
-    """The exporter would round a Python float to f32 on its way to f64."""
-    if isinstance(s, float) and dtype == ir.DataType.DOUBLE:
-        return op.Constant(value=ir.tensor(s, dtype=ir.DataType.DOUBLE))
-    return torchlib_core.aten_scalar_tensor(s, dtype)
+def _call(node: Node, operand: Callable[[Node], Any]) -> Any:
+    """The Value of an operator's result, or a list of them."""
+    args, kwargs = map_arg((node.args, node.kwargs), operand)
+    if nodes.is_scalar(node):
+        return scalars.translate(node, args)
+    require(node.target in allow_list.ENTRIES, "is not on the allow-list")
+    traced = nodes.value(node)
+    dtypes = [tensor.dtype for tensor in tree_leaves(traced)]
+    arguments = allow_list.by_name(node.target, args, kwargs)
+    results = allow_list.translate_call(node.target, arguments, dtypes)
+    if isinstance(traced, torch.Tensor):
+        return results[0]
+    for user in filter(nodes.is_item, node.users):
+        is_missing = bool(user.users) and results[user.args[1]] is None
+        require(not is_missing, f"is not admitted where its result {user.args[1]} is read")
+    return results
 
 
-def _rounded_div(dividend: Any, divisor: Any, rounding_mode: str | None = None) -> Any:
-    """The exporter would divide integers as f32."""
-    if rounding_mode is None or not dividend.dtype.is_integer():
-        return torchlib_core.aten_div_mode(dividend, divisor, rounding_mode)
-    if rounding_mode == "floor":
-        return torchlib_core.aten_floor_divide(dividend, divisor)
-    return op.Div(dividend, divisor)
-
-
-# In place of the exporter's own translations
-CORRECTIONS: dict[Any, Callable[..., Any]] = {
-    aten.scaled_dot_product_attention.default: _attention,
-    aten.scalar_tensor.default: _scalar_tensor,
-    aten.div.Tensor_mode: _rounded_div,
-    aten.div.Scalar_mode: _rounded_div,
-}
-
-
-def _split_with_sizes(tensor: Any, sizes: Sequence[Any], dim: int = 0) -> list[Any]:
-    """The exporter would make a sequence, which Pliant does not have."""
-    axes, start = op.Constant(value_ints=[dim]), op.Constant(value_ints=[0])
-    pieces = []
-    for size in sizes:
-        end = op.Add(start, size)
-        pieces.append(op.Slice(tensor, start, end, axes))
-        start = end
-    return pieces
-
-
-def _list_split_sizes(module: GraphModule) -> None:
-    """Only the graph knows how many pieces there are. Slice shortens the last one."""
-    for node in module.graph.find_nodes(op="call_function", target=aten.split.Tensor):
-        tensor, size, *rest = node.args
-        node.target = aten.split_with_sizes.default
-        node.args = tensor, [size] * len(node.meta["val"]), *rest
-
-
-def _refusing_negative(translation: Callable[..., Any], position: int) -> Callable[..., Any]:
-    def checked(*arguments: Any, **keywords: Any) -> Any:
-        index = arguments[position]
-        beyond = op.CastLike(op.Constant(value_int=2**31 - 1), index)
-        safe = op.Where(op.Less(index, op.CastLike(op.Constant(value_int=0), index)), beyond, index)
-        safe.dtype, safe.shape = index.dtype, index.shape
-        return translation(*arguments[:position], safe, *arguments[position + 1 :], **keywords)
-
-    return checked
-
-
-@functools.cache
-@exporting()
-def _registry() -> Any:
-    registry = _registration.ONNXRegistry.from_torchlib(opset_version=OPSET)
-    own = {ATTENTION: _fused_attention, aten.split_with_sizes.default: _split_with_sizes}
-    for target, translation in (CORRECTIONS | own).items():
-        registry.register_op(target, translation)
-    for target, position in _NO_NEGATIVE_INDEX.items():
-        if known := registry.get_decomps(target):
-            registry.register_op(target, _refusing_negative(known[0].onnx_function, position))
-    return registry
-
-
-def is_translatable(target: Any) -> bool:
-    return any(not known.is_complex for known in _registry().get_decomps(target))
-
-
-def decompositions() -> dict[Any, Callable[..., Any]]:
-    """How the exporter rewrites the operators that it has no translation for."""
-    known = set(_decomp.get_onnx_implemented_overloads(_registry()))
-    return dict(_decomp.create_onnx_friendly_decomposition_table(known))
-
-
-def constant(tensor: torch.Tensor, name: str) -> Any:
-    """Refers to the tensor's memory."""
-    return _core.TorchTensor(tensor.detach(), name=name)
-
-
-class TranslationError(Exception):
-    """The exporter failed, at the FX node called `node` if that is known."""
-
-    def __init__(self, cause: BaseException) -> None:
-        message = str(cause)
-        _, found, rest = message.partition("Error when translating node %")
-        self.node = rest.split(" ", 1)[0] if found else None
-        while cause.__cause__ is not None:
-            cause = cause.__cause__
-        super().__init__(f"{type(cause).__name__}: {cause}")
-
-
-@exporting()
-def translate(region: GraphModule, orders: Sequence[Sequence[int]]) -> Any:
-    """An ONNX model with an input for each placeholder. Output i has its axes in `orders[i]`.
-
-    Each ONNX node that stems from an FX node is called "NAME#NUMBER" after it.
-    """
-    graph = ir.Graph([], [], nodes=[], name="region", opset_imports={"": OPSET})
-    model = ir.Model(graph, ir_version=10, producer_name="pytorch")
-    promoted = GraphModule(torch.nn.Module(), copy.deepcopy(region.graph))
+def refusal(node: Node) -> str | None:
+    """Why an operator may not run in Pliant, if it may not."""
     try:
-        _fx_passes.insert_type_promotion_nodes(promoted)
-        _list_split_sizes(promoted)
-        _core._translate_fx_graph(
-            promoted.graph,
-            model,
-            graph_like=graph,
-            owned_graphs={},
-            lower="at_conversion",
-            registry=_registry(),
-        )
-    except Exception as error:
-        raise TranslationError(error) from error
-    for number, node in enumerate(graph):
-        if source := node.meta.get("node"):
-            node.name = f"{source.name}#{number}"
-        node.metadata_props.clear()  # Stack traces, which would only spoil the cache's key
-    for index, order in enumerate(orders):
-        result = graph.outputs[index]
-        if list(order) == sorted(order):
-            last = ir.node("Identity", [result])
+        _call(node, _stand_in)
+    except NotAdmittedError as error:
+        return str(error)
+    return None
+
+
+def refusals(module: GraphModule) -> list[str]:
+    """Names each operator that keeps the whole graph from being translated."""
+    found = []
+    for node in module.graph.nodes:
+        if node.op != "call_function" or nodes.is_item(node):
+            continue
+        if node.target is torch.ops.higher_order.cond:
+            for branch in node.args[1:3]:
+                found += refusals(operator.attrgetter(branch.target)(module))
+        elif nodes.packet(node) not in _ASSERTIONS + _WITHOUT_EFFECT and (cause := refusal(node)):
+            found.append(f"{node.target} {cause}")
+    return list(dict.fromkeys(found))
+
+
+def _branch(module: GraphModule, outer: Graph, operands: Sequence[Value]) -> onnx.GraphProto:
+    graph = Graph(onnx.GraphProto(), outer)
+    for result in translate(module, graph, operands):
+        graph.add_output(f"branch#{graph.number()}", result)
+    return graph.proto
+
+
+def _cond(node: Node, graph: Graph, known: dict[Node, Any]) -> list[Value]:
+    predicate, chosen, other, operands = map_arg(node.args, known.__getitem__)
+    branches = {
+        "then_branch": _branch(chosen, graph, operands),
+        "else_branch": _branch(other, graph, operands),
+    }
+    traced = nodes.value(node)
+    choice = Operation("If", [cast(predicate, torch.bool)], branches, len(traced))
+    dtypes = (item.dtype if torch.is_tensor(item) else scalars.dtype_of(item) for item in traced)
+    return [Value(choice, dtype, index) for index, dtype in enumerate(dtypes)]
+
+
+def _asserted(result: Value, condition: Value) -> Value:
+    """ONNX has no assertion, but an index out of range fails a call."""
+    index = where(reshape(cast(condition, torch.bool), []), cast(0, torch.int64), 1)
+    return op("Gather", unsqueeze(result, 0), index, axis=0)
+
+
+def translate(module: GraphModule, graph: Graph, inputs: Sequence[Any]) -> list[Any]:
+    """Writes a graph that has no refusals, and gives its results, which are Values or constants.
+
+    `inputs` has a Value for each placeholder, or else the constant that it stands for.
+    """
+    known: dict[Node, Any] = {}
+    assertions = []
+    for node, value in zip(module.graph.find_nodes(op="placeholder"), inputs, strict=True):
+        known[node] = _described(value, nodes.value(node)) if isinstance(value, Value) else value
+    for node in module.graph.nodes:
+        if node.op == "get_attr":
+            known[node] = operator.attrgetter(node.target)(module)
+        elif node.op != "call_function" or nodes.packet(node) in _WITHOUT_EFFECT:
+            continue
+        elif nodes.packet(node) in _ASSERTIONS:
+            message = str(node.args[1]) if len(node.args) > 1 else node.name
+            assertions.append((map_arg(node.args[0], known.__getitem__), message))
+        elif nodes.is_item(node):
+            known[node] = known[node.args[0]][node.args[1]]
+        elif node.target is torch.ops.higher_order.cond:
+            known[node] = _described(_cond(node, graph, known), nodes.value(node))
         else:
-            last = ir.node("Transpose", [result], {"perm": list(order)})
-        graph.append(last)
-        last.outputs[0].name, last.outputs[0].dtype = f"output:{index}", result.dtype
-        graph.outputs[index] = last.outputs[0]
-    _ir_passes.add_opset_imports(model)
-    return model
+            known[node] = _described(_call(node, known.__getitem__), nodes.value(node))
+        if isinstance(known.get(node), Value):
+            graph.write(known[node], node.args[0].name if nodes.is_item(node) else node.name)
+    results = list(map_arg(module.graph.output_node().args[0], known.__getitem__))
+    for condition, message in assertions:
+        for place, result in enumerate(results):
+            if isinstance(result, Value):
+                results[place] = _asserted(result, condition)
+                graph.write(results[place], f"assertion: {message}")
+    return results

@@ -1,6 +1,9 @@
-"""Notices when the parameters that were compiled in as constants have changed."""
+"""Keeps the compilations of the option "freezing", which makes parameters constants.
 
-import ctypes
+One graph serves many sets of parameters, and each set needs a compilation of its own. A change that
+PyTorch counts makes a new set.
+"""
+
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, TypeVar
@@ -8,10 +11,6 @@ from typing import Generic, TypeVar
 import torch
 
 T = TypeVar("T")
-
-_WHOLE_BYTES = 4096  # A tensor of up to this size is compared in full
-_WINDOWS = 8  # A larger one at so many places
-_WINDOW_BYTES = 64
 
 _PATIENCE = 2  # Compilations that may be thrown away before the weights count as changing
 _SETTLED_CALLS = 100  # Calls without a change after which they no longer do
@@ -25,15 +24,6 @@ def is_constant(argument: object) -> bool:
         and not argument.is_inference()
         and argument.numel() > 0
     )
-
-
-def _windows(tensor: torch.Tensor) -> list[ctypes.Array[ctypes.c_char]]:
-    last = sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
-    span, start = (last + 1) * tensor.element_size(), tensor.data_ptr()
-    if span <= _WHOLE_BYTES:
-        return [(ctypes.c_char * span).from_address(start)]
-    offsets = ((span - _WINDOW_BYTES) * index // (_WINDOWS - 1) for index in range(_WINDOWS))
-    return [(ctypes.c_char * _WINDOW_BYTES).from_address(start + offset) for offset in offsets]
 
 
 def _versions(weights: Sequence[torch.Tensor]) -> list[int] | None:
@@ -52,19 +42,15 @@ class _Entry(Generic[T]):
         self.addresses = {weight.data_ptr() for weight in weights}
         self._storages = [weakref.ref(weight.untyped_storage(), on_free) for weight in weights]
         self._versions = _versions(weights)
-        # A write through `.data` or NumPy leaves the version as it was.
-        self._windows = [window for weight in weights for window in _windows(weight)]
-        self._sample = b"".join(self._windows)
 
     def holds_for(self, weights: Sequence[torch.Tensor]) -> bool:
-        """`weights` must have the addresses and shapes of the first, as their memory is read."""
-        return _versions(weights) == self._versions and b"".join(self._windows) == self._sample
+        return _versions(weights) == self._versions
 
 
 class CompiledWeights(Generic[T]):
     """Keeps a compilation for each set of weights, for as long as they live and are unchanged.
 
-    One graph serves all the instances of a class, so there may be several. Needs a lock around it.
+    It needs a lock around it.
     """
 
     def __init__(self) -> None:

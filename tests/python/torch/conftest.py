@@ -10,6 +10,12 @@ import pliant
 os.environ["HF_HUB_OFFLINE"] = "1"
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--every-sample", action="store_true", help="run each OpInfo sample in each dtype"
+    )
+
+
 class Watch:
     """Counts what the back end asks of Pliant, and gathers its warnings."""
 
@@ -37,13 +43,12 @@ def _fresh(tmp_path, monkeypatch):
 
 @pytest.fixture
 def watch(monkeypatch):
-    from pliant._torch import executable
+    compile_model, run = pliant.compile, pliant.Model.run
 
-    compile_onnx, run = executable.compile_onnx, pliant.Model.run
-
-    def counted_compile(*arguments):
-        model = compile_onnx(*arguments)
-        result.models.append(weakref.ref(model))
+    def counted_compile(source, **options):
+        model = compile_model(source, **options)
+        if model.outputs[0].name != "y":  # Not the model on which the options are tried
+            result.models.append(weakref.ref(model))
         return model
 
     def counted_run(*arguments, **keywords):
@@ -51,7 +56,7 @@ def watch(monkeypatch):
         result.runs += 1
         return outputs
 
-    monkeypatch.setattr(executable, "compile_onnx", counted_compile)
+    monkeypatch.setattr(pliant, "compile", counted_compile)
     monkeypatch.setattr(pliant.Model, "run", counted_run)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

@@ -105,10 +105,51 @@ def test_a_saved_program_with_a_branch(tmp_path):
         assert_close(run(model, x=x)["output"], function(x))
 
 
-def test_weights_too_large_for_one_message(monkeypatch, no_grad):
-    monkeypatch.setattr("pliant._torch.onnx_model._MOST_INLINE_BYTES", 0)
+def test_the_model_has_its_own_copy_of_the_weights(no_grad):
     linear, x = nn.Linear(40, 40), torch.randn(3, 40)
-    assert_close(run(pliant.compile(export(linear, (x,))), input=x)["output"], linear(x))
+    program, before = export(linear, (x,)), linear(x)
+    model = pliant.compile(program, cache=True)
+    linear.weight.data[7] = 1
+    linear.bias.data[3] = 5
+    assert_close(run(model, input=x)["output"], before)
+    assert_close(run(pliant.compile(program, cache=True), input=x)["output"], linear(x))
+
+
+def test_an_assertion_is_kept():
+    def function(x):
+        torch._assert_async(x.sum() > 0, "not positive")
+        return x + 1
+
+    model = pliant.compile(export(Function(function), (torch.ones(3),)))
+    assert_close(run(model, x=torch.ones(3))["output"], torch.full((3,), 2.0))
+    with pytest.raises(pliant.InvalidArgumentError, match="not positive"):
+        run(model, x=-torch.ones(3))
+
+
+@pytest.mark.parametrize("index", [10, -1])
+def test_an_index_that_pytorch_refuses_is_an_error(index):
+    model = pliant.compile(export(nn.Embedding(10, 4), (torch.tensor([1, 2]),)))
+    with pytest.raises(pliant.InvalidArgumentError):
+        run(model, input=torch.tensor([1, index]))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x.log1p(), x.expm1(), x.sign(), x % 0.3, x // 0.1),
+        lambda x: (x[x > 0.5] * 2, (x > 0).nonzero()),
+        lambda x: x * x[0, 0].item() + x.numel(),
+        lambda x: x[: (x.size(0) + 1) // 2] / x.size(0) ** 0.5 + (3 - x.size(0)) // 2,
+        lambda x: nn.functional.interpolate(x[None, None], scale_factor=1.5),
+        lambda x: nn.functional.interpolate(x[None, None], (7, 5), mode="bilinear"),
+    ],
+)
+def test_other_values_and_sizes_than_those_exported(function):
+    program = export(Function(function), (torch.rand(6, 4),), dynamic_shapes={"x": {0: Dim.AUTO}})
+    x = torch.tensor([[1e-9, -0.75, 1, 80]]) * torch.linspace(1, 0.1, 9)[:, None]
+    expected = torch.utils._pytree.tree_leaves(function(x))
+    actual = list(run(pliant.compile(program), x=x).values())
+    assert_close(actual, expected, atol=0, rtol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -116,8 +157,15 @@ def test_weights_too_large_for_one_message(monkeypatch, no_grad):
     [
         (Function(lambda x: x.add_(1) * 2), "changes 'x' in place"),
         (nn.BatchNorm1d(3), "changes 'running_mean' in place"),
-        (Function(torch.linalg.det), "Det"),
+        (Function(torch.linalg.det), "aten._linalg_det.default is not on the allow-list"),
         (Function(torch.special.bessel_j0), "bessel_j0"),
+        (Function(torch.special.erfcx), "erfcx"),
+        (Function(lambda x: x.to(torch.uint32)), "_to_copy.default is not admitted for torch.uint32"),
+        (
+            Function(lambda x: nn.functional.avg_pool2d(x[None], 2, divisor_override=1)),
+            "avg_pool2d.default is not admitted with divisor_override=1",
+        ),
+        (Function(lambda x: torch.cond(x.sum() > 0, torch.erfc, torch.cos, (x,))), "erfc"),
     ],
 )
 def test_refusals_name_the_cause(module, message):

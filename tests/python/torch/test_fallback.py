@@ -1,12 +1,14 @@
 """What Pliant cannot take stays in PyTorch, with one warning, and the rest does not."""
 
+import dataclasses
+
 import pytest
 import torch
 from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
 
-from pliant._torch import executable
+from pliant._torch import allow_list, values
 
 INPUTS = [torch.linspace(-1, 2, rows * 6).reshape(rows, 6).sin() for rows in (4, 7, 9)]
 
@@ -42,12 +44,15 @@ def sample(x):
 @pytest.mark.parametrize(
     ("middle", "cause"),
     [
-        (twice, "pliant_test.twice.default has no ONNX translation"),
-        (lambda x: torch.fft.rfft(x).abs(), "torch.complex64"),
+        (twice, "pliant_test.twice.default is not on the allow-list"),
+        (lambda x: torch.fft.rfft(x).abs(), "_fft_r2c"),
         (lambda x: torch.linalg.det(x.T @ x + torch.eye(6)), "det"),
+        (lambda x: x.to(torch.uint32).float(), "is not admitted for torch.uint32"),
+        (lambda x: x.topk(2).indices * 1.0, "where its result 1 is read"),
+        (lambda x: functional.avg_pool2d(x[None], 2, divisor_override=3), "divisor_override=3"),
         (lambda x: functional.dropout(x, 0.5), "draws random numbers"),
         (lambda x: x + torch.randn_like(x), "draws random numbers"),
-        (lambda x: x.T.as_strided((2, 2), (1, 3), 1), "layout of memory"),
+        (lambda x: x.T.as_strided((2, 2), (1, 3), 1), "as_strided"),
         (lambda x: torch.cond(x.sum() > 20, torch.sin, torch.cos, (x,)), "cond"),
         (sample, "grid_sampler"),
     ],
@@ -94,21 +99,17 @@ def test_an_assertion_is_kept(watch):
     assert watch.warnings == []
 
 
-def test_a_wrong_translation_is_found_and_left_to_pytorch(watch, monkeypatch):
-    compile_onnx = executable.compile_onnx
-
-    def sabotage(model, options):
-        for node in model.graph:
-            node.op_type = {"Cos": "Sin"}.get(node.op_type, node.op_type)
-        return compile_onnx(model, options)
+def test_an_operator_that_the_compiler_refuses_is_left_to_pytorch(watch, monkeypatch):
+    entry = allow_list.ENTRIES[torch.ops.aten.cos.default]
+    lacking = dataclasses.replace(entry, translation=lambda x: values.op("Det", x))
+    monkeypatch.setitem(allow_list.ENTRIES, torch.ops.aten.cos.default, lacking)
 
     def function(x):
         return ((x + 1).exp().cos() * 3).abs()
 
-    monkeypatch.setattr(executable, "compile_onnx", sabotage)
     check(function)
     [warning] = watch.warnings
-    assert "aten.cos.default gives another result" in warning
+    assert "aten.cos.default is refused" in warning
     assert runs_per_call(watch, function) >= 2
 
 

@@ -10,8 +10,8 @@ pytestmark = pytest.mark.usefixtures("no_grad")
 CLOSE = {"rtol": 1e-4, "atol": 1e-4}
 
 
-def compiled(model):
-    return torch.compile(model, backend="pliant", dynamic=True)
+def compiled(model, **options):
+    return torch.compile(model, backend="pliant", dynamic=True, options=options)
 
 
 def bert():
@@ -31,9 +31,10 @@ def tokens(batch, length):
     return {"input_ids": torch.randint(100, (batch, length)), "attention_mask": mask}
 
 
-def test_bert_runs_at_50_lengths_on_one_compile(watch, capfd):
+@pytest.mark.parametrize("freezing", [False, True])
+def test_bert_runs_at_50_lengths_on_one_compile(watch, capfd, freezing):
     model = bert()
-    fast = compiled(model)
+    fast = compiled(model, freezing=freezing)
     for length in range(5, 55):
         inputs = tokens(2 + length % 4, length)
         assert_close(dict(fast(**inputs)), dict(model(**inputs)), **CLOSE)
@@ -70,7 +71,7 @@ def test_gpt2_generates_the_same_tokens(watch):
     actual = model.generate(**inputs, **settings, pad_token_id=0)
     assert_close(actual.sequences, expected.sequences)
     assert_close(actual.logits, expected.logits, **CLOSE)
-    assert (watch.compilations, watch.runs, watch.warnings) == (2, 8, [])
+    assert (watch.warnings, watch.compilations, watch.runs) == ([], 2, 8)
 
 
 def test_llama_with_grouped_queries(watch):
@@ -115,6 +116,13 @@ def test_transformer_encoder(watch, settings):
             fast(x, src_key_padding_mask=padding), model(x, src_key_padding_mask=padding), **CLOSE
         )
     assert (watch.compilations, watch.runs, watch.warnings) == (1, 2, [])
+
+
+def test_weight_norm(watch):
+    model = nn.utils.parametrizations.weight_norm(nn.Conv1d(4, 6, 3), dim=2)
+    x = torch.randn(2, 4, 9)
+    assert_close(compiled(model)(x), model(x), **CLOSE)
+    assert (watch.compilations, watch.runs, watch.warnings) == (1, 1, [])
 
 
 def test_multi_head_attention(watch):

@@ -113,6 +113,62 @@ def test_large_integers_that_the_first_call_did_not_have():
     assert_close(fast(i), function(i), atol=0, rtol=0)
 
 
+def scatter_mean(source, index):
+    return torch.zeros(3).scatter_reduce(0, index, source, "mean", include_self=False)
+
+
+def pool_and_divide_by(divisor, **settings):
+    return lambda x: functional.avg_pool2d(x, 2, divisor_override=divisor, **settings)
+
+
+T = torch.tensor
+TABLE = torch.arange(10.0).reshape(5, 2)
+# A function, the arguments of a harmless first call, and those of a second
+SECOND_CALLS = {
+    "remainder of a quotient": (lambda n: (n / 41) % 1, [T([5.0, 10])], [T([41.0, 82])]),
+    "floor of a quotient": (lambda n: (n / 41) // 1, [T([5.0, 10])], [T([41.0, 82])]),
+    "greatest quotient": (lambda n: (n / 7).max().ceil(), [T([5.0, 10])], [T([21.0, 10])]),
+    "scatter mean": (
+        scatter_mean,
+        [T([1.0, 2, 3]), T([0, 1, 2])],
+        [T([1.0, 3, 5, 7]), T([0, 0, 2, 2])],
+    ),
+    "divisor": (pool_and_divide_by(1), [torch.zeros(1, 1, 2, 4)], [torch.ones(1, 1, 2, 4)]),
+    "divisor at an edge": (
+        pool_and_divide_by(4, ceil_mode=True),
+        [torch.ones(1, 1, 2, 4)],
+        [torch.ones(1, 1, 2, 5)],
+    ),
+    "float step": (lambda x: torch.arange(0, len(x), 0.7), [torch.zeros(4)], [torch.zeros(7)]),
+    "log_ndtr": (torch.special.log_ndtr, [T([-1.0, 0, 1])], [T([-6.0, -10, -14])]),
+    "erfcx": (torch.special.erfcx, [T([0.1, 0.5])], [T([5.0, 20])]),
+    "erfc": (lambda x: x.erfc().log(), [T([0.1, 0.5])], [T([4.0, 5])]),
+    "nan_to_num": (
+        lambda x: x.nan_to_num() / 1e300,
+        [torch.zeros(2).double()],
+        [T([1e300, 1], dtype=torch.float64)],
+    ),
+    "wrapping cast": (lambda x: x.to(torch.uint8), [T([1.0, 2])], [T([-1.0, 300])]),
+    "ties": (lambda x: x.topk(3), [torch.arange(40.0)], [torch.arange(40.0) % 2]),
+}
+
+
+@pytest.mark.filterwarnings("ignore:Pliant")
+@pytest.mark.parametrize("name", SECOND_CALLS)
+def test_a_second_call_with_harder_values(name):
+    function, first, second = SECOND_CALLS[name]
+    check(function, tuple(first), tuple(second))
+
+
+@pytest.mark.filterwarnings("ignore:Pliant")
+@pytest.mark.parametrize("method", ["index_add", "index_copy"])
+def test_a_negative_index_in_a_second_call(method):
+    fast = compiled(lambda x, index: getattr(x, method)(0, index, x[:3]))
+    fast(TABLE, T([0, 1, 2]))
+    with pytest.raises((IndexError, RuntimeError), match="index"):
+        fast(TABLE, T([0, -1, 2]))
+
+
 def test_outputs_alias_as_they_do_in_eager(watch):
     def function(x):
         y = x + 1
@@ -281,13 +337,13 @@ def test_graphs_share_a_pool_of_torchs_size(monkeypatch):
 
 
 def test_options(watch, tmp_path):
-    options = {"threads": 1, "fusion": "none", "cache_dir": tmp_path / "own"}
+    options = {"threads": 1, "fusion": "none", "cache": True, "cache_dir": tmp_path / "own"}
     check(lambda x: x.sin() + 1, torch.randn(3), options=options)
     assert watch.models[0]().threads == 1
     assert any((tmp_path / "own").iterdir())
 
 
-@pytest.mark.parametrize("options", [{"fusion": "most"}, {"thread": 2}, {"dims": {"s0": 4}}])
+@pytest.mark.parametrize("options", [{"fusion": "most"}, {"thread": 2}, {"dims": {"s0": 4}}, {"freezing": "no"}])
 def test_a_wrong_option_is_an_error(options):
     with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match=next(iter(options))):
         compiled(lambda x: x.sin(), options=options)(torch.randn(3))
