@@ -6,6 +6,7 @@ an entry admits occurs in PyTorch's OpInfo samples and gives PyTorch's results.
 
 import enum
 import inspect
+import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -72,8 +73,8 @@ def admit(
         parameters = inspect.signature(translation).parameters.values()
         keywords = [item.name for item in parameters if item.kind is item.KEYWORD_ONLY]
         for name in names.split():
-            packet, _, overload = name.partition(".")
-            target = getattr(getattr(torch.ops.aten, packet), overload or "default")
+            qualified = name.replace("::", ".") if "::" in name else f"aten.{name}"
+            target = operator.attrgetter(qualified + ".default" * ("." not in name))(torch.ops)
             others = [item.name for item in target._schema.arguments if item.name not in keywords]
             operands = others[: len(parameters) - len(keywords)]
             ENTRIES[target] = Entry(translation, dtypes, treatment, operands, keywords, choices)

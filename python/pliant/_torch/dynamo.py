@@ -46,7 +46,8 @@ def _checked(options: Mapping[str, Any]) -> dict[str, Any]:
         complete["thread_pool"] = _shared_pool(torch.get_num_threads())
     model, graph = onnx_graph.new_model()
     graph.add_output("y", graph.add_input("x", torch.float32, [1]))
-    pliant.compile(model, **complete | {"cache": False})
+    uncached: dict[str, Any] = complete | {"cache": False}
+    pliant.compile(model, **uncached)
     return complete
 
 

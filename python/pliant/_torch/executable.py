@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from types import SimpleNamespace
 from typing import Any
 
 import ml_dtypes
@@ -23,7 +24,7 @@ def to_array(tensor: torch.Tensor) -> _Array:
     tensor = _arrays.exportable(tensor)
     # Tensor.numpy() would forbid the caller to resize the tensor ever after.
     if tensor.dtype == torch.bfloat16:
-        return np.from_dlpack(tensor.view(torch.int16)).view(ml_dtypes.bfloat16)
+        return np.asarray(to_array(tensor.view(torch.int16)).view(ml_dtypes.bfloat16))
     return np.from_dlpack(tensor)
 
 
@@ -35,6 +36,30 @@ def to_tensor(array: _Array) -> torch.Tensor:
 
 def constant(tensor: torch.Tensor) -> Value:
     return values.array_constant(to_array(tensor.cpu()), tensor.dtype)
+
+
+class _ParameterReader:
+    """to_array, but many times faster while a parameter stays where it was in the last call.
+
+    The array that it keeps owns nothing, so a model's memory is freed with the model. It is given
+    out only for a live tensor of the same address and layout.
+    """
+
+    def __init__(self) -> None:
+        self._last: tuple[Any, _Array] = None, np.empty(0)
+
+    def __call__(self, tensor: torch.Tensor) -> _Array:
+        if type(tensor) is not torch.nn.Parameter:
+            return to_array(tensor)
+        place = tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, tensor.is_neg()
+        last_place, view = self._last
+        if place == last_place:
+            return view
+        array = to_array(tensor)
+        if array.ctypes.data == tensor.data_ptr():
+            unowned = SimpleNamespace(__array_interface__=array.__array_interface__)
+            self._last = place, np.asarray(unowned).view(array.dtype)
+        return array
 
 
 def _to_size_carrier(size: int) -> _Array:
@@ -88,10 +113,11 @@ class Executable:
     def _add_tensor(self, position: int, traced: torch.Tensor) -> Value:
         """Takes the axes in the order of memory, so that a transposed tensor need not be copied."""
         dims, order = translation.dims_of(traced), nodes.memory_order(traced)
+        read = _ParameterReader()
         if order is None or order == sorted(order):
-            return self._add(position, traced.dtype, dims, to_array)
+            return self._add(position, traced.dtype, dims, read)
         stored = [dims[axis] for axis in order]
-        value = self._add(position, traced.dtype, stored, lambda x: to_array(x).transpose(order))
+        value = self._add(position, traced.dtype, stored, lambda x: read(x).transpose(order))
         return replace(values.transpose(value, values.inverse(order)), dims=dims)
 
     def _add(

@@ -118,6 +118,7 @@ def compile_exported(program: torch.export.ExportedProgram, **options: Any) -> p
     dims = dict(options.get("dims") or {})
     for name, (lower, upper) in _limits(program).items():
         dims[name] = _narrowed(name, dims.get(name, (lower, upper)), lower, upper)
+    options["dims"] = dims
     lowered = _lowered(program)
     model, graph = onnx_graph.new_model()
     inputs = list(_inputs(program, lowered, graph))
@@ -130,7 +131,7 @@ def compile_exported(program: torch.export.ExportedProgram, **options: Any) -> p
             taken.add(name)
             graph.add_output(name, result)
     try:
-        return pliant.compile(model, **options | {"dims": dims})
+        return pliant.compile(model, **options)
     except pliant.UnimplementedError as error:
         error.add_note(_ADVICE)
         raise

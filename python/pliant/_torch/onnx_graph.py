@@ -55,7 +55,9 @@ class Graph:
                     raw_data=array.tobytes(),
                 )
             else:
-                node = helper.make_node(operation.type, inputs, outputs, name, **operation.attributes)
+                node = helper.make_node(
+                    operation.type, inputs, outputs, name, **operation.attributes
+                )
                 self.proto.node.append(node)
             self._names[operation] = outputs
         return self._names[operation][value.index]

@@ -44,6 +44,10 @@ def _only_self(arguments):
     return {"self": arguments["self"]}
 
 
+def _as_conversion(arguments):
+    return {"a": arguments["self"], "dtype": arguments["dtype"] or arguments["self"].dtype}
+
+
 def _as_copy(arguments):
     return {"self": arguments["self"].contiguous(), "src": arguments["other"]}
 
@@ -69,12 +73,22 @@ BORROWED = [
     (aten.index.Tensor, aten._unsafe_index.Tensor, dict),
     (aten.fill.Scalar, aten.fill.Tensor, _as_tensor("value")),
     (aten.maximum.default, aten.copy.default, _as_copy),
-    *((op.Tensor, op.Scalar, _as_number("other")) for op in (aten.add, aten.sub, aten.mul, aten.div)),
+    *(
+        (op.Tensor, op.Scalar, _as_number("other"))
+        for op in (aten.add, aten.sub, aten.mul, aten.div)
+    ),
     (aten.clamp_min.Tensor, aten.clamp_min.default, _as_number("min")),
     (aten.clamp_max.Tensor, aten.clamp_max.default, _as_number("max")),
     (aten.clamp_min.Tensor, aten.clamp.default, _as_number("min")),
     (aten.clamp_max.Tensor, aten.clamp.default, _as_number("max")),
     (aten.clamp_min.Tensor, aten.clamp.default, _with(min=1, max=3)),
+    (
+        aten._native_batch_norm_legit_no_training.default,
+        aten._native_batch_norm_legit.no_stats,
+        _with(training=True),
+    ),
+    (aten.div.Tensor, aten.true_divide.Tensor, dict),
+    (aten._to_copy.default, torch.ops.prims.convert_element_type.default, _as_conversion),
     (aten._softmax.default, aten._safe_softmax.default, dict),
     *(
         (target, target, _with(**changes))
@@ -96,6 +110,9 @@ BORROWED = [
             (aten._scaled_dot_product_flash_attention_for_cpu.default, {"scale": 0.3}),
             (aten.avg_pool2d.default, {"stride": []}),
             (aten.avg_pool3d.default, {"count_include_pad": False}),
+            (aten._native_batch_norm_legit_no_training.default, {"weight": None, "bias": None}),
+            (aten.slice_scatter.default, {"start": None}),
+            (aten.slice_scatter.default, {"end": None}),
         ]
     ),
 ]
@@ -154,7 +171,8 @@ def _opinfos():
     return [
         info
         for info in op_db
-        if info.name in INDIRECT or info.name.removeprefix("nn.functional.") in admitted
+        if info.name in INDIRECT
+        or info.name.removeprefix("nn.functional.") in admitted
         or info.aten_name in admitted
     ]
 
@@ -181,12 +199,12 @@ def _calls(info, dtype):
         if torch.is_tensor(sample.input) and sample.input.numel() > MOST_ELEMENTS:
             continue
         # Tracing has the Python dispatcher on, which gives some operators other parts.
-        with warnings.catch_warnings(action="ignore"), enable_python_dispatcher():
-            with _Recorder() as recorder:
-                try:
-                    info.op(sample.input, *sample.args, **sample.kwargs)
-                except (RuntimeError, IndexError, ValueError, TypeError):
-                    continue  # PyTorch's own tests skip or expect these.
+        recorder = _Recorder()
+        with warnings.catch_warnings(action="ignore"), enable_python_dispatcher(), recorder:
+            try:
+                info.op(sample.input, *sample.args, **sample.kwargs)
+            except (RuntimeError, IndexError, ValueError, TypeError):
+                continue  # PyTorch's own tests skip or expect these.
         for target, arguments in recorder.calls:
             call = Call(target, arguments, is_reference)
             yield call

@@ -93,7 +93,9 @@ def _tied(tensor):
 def _harder(call):
     """The call with infinities, NaNs, ties, and huge and tiny values in its first operand."""
     data = (name for name in call.arguments if name not in INDEX_ARGUMENTS)
-    holding = (name for name in data if any(map(torch.is_tensor, tree_leaves(call.arguments[name]))))
+    holding = (
+        name for name in data if any(map(torch.is_tensor, tree_leaves(call.arguments[name])))
+    )
     if (first := next(holding, None)) is None:
         return []
     changes = [*map(_spiked, (math.nan, math.inf, -math.inf)), _scaled(-1), _tied]

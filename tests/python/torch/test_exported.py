@@ -160,7 +160,10 @@ def test_other_values_and_sizes_than_those_exported(function):
         (Function(torch.linalg.det), "aten._linalg_det.default is not on the allow-list"),
         (Function(torch.special.bessel_j0), "bessel_j0"),
         (Function(torch.special.erfcx), "erfcx"),
-        (Function(lambda x: x.to(torch.uint32)), "_to_copy.default is not admitted for torch.uint32"),
+        (
+            Function(lambda x: x.to(torch.uint32)),
+            "_to_copy.default is not admitted for torch.uint32",
+        ),
         (
             Function(lambda x: nn.functional.avg_pool2d(x[None], 2, divisor_override=1)),
             "avg_pool2d.default is not admitted with divisor_override=1",

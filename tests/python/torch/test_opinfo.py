@@ -23,8 +23,14 @@ aten = torch.ops.aten
 CASES_IN_A_MODEL = 64
 SHAPES_OF_A_DTYPE = 6
 DYNAMIC_CASES = 10
-RELATIVE_ERROR = {torch.float64: 1e-12, torch.float32: 4e-6, torch.float16: 2e-3, torch.bfloat16: 2e-2}
+RELATIVE_ERROR = {
+    torch.float64: 1e-12,
+    torch.float32: 4e-6,
+    torch.float16: 2e-3,
+    torch.bfloat16: 2e-2,
+}
 UNINITIALISED = (aten.empty, aten.empty_like, aten.new_empty)
+CORRECTLY_ROUNDED = (aten.div, aten.mul, aten.true_divide)
 # Their terms can cancel, so their errors are relative to their operands.
 CANCELLING = (aten.add, aten.sub, aten.rsub, aten.addcmul, aten.addcdiv, aten.lerp, aten.gelu)
 
@@ -106,14 +112,19 @@ def choose_cases(target, calls, every_sample):
     """`calls` are admitted ones, each with its forms."""
     by_dtype = {}
     for call, found in calls:
-        by_dtype.setdefault(dict(found & {("dtype", d) for d in values.ALL})["dtype"], []).append(call)
+        by_dtype.setdefault(dict(found & {("dtype", d) for d in values.ALL})["dtype"], []).append(
+            call
+        )
     main = torch.float32 if torch.float32 in by_dtype else next(iter(by_dtype))
     is_pointwise = opinfo_cases.is_pointwise(target)
     cases = []
     for dtype, own in by_dtype.items():
         static = opinfo_cases.static_cases(own)
         if not every_sample and (dtype != main or is_pointwise):
-            static = spread(static, SHAPES_OF_A_DTYPE // 2 if is_pointwise and dtype != main else SHAPES_OF_A_DTYPE)
+            static = spread(
+                static,
+                SHAPES_OF_A_DTYPE // 2 if is_pointwise and dtype != main else SHAPES_OF_A_DTYPE,
+            )
         cases += static + (opinfo_cases.joined_cases(own) if is_pointwise else [])
     dynamic = opinfo_cases.dynamic_cases([call for call in by_dtype[main] if call.tensors()])
     cases += dynamic if every_sample else spread(dynamic, 2 if is_pointwise else DYNAMIC_CASES)
@@ -171,6 +182,8 @@ def is_close(actual, expected, call):
         return actual == expected
     dtypes = [x.dtype for x in (*call.tensors(), actual) if x.is_floating_point()]
     error, least = max(map(RELATIVE_ERROR.get, dtypes)), torch.finfo(actual.dtype).tiny / 64
+    if call.target.overloadpacket in CORRECTLY_ROUNDED and set(dtypes) <= set(values.WIDE_FLOATS):
+        error = least = 0
     actual, expected = actual.double(), expected.double()
     scale = expected.abs()
     if call.target.overloadpacket in CANCELLING:
@@ -235,7 +248,9 @@ def faults(cases):
                     if name and turn < len(runs[number]):
                         actual = executable.to_tensor(outputs[name])
                         if text := difference(call, index, actual, expected[index]):
-                            found.setdefault(number, f"{describe(call)} run {turn} result {index} {text}")
+                            found.setdefault(
+                                number, f"{describe(call)} run {turn} result {index} {text}"
+                            )
     except pliant.Error as error:
         if len(cases) == 1:
             return [f"{describe(cases[0].calls[0])} fails: {error}"]

@@ -343,7 +343,9 @@ def test_options(watch, tmp_path):
     assert any((tmp_path / "own").iterdir())
 
 
-@pytest.mark.parametrize("options", [{"fusion": "most"}, {"thread": 2}, {"dims": {"s0": 4}}, {"freezing": "no"}])
+@pytest.mark.parametrize(
+    "options", [{"fusion": "most"}, {"thread": 2}, {"dims": {"s0": 4}}, {"freezing": "no"}]
+)
 def test_a_wrong_option_is_an_error(options):
     with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match=next(iter(options))):
         compiled(lambda x: x.sin(), options=options)(torch.randn(3))

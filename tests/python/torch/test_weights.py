@@ -3,6 +3,7 @@
 import copy
 import ctypes
 import gc
+import weakref
 
 import pytest
 import torch
@@ -110,6 +111,20 @@ def test_instances_share_one_compilation(watch, no_grad):
         net = Net()
         assert_close(compiled(net)(X), net(X))
     assert watch.compilations == 1
+    storage = weakref.ref(net.first.weight.untyped_storage())
+    del net
+    gc.collect()
+    assert storage() is None
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_parameters_of_16_bits(watch, no_grad, dtype):
+    net, x = Net().to(dtype), X.to(dtype)
+    fast = compiled(net)
+    for row in range(3):
+        net.second.weight.data[row] = 0.25
+        assert_close(fast(x), net(x), rtol=0.02, atol=0.02)
+    assert (watch.compilations, watch.runs, watch.warnings) == (1, 3, [])
 
 
 def test_freezing_compiles_parameters_in_and_sees_the_changes_that_pytorch_counts(watch, no_grad):
@@ -133,7 +148,7 @@ def stored_bytes(folder):
 @pytest.mark.parametrize("way", ["inputs", "freezing", "export"])
 def test_weights_reach_the_disk_only_when_asked(tmp_path, no_grad, way, cache):
     net = Net()
-    net.second.weight.fill_(0.123456)
+    net.second.weight[:40, :40] = 0.123456  # A run of these survives any packing.
     options = {} if cache is None else {"cache": cache}
     if way == "export":
         pliant.compile(torch.export.export(net, (X,)), **options)

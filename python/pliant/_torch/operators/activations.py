@@ -10,7 +10,6 @@ from pliant._torch.operators.arithmetic import clamp, scaled
 from pliant._torch.values import (
     FLOATS,
     NUMBERS,
-    WIDE_FLOATS,
     Value,
     at_least_1d,
     cast,
@@ -32,8 +31,6 @@ admit("hardsigmoid", FLOATS, COMPUTED)(lambda x: clamp(x + 3, 0, 6) / 6)
 admit("hardswish", FLOATS, COMPUTED)(lambda x: x * clamp(x + 3, 0, 6) / 6)
 admit("leaky_relu _prelu_kernel", FLOATS, COMPUTED)(lambda x, slope: where(x > 0, x, x * slope))
 admit("threshold", FLOATS, COMPUTED)(lambda x, limit, value: where(x <= limit, value, x))
-admit("hardshrink", WIDE_FLOATS, COMPUTED)(lambda x, limit: where(abs(x) <= limit, 0, x))
-admit("softshrink", WIDE_FLOATS, COMPUTED)(lambda x, limit: x - clamp(x, -limit, limit))
 
 
 @admit("gelu", FLOATS, COMPUTED, approximate=("none", "tanh"))

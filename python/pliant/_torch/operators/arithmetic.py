@@ -81,7 +81,7 @@ admit("add.Tensor add.Scalar", ALL, COMPUTED)(lambda a, b, *, alpha: a + scaled(
 admit("sub.Tensor sub.Scalar", NUMBERS, COMPUTED)(lambda a, b, *, alpha: a - scaled(b, alpha))
 admit("rsub.Tensor rsub.Scalar", NUMBERS, COMPUTED)(lambda a, b, *, alpha: b - scaled(a, alpha))
 admit("mul.Tensor mul.Scalar", ALL, COMPUTED)(operator.mul)
-admit("div.Tensor div.Scalar", FLOATS, COMPUTED)(operator.truediv)
+admit("div.Tensor div.Scalar true_divide.Tensor", FLOATS, COMPUTED)(operator.truediv)
 admit("addcmul", NUMBERS, COMPUTED)(lambda x, a, b, *, value: x + scaled(a, value) * b)
 admit("addcdiv", FLOATS, COMPUTED)(lambda x, a, b, *, value: x + scaled(a, value) / b)
 admit("maximum", ALL, COMPUTED)(lambda a, b: op("Max", a, b))

@@ -28,8 +28,12 @@ from pliant._torch.values import (
 _RANGE_TYPES = (torch.int32, torch.int64, *FLOATS)
 
 admit("alias clone detach lift_fresh_copy", ALL)(lambda x: x)
-admit("_to_copy", ALL)(lambda x, *, result_dtype: convert(x, result_dtype))
 admit("scalar_tensor", ALL, Operands.AS_RESULT)(lambda number: number)
+
+
+@admit("_to_copy prims::convert_element_type", ALL)
+def _convert(x: Value, *, result_dtype: torch.dtype) -> Value:
+    return convert(x, result_dtype)
 
 
 @admit("copy fill.Scalar fill.Tensor full_like", ALL)
@@ -76,7 +80,8 @@ def _arange(*, start: Any, end: Any, step: Any, result_dtype: torch.dtype) -> Va
         result_dtype in FLOATS and not any(isinstance(bound, Value) for bound in bounds),
         "is admitted with floats only for a constant range of floats",
     )
-    return cast(arange(0, math.ceil((end - start) / step)), torch.float64) * step + start
+    places = cast(arange(0, math.ceil((end - start) / step)), torch.float64)
+    return places * float(step) + float(start)
 
 
 @admit("arange.start", _RANGE_TYPES)

@@ -1,6 +1,7 @@
 """Matrix products, attention, convolutions, pools and norms."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ from pliant._torch.values import (
     ints,
     op,
     require,
+    reshape,
     size,
     sizes,
     squeeze,
@@ -48,9 +50,14 @@ def _attention(
     query: Value, key: Value, value: Value, *, is_causal: bool, attn_mask: Any, scale: Any
 ) -> Results:
     require(scale is None or scale > 0, "is admitted only with a positive scale")
-    if attn_mask is not None and attn_mask.shape[-1] != key.shape[2]:
+    if attn_mask is None:
+        # Only under a mask does a row of scores that are all -inf give zeros, as in PyTorch.
+        attn_mask = expand(cast(0, query.dtype), [1, size(key, 2)])
+    elif attn_mask.shape[-1] != key.shape[2]:
         # ONNX would pad the mask to the number of keys, and not repeat it.
         attn_mask = expand(attn_mask, [size(key, 2)])
+    if scale is not None and query.dtype == torch.float64:  # An attribute is an f32.
+        query, scale = query * scale, 1.0
     settings = {"is_causal": is_causal} | ({} if scale is None else {"scale": scale})
     return [op("Attention", query, key, value, attn_mask, **settings), None]
 
@@ -142,7 +149,9 @@ def _adaptive_pool(x: Value, counts: Sequence[Size], takes_mean: bool) -> Value:
         read = op("Gather", result, op("Min", taps, ends - 1), axis=axis)
         if takes_mean:
             later = range(2, x.rank - axis + 1)
-            total = op("ReduceSum", where(unsqueeze(taps < ends, *later), read, 0), ints([axis + 1]))
+            total = op(
+                "ReduceSum", where(unsqueeze(taps < ends, *later), read, 0), ints([axis + 1])
+            )
             result = squeeze(total / unsqueeze(cast(ends - starts, x.dtype), *later), axis + 1)
         else:
             result = op("ReduceMax", read, ints([axis + 1]), keepdims=0)
@@ -159,7 +168,7 @@ def _adaptive_max_pool(x: Value, *, output_size: Sequence[Size]) -> Results:
     return [_adaptive_pool(x, output_size, takes_mean=False), None]
 
 
-def _affine(weight: Value | None, bias: Value | None, x: Value, shape: Sequence[Size]) -> Results:
+def _affine(weight: Any, bias: Any, x: Value, shape: Sequence[Size]) -> list[Value]:
     """A norm's weight and bias, with those that change nothing in place of any that it lacks."""
     return [
         expand(cast(neutral, x.dtype), shape) if given is None else given
@@ -167,13 +176,30 @@ def _affine(weight: Value | None, bias: Value | None, x: Value, shape: Sequence[
     ]
 
 
+def _on_channels(parameters: Sequence[Value], x: Value) -> list[Value]:
+    return [unsqueeze(parameter, *range(1, x.rank - 1)) for parameter in parameters]
+
+
+def _normalized(x: Value, mean: Value, variance: Value, eps: Any) -> Value:
+    """For f64, where ONNX's operators would round `eps` to f32, and for what they do not cover."""
+    factor = 1 / op("Sqrt", variance + cast(eps, variance.dtype))
+    return (x - cast(mean, x.dtype)) * cast(factor, x.dtype)
+
+
+def _standardized(x: Value, axes: Ints, eps: Any) -> Value:
+    variance, mean = variance_and_mean(x, dim=axes, correction=0, keepdim=True)
+    return _normalized(x, mean, variance, eps)
+
+
 @admit("native_layer_norm", FLOATS, COMPUTED)
 def _layer_norm(
     x: Value, weight: Any, bias: Any, *, normalized_shape: Sequence[Size], eps: float
 ) -> Results:
     axis = -len(normalized_shape)
-    weight, _ = _affine(weight, bias, x, sizes(x)[axis:])
-    return [op("LayerNormalization", x, weight, bias, axis=axis, epsilon=eps), None, None]
+    scale, shift = _affine(weight, bias, x, sizes(x)[axis:])
+    if x.dtype == torch.float64:
+        return [_standardized(x, range(axis, 0), eps) * scale + shift, None, None]
+    return [op("LayerNormalization", x, scale, bias, axis=axis, epsilon=eps), None, None]
 
 
 @admit("native_group_norm", FLOATS, COMPUTED)
@@ -189,6 +215,11 @@ def _group_norm(
     eps: float,
 ) -> Results:
     parameters = _affine(weight, bias, x, [C])
+    if x.dtype == torch.float64:
+        groups = reshape(x, [N, group, cast(C, torch.int64) / group * HxW])
+        result = _standardized(replace(groups, dims=(x.shape[0], group, "members")), [2], eps)
+        scale, shift = _on_channels(parameters, x)
+        return [reshape(result, sizes(x)) * scale + shift, None, None]
     return [op("GroupNormalization", x, *parameters, num_groups=group, epsilon=eps), None, None]
 
 
@@ -196,17 +227,15 @@ def _group_norm(
 def _batch_norm(
     x: Value, weight: Any, bias: Any, mean: Value, variance: Value, *, momentum: Any, eps: float
 ) -> Results:
-    parameters = _affine(weight, bias, x, [size(x, 1)])
-    return [op("BatchNormalization", x, *parameters, mean, variance, epsilon=eps), None, None]
+    parameters = [*_affine(weight, bias, x, [size(x, 1)]), mean, variance]
+    if x.dtype == torch.float64:
+        scale, shift, mean, variance = _on_channels(parameters, x)
+        return [_normalized(x, mean, variance, eps) * scale + shift, None, None]
+    return [op("BatchNormalization", x, *parameters, epsilon=eps), None, None]
 
 
 @admit("_native_batch_norm_legit.no_stats", FLOATS, COMPUTED, training=[True])
 def _instance_norm(x: Value, weight: Any, bias: Any, *, momentum: Any, eps: Any) -> Results:
     """PyTorch makes an instance norm a batch norm that takes its statistics from the input."""
-    axes = [0, *range(2, x.rank)]
-    variance, mean = variance_and_mean(x, dim=axes, correction=0, keepdim=True)
-    factor = 1 / op("Sqrt", variance + cast(eps, torch.float64))
-    result = (x - cast(mean, x.dtype)) * cast(factor, x.dtype)
-    spatial = range(1, x.rank - 1)
-    result = result if weight is None else result * unsqueeze(weight, *spatial)
-    return [result if bias is None else result + unsqueeze(bias, *spatial), None, None]
+    scale, shift = _on_channels(_affine(weight, bias, x, [size(x, 1)]), x)
+    return [_standardized(x, [0, *range(2, x.rank)], eps) * scale + shift, None, None]

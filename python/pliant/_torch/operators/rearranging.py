@@ -1,7 +1,9 @@
 """Views, slices, joins and padding: operators that move elements by their positions alone."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -113,7 +115,10 @@ def _flip(x: Value, *, dims: Sequence[int]) -> Value:
 
 @admit("roll", ALL)
 def _roll(x: Value, *, shifts: Sequence[Size], dims: Sequence[int]) -> Value:
-    require(bool(dims) and x.rank > 0, "is admitted only along given axes")
+    if not dims or not x.rank:
+        count = math.prod(sizes(x))
+        flat = replace(reshape(x, [count]), dims=(count if isinstance(count, int) else "all",))
+        return reshape(_roll(flat, shifts=shifts, dims=[0]), sizes(x))
     result = x
     for shift, axis in zip(shifts, dims, strict=True):
         length = values.size(x, axis)

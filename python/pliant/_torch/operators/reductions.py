@@ -106,7 +106,7 @@ for _kind in ("Max", "Min"):
 def variance_and_mean(x: Value, *, dim: Dim, correction: Any, keepdim: bool) -> list[Value]:
     """In f64, as in PyTorch, so that the squares do not overflow."""
     axes, wide = _axes(x, dim), cast(x, torch.float64)
-    count = cast(math.prod(size(x, axis) for axis in axes), torch.float64)  # type: ignore[misc]
+    count = cast(math.prod(size(x, axis) for axis in axes), torch.float64)
     freedom = op("Max", count - cast(1 if correction is None else correction, torch.float64), 0)
     deviations = wide - _reduce("Mean", wide, axes, True)
     squares = _reduce("Sum", deviations * deviations, axes, keepdim)
