@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import torch
 from torch.utils._pytree import tree_leaves
 
-from pliant._torch.values import ALL, Value, cast, convert, require, wide_type
+from pliant._torch.values import ALL, FLOATS, Value, cast, convert, require, wide_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -107,9 +107,9 @@ def _treated(operand: Any, treatment: Operands, dtype: torch.dtype) -> Any:
         return [_treated(item, treatment, dtype) for item in operand]
     if treatment is Operands.AS_RESULT:
         return convert(operand, dtype)
-    # PyTorch does not round the number in `halves * 1e5` to 16 bits.
-    is_number = not isinstance(operand, Value) or operand.is_number
-    if treatment is Operands.COMPUTED and is_number and dtype.is_floating_point:
+    # PyTorch rounds neither the number in `halves * 1e5` nor a norm's f32 statistics to 16 bits.
+    is_exact = not isinstance(operand, Value) or operand.is_number or operand.dtype in FLOATS
+    if treatment is Operands.COMPUTED and is_exact and dtype in FLOATS:
         return cast(operand, wide_type(dtype))
     return cast(convert(operand, dtype), wide_type(dtype))
 
@@ -117,8 +117,7 @@ def _treated(operand: Any, treatment: Operands, dtype: torch.dtype) -> Any:
 def translate_call(
     target: Any, arguments: Mapping[str, Any], result_dtypes: Sequence[torch.dtype]
 ) -> list[Value | None]:
-    """The results of an operator, whose tensors are Values. Raises NotAdmittedError."""
-    require(target in ENTRIES, "is not on the allow-list")
+    """The results of an operator on the list. Its tensors are Values. Raises NotAdmittedError."""
     require(bool(result_dtypes), "gives no tensor")
     entry = ENTRIES[target]
     tensors = [item for item in tree_leaves(dict(arguments)) if isinstance(item, Value)]

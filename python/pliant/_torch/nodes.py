@@ -46,6 +46,18 @@ def is_view(node: Node) -> bool:
     return bool(getattr(node.target, "is_view", False)) or node.target is aten._unsafe_view.default
 
 
+def is_its_operand(node: Node) -> bool:
+    """Whether it only changes the strides of dims of size 1, as a channels-last pool ends with."""
+    if node.target is not aten.as_strided.default or len(node.args) > 3 or node.kwargs:
+        return False
+
+    def layout(tensor: torch.Tensor) -> list[tuple[str, str]]:
+        pairs = zip(map(str, tensor.shape), map(str, tensor.stride()), strict=True)
+        return [(size, "" if size == "1" else stride) for size, stride in pairs]
+
+    return layout(value(node)) == layout(value(node.args[0]))
+
+
 def is_check(node: Node) -> bool:
     return packet(node) in _CHECKS
 

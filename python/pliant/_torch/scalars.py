@@ -2,12 +2,13 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch.fx import Node
+from torch.fx.node import map_arg
 
 from pliant._torch import nodes
 from pliant._torch.operators import arithmetic
@@ -60,14 +61,14 @@ def as_number(value: Any, traced: Any) -> Value:
     return replace(cast(value, dtype_of(traced)), dims=(), is_number=True)
 
 
-def translate(node: Node, args: Sequence[Any]) -> Value:
+def translate(node: Node, operand: Callable[[Node], Value]) -> Value:
     """Raises NotAdmittedError."""
-    traced = nodes.value(node)
+    require(node.target in (*_OF_TENSORS, *_OF_NUMBERS, torch.sym_sum), "is not on the allow-list")
+    traced, args = nodes.value(node), map_arg(node.args, operand)
     if node.target in _OF_TENSORS:
         return as_number(_OF_TENSORS[node.target](*args), traced)
     if node.target is torch.sym_sum:
         return as_number(sum(args[0]), traced)
-    require(node.target in _OF_NUMBERS, "is not on the allow-list")
     function = _OF_NUMBERS[node.target]
     if nodes.is_size_arithmetic(node):
         function = _OF_NATURALS.get(node.target, function)

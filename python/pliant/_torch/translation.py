@@ -60,10 +60,12 @@ def _stand_in(node: Node) -> Any:
 
 def _call(node: Node, operand: Callable[[Node], Any]) -> Any:
     """The Value of an operator's result, or a list of them."""
-    args, kwargs = map_arg((node.args, node.kwargs), operand)
+    if nodes.is_its_operand(node):
+        return operand(node.args[0])
     if nodes.is_scalar(node):
-        return scalars.translate(node, args)
+        return scalars.translate(node, operand)
     require(node.target in allow_list.ENTRIES, "is not on the allow-list")
+    args, kwargs = map_arg((node.args, node.kwargs), operand)
     traced = nodes.value(node)
     dtypes = [tensor.dtype for tensor in tree_leaves(traced)]
     arguments = allow_list.by_name(node.target, args, kwargs)

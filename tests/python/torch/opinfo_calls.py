@@ -122,7 +122,6 @@ BORROWED = [
 class Call:
     target: object
     arguments: dict
-    is_reference: bool  # Whether it comes from the OpInfo's reference inputs
 
     def tensors(self):
         return [item for item in tree_leaves(self.arguments) if torch.is_tensor(item)]
@@ -184,18 +183,15 @@ def _borrowed(call):
                 arguments = allow_list.by_name(target, (), change(call.arguments))
             except (AttributeError, IndexError):  # It has no element to make a number of.
                 continue
-            yield Call(target, arguments, call.is_reference)
+            yield Call(target, arguments)
 
 
 def _calls(info, dtype):
     """Each call of an operator on the list that the samples and reference inputs make."""
     if dtype not in info.supported_dtypes("cpu"):
         return
-    samples = zip(info.sample_inputs("cpu", dtype), itertools.repeat(False))
-    if info.reference_inputs_func:
-        references = zip(info.reference_inputs("cpu", dtype), itertools.repeat(True))
-        samples = itertools.chain(samples, references)
-    for sample, is_reference in samples:
+    references = info.reference_inputs("cpu", dtype) if info.reference_inputs_func else ()
+    for sample in itertools.chain(info.sample_inputs("cpu", dtype), references):
         if torch.is_tensor(sample.input) and sample.input.numel() > MOST_ELEMENTS:
             continue
         # Tracing has the Python dispatcher on, which gives some operators other parts.
@@ -206,7 +202,7 @@ def _calls(info, dtype):
             except (RuntimeError, IndexError, ValueError, TypeError):
                 continue  # PyTorch's own tests skip or expect these.
         for target, arguments in recorder.calls:
-            call = Call(target, arguments, is_reference)
+            call = Call(target, arguments)
             yield call
             yield from _borrowed(call)
 

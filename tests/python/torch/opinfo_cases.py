@@ -7,7 +7,6 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 INDEX_ARGUMENTS = ("index", "indices")
-RUNS_OF_A_SHAPE = 3
 
 
 @dataclasses.dataclass
@@ -129,7 +128,7 @@ def joined_cases(calls):
 
 def static_cases(calls):
     return [
-        Case([*group[:RUNS_OF_A_SHAPE], *_harder(group[0])])
+        Case([*group, *_harder(group[0])])
         for group in _grouped(calls, lambda x: (x.dtype, x.shape))
     ]
 

@@ -4,6 +4,7 @@ import collections
 
 import pytest
 import torch
+import transformers
 from test_models import CLOSE, bert, tokens
 from torch import nn
 from torch.export import Dim, export
@@ -43,6 +44,21 @@ def test_bert_runs_at_50_lengths_and_can_be_saved(tmp_path, capfd, no_grad):
     for length in range(1, 51):
         inputs = tokens(1 + length % 4, length)
         assert_close(run(fast, **inputs), dict(model(**inputs)), **CLOSE)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama", "resnet"])
+def test_whole_models(family, no_grad):
+    if family == "resnet":
+        sizes = {"embedding_size": 8, "hidden_sizes": [16], "depths": [1]}
+        name, first, second = "pixel_values", torch.randn(2, 3, 32, 32), torch.randn(3, 3, 32, 32)
+    else:
+        sizes = {"vocab_size": 100, "hidden_size": 32, "num_hidden_layers": 1, "use_cache": False}
+        sizes |= {"num_attention_heads": 2, "intermediate_size": 48}
+        name, first, second = "input_ids", torch.randint(100, (2, 7)), torch.randint(100, (3, 7))
+    config = transformers.AutoConfig.for_model(family, **sizes)
+    model = transformers.AutoModel.from_config(config).eval()
+    fast = pliant.compile(export(model, (first,), dynamic_shapes=[{0: Dim.DYNAMIC}]))
+    assert_close(run(fast, **{name: second}), dict(model(second)), **CLOSE)
 
 
 def test_ranges_are_limits():

@@ -91,12 +91,13 @@ def test_llama_with_grouped_queries(watch):
     assert (watch.compilations, watch.runs, watch.warnings) == (1, 2, [])
 
 
-def test_resnet(watch):
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_resnet(watch, layout):
     config = transformers.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 1])
-    model = transformers.ResNetForImageClassification(config).eval()
+    model = transformers.ResNetForImageClassification(config).eval().to(memory_format=layout)
     fast = compiled(model)
     for shape in [(2, 3, 40, 52), (4, 3, 64, 33)]:
-        pixels = torch.randn(shape)
+        pixels = torch.randn(shape).to(memory_format=layout)
         assert_close(fast(pixels).logits, model(pixels).logits, **CLOSE)
     assert (watch.compilations, watch.runs, watch.warnings) == (1, 2, [])
 
@@ -115,6 +116,21 @@ def test_transformer_encoder(watch, settings):
         assert_close(
             fast(x, src_key_padding_mask=padding), model(x, src_key_padding_mask=padding), **CLOSE
         )
+    assert (watch.compilations, watch.runs, watch.warnings) == (1, 2, [])
+
+
+def test_a_block_that_works_in_place_as_torchvisions_do(watch):
+    class Block(nn.Sequential):
+        def forward(self, x):
+            out = super().forward(x)
+            out += x
+            return torch.flatten(nn.functional.adaptive_avg_pool2d(out.relu_(), (1, 1)), 1)
+
+    layers = nn.Conv2d(4, 4, 3, padding=1), nn.BatchNorm2d(4), nn.ReLU(True), nn.MaxPool2d(3, 1, 1)
+    model = Block(*layers).eval()
+    fast = compiled(model)
+    for x in (torch.randn(2, 4, 9, 7), torch.randn(3, 4, 5, 8)):
+        assert_close(fast(x), model(x), **CLOSE)
     assert (watch.compilations, watch.runs, watch.warnings) == (1, 2, [])
 
 

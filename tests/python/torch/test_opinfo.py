@@ -1,7 +1,7 @@
 """All that the allow-list admits occurs in PyTorch's OpInfo samples, and gives PyTorch's results.
 
-Every sample in f32 is run. Other dtypes share the translation, so they take every element of an
-element-wise operator's samples, but only some of the shapes, unless --every-sample is given.
+Every sample in f32 is run. Other dtypes share the translation, so unless --every-sample is given
+they take only some of the shapes, and for an element-wise operator the elements of the others.
 """
 
 import itertools
@@ -21,7 +21,7 @@ from pliant._torch import allow_list, executable, onnx_graph, values
 aten = torch.ops.aten
 
 CASES_IN_A_MODEL = 64
-SHAPES_OF_A_DTYPE = 6
+SHAPES_OF_A_DTYPE = 4
 DYNAMIC_CASES = 10
 RELATIVE_ERROR = {
     torch.float64: 1e-12,
@@ -110,22 +110,18 @@ def spread(items, count):
 
 def choose_cases(target, calls, every_sample):
     """`calls` are admitted ones, each with its forms."""
-    by_dtype = {}
-    for call, found in calls:
-        by_dtype.setdefault(dict(found & {("dtype", d) for d in values.ALL})["dtype"], []).append(
-            call
-        )
-    main = torch.float32 if torch.float32 in by_dtype else next(iter(by_dtype))
+    by_dtype = {
+        dtype: own
+        for dtype in values.ALL
+        if (own := [call for call, found in calls if ("dtype", dtype) in found])
+    }
+    main = torch.float32 if torch.float32 in by_dtype else list(by_dtype)[-1]
     is_pointwise = opinfo_cases.is_pointwise(target)
     cases = []
     for dtype, own in by_dtype.items():
         static = opinfo_cases.static_cases(own)
-        if not every_sample and (dtype != main or is_pointwise):
-            static = spread(
-                static,
-                SHAPES_OF_A_DTYPE // 2 if is_pointwise and dtype != main else SHAPES_OF_A_DTYPE,
-            )
-        cases += static + (opinfo_cases.joined_cases(own) if is_pointwise else [])
+        cases += static if every_sample or dtype == main else spread(static, SHAPES_OF_A_DTYPE)
+        cases += opinfo_cases.joined_cases(own) if is_pointwise else []
     dynamic = opinfo_cases.dynamic_cases([call for call in by_dtype[main] if call.tensors()])
     cases += dynamic if every_sample else spread(dynamic, 2 if is_pointwise else DYNAMIC_CASES)
     covered = set().union(*(forms(case.calls[0]) or () for case in cases))

@@ -262,6 +262,15 @@ def test_float64_keeps_its_precision(watch, no_grad):
     assert watch.runs > 0
 
 
+def test_f16_is_not_forced_on_numbers_or_statistics(watch, no_grad):
+    norm = nn.BatchNorm1d(3).eval()
+    norm.running_var.fill_(1e6)
+    check(
+        lambda x: (norm(x), x / 1e5, x / 1024 * 7e4), torch.linspace(90, 900, 6).view(2, 3).half()
+    )
+    assert (watch.runs, watch.warnings) == (1, [])
+
+
 def test_autocast(watch, no_grad):
     model = nn.Sequential(nn.Linear(5, 8), nn.ReLU(), nn.Linear(8, 3))
     fast, x = compiled(model), torch.randn(4, 5)
