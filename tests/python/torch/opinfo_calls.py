@@ -9,7 +9,7 @@ import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_leaves
 
 from pliant._torch import allow_list, values
 
@@ -118,19 +118,30 @@ BORROWED = [
 ]
 
 
+def map_tensors(change, argument):
+    if isinstance(argument, list | tuple):
+        return [map_tensors(change, item) for item in argument]
+    return change(argument) if torch.is_tensor(argument) else argument
+
+
 @dataclasses.dataclass
 class Call:
     target: object
     arguments: dict
 
     def tensors(self):
-        return [item for item in tree_leaves(self.arguments) if torch.is_tensor(item)]
+        found = []
+        self.mapped(found.append)
+        return found
+
+    def mapped(self, change):
+        return {name: map_tensors(change, given) for name, given in self.arguments.items()}
 
     def with_arguments(self, changed):
-        return dataclasses.replace(self, arguments=self.arguments | changed)
+        return Call(self.target, self.arguments | changed)
 
     def with_tensors(self, change):
-        return self.with_arguments(tree_map_only(torch.Tensor, change, self.arguments))
+        return Call(self.target, self.mapped(change))
 
     def run(self):
         """PyTorch's results as a list, or None if it refuses the call."""
@@ -190,8 +201,9 @@ def _calls(info, dtype):
     """Each call of an operator on the list that the samples and reference inputs make."""
     if dtype not in info.supported_dtypes("cpu"):
         return
-    references = info.reference_inputs("cpu", dtype) if info.reference_inputs_func else ()
-    for sample in itertools.chain(info.sample_inputs("cpu", dtype), references):
+    torch.default_generator.manual_seed(0)  # Seeding for each sample would take most of the time.
+    sources = [info.sample_inputs, *([info.reference_inputs] if info.reference_inputs_func else [])]
+    for sample in itertools.chain(*(source("cpu", dtype, set_seed=False) for source in sources)):
         if torch.is_tensor(sample.input) and sample.input.numel() > MOST_ELEMENTS:
             continue
         # Tracing has the Python dispatcher on, which gives some operators other parts.

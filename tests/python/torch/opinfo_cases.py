@@ -4,7 +4,8 @@ import dataclasses
 import math
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
+from opinfo_calls import map_tensors
+from torch.utils._pytree import tree_leaves
 
 INDEX_ARGUMENTS = ("index", "indices")
 
@@ -24,7 +25,7 @@ def is_pointwise(target):
 def _grouped(calls, describe):
     groups = {}
     for call in calls:
-        key = repr(tree_map_only(torch.Tensor, describe, call.arguments))
+        key = repr(call.mapped(describe))
         groups.setdefault(key, []).append(call)
     return list(groups.values())
 
@@ -101,7 +102,7 @@ def _harder(call):
     if call.target.overloadpacket is not torch.ops.aten.prod:  # Its order decides inf * 0.
         changes.append(_scaled(1))
     return [
-        call.with_arguments({first: tree_map_only(torch.Tensor, change, call.arguments[first])})
+        call.with_arguments({first: map_tensors(change, call.arguments[first])})
         for change in changes
     ]
 
@@ -114,9 +115,7 @@ def with_bad_indices(call):
             def change(index, offset=offset):
                 return index * 0 + offset if index.dtype in (torch.int32, torch.int64) else index
 
-            yield call.with_arguments(
-                {name: tree_map_only(torch.Tensor, change, call.arguments[name])}
-            )
+            yield call.with_arguments({name: map_tensors(change, call.arguments[name])})
 
 
 def joined_cases(calls):
@@ -126,11 +125,14 @@ def joined_cases(calls):
     return [Case([call]) for call in joined if call.run() is not None]
 
 
-def static_cases(calls):
-    return [
-        Case([*group, *_harder(group[0])])
-        for group in _grouped(calls, lambda x: (x.dtype, x.shape))
-    ]
+def spread(items, count):
+    """At most `count` of them, or with None, all."""
+    return items[:: -(-len(items) // count)] if items and count else items
+
+
+def static_cases(calls, count=None):
+    groups = _grouped(calls, lambda x: (x.dtype, x.shape))
+    return [Case([*group, *_harder(group[0])]) for group in spread(groups, count)]
 
 
 def dynamic_cases(calls):

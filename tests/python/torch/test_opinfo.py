@@ -12,8 +12,8 @@ import opinfo_calls
 import opinfo_cases
 import pytest
 import torch
-from opinfo_cases import Case
-from torch.utils._pytree import tree_leaves, tree_map_only
+from opinfo_cases import Case, spread
+from torch.utils._pytree import tree_leaves
 
 import pliant
 from pliant._torch import allow_list, executable, onnx_graph, values
@@ -40,6 +40,7 @@ OTHER_WAYS = {
     aten.sub: lambda a: a["self"] - a["other"] * a["alpha"],
     aten.rsub: lambda a: a["other"] - a["self"] * a["alpha"],
     aten.addcmul: lambda a: a["self"] + a["tensor1"] * a["value"] * a["tensor2"],
+    aten.lerp: lambda a: a["end"] + (a["end"] - a["self"]) * (a["weight"] - 1),
     aten.var_mean: lambda a: (
         a["self"].var(a["dim"], correction=a["correction"], keepdim=a["keepdim"]),
         a["self"].mean(a["dim"], keepdim=a["keepdim"]),
@@ -60,7 +61,7 @@ def stand_ins(call):
     def stand_in(tensor):
         return values.Value(values.Operation("Input"), tensor.dtype, dims=tuple(tensor.shape))
 
-    return tree_map_only(torch.Tensor, stand_in, call.arguments)
+    return call.mapped(stand_in)
 
 
 def forms(call):
@@ -104,10 +105,6 @@ def admitted_forms(target):
     return wanted
 
 
-def spread(items, count):
-    return items[:: -(-len(items) // count)] if items else []
-
-
 def choose_cases(target, calls, every_sample):
     """`calls` are admitted ones, each with its forms."""
     by_dtype = {
@@ -119,8 +116,8 @@ def choose_cases(target, calls, every_sample):
     is_pointwise = opinfo_cases.is_pointwise(target)
     cases = []
     for dtype, own in by_dtype.items():
-        static = opinfo_cases.static_cases(own)
-        cases += static if every_sample or dtype == main else spread(static, SHAPES_OF_A_DTYPE)
+        count = None if every_sample or dtype == main else SHAPES_OF_A_DTYPE
+        cases += opinfo_cases.static_cases(own, count)
         cases += opinfo_cases.joined_cases(own) if is_pointwise else []
     dynamic = opinfo_cases.dynamic_cases([call for call in by_dtype[main] if call.tensors()])
     cases += dynamic if every_sample else spread(dynamic, 2 if is_pointwise else DYNAMIC_CASES)
@@ -146,7 +143,7 @@ def add_case(graph, case, number):
                 dims[axis] = f"d{number}_" + "_".join(map(str, seen))
         return graph.add_input(names[-1], tensor.dtype, dims)
 
-    arguments = tree_map_only(torch.Tensor, add_input, first.arguments)
+    arguments = first.mapped(add_input)
     dtypes = [result.dtype for result in first.run()]
     try:
         results = allow_list.translate_call(first.target, arguments, dtypes)
@@ -219,7 +216,7 @@ def difference(call, index, actual, expected):
 
 
 def describe(call):
-    shown = tree_map_only(torch.Tensor, lambda x: f"{x.dtype}{list(x.shape)}", call.arguments)
+    shown = call.mapped(lambda x: f"{x.dtype}{list(x.shape)}")
     return f"{call.target}{shown}".replace("torch.", "").replace("'", "")
 
 

@@ -139,7 +139,8 @@ def vector_norm(x: Value, *, ord: Any, dim: Dim, keepdim: bool) -> Value:
     axes = _axes(x, dim)
     if ord == 0:
         return _reduce("Sum", cast(~equal(x, 0), x.dtype), axes, keepdim)
-    if all(x.shape[axis] == 1 for axis in axes) or ord == 1:
+    has_one_term = all(x.shape[axis] == 1 for axis in axes) if axes else not dim
+    if has_one_term or ord == 1:
         return _reduce("Sum", abs(x), axes, keepdim)
     if math.isinf(ord):
         return _reduce("Max" if ord > 0 else "Min", abs(x), axes, keepdim)
