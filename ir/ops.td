@@ -48,7 +48,6 @@ def MapOp : Primitive<"map", "$kind (`relaxed` $relaxed^)? operands"> {
 
     - A `mul` may fuse with the sum that it feeds.
     - A `div` may multiply by the divisor's reciprocal, which is a normal number.
-    - An `exp`, whose operand is not positive, may give 0 for results under 2^-120.
     - A `cast` to or from f16 or bf16 is no step of the model, and need not round. It only brings an
       operator's operand or result to the type that the operator computes in.
   }];

@@ -1,7 +1,6 @@
 // The coefficients are minimax fits of the relative error, lowest power first.
 #include "compiler/codegen/approximations.h"
 
-#include <cmath>
 #include <numbers>
 
 namespace pliant::codegen {
@@ -49,16 +48,14 @@ Value Polynomial(Builder& b, Value x, llvm::ArrayRef<double> coefficients) {
 Value AtMost(Builder& b, Value x, double limit) { return b.Select(b.Less(limit, x), limit, x); }
 Value AtLeast(Builder& b, Value x, double limit) { return b.Select(b.Less(x, limit), limit, x); }
 
-// 2^(n + extra) is a normal number for every result that is not zero. At the least x it is zero
+// 2^(n + 24) is a normal number for every result that is not zero. At the least x it is zero
 // itself, so masked attention scores stay clear of the slow path for results that underflow.
-Value ApproximateExpOfNegative(Builder& b, Value x, TinyResults tiny) {
-  const int extra = tiny == TinyResults::kKept ? 24 : -6;
-  const double bias = 127 + extra;
-  x = AtLeast(b, x, -bias * std::numbers::ln2);
-  const Value shifted = b.Fma(x, std::numbers::log2e, kRounder + bias);
+Value ApproximateExpOfNegative(Builder& b, Value x) {
+  constexpr double kBias = 127 + 24;
+  x = AtLeast(b, x, -kBias * std::numbers::ln2);
+  const Value shifted = b.Fma(x, std::numbers::log2e, kRounder + kBias);
   const Value power = b.Apply(Binary::kShl, b.Bitcast(shifted, b.IntType(32)), 23);
-  return b.Apply(Binary::kExactMul,
-                 ReducedExp(b, x, b.Sub(shifted, kRounder + bias), std::ldexp(1.0, -extra)),
+  return b.Apply(Binary::kExactMul, ReducedExp(b, x, b.Sub(shifted, kRounder + kBias), 0x1p-24),
                  b.Bitcast(power, b.F32()));
 }
 

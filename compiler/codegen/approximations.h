@@ -15,11 +15,8 @@ mlir::Value AtLeast(Builder& b, mlir::Value x, double limit);
 
 // `has_scalef` says that AVX-512's x * 2^n instruction may be used.
 mlir::Value ApproximateExp(Builder& b, mlir::Value x, bool has_scalef);
-// Whether results under 2^-120 are kept. Denormal attention weights take some CPUs a hundred cycles
-// in each multiplication that reads them, and the margin keeps them normal after their division.
-enum class TinyResults { kKept, kZero };
 // The same in fewer instructions, for an `x` that is not positive.
-mlir::Value ApproximateExpOfNegative(Builder& b, mlir::Value x, TinyResults tiny);
+mlir::Value ApproximateExpOfNegative(Builder& b, mlir::Value x);
 mlir::Value ApproximateErf(Builder& b, mlir::Value x);
 mlir::Value ApproximateTanh(Builder& b, mlir::Value x);
 

@@ -45,10 +45,9 @@ Value DivideFloats(Builder& b, ir::MapOp map, Value x, Value y) {
 }
 
 Value Exponential(Builder& b, ir::MapOp map, Value x, bool has_scalef) {
-  if (map.getRelaxed()) return ApproximateExpOfNegative(b, x, TinyResults::kZero);
   // Of narrower floats, one side of the difference may have been rounded and the other not.
   if (ir::DTypeOf(map) == DType::kF32 && ir::SubtractedMaximum(map.getInputs()[0])) {
-    return ApproximateExpOfNegative(b, x, TinyResults::kKept);
+    return ApproximateExpOfNegative(b, x);
   }
   return ApproximateExp(b, x, has_scalef);
 }

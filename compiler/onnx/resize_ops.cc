@@ -176,6 +176,16 @@ Tensor SourcePositions(const Node& node, const std::string& transform, const Cha
   return from / 2 * (1 - to / (change.scale * from)) + centred;
 }
 
+// ONNX Runtime and PyTorch copy an image whose scales leave all of its sizes as they are.
+Expr KeepsEverySize(const Node& node, const Changes& changes) {
+  Expr keeps = node.builder().Int(1);
+  for (const Change& change : changes) {
+    const Expr from = node.input(0).dim(change.axis);
+    keeps = shape::And(keeps, shape::And(shape::Equal(change.size, from), shape::Less(0, from)));
+  }
+  return node.builder().Simplify(keeps);
+}
+
 Tensor Round(const Node& node, const std::string& rounding, Tensor positions, Tensor scale) {
   const auto floor = [](Tensor x) { return Map(MapKind::kFloor, {x}); };
   const auto ceil = [](Tensor x) { return Map(MapKind::kCeil, {x}); };
@@ -207,9 +217,14 @@ Result ImportResize(const Node& node) {
                          node.Flag("exclude_outside")};
   const Tensor x = node.input(0);
   Tensor y = mode == "nearest" ? x : Cast(x, PositionType(node));
+  const Expr copies = crops ? node.builder().Int(0) : KeepsEverySize(node, changes);
   Tensor outside;
   for (const Change& change : changes) {
-    const Tensor positions = SourcePositions(node, transform, change);
+    Tensor positions = SourcePositions(node, transform, change);
+    if (!copies.Is(0)) {
+      positions = Where(node.builder().Literal(DType::kBool, {}, {copies}),
+                        Cast(Iota(node.builder(), change.size), positions.dtype()), positions);
+    }
     if (mode == "nearest") {
       y = SampleNearest(y, change.axis, Round(node, rounding, positions, change.scale));
     } else if (node.Flag("antialias")) {

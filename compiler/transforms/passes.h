@@ -31,8 +31,7 @@ int64_t FoldingAllowance(ir::ModelOp model);
 void FoldConstantsWithin(ir::ModelOp model, int64_t& allowance);
 
 // `simplify-algebra`: identities that survive NaN, infinity and wrap-around. It also moves
-// broadcasts below maps, scalar scales of attention scores below their matmul, and scales of
-// columns into weights.
+// broadcasts below maps, and scalar scales of queries and keys below their matmul.
 void SimplifyAlgebra(ir::ModelOp model);
 
 // `sink-transposes`: moves transposes below maps, pads, slices, concats, gathers, reductions and

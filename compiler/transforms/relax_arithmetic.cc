@@ -37,8 +37,8 @@ bool FeedsOnlyMatmuls(Value value, int steps = kMostSteps) {
 }
 
 // The sum that divides a softmax's weights is at least 1 and at most their count, so its reciprocal
-// is a normal number. A matmul adds the weights up, which errs by more than the ulp that the
-// reciprocal adds to each, and by far more than the weights under 2^-120 amount to.
+// is a normal number. A matmul adds the weights up, which errs by as much as the ulp that the
+// reciprocal adds to each.
 void RelaxAttentionWeights(ir::MapOp division) {
   ir::ReduceOp sum = ir::AppliedReduction(division, MapKind::kDiv, ir::ReduceKind::kSum);
   auto exp = sum ? sum.getInput().getDefiningOp<ir::MapOp>() : nullptr;
@@ -46,7 +46,6 @@ void RelaxAttentionWeights(ir::MapOp division) {
   ir::ReduceOp maximum = ir::SubtractedMaximum(exp.getInputs()[0]);
   if (!maximum || maximum.getAxes() != sum.getAxes() || !FeedsOnlyMatmuls(division)) return;
   division.setRelaxed(true);
-  exp.setRelaxed(exp.getResult().hasNUses(2));
 }
 
 }  // namespace

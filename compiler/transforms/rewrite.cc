@@ -88,10 +88,7 @@ mlir::Value BuildSplat(mlir::OpBuilder& builder, mlir::Location location, ir::Da
 void SimplifyAlgebra(ir::ModelOp model) {
   const ir::ShapeFacts facts(model);
   ApplyRule(model, [&](mlir::Operation* op, mlir::PatternRewriter& rewriter) {
-    if (auto map = mlir::dyn_cast<ir::MapOp>(op)) {
-      const mlir::Value simpler = SimplifyMap(map, facts.global(), rewriter);
-      return simpler ? simpler : ScaleWeights(map, rewriter);
-    }
+    if (auto map = mlir::dyn_cast<ir::MapOp>(op)) return SimplifyMap(map, facts.global(), rewriter);
     if (auto matmul = mlir::dyn_cast<ir::MatmulOp>(op)) return SinkScales(matmul, rewriter);
     return SimplifyView(op, rewriter);
   });

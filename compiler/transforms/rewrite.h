@@ -40,7 +40,6 @@ mlir::Value BuildSplat(mlir::OpBuilder& builder, mlir::Location location, ir::Da
 mlir::Value SimplifyView(mlir::Operation* op, mlir::PatternRewriter& rewriter);
 mlir::Value SimplifyMap(ir::MapOp map, const shape::ConstraintGraph& facts,
                         mlir::PatternRewriter& rewriter);
-mlir::Value ScaleWeights(ir::MapOp map, mlir::PatternRewriter& rewriter);
 mlir::Value SinkScales(ir::MatmulOp matmul, mlir::PatternRewriter& rewriter);
 
 }  // namespace pliant::transforms

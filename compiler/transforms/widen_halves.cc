@@ -65,7 +65,12 @@ class Widener {
         Retype(op->getResult(0));
       } else if (op->getNumResults() == 1 && IsHalf(op->getResult(0))) {
         Move(op, wide_);
-        Move(op, recast_);
+        // ONNX Runtime computes a Where in f32, so a cast before one does not round.
+        if (!map) {
+          Move(op, recast_);
+        } else if (const Value wide = wide_.lookup(map)) {
+          recast_[map] = wide;
+        }
       }
     }
   }

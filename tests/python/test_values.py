@@ -73,6 +73,12 @@ def test_a_quotient_is_taken_before_the_matmul_that_reads_it(run):
     assert_array_equal(run(text, x=x[1:], w=f32([32], [1])), f32([2.0**127]))
 
 
+def test_a_scale_of_each_column_is_applied_to_the_finished_product(run):
+    text = """(float[m, 2] x) => (y) <float[2, 2] w = {3, 3, -7, -7}, float[2] s = {0.1, 1e10}>
+        { p = MatMul(x, w) y = Mul(p, s) }"""
+    assert_array_equal(run(text, x=f32([7, 3], [7 * 2.0**100, 3 * 2.0**100])), 0)
+
+
 def test_the_weights_of_a_softmax_that_is_an_output_are_true_quotients(run):
     text = "(float[m, n] x) => (y) { y = Softmax(x) }"
     x = np.full((1, 64), -np.inf, np.float32)
@@ -98,7 +104,8 @@ def test_attention_keeps_denormal_values_and_small_weights(run, queries):
     q = np.ones((1, queries, 1), np.float32)
     tiny = run(ATTENTION, q=q, k=f32([[0, 0]]), v=f32([[2.0**-140], [2.0**-139]]))
     assert_array_equal(tiny, np.float32(1.5 * 2.0**-140))
-    assert_allclose(run(ATTENTION, q=q, k=f32([[0, -83]]), v=f32([[0], [1e36]])), 0.8986, rtol=1e-4)
+    small = run(ATTENTION, q=q, k=f32([[0, -90]]), v=f32([[0], [1e38]]))
+    assert_allclose(small, np.exp(-90) * 1e38, rtol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -115,6 +122,7 @@ def test_attention_keeps_denormal_values_and_small_weights(run, queries):
         ("y = Cast<to=10>(x)", [2048, np.inf]),
         ("s = Cast<to=10>(x) y = Cast<to=1>(s)", [2048, np.inf]),
         ("s = Cast<to=10>(x) t = Transpose(s) y = Cast<to=1>(t)", [2048, np.inf]),
+        ("s = Cast<to=10>(x) t = Where(yes, s, a) y = Cast<to=1>(t)", [2049, 120000]),
         ("s = Cast<to=16>(x) y = Cast<to=1>(s)", [2048, 119808]),
         (
             "s = If(yes) <then_branch = p () => (t) { t = Add(a, b) },"
@@ -186,6 +194,15 @@ def test_aligned_corners_are_those_of_the_result(run, mode, scale):
         {{ y = Resize<mode="{mode}", coordinate_transformation_mode="align_corners">
                (x, , scales) }}"""
     x = np.random.default_rng(0).standard_normal((1, 1, 7, 13), np.float32)
+    assert_allclose(run(text, x=x), in_onnx_runtime(text, x=x), atol=1e-5)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("size", [(4, 3), (4, 9)])
+def test_scales_that_change_no_size_give_a_copy(run, mode, size):
+    text = f"""(float[1, 1, h, w] x) => (y) <float[4] scales = {{1, 1, 1.2, 1.2}}>
+        {{ y = Resize<mode="{mode}">(x, , scales) }}"""
+    x = np.random.default_rng(0).standard_normal((1, 1, *size), np.float32)
     assert_allclose(run(text, x=x), in_onnx_runtime(text, x=x), atol=1e-5)
 
 

@@ -154,7 +154,7 @@ void UpdateSoftmax(Block& block, const TileProduct& product, const Panel& weight
     // While all scores are -inf, their weights must be 0 and not NaN: a later key may be visible.
     const Value offset = b.Select(b.Equal(maximum, -kInfinity), 0, maximum);
     const auto weight_of = [&](Value score) {
-      return ApproximateExpOfNegative(b, b.Sub(score, offset), TinyResults::kKept);
+      return ApproximateExpOfNegative(b, b.Sub(score, offset));
     };
     const Value factor = weight_of(running.maxima[row]);
     running.maxima[row] = maximum;

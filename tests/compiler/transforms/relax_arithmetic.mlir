@@ -9,7 +9,6 @@ pl.model(%x "x": !m, %zero "zero": !m) -> ["attention"] {
   %max = pl.reduce max [1] %x : (!m) -> !row
   %maxes = pl.broadcast %max : (!row) -> !m
   %shifted = pl.map sub %x, %maxes : (!m, !m) -> !m
-  // CHECK: pl.map exp relaxed
   %exp = pl.map exp %shifted : (!m) -> !m
   %sum = pl.reduce sum [1] %exp : (!m) -> !row
   %sums = pl.broadcast %sum : (!row) -> !m
