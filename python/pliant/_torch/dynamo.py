@@ -22,7 +22,7 @@ from torch.fx import GraphModule
 
 import pliant
 from pliant import _arguments
-from pliant._torch import decompositions, nodes, onnx_graph
+from pliant._torch import decompositions, interpolation, nodes, onnx_graph
 from pliant._torch.region import Plan, warn
 
 
@@ -92,7 +92,8 @@ def backend(
         decompositions=decompositions.TABLE,
     )
     try:
-        compiled: Callable[..., Any] = lower(module, example_inputs)
+        with interpolation.as_in_eager_mode():
+            compiled: Callable[..., Any] = lower(module, example_inputs)
     except RestartAnalysis:
         raise
     except _TrainingError as error:

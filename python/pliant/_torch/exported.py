@@ -8,7 +8,15 @@ from torch._export.utils import _collect_all_valid_cia_ops, _get_decomp_for_cia
 from torch.export.graph_signature import ConstantArgument, InputKind, OutputKind
 
 import pliant
-from pliant._torch import decompositions, executable, nodes, onnx_graph, scalars, translation
+from pliant._torch import (
+    decompositions,
+    executable,
+    interpolation,
+    nodes,
+    onnx_graph,
+    scalars,
+    translation,
+)
 from pliant._torch.values import ALL, Value
 
 _ADVICE = (
@@ -19,8 +27,9 @@ _MOST = 2**63 - 1
 
 def _lowered(program: torch.export.ExportedProgram) -> torch.export.ExportedProgram:
     """The program in the operators that torch.compile would give, if Pliant admits them all."""
-    table = {target: _get_decomp_for_cia(target) for target in _collect_all_valid_cia_ops()}
-    lowered = program.run_decompositions(table | decompositions.TABLE)
+    with interpolation.as_in_eager_mode():
+        table = {target: _get_decomp_for_cia(target) for target in _collect_all_valid_cia_ops()}
+        lowered = program.run_decompositions(table | decompositions.TABLE)
     for spec in lowered.graph_signature.output_specs:
         if spec.kind not in (OutputKind.USER_OUTPUT, OutputKind.TOKEN):
             message = (
