@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import torch
 from torch.utils._pytree import tree_leaves
 
-from pliant._torch.values import ALL, FLOATS, Value, cast, convert, require, wide_type
+from pliant._torch.values import ALL, FLOATS, Value, cast, convert, require, rounded, wide_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -41,6 +41,9 @@ class Entry:
     operands: Sequence[str]  # The arguments that the translation takes by position
     keywords: Sequence[str]  # Those that it takes by name, as they are
     choices: Mapping[str, Collection[Any]]  # The only values admitted for some arguments
+    # The COMPUTED operands that PyTorch does not round to a result's 16 bits, such as the number in
+    # `halves * 1e5`, or a norm's f32 statistics
+    unrounded: Collection[str]
 
     def dtype_of(self, arguments: Mapping[str, Any], result: torch.dtype) -> torch.dtype:
         """The dtype by which a call is admitted."""
@@ -59,6 +62,8 @@ def admit(
     names: str,
     dtypes: Collection[torch.dtype],
     treatment: Operands = Operands.KEPT,
+    *,
+    unrounded: Collection[str] = (),
     **choices: Collection[Any],
 ) -> Callable[[Function], Function]:
     """Makes a function the translation of the overloads in `names`, such as "t add.Tensor".
@@ -77,7 +82,9 @@ def admit(
             target = operator.attrgetter(qualified + ".default" * ("." not in name))(torch.ops)
             others = [item.name for item in target._schema.arguments if item.name not in keywords]
             operands = others[: len(parameters) - len(keywords)]
-            ENTRIES[target] = Entry(translation, dtypes, treatment, operands, keywords, choices)
+            ENTRIES[target] = Entry(
+                translation, dtypes, treatment, operands, keywords, choices, unrounded
+            )
         return translation
 
     return add
@@ -100,17 +107,19 @@ def _stand_in(operand: Any) -> Any:
     return torch.empty([1] * min(operand.rank, 1), dtype=operand.dtype, device="meta")
 
 
-def _treated(operand: Any, treatment: Operands, dtype: torch.dtype) -> Any:
+def _treated(operand: Any, treatment: Operands, dtype: torch.dtype, is_rounded: bool) -> Any:
     if operand is None or treatment is Operands.KEPT:
         return operand
     if isinstance(operand, list | tuple):
-        return [_treated(item, treatment, dtype) for item in operand]
+        return [_treated(item, treatment, dtype, is_rounded) for item in operand]
     if treatment is Operands.AS_RESULT:
         return convert(operand, dtype)
-    # PyTorch rounds neither the number in `halves * 1e5` nor a norm's f32 statistics to 16 bits.
-    is_exact = not isinstance(operand, Value) or operand.is_number or operand.dtype in FLOATS
-    if treatment is Operands.COMPUTED and is_exact and dtype in FLOATS:
-        return cast(operand, wide_type(dtype))
+    if treatment is Operands.COMPUTED and dtype in FLOATS:
+        is_integer_array = (
+            isinstance(operand, Value) and operand.dtype not in FLOATS and operand.rank
+        )
+        held = rounded(operand, dtype) if is_rounded or is_integer_array else operand
+        return cast(held, wide_type(dtype))
     return cast(convert(operand, dtype), wide_type(dtype))
 
 
@@ -136,7 +145,10 @@ def translate_call(
             )
     known = {**arguments, "result_dtype": result_dtypes[0], "result_count": len(result_dtypes)}
     results = entry.translation(
-        *(_treated(arguments[name], entry.treatment, dtype) for name in entry.operands),
+        *(
+            _treated(arguments[name], entry.treatment, dtype, name not in entry.unrounded)
+            for name in entry.operands
+        ),
         **{name: known[name] for name in entry.keywords},
     )
     return [

@@ -1,6 +1,9 @@
 """ONNX expressions, of which the translations of operators are made.
 
 A Value belongs to no graph, so a translation can be tried and its result thrown away.
+
+Pliant keeps a 16-bit float in f32 between ONNX operators, where PyTorch rounds it after each. So
+`op` and `cast` give only 16-bit Values that are rounded whatever reads them.
 """
 
 import math
@@ -16,8 +19,9 @@ from onnx import helper
 
 BOOL = (torch.bool,)
 INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
+HALVES = (torch.float16, torch.bfloat16)
 WIDE_FLOATS = (torch.float32, torch.float64)
-FLOATS = (torch.float16, torch.bfloat16, *WIDE_FLOATS)
+FLOATS = HALVES + WIDE_FLOATS
 NUMBERS = INTEGERS + FLOATS
 ALL = BOOL + NUMBERS
 
@@ -27,6 +31,12 @@ _NUMPY: dict[torch.dtype, np.dtype[Any]] = {
 }
 _PREDICATES = ("Equal", "Greater", "GreaterOrEqual", "IsInf", "IsNaN", "Less", "LessOrEqual")
 _COUNTS = ("ArgMax", "ArgMin", "NonZero", "Shape")
+# They only move elements, which so need no more rounding. No scatter is admitted to add 16 bits.
+_MOVES = (
+    *("Concat", "Expand", "Gather", "GatherElements", "GatherND", "Pad", "Reshape", "Slice"),
+    *("ScatterElements", "ScatterND", "Split", "Squeeze", "Tile", "Transpose", "Trilu"),
+    "Unsqueeze",
+)
 _VARYING = "takes a number that changes between calls"
 
 
@@ -156,7 +166,8 @@ def op(kind: str, *inputs: Any, **attributes: Any) -> Value:
         for item in inputs
     ]
     result = torch.bool if kind in _PREDICATES else torch.int64 if kind in _COUNTS else dtype
-    return Value(Operation(kind, operands, attributes), result)
+    value = Value(Operation(kind, operands, attributes), result)
+    return cast(widen(value), result) if result in HALVES and kind not in _MOVES else value
 
 
 def cast(x: Any, dtype: torch.dtype) -> Value:
@@ -165,7 +176,11 @@ def cast(x: Any, dtype: torch.dtype) -> Value:
         return _constant(x, dtype)
     if x.dtype == dtype:
         return x
-    return replace(op("Cast", x, to=onnx_type(dtype)), dtype=dtype, dims=x.dims)
+    # A Cast to 16 bits is sure to round only where another Cast reads it.
+    for step in (dtype, torch.float32, dtype) if dtype in HALVES else (dtype,):
+        x = Value(Operation("Cast", [x], {"to": onnx_type(step)}), step, dims=x.dims)
+    result: Value = x
+    return result
 
 
 def convert(x: Any, dtype: torch.dtype) -> Value:
@@ -182,11 +197,21 @@ def wide_type(dtype: torch.dtype) -> torch.dtype:
     """The dtype in which arithmetic on `dtype` is done."""
     if dtype in BOOL:
         return torch.int32
-    return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
+    return torch.float32 if dtype in HALVES else dtype
 
 
 def widen(x: Value) -> Value:
     return cast(x, wide_type(x.dtype))
+
+
+def rounded(x: Any, dtype: torch.dtype) -> Any:
+    """The number or Value with the precision of `dtype`, if that has 16 bits. It may overflow."""
+    if dtype not in HALVES:
+        return x
+    if isinstance(x, Value):
+        return cast(x, dtype)
+    with np.errstate(over="ignore"):
+        return float(np.float32(x).astype(_NUMPY[dtype]))
 
 
 def where(condition: Value, chosen: Any, other: Any) -> Value:

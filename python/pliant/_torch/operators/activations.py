@@ -29,8 +29,16 @@ admit("silu", FLOATS, COMPUTED)(lambda x: x * op("Sigmoid", x))
 admit("mish", FLOATS, COMPUTED)(lambda x: op("Mish", x))
 admit("hardsigmoid", FLOATS, COMPUTED)(lambda x: clamp(x + 3, 0, 6) / 6)
 admit("hardswish", FLOATS, COMPUTED)(lambda x: x * clamp(x + 3, 0, 6) / 6)
-admit("leaky_relu _prelu_kernel", FLOATS, COMPUTED)(lambda x, slope: where(x > 0, x, x * slope))
-admit("threshold", FLOATS, COMPUTED)(lambda x, limit, value: where(x <= limit, value, x))
+
+
+@admit("leaky_relu _prelu_kernel", FLOATS, COMPUTED, unrounded=["negative_slope"])
+def _leaky_relu(x: Value, slope: Value) -> Value:
+    return where(x > 0, x, x * slope)
+
+
+@admit("threshold", FLOATS, COMPUTED, unrounded=["threshold"])
+def _threshold(x: Value, limit: Value, value: Value) -> Value:
+    return where(x <= limit, value, x)
 
 
 @admit("gelu", FLOATS, COMPUTED, approximate=("none", "tanh"))
@@ -38,17 +46,17 @@ def _gelu(x: Value, *, approximate: str) -> Value:
     return op("Gelu", x, approximate=approximate)
 
 
-@admit("elu", FLOATS, COMPUTED)
+@admit("elu", FLOATS, COMPUTED, unrounded=["alpha"])
 def _elu(x: Value, alpha: Value, *, scale: Any, input_scale: Any) -> Value:
     return scaled(where(x < 0, op("Expm1", scaled(x, input_scale)) * alpha, x), scale)
 
 
-@admit("celu", FLOATS, COMPUTED)
+@admit("celu", FLOATS, COMPUTED, unrounded=["alpha"])
 def _celu(x: Value, alpha: Value) -> Value:
     return where(x < 0, op("Expm1", x / alpha) * alpha, x)
 
 
-@admit("softplus", FLOATS, COMPUTED)
+@admit("softplus", FLOATS, COMPUTED, unrounded=["beta", "threshold"])
 def _softplus(x: Value, beta: Value, threshold: Value) -> Value:
     return where(x * beta > threshold, x, op("Log1p", op("Exp", x * beta)) / beta)
 

@@ -20,6 +20,7 @@ from pliant._torch.values import (
     equal,
     op,
     require,
+    rounded,
     where,
 )
 
@@ -77,11 +78,25 @@ def scaled(x: Value, factor: Any) -> Value:
     return x if factor == 1 else x * cast(factor, x.dtype)
 
 
-admit("add.Tensor add.Scalar", ALL, COMPUTED)(lambda a, b, *, alpha: a + scaled(b, alpha))
-admit("sub.Tensor sub.Scalar", NUMBERS, COMPUTED)(lambda a, b, *, alpha: a - scaled(b, alpha))
-admit("rsub.Tensor rsub.Scalar", NUMBERS, COMPUTED)(lambda a, b, *, alpha: b - scaled(a, alpha))
-admit("mul.Tensor mul.Scalar", ALL, COMPUTED)(operator.mul)
-admit("div.Tensor div.Scalar true_divide.Tensor", FLOATS, COMPUTED)(operator.truediv)
+@admit("add.Tensor add.Scalar", ALL, COMPUTED)
+def _add(a: Value, b: Value, *, alpha: Any, result_dtype: torch.dtype) -> Value:
+    return a + scaled(b, rounded(alpha, result_dtype))
+
+
+@admit("sub.Tensor sub.Scalar", NUMBERS, COMPUTED)
+def _sub(a: Value, b: Value, *, alpha: Any, result_dtype: torch.dtype) -> Value:
+    return a - scaled(b, rounded(alpha, result_dtype))
+
+
+@admit("rsub.Tensor rsub.Scalar", NUMBERS, COMPUTED)
+def _rsub(a: Value, b: Value, *, alpha: Any, result_dtype: torch.dtype) -> Value:
+    return _sub(b, a, alpha=alpha, result_dtype=result_dtype)
+
+
+admit("mul.Tensor mul.Scalar", ALL, COMPUTED, unrounded=["other"])(operator.mul)
+admit("div.Tensor div.Scalar true_divide.Tensor", FLOATS, COMPUTED, unrounded=["other"])(
+    operator.truediv
+)
 admit("addcmul", NUMBERS, COMPUTED)(lambda x, a, b, *, value: x + scaled(a, value) * b)
 admit("addcdiv", FLOATS, COMPUTED)(lambda x, a, b, *, value: x + scaled(a, value) / b)
 admit("maximum", ALL, COMPUTED)(lambda a, b: op("Max", a, b))
@@ -133,7 +148,6 @@ def _pow(base: Value, exponent: Value) -> Value:
     return op("Pow", base, exponent)
 
 
-@admit("pow.Tensor_Scalar", NUMBERS, COMPUTED)
 def power(x: Value, *, exponent: Any) -> Value:
     """PyTorch takes a square root for 0.5, which differs from a power at -0 and -inf."""
     if not x.dtype.is_floating_point:
@@ -141,6 +155,11 @@ def power(x: Value, *, exponent: Any) -> Value:
     if exponent in (0.5, -0.5):
         return op("Sqrt", x) if exponent > 0 else op("Reciprocal", op("Sqrt", x))
     return _pow(x, cast(exponent, x.dtype))
+
+
+@admit("pow.Tensor_Scalar", NUMBERS, COMPUTED)
+def _pow_of_number(x: Value, *, exponent: Any, result_dtype: torch.dtype) -> Value:
+    return power(x, exponent=rounded(exponent, result_dtype))
 
 
 @admit("clamp clamp.Tensor", NUMBERS, COMPUTED)
@@ -160,7 +179,8 @@ def _logit(x: Value, eps: Any) -> Value:
     return op("Log", x / (1 - x))
 
 
-@admit("lerp.Scalar lerp.Tensor", FLOATS, COMPUTED)
+@admit("lerp.Scalar", FLOATS, COMPUTED, unrounded=["weight"])
+@admit("lerp.Tensor", FLOATS, COMPUTED)
 def _lerp(start: Value, end: Value, weight: Value) -> Value:
     """Goes from the nearer end, so that a weight of 1 gives `end` exactly."""
     is_near_start = abs(weight) < 0.5

@@ -20,6 +20,7 @@ from pliant._torch.values import (
     op,
     require,
     reshape,
+    rounded,
     size,
     sizes,
     squeeze,
@@ -31,6 +32,7 @@ from pliant._torch.values import (
 COMPUTED = Operands.COMPUTED
 Ints = Sequence[int]
 Results = list[Value | None]
+_NORM_PARAMETERS = ("weight", "bias", "running_mean", "running_var")
 
 admit("mm bmm mv dot", (torch.int32, torch.int64, *FLOATS))(lambda a, b: op("MatMul", a, b))
 
@@ -41,6 +43,8 @@ def _add_product(bias: Value, a: Value, b: Value, *, beta: Any, alpha: Any) -> V
     require(bool(alpha), "is not admitted with alpha=0")
     if (alpha, beta, a.rank, b.rank) == (1, 1, 2, 2):
         return op("Gemm", a, b, bias)
+    if b.rank == 1:
+        alpha, beta = rounded(alpha, a.dtype), rounded(beta, a.dtype)
     product = scaled(op("MatMul", widen(a), widen(b)), alpha)
     return product + scaled(widen(bias), beta) if beta else product
 
@@ -191,7 +195,7 @@ def _standardized(x: Value, axes: Ints, eps: Any) -> Value:
     return _normalized(x, mean, variance, eps)
 
 
-@admit("native_layer_norm", FLOATS, COMPUTED)
+@admit("native_layer_norm", FLOATS, COMPUTED, unrounded=_NORM_PARAMETERS)
 def _layer_norm(
     x: Value, weight: Any, bias: Any, *, normalized_shape: Sequence[Size], eps: float
 ) -> Results:
@@ -202,7 +206,7 @@ def _layer_norm(
     return [op("LayerNormalization", x, scale, bias, axis=axis, epsilon=eps), None, None]
 
 
-@admit("native_group_norm", FLOATS, COMPUTED)
+@admit("native_group_norm", FLOATS, COMPUTED, unrounded=_NORM_PARAMETERS)
 def _group_norm(
     x: Value,
     weight: Any,
@@ -223,7 +227,7 @@ def _group_norm(
     return [op("GroupNormalization", x, *parameters, num_groups=group, epsilon=eps), None, None]
 
 
-@admit("_native_batch_norm_legit_no_training", FLOATS, COMPUTED)
+@admit("_native_batch_norm_legit_no_training", FLOATS, COMPUTED, unrounded=_NORM_PARAMETERS)
 def _batch_norm(
     x: Value, weight: Any, bias: Any, mean: Value, variance: Value, *, momentum: Any, eps: float
 ) -> Results:
@@ -234,7 +238,13 @@ def _batch_norm(
     return [op("BatchNormalization", x, *parameters, epsilon=eps), None, None]
 
 
-@admit("_native_batch_norm_legit.no_stats", FLOATS, COMPUTED, training=[True])
+@admit(
+    "_native_batch_norm_legit.no_stats",
+    FLOATS,
+    COMPUTED,
+    unrounded=_NORM_PARAMETERS,
+    training=[True],
+)
 def _instance_norm(x: Value, weight: Any, bias: Any, *, momentum: Any, eps: Any) -> Results:
     """PyTorch makes an instance norm a batch norm that takes its statistics from the input."""
     scale, shift = _on_channels(_affine(weight, bias, x, [size(x, 1)]), x)

@@ -59,8 +59,9 @@ for _whole, _along, _kind, _dtypes in (
     ("max", "amax", "Max", ALL),
     ("min", "amin", "Min", ALL),
 ):
-    admit(_whole, _dtypes, COMPUTED)(_total(_kind))
-    admit(_along, _dtypes, COMPUTED)(_reduction(_kind))
+    _unrounded = ["self"] if _kind == "Mean" else []
+    admit(_whole, _dtypes, COMPUTED, unrounded=_unrounded)(_total(_kind))
+    admit(_along, _dtypes, COMPUTED, unrounded=_unrounded)(_reduction(_kind))
 
 
 def _any(flags: Value, axes: Sequence[int], keepdim: bool) -> Value:
