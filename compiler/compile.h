@@ -24,6 +24,9 @@ enum class SkipPadding {
   kNever,
 };
 
+// The least precision in which the matmuls of a model may run, if that makes them faster.
+enum class Precision { kModel, kBF16, kInt8 };
+
 // Promises that the input dim `name` stays within [min, max]. Each call checks it.
 struct DimRange {
   std::string name;
@@ -39,6 +42,7 @@ struct CompileOptions {
   // for the kernels that run on the host.
   std::vector<std::string> cpu_levels;
   std::vector<DimRange> dims;
+  Precision precision = Precision::kModel;
   FusionLevel fusion = FusionLevel::kStitch;
   SkipPadding skip_padding = SkipPadding::kIfUnseen;
   // Without this, each kernel has only its general version.

@@ -101,6 +101,8 @@ shape::ExprContext& ExprsOf(mlir::MLIRContext* context) {
 int64_t ByteSize(DType dtype) {
   switch (dtype) {
     case DType::kBool:
+    case DType::kI4:
+    case DType::kU4:
     case DType::kI8:
     case DType::kU8:
       return 1;
@@ -123,11 +125,11 @@ bool IsFloat(DType dtype) {
 }
 
 bool IsSignedInteger(DType dtype) {
-  return llvm::is_contained({DType::kI8, DType::kI16, DType::kI32, DType::kI64}, dtype);
+  return llvm::is_contained({DType::kI4, DType::kI8, DType::kI16, DType::kI32, DType::kI64}, dtype);
 }
 
 bool IsUnsignedInteger(DType dtype) {
-  return llvm::is_contained({DType::kU8, DType::kU16, DType::kU32, DType::kU64}, dtype);
+  return llvm::is_contained({DType::kU4, DType::kU8, DType::kU16, DType::kU32, DType::kU64}, dtype);
 }
 
 shape::Expr TensorType::elementCount() const { return ExprsOf(getContext()).Product(getDims()); }

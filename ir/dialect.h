@@ -38,6 +38,9 @@ inline DType DTypeOf(mlir::Value value) { return TypeOf(value).getDtype(); }
 int64_t ByteSize(DType dtype);
 bool IsFloat(DType dtype);
 inline bool IsHalf(DType dtype) { return dtype == DType::kF16 || dtype == DType::kBF16; }
+inline bool IsNibble(DType dtype) { return dtype == DType::kI4 || dtype == DType::kU4; }
+// Of its values, which for an i4 or a u4 is less than it takes in memory.
+inline int BitWidth(DType dtype) { return IsNibble(dtype) ? 4 : 8 * ByteSize(dtype); }
 bool IsSignedInteger(DType dtype);
 bool IsUnsignedInteger(DType dtype);
 inline bool IsInteger(DType dtype) { return IsSignedInteger(dtype) || IsUnsignedInteger(dtype); }

@@ -26,12 +26,14 @@ class Pliant_Enum<string name, list<I32EnumAttrCase> cases> : I32EnumAttr<name, 
 }
 class Case<string symbol, int value, string text> : I32EnumAttrCase<symbol, value, text>;
 
-// Numbered as in ONNX.
+// Numbered as in ONNX. In memory an i4 or a u4 takes a byte, of which only the low half counts.
+// Weights of these types stay two to a byte, behind a pl.nibbles or in a packed constant.
 def DType : Pliant_Enum<"DType", [
   Case<"kF32", 1, "f32">, Case<"kU8", 2, "u8">, Case<"kI8", 3, "i8">, Case<"kU16", 4, "u16">,
   Case<"kI16", 5, "i16">, Case<"kI32", 6, "i32">, Case<"kI64", 7, "i64">, Case<"kBool", 9, "bool">,
   Case<"kF16", 10, "f16">, Case<"kF64", 11, "f64">, Case<"kU32", 12, "u32">,
-  Case<"kU64", 13, "u64">, Case<"kBF16", 16, "bf16">]>;
+  Case<"kU64", 13, "u64">, Case<"kBF16", 16, "bf16">, Case<"kU4", 21, "u4">,
+  Case<"kI4", 22, "i4">]>;
 
 def MapKind : Pliant_Enum<"MapKind", [
   // Any type to any type. Integers wrap. A float becomes an integer by truncation, saturating at
@@ -61,7 +63,19 @@ def MapKind : Pliant_Enum<"MapKind", [
   // Two of a type to bool; false if either is NaN. Only `eq` takes bools.
   Case<"kEq", 39, "eq">, Case<"kLt", 40, "lt">, Case<"kLe", 41, "le">,
   // (bool, a, b)
-  Case<"kSelect", 42, "select">]>;
+  Case<"kSelect", 42, "select">,
+  // (values, zero point, scale). The first two are integers of one type. Their exact difference is
+  // cast to the scale's type, which is f32 or i32, and multiplied by it. Of a matrix of weights it
+  // is never folded: its consumers absorb it.
+  Case<"kDequantize", 43, "dequantize">]>;
+
+// How far a matmul may round its operands. Each target takes the fastest form that it allows.
+def Precision : Pliant_Enum<"Precision", [
+  Case<"kFull", 0, "full">,
+  // To bf16, and a denormal operand or sum may become 0.
+  Case<"kBF16", 1, "bf16">,
+  // The same; or the left one to 8-bit integers, with a scale for each block of a row.
+  Case<"kInt8", 2, "int8">]>;
 
 // Over numbers. No elements give the identity: 0, 1, and the type's greatest or least value, which
 // for floats is an infinity. `min` and `max` give NaN if any element is NaN.

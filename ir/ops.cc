@@ -55,10 +55,12 @@ void ReduceOp::build(mlir::OpBuilder& builder, mlir::OperationState& state, Redu
 }
 
 void MatmulOp::build(mlir::OpBuilder& builder, mlir::OperationState& state, mlir::Value lhs,
-                     mlir::Value rhs) {
+                     mlir::Value rhs, Precision precision) {
   shape::Dims dims = DimsOf(lhs);
   dims.back() = DimsOf(rhs).back();
-  build(builder, state, TypeOf(lhs).withDims(dims), lhs, rhs);
+  const DType sums = IsFloat(DTypeOf(lhs)) ? DType::kF32 : DType::kI32;
+  build(builder, state, TensorType::get(builder.getContext(), sums, dims), lhs, rhs,
+        mlir::ValueRange(), /*packed=*/false, precision);
 }
 
 bool LoopOp::Concatenates(mlir::OpResult result) {

@@ -23,6 +23,10 @@ class Source<string mnemonic, string format> : Primitive<mnemonic, format> {
 
 def ConstantOp : Source<"constant", "(`packed` $packed^)? $data"> {
   let summary = "`packed` asks for the panel layout in the compiled model; `data` stays row-major";
+  let description = [{
+    A packed u4 matrix is the exception. Its `data` is u8, and holds one column after the other, each
+    in as many bytes: two elements to a byte, the first in the low half, and perhaps some spare bytes.
+  }];
   let arguments = (ins DataAttr:$data, UnitAttr:$packed);
   let builders = [OpBuilder<(ins "DataAttr":$data, "llvm::ArrayRef<int64_t>":$dims)>];
 }
@@ -97,6 +101,15 @@ def ConcatOp : Primitive<"concat", "$axis operands"> {
   let arguments = (ins Variadic<Tensor>:$inputs, I64Attr:$axis);
 }
 
+def NibblesOp : Primitive<"nibbles", "operands"> {
+  let summary = "The halves of u8 bytes as i4 or u4 elements, the low half first";
+  let description = [{
+    Both sides are taken in row-major order, whatever their dims. The result may leave out the high
+    half of the last byte.
+  }];
+  let arguments = (ins Tensor:$input);
+}
+
 def GatherOp : Primitive<"gather", "$sources (`nonnegative` $nonnegative^)? operands"> {
   let summary = "Reads `input` at positions that come from data";
   let description = [{
@@ -123,14 +136,37 @@ def ScanOp : Primitive<"scan", "$kind $axis operands"> {
   let arguments = (ins ReduceKind:$kind, Tensor:$input, I64Attr:$axis);
 }
 
-def MatmulOp : Primitive<"matmul", "(`packed` $packed^)? operands"> {
-  let summary = "f32 [batch..., M, K] x [batch..., K, N]. If `packed`, rhs is a packed constant.";
+def MatmulOp : Primitive<"matmul", "(`in` $precision^)? (`packed` $packed^)? operands"> {
+  let summary = "[batch..., M, K] x [batch..., K, N]. If `packed`, rhs is a packed constant.";
   let description = [{
-    The result is f32; or it is i32, and then the operands hold integers in [-255, 255], whose sum
-    of products is exact but for wrapping.
+    The result has the type of the accumulator:
+
+    - f32, of operands that are each f32, f16 or bf16.
+    - i32, of u8 x i8. The sums are exact but for wrapping. `small_pairs` says that in each column,
+      rows 2j and 2j + 1 of rhs have magnitudes that add up to at most 128, so that their two
+      products fit 16 bits.
+    - i32, of i32 x i32, but only until `absorb-dequantization` has run.
+
+    With `scales`, rhs is packed u4 or u8, and stands for the f32 (rhs - zero point) * scale. Each
+    `block` rows of a column share a scale and a zero point. `block` is a multiple of 16, and may
+    exceed K. `scales` is f32, f16 or bf16 [ceil(N / 16), ceil(K / block), 16], with column n at
+    [n / 16, :, n % 16] and zeros past the last. `zero_points` is u8 of the same dims. Without it
+    they are all `zero_point`.
   }];
-  let arguments = (ins Tensor:$lhs, Tensor:$rhs, UnitAttr:$packed);
-  let builders = [OpBuilder<(ins "mlir::Value":$lhs, "mlir::Value":$rhs)>];
+  let arguments = (ins Tensor:$lhs, Tensor:$rhs, Variadic<Tensor>:$parameters, UnitAttr:$packed,
+                       DefaultValuedAttr<Precision, "Precision::kFull">:$precision,
+                       DefaultValuedAttr<I64Attr, "0">:$block,
+                       DefaultValuedAttr<I64Attr, "0">:$zero_point, UnitAttr:$small_pairs);
+  // Gives i32 if the operands are integers, and f32 otherwise.
+  let builders = [OpBuilder<(ins "mlir::Value":$lhs, "mlir::Value":$rhs,
+                                 CArg<"Precision", "Precision::kFull">:$precision)>];
+  let extraClassDeclaration = [{
+    // The two `parameters`. Null where absent.
+    mlir::Value scales() { return getParameters().empty() ? mlir::Value() : getParameters()[0]; }
+    mlir::Value zeroPoints() {
+      return getParameters().size() < 2 ? mlir::Value() : getParameters()[1];
+    }
+  }];
 }
 
 def ScatterOp : Primitive<"scatter", "(`by` $combine^)? operands"> {

@@ -29,17 +29,53 @@ bool AreSymbols(llvm::ArrayRef<Expr> exprs) {
 }
 
 size_t Arity(MapKind kind) {
-  if (kind == MapKind::kSelect) return 3;
+  if (kind == MapKind::kSelect || kind == MapKind::kDequantize) return 3;
   return kind <= MapKind::kAbs || kind == MapKind::kNot ? 1 : 2;
 }
 
 bool Accepts(MapKind kind, DType dtype) {
   if (kind == MapKind::kCast || kind == MapKind::kEq || kind == MapKind::kSelect) return true;
+  if (kind == MapKind::kDequantize) return dtype == DType::kF32 || dtype == DType::kI32;
   if (kind <= MapKind::kRound) return IsFloat(dtype);
   if (kind == MapKind::kMod) return IsInteger(dtype);
   if (kind >= MapKind::kNot && kind <= MapKind::kXor) return !IsFloat(dtype);
   if (kind == MapKind::kShl || kind == MapKind::kShr) return IsUnsignedInteger(dtype);
   return dtype != DType::kBool;
+}
+
+DType OperandDType(MapOp map, size_t position) {
+  if (map.getKind() == MapKind::kSelect && position == 0) return DType::kBool;
+  const DType values = DTypeOf(map.getInputs().front());
+  if (map.getKind() != MapKind::kDequantize || position == 2) {
+    return DTypeOf(map.getInputs().back());
+  }
+  return IsInteger(values) ? values : DType::kI8;
+}
+
+bool IsMultipliedFloat(DType dtype) { return dtype == DType::kF32 || IsHalf(dtype); }
+
+bool HasMatmulDTypes(MatmulOp matmul) {
+  const DType lhs = DTypeOf(matmul.getLhs());
+  const DType rhs = DTypeOf(matmul.getRhs());
+  if (DTypeOf(matmul) == DType::kI32) {
+    return (lhs == DType::kU8 && rhs == DType::kI8) || (lhs == DType::kI32 && rhs == lhs);
+  }
+  return DTypeOf(matmul) == DType::kF32 && IsMultipliedFloat(lhs) &&
+         (matmul.scales() ? rhs == DType::kU4 || rhs == DType::kU8 : IsMultipliedFloat(rhs));
+}
+
+bool HasMatmulParameters(MatmulOp matmul) {
+  constexpr int64_t kGroup = 16;
+  const int64_t block = matmul.getBlock();
+  if (!matmul.scales()) return block == 0;
+  if (!matmul.getPacked() || block <= 0 || block % kGroup != 0) return false;
+  const llvm::ArrayRef<Expr> rhs = DimsOf(matmul.getRhs());
+  const TensorType scales = TypeOf(matmul.scales());
+  const shape::Dims dims = {shape::CeilDiv(rhs[1], kGroup), shape::CeilDiv(rhs[0], block),
+                            ExprsOf(matmul.getContext()).Constant(kGroup)};
+  return DTypeOf(matmul) == DType::kF32 && matmul.getParameters().size() <= 2 &&
+         IsMultipliedFloat(scales.getDtype()) && scales == scales.withDims(dims) &&
+         (!matmul.zeroPoints() || TypeOf(matmul.zeroPoints()) == scales.withDtype(DType::kU8));
 }
 
 // Whether each of `values` can become the value of the same position in `targets`.
@@ -58,11 +94,20 @@ LogicalResult ConstantOp::verify() {
   if (mlir::isa_and_nonnull<FusionOp>((*this)->getParentOp()) && ElementCount(getData()) != 1) {
     return emitOpError("must be an operand of the fusion, unless it has one element");
   }
+  const std::optional<std::vector<int64_t>> dims = getType().staticDims();
+  const int64_t count = ElementCount(getData());
+  if (getPacked() && dims && dims->size() == 2 && DTypeOf(*this) == DType::kU4) {
+    const int64_t columns = dims->back();
+    return Expect(*this,
+                  getData().getDtype() == DType::kU8 && columns > 0 && count % columns == 0 &&
+                      count / columns * 2 >= dims->front(),
+                  "as many bytes for each column, which hold it");
+  }
   return Expect(*this,
-                getType().getDtype() == getData().getDtype() && getType().staticDims() &&
-                    getType().elementCount().Is(ElementCount(getData())) &&
-                    (!getPacked() || (getType().rank() == 2 && DTypeOf(*this) == DType::kF32)),
-                "a static type that matches its data, and an f32 matrix if packed");
+                getType().getDtype() == getData().getDtype() && dims &&
+                    getType().elementCount().Is(count) &&
+                    (!getPacked() || (dims->size() == 2 && ByteSize(DTypeOf(*this)) <= 4)),
+                "a static type that matches its data, and a matrix if packed");
 }
 
 LogicalResult DimOp::verify() {
@@ -80,7 +125,7 @@ LogicalResult MapOp::verify() {
   const DType dtype = DTypeOf(getInputs().back());
   if (!Accepts(kind, dtype)) return emitOpError("does not take ") << stringifyDType(dtype);
   for (auto [i, input] : llvm::enumerate(getInputs())) {
-    const DType wanted = kind == MapKind::kSelect && i == 0 ? DType::kBool : dtype;
+    const DType wanted = OperandDType(*this, i);
     if (input.getType() != getType().withDtype(wanted)) {
       return emitOpError("expects operand ") << i << " to be " << getType().withDtype(wanted);
     }
@@ -170,6 +215,14 @@ LogicalResult ConcatOp::verify() {
   return Expect(*this, !sum.constant() || !dim.constant() || sum == dim, "the sum of the sizes");
 }
 
+LogicalResult NibblesOp::verify() {
+  const Expr bytes = shape::CeilDiv(getType().elementCount(), 2);
+  return Expect(*this,
+                DTypeOf(getInput()) == DType::kU8 && IsNibble(DTypeOf(*this)) &&
+                    MayEqual(TypeOf(getInput()).elementCount(), bytes),
+                "u8 bytes, and an i4 or a u4 for each half of them");
+}
+
 LogicalResult GatherOp::verify() {
   const auto is_index = [&](mlir::Value index) {
     return DimsOf(index) == DimsOf(*this) &&
@@ -207,14 +260,14 @@ LogicalResult MatmulOp::verify() {
   const llvm::ArrayRef<Expr> lhs = DimsOf(getLhs());
   const llvm::ArrayRef<Expr> rhs = DimsOf(getRhs());
   const llvm::ArrayRef<Expr> result = DimsOf(*this);
-  return Expect(*this,
-                (DTypeOf(*this) == DType::kF32 || DTypeOf(*this) == DType::kI32) &&
-                    result.size() >= 2 && DTypeOf(getLhs()) == DType::kF32 &&
-                    SameDTypeAndRank(getLhs(), getRhs()) && lhs.size() == result.size() &&
-                    lhs.drop_back() == result.drop_back() &&
-                    rhs.drop_back(2) == result.drop_back(2) && rhs.back() == result.back() &&
-                    lhs.back() == rhs[rhs.size() - 2] && (!getPacked() || rhs.size() == 2),
-                "f32 [batch..., M, K] x [batch..., K, N] -> [batch..., M, N]");
+  if (!HasMatmulDTypes(*this)) return emitOpError("does not take these dtypes");
+  if (result.size() < 2 || lhs.size() != result.size() || rhs.size() != result.size() ||
+      lhs.drop_back() != result.drop_back() || rhs.drop_back(2) != result.drop_back(2) ||
+      rhs.back() != result.back() || lhs.back() != rhs[rhs.size() - 2] ||
+      (getPacked() && rhs.size() != 2)) {
+    return emitOpError("expects [batch..., M, K] x [batch..., K, N] -> [batch..., M, N]");
+  }
+  return Expect(*this, HasMatmulParameters(*this), "scales and zero points that fit its blocks");
 }
 
 LogicalResult ArgSortOp::verify() {

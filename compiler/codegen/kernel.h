@@ -10,14 +10,11 @@
 
 #include "absl/status/statusor.h"
 #include "ir/ops.h"
+#include "ir/panels.h"
 #include "proto/model.pb.h"
 #include "shape_analysis/constraint_graph.h"
 
 namespace pliant::codegen {
-
-// The columns in a panel of a packed weight, on every CPU: one cache line. A matmul reads several
-// panels side by side, and one core gets a third more from memory in four streams than in one.
-inline constexpr int64_t kPanelWidth = 16;
 
 inline bool IsPacked(mlir::Value operand) {
   auto constant = operand.getDefiningOp<ir::ConstantOp>();

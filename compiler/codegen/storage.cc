@@ -39,8 +39,8 @@ Value FirstAddress(Coordinates& at, const Storage& storage, const ir::Element& e
 
 Expr Storage::OffsetOf(const ir::Element& element, const ir::Indexing& indexing) const {
   if (panels) {
-    const Expr panel = shape::FloorDiv(element.index[1], kPanelWidth);
-    return (panel * (ir::DimsOf(element.value)[0] - 1) + element.index[0]) * kPanelWidth +
+    const Expr panel = shape::FloorDiv(element.index[1], ir::kPanelWidth);
+    return (panel * (ir::DimsOf(element.value)[0] - 1) + element.index[0]) * ir::kPanelWidth +
            element.index[1];
   }
   if (!row_offset) return indexing.Flatten(element);

@@ -55,8 +55,7 @@ Tensor MultiplyAligned(Tensor lhs, Tensor rhs, const Dims& batch, Expr depth, bo
   lhs = Stretch(lhs, Joined(batch, {rows, depth}));
   rhs = Stretch(rhs, Joined(batch, {depth, columns}));
   if (integral) {
-    return builder.Emit<ir::MatmulOp>(builder.Type(DType::kI32, Joined(batch, {rows, columns})),
-                                      lhs.value(), rhs.value());
+    return builder.Emit<ir::MatmulOp>(lhs.value(), rhs.value());
   }
   if (lhs.dtype() == DType::kF32) return builder.Emit<ir::MatmulOp>(lhs.value(), rhs.value());
   const Tensor products =

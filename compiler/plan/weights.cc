@@ -15,7 +15,7 @@
 namespace pliant::plan {
 namespace {
 
-constexpr int64_t kPanelRowBytes = codegen::kPanelWidth * sizeof(float);
+constexpr int64_t kPanelRowBytes = ir::kPanelWidth * sizeof(float);
 
 // `panels` starts as zeros. A band of rows at a time keeps both sides' accesses long.
 void Pack(const char* matrix, int64_t rows, int64_t columns, char* panels) {
@@ -52,7 +52,7 @@ uint32_t WeightTable::Add(ir::DataAttr data, ir::TensorType type, bool packed, b
   weight.set_dtype(static_cast<proto::DType>(data.getDtype()));
   weight.mutable_dims()->Add(dims.begin(), dims.end());
   weight.set_layout(packed ? proto::Weight::PANELS_16 : proto::Weight::ROW_MAJOR);
-  weight.set_bytes(packed ? llvm::alignTo(dims[1], codegen::kPanelWidth) * dims[0] * sizeof(float)
+  weight.set_bytes(packed ? llvm::alignTo(dims[1], ir::kPanelWidth) * dims[0] * sizeof(float)
                           : data.getBytes().view().size());
   return entry->second;
 }

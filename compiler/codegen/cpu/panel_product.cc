@@ -39,7 +39,7 @@ int64_t WidestBand(const Bands& bands, const Body& body) {
 }
 
 int64_t PanelWidth(const Bands& bands, const Body& body) {
-  if (bands.matmul().getPacked()) return kPanelWidth;
+  if (bands.matmul().getPacked()) return ir::kPanelWidth;
   return std::min<int64_t>(body.target.tile_columns(),
                            llvm::alignTo(WidestBand(bands, body), body.target.lanes));
 }
