@@ -1,9 +1,10 @@
 // The panel layout of a packed weight, which is the same for every CPU.
 //
-// A [K, N] matrix lies as [panels][groups][16 columns][rows of a group]. A group holds the rows that
-// one lane of a dot-product instruction takes, so a panel's group is one cache line:
+// A [K, N] matrix lies as [panels][groups][16 columns][rows of a group]. A group holds the rows
+// that one lane of a dot-product instruction takes, so a panel's group is one cache line:
 //
-//   i8, K = 8:   k0 k1 k2 k3 of column 0, of column 1, ... of column 15;   k4 k5 k6 k7 of column 0, ...
+//   i8, K = 8:   k0 k1 k2 k3 of column 0, of column 1, ... of column 15;   k4 k5 k6 k7 of column 0,
+//   ...
 //
 // proto/model.proto has the exact format.
 #ifndef PLIANT_IR_PANELS_H_

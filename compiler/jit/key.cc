@@ -54,7 +54,7 @@ std::string HashCompiler() {
 
 absl::StatusOr<std::string> HashOptions(const CompileOptions& options) {
   // Names every field, so that a new one cannot be forgotten. The last three only look on.
-  const auto& [device, allow_tf32, cpu_levels, dims, fusion, skip_padding, versions,
+  const auto& [device, allow_tf32, cpu_levels, dims, precision, fusion, skip_padding, versions,
                ignore_dim_names, freeze_initializers, dump_ir, explain, progress] = options;
   std::set<std::string> levels;
   for (const std::string& level : cpu_levels.empty() ? std::vector<std::string>(1) : cpu_levels) {
@@ -65,9 +65,9 @@ absl::StatusOr<std::string> HashOptions(const CompileOptions& options) {
   for (const auto& [name, min, max] : dims) ranges.emplace(name, min, max);
 
   Hash hash;
-  hash.Add(static_cast<int>(device), allow_tf32, static_cast<int>(fusion),
-           static_cast<int>(skip_padding), versions, ignore_dim_names, freeze_initializers,
-           levels.size());
+  hash.Add(static_cast<int>(device), allow_tf32, static_cast<int>(precision),
+           static_cast<int>(fusion), static_cast<int>(skip_padding), versions, ignore_dim_names,
+           freeze_initializers, levels.size());
   for (const std::string& level : levels) hash.Add(level);
   for (const auto& [name, min, max] : ranges) hash.Add(name, min, max);
   return hash.Text();
