@@ -1,5 +1,7 @@
 #include "ral/cpu/host.h"
 
+#include <sys/auxv.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,6 +10,7 @@
 #include <limits>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "llvm/ADT/StringMap.h"
@@ -43,6 +46,30 @@ int64_t ReadHierarchicalMemoryLimit(const std::string& folder) {
   return 0;
 }
 
+llvm::StringMap<bool> FindFeatures() {
+  llvm::StringMap<bool> features = llvm::sys::getHostCPUFeatures();
+#if defined(__aarch64__)
+  // LLVM does not look for these.
+  features["dotprod"] = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  features["i8mm"] = (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+  features["bf16"] = (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
+#endif
+  return features;
+}
+
+// Linux ends a process that uses AMX's tiles without asking. Its permission covers all threads, and
+// the children of a fork. It refuses if a thread's alternate signal stack could not hold the tiles.
+bool MayUseTiles() {
+#if defined(__x86_64__)
+  constexpr int kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM, which older headers lack
+  constexpr int kTileData = 18;               // XFEATURE_XTILEDATA
+  static const bool kIsPermitted = syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+  return kIsPermitted;
+#else
+  return false;
+#endif
+}
+
 }  // namespace
 
 absl::string_view HostArchitecture() {
@@ -62,14 +89,22 @@ absl::Status CheckHostSupports(absl::string_view architecture,
                                                       " architecture, but this CPU is ",
                                                       HostArchitecture()));
   }
-  static const auto* const kPresent = new llvm::StringMap<bool>(llvm::sys::getHostCPUFeatures());
+  static const auto* const kPresent = new llvm::StringMap<bool>(FindFeatures());
   std::vector<absl::string_view> missing;
   for (const std::string& feature : features) {
     if (!kPresent->lookup(feature)) missing.emplace_back(feature);
   }
-  if (missing.empty()) return absl::OkStatus();
-  return absl::FailedPreconditionError(absl::StrCat(
-      "the code needs instructions that this CPU lacks: ", absl::StrJoin(missing, ", ")));
+  if (!missing.empty()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the code needs instructions that this CPU lacks: ", absl::StrJoin(missing, ", ")));
+  }
+  // The permission makes signal frames larger, so it is asked for only when it would be used.
+  const auto is_amx = [](const std::string& feature) { return absl::StartsWith(feature, "amx-"); };
+  if (std::ranges::any_of(features, is_amx) && !MayUseTiles()) {
+    return absl::FailedPreconditionError(
+        "the code needs AMX, which Linux does not permit this process to use");
+  }
+  return absl::OkStatus();
 }
 
 std::optional<int> CgroupCpuLimit(const std::string& root) {

@@ -16,7 +16,7 @@ namespace pliant::ral::cpu {
 absl::string_view HostArchitecture();
 
 // Fails, naming what is missing, unless this CPU is of `architecture` and has all `features`, which
-// are in LLVM's spelling.
+// are in LLVM's spelling. For AMX it also asks Linux, once, to let this process use the tiles.
 absl::Status CheckHostSupports(absl::string_view architecture,
                                absl::Span<const std::string> features);
 

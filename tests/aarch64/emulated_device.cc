@@ -19,9 +19,8 @@ namespace {
 using ral::cpu::Guard;
 
 absl::Status CheckSupports(absl::string_view architecture, absl::Span<const std::string> features) {
-  const auto is_neon = [](const std::string& feature) { return feature == "neon"; };
-  if (architecture == "aarch64" && std::ranges::all_of(features, is_neon)) return absl::OkStatus();
-  return absl::FailedPreconditionError("the emulated CPU runs only armv8-a code");
+  if (architecture == "aarch64" && FindEmulatedCpu(features)) return absl::OkStatus();
+  return absl::FailedPreconditionError("the emulated CPUs run only the armv8-a levels");
 }
 
 // What a Function's handle points to.

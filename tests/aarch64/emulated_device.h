@@ -5,9 +5,9 @@
 
 namespace pliant::aarch64 {
 
-// From now on this process loads only the armv8-a code of a model, and runs it on one thread. Every
-// buffer has guard pages: after it, unless LoadOptions asks for them before. A kernel that crashes
-// fails its call.
+// From now on this process loads only the AArch64 code of a model, at its best level, and runs it
+// on one thread. Every buffer has guard pages: after it, unless LoadOptions asks for them before. A
+// kernel that crashes fails its call.
 void UseEmulatedDevice();
 
 }  // namespace pliant::aarch64

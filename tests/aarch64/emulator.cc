@@ -5,10 +5,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <map>
 #include <string>
 #include <utility>
 #include <vector>
@@ -62,8 +64,23 @@ void Append(absl::Span<const T> items, std::string& bytes) {
 
 }  // namespace
 
+std::optional<std::string> FindEmulatedCpu(absl::Span<const std::string> features) {
+  // Each has the features of those before it too.
+  constexpr const char* kCpus[] = {"cortex-a53", "neoverse-n1", "max,sve=off,sme=off"};
+  const std::map<std::string, int> first_with = {
+      {"neon", 0}, {"dotprod", 1}, {"i8mm", 2}, {"bf16", 2}};
+  int least = 0;
+  for (const std::string& feature : features) {
+    if (!first_with.contains(feature)) return std::nullopt;
+    least = std::max(least, first_with.at(feature));
+  }
+  return kCpus[least];
+}
+
 absl::StatusOr<std::unique_ptr<Emulator>> Emulator::Start(const ral::Code& code,
                                                           int memory_descriptor) {
+  const std::optional<std::string> cpu = FindEmulatedCpu(code.features);
+  if (!cpu) return absl::FailedPreconditionError("no emulated CPU has the code's features");
   if (!fs::exists(PLIANT_AARCH64_SERVER)) {
     return absl::FailedPreconditionError(
         absl::StrCat("there is no ", PLIANT_AARCH64_SERVER, kAdvice));
@@ -79,10 +96,8 @@ absl::StatusOr<std::unique_ptr<Emulator>> Emulator::Start(const ral::Code& code,
     return absl::ErrnoToStatus(errno, "cannot make a pair of sockets");
   }
   emulator->socket_ = ends[0];
-  // The Cortex-A53 has no instruction that is later than the level, so one that slips in traps.
   std::vector<std::string> words = {
-      "qemu-aarch64",        "-cpu", "cortex-a53", "-L", PLIANT_AARCH64_SYSROOT,
-      PLIANT_AARCH64_SERVER, library};
+      "qemu-aarch64", "-cpu", *cpu, "-L", PLIANT_AARCH64_SYSROOT, PLIANT_AARCH64_SERVER, library};
   words.insert(words.end(), code.functions.begin(), code.functions.end());
   const absl::StatusOr<pid_t> process =
       Spawn(words, {{ends[1], STDIN_FILENO}, {memory_descriptor, PLIANT_MEMORY_DESCRIPTOR}});

@@ -8,6 +8,8 @@
 #include <filesystem>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -15,6 +17,10 @@
 #include "tests/aarch64/protocol.h"
 
 namespace pliant::aarch64 {
+
+// The oldest of qemu's CPUs that has these features, so that a later instruction that slips into
+// the code traps. Absent if one of them is unknown.
+std::optional<std::string> FindEmulatedCpu(absl::Span<const std::string> features);
 
 // Thread-safe.
 class Emulator {

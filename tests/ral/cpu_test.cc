@@ -1,7 +1,10 @@
 // What only the CPU back end has: its linker, its guard pages and its view of the host.
 #include <sched.h>
+#include <unistd.h>
 
 #include <cfenv>
+#include <csignal>
+#include <iostream>
 #include <string>
 #include <utility>
 #include <vector>
@@ -88,6 +91,37 @@ TEST(HostTest, ChecksArchitectureAndFeatures) {
               HasSubstr("lacks: a, b"));
   EXPECT_THAT(CheckHostSupports("riscv64", {}).ToString(), HasSubstr("riscv64"));
 }
+
+#if defined(__x86_64__)
+TEST(HostTest, TilesCanBeUsedOnceAmxIsSupported) {
+  if (!CheckHostSupports("x86_64", {"amx-tile", "amx-int8", "amx-bf16"}).ok()) {
+    GTEST_SKIP() << "this process cannot use AMX";
+  }
+  // Palette 1, in which tile 0 is one row of four bytes.
+  alignas(64) uint8_t configuration[64] = {1};
+  configuration[16] = 4;
+  configuration[48] = 1;
+  uint32_t row = 1;
+  asm volatile("ldtilecfg (%0); tilezero %%tmm0; tilestored %%tmm0, (%1,%2); tilerelease"
+               :
+               : "r"(configuration), "r"(&row), "r"(int64_t{4})
+               : "memory");
+  EXPECT_EQ(row, 0);
+}
+
+TEST(HostDeathTest, AmxIsMissingIfLinuxRefusesIt) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // A new process, which has not asked yet
+  const auto check_with_a_small_signal_stack = [] {
+    std::vector<char> memory(8192);  // The tiles alone are as large.
+    const stack_t stack = {.ss_sp = memory.data(), .ss_size = memory.size()};
+    if (sigaltstack(&stack, nullptr) != 0) _exit(1);
+    std::cerr << CheckHostSupports("x86_64", {"amx-tile"});
+    _exit(0);
+  };
+  EXPECT_EXIT(check_with_a_small_signal_stack(), testing::ExitedWithCode(0),
+              "lacks: amx-tile|Linux does not permit");
+}
+#endif
 
 TEST(HostTest, ReadsCgroupQuotas) {
   struct Case {
