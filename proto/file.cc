@@ -84,26 +84,32 @@ absl::StatusOr<std::string> SerializeProgram(const Program& program) {
   return bytes;
 }
 
+// The program's bytes, and the format whose meanings they have.
+struct StoredProgram {
+  absl::string_view bytes;
+  uint32_t version = kFormatVersion;
+};
+
 // The file as far as the end of its program.
-std::string Head(absl::string_view program, uint64_t weights_checksum) {
+std::string Head(StoredProgram program, uint64_t weights_checksum) {
   std::string head(kMagicField);
-  AppendFixed(head, kVersionTag, kFormatVersion, 4);
-  AppendFixed(head, kProgramChecksumTag, Checksum(program), 8);
+  AppendFixed(head, kVersionTag, program.version, 4);
+  AppendFixed(head, kProgramChecksumTag, Checksum(program.bytes), 8);
   AppendFixed(head, kWeightsChecksumTag, weights_checksum, 8);
-  absl::StrAppend(&head, FieldHead(kProgramTag, program.size()), program);
+  absl::StrAppend(&head, FieldHead(kProgramTag, program.bytes.size()), program.bytes);
   return head;
 }
 
 // The whole of a file whose weights are in a side file.
-std::string WithoutWeights(absl::string_view program, size_t weight_bytes, uint64_t checksum) {
+std::string WithoutWeights(StoredProgram program, size_t weight_bytes, uint64_t checksum) {
   std::string contents = Head(program, checksum);
   AppendFixed(contents, kSideFileTag, weight_bytes, 8);
   return contents;
 }
 
 // All that comes before `weights` in a file that holds them.
-std::string BeforeWeights(absl::string_view program, absl::string_view weights, uint64_t checksum) {
-  const size_t padding = PaddingBytes(program.size());
+std::string BeforeWeights(StoredProgram program, absl::string_view weights, uint64_t checksum) {
+  const size_t padding = PaddingBytes(program.bytes.size());
   return absl::StrCat(Head(program, checksum), FieldHead(kPaddingTag, padding),
                       std::string(padding, '\0'), FieldHead(kWeightsTag, weights.size()));
 }
@@ -209,6 +215,26 @@ absl::StatusOr<Parts> Split(absl::string_view bytes) {
   return parts;
 }
 
+// A runtime that knows only format 1 would misread what format 2 added, so no such file may have
+// it.
+absl::Status CheckMeanings(const Program& program, uint32_t version) {
+  if (version >= 2) return absl::OkStatus();
+  const auto has_4_bits = [](const auto& tensor) {
+    return tensor.dtype() == UINT4 || tensor.dtype() == INT4;
+  };
+  if (std::ranges::any_of(program.inputs(), has_4_bits) ||
+      std::ranges::any_of(program.outputs(), has_4_bits) ||
+      std::ranges::any_of(program.weights(), has_4_bits)) {
+    return Damaged("it has 4-bit integers, which its format version 1 lacks");
+  }
+  for (const Weight& weight : program.weights()) {
+    if (weight.layout() == Weight::PANELS_16 && weight.dtype() != FLOAT32) {
+      return Damaged("it has panels that are not float32, which its format version 1 lacks");
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status About(absl::string_view subject, const absl::Status& status) {
   return absl::Status(status.code(), absl::StrCat(subject, " ", status.message()));
 }
@@ -271,8 +297,8 @@ void RemoveIfUnused(const fs::path& folder, const std::string& side_file) {
   if (!error) fs::remove(folder / side_file, error);
 }
 
-absl::Status WriteWithSideFile(absl::string_view program, absl::string_view weights,
-                               uint64_t checksum, const std::string& path) {
+absl::Status WriteWithSideFile(StoredProgram program, absl::string_view weights, uint64_t checksum,
+                               const std::string& path) {
   std::error_code error;
   if (fs::exists(path, error) && !fs::is_regular_file(path, error)) {
     return absl::InvalidArgumentError(
@@ -286,10 +312,10 @@ absl::Status WriteWithSideFile(absl::string_view program, absl::string_view weig
   return status;
 }
 
-absl::Status Write(absl::string_view program, absl::string_view weights, uint64_t checksum,
+absl::Status Write(StoredProgram program, absl::string_view weights, uint64_t checksum,
                    const std::string& path, const WriteOptions& options) {
   const std::string old_side_file = SideFileNamedBy(path);
-  if (WholeFileBytes(program.size(), weights.size()) >
+  if (WholeFileBytes(program.bytes.size(), weights.size()) >
       std::min(options.side_file_threshold, kMaxFileBytes)) {
     PLIANT_RETURN_IF_ERROR(WriteWithSideFile(program, weights, checksum, path));
   } else {
@@ -343,19 +369,19 @@ absl::StatusOr<std::string> Serialize(const Artifact& artifact) {
         absl::StrCat("the compiled model takes ", total,
                      " bytes, but one message must be under 2 GiB; write it to a file instead"));
   }
-  return absl::StrCat(BeforeWeights(program, artifact.weights, Checksum(artifact.weights)),
+  return absl::StrCat(BeforeWeights({program}, artifact.weights, Checksum(artifact.weights)),
                       artifact.weights);
 }
 
 absl::StatusOr<std::string> SerializeWithoutWeights(const Artifact& artifact) {
   PLIANT_ASSIGN_OR_RETURN(const std::string program, SerializeProgram(artifact.program));
-  return WithoutWeights(program, artifact.weights.size(), Checksum(artifact.weights));
+  return WithoutWeights({program}, artifact.weights.size(), Checksum(artifact.weights));
 }
 
 absl::Status WriteFile(const Artifact& artifact, const std::string& path,
                        const WriteOptions& options) {
   PLIANT_ASSIGN_OR_RETURN(const std::string program, SerializeProgram(artifact.program));
-  return Write(program, artifact.weights, Checksum(artifact.weights), path, options);
+  return Write({program}, artifact.weights, Checksum(artifact.weights), path, options);
 }
 
 absl::Status WriteAgain(const Contents& contents, const std::string& path) {
@@ -363,7 +389,7 @@ absl::Status WriteAgain(const Contents& contents, const std::string& path) {
   if (checksum != contents.weights_checksum.value_or(checksum)) {
     return About("the model to save", Damaged("the checksum of its weights does not match"));
   }
-  return Write(contents.program, contents.weights, checksum, path, {});
+  return Write({contents.program, contents.format_version}, contents.weights, checksum, path, {});
 }
 
 bool HasMagic(absl::string_view bytes) { return absl::StartsWith(bytes, kMagicField); }
@@ -397,7 +423,6 @@ absl::StatusOr<VerifiedFile> VerifiedFile::FromArtifact(const Artifact& artifact
   contents->weights = contents->image.bytes();
   VerifiedFile file;
   file.program_ = artifact.program;
-  file.format_version_ = kFormatVersion;
   file.file_bytes_ = WholeFileBytes(contents->program.size(), artifact.weights.size());
   file.contents_ = std::move(contents);
   return file;
@@ -414,10 +439,11 @@ absl::StatusOr<VerifiedFile> VerifiedFile::Verify(FileImage image, const std::st
   if (!file.program_.ParseFromArray(parts.program.data(), parts.program.size())) {
     return Damaged("its plan cannot be parsed");
   }
-  file.format_version_ = parts.version;
+  PLIANT_RETURN_IF_ERROR(CheckMeanings(file.program_, parts.version));
   file.file_bytes_ = image.bytes().size() + parts.side_file_bytes.value_or(0);
-  auto contents = std::make_shared<Contents>(Contents{std::string(parts.program), parts.weights,
-                                                      parts.weights_checksum, std::move(image)});
+  auto contents =
+      std::make_shared<Contents>(Contents{std::string(parts.program), parts.weights,
+                                          parts.weights_checksum, std::move(image), parts.version});
   file.contents_ = contents;
   if (!parts.side_file_bytes) {
     if (side_file) return absl::InvalidArgumentError("holds its weights, and has no side file");

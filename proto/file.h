@@ -16,7 +16,7 @@
 
 namespace pliant::proto {
 
-inline constexpr uint32_t kFormatVersion = 1;
+inline constexpr uint32_t kFormatVersion = 2;
 
 // The weights start on a multiple of this, in the file and in memory.
 inline constexpr size_t kWeightsAlignment = 4096;
@@ -45,6 +45,7 @@ struct Contents {
   absl::string_view weights;
   std::optional<uint64_t> weights_checksum;  // What the file said, which may not have been checked
   FileImage image;                           // Holds `weights`.
+  uint32_t format_version = kFormatVersion;
 };
 
 struct WriteOptions {
@@ -56,7 +57,7 @@ struct WriteOptions {
 // side file of a model that it replaces is removed, unless another model in the folder needs it.
 absl::Status WriteFile(const Artifact& artifact, const std::string& path,
                        const WriteOptions& options = {});
-// Likewise. Fails if the weights do not have their checksum.
+// Likewise, in the format that the contents had. Fails if the weights do not have their checksum.
 absl::Status WriteAgain(const Contents& contents, const std::string& path);
 
 // Whether `bytes` begin as a .pliant file of any version does. The first 8 decide.
@@ -87,7 +88,7 @@ class VerifiedFile {
   const Program& program() const { return program_; }
   // Stays at the same address when this object is moved.
   absl::string_view weights() const { return contents_->weights; }
-  uint32_t format_version() const { return format_version_; }
+  uint32_t format_version() const { return contents_->format_version; }
   // With the side file's.
   size_t file_bytes() const { return file_bytes_; }
   // The path of the side file that was read, or empty.
@@ -107,7 +108,6 @@ class VerifiedFile {
   std::string side_file_;
   size_t file_bytes_ = 0;
   Program program_;
-  uint32_t format_version_ = 0;
 };
 
 }  // namespace pliant::proto

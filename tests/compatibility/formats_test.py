@@ -51,9 +51,13 @@ def read_files(version):
     return schema, [contents.read_file(schema, path) for path in folder.glob("*/model.pliant")]
 
 
-def test_the_current_format_has_its_files():
+def test_each_released_format_has_its_files():
+    """The format may be one ahead of them, but only while the changelog lists it as unreleased."""
+    sections = (ROOT / "CHANGELOG.md").read_text().split("\n## ")
+    unreleased = "".join(section for section in sections if section.startswith("Unreleased"))
+    current = max(FROZEN) + (f"format {max(FROZEN) + 1}" in unreleased)
     text = subprocess.check_output([BUILD / "bin" / "pliant", "--version"], text=True)
-    assert f"format {max(FROZEN)}" in text
+    assert f"format {current}," in text
     assert {path.name for path in HERE.glob("format_*")} == {f"format_{n}" for n in FROZEN}
 
 

@@ -42,7 +42,7 @@ TEST(FileTest, IsOneProtobufMessage) {
   File file;
   ASSERT_TRUE(file.ParseFromString(*Serialize(Sample())));
   EXPECT_EQ(file.magic(), "PLIANT");
-  EXPECT_EQ(file.format_version(), 1);
+  EXPECT_EQ(file.format_version(), 2);
   EXPECT_EQ(file.program().inputs(0).name(), "xxx");
   EXPECT_EQ(file.weights(), "some weights");
 }
@@ -71,12 +71,46 @@ TEST(FileTest, RefusesEveryTruncation) {
 TEST(FileTest, SaysWhatElseIsWrong) {
   const std::string bytes = *Serialize(Sample());
   std::string newer = bytes.substr(0, 13);
-  newer[9] = 2;
-  EXPECT_THAT(Refusal(newer), HasSubstr("format version 2, newer than version 1"));
+  newer[9] = 3;
+  EXPECT_THAT(Refusal(newer), HasSubstr("format version 3, newer than version 2"));
   EXPECT_THAT(Refusal(bytes + "abc"), HasSubstr("3 extra bytes"));
   EXPECT_THAT(Refusal(""), HasSubstr("is empty"));
   EXPECT_THAT(Refusal("\x08\x08\x12\x07pytorch"), HasSubstr("looks like an ONNX model"));
   EXPECT_THAT(Refusal("plain text"), HasSubstr("not a compiled Pliant model"));
+}
+
+std::string InFormat1(const Artifact& artifact) { return Serialize(artifact)->replace(9, 1, "\1"); }
+
+TEST(FileTest, Format1HasNoneOfTheMeaningsOfFormat2) {
+  const auto with_weight = [](DType dtype, Weight::Layout layout) {
+    Artifact artifact = Sample();
+    Weight* weight = artifact.program.add_weights();
+    weight->set_dtype(dtype);
+    weight->set_layout(layout);
+    return artifact;
+  };
+  EXPECT_EQ(Refusal(InFormat1(with_weight(FLOAT32, Weight::PANELS_16))), "");
+  EXPECT_EQ(Refusal(InFormat1(with_weight(INT8, Weight::ROW_MAJOR))), "");
+
+  std::vector<Artifact> later = {Sample(), Sample(), with_weight(INT4, Weight::ROW_MAJOR)};
+  later[0].program.mutable_inputs(0)->set_dtype(UINT4);
+  later[1].program.add_outputs()->set_dtype(INT4);
+  for (const DType dtype : {INT8, UINT8, UINT4, FLOAT16, BFLOAT16}) {
+    later.push_back(with_weight(dtype, Weight::PANELS_16));
+  }
+  for (const Artifact& artifact : later) {
+    EXPECT_EQ(Refusal(*Serialize(artifact)), "");
+    EXPECT_THAT(Refusal(InFormat1(artifact)), HasSubstr("which its format version 1 lacks"));
+  }
+}
+
+TEST(FileTest, IsWrittenAgainInItsOwnFormat) {
+  const TemporaryFolder folder;
+  const std::string path = folder.Path("model.pliant");
+  const absl::StatusOr<VerifiedFile> old = VerifiedFile::FromBytes(InFormat1(Sample()));
+  ASSERT_TRUE(old.ok()) << old.status();
+  ASSERT_TRUE(WriteAgain(*old->contents(), path).ok());
+  EXPECT_EQ(VerifiedFile::Open(path)->format_version(), 1);
 }
 
 TEST(FileTest, SkipsTheWeightsChecksumOnRequest) {
