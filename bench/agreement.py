@@ -21,6 +21,12 @@ def greatest_difference(actual: Sequence[Array], expected: Sequence[Array]) -> f
     return greatest
 
 
+def relative_error(actual: Array, expected: Array) -> float:
+    """The root mean square of the difference, as a part of that of `expected`."""
+    wide = expected.astype(np.float64)
+    return float(np.sqrt(np.square(actual - wide).mean() / np.square(wide).mean()))
+
+
 def require_agreement(
     what: str, actual: Sequence[Array], expected: Sequence[Array], tolerance: float
 ) -> float:

@@ -12,6 +12,7 @@ import onnxruntime
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 import pretrained
+from agreement import relative_error
 from check_models import Run, Subject
 from pliant_cli import DEFAULT_PROGRAM, Array, Inputs, compile_model
 
@@ -34,11 +35,6 @@ def logits(run: Run, calls: Sequence[Inputs]) -> Array:
     return np.concatenate([result.reshape(-1, result.shape[-1]) for result in results])
 
 
-def error(got: Array, want: Array) -> float:
-    """The root mean square of the difference, as a part of that of `want`."""
-    return float(np.sqrt(np.square(got - want).mean() / np.square(want).mean()))
-
-
 def check(name: str, folder: Path, program: Path) -> bool:
     source = pretrained.exported_path(folder, name)
     exported = pretrained.exported_path(folder, name, pretrained.F16_FILE)
@@ -52,7 +48,7 @@ def check(name: str, folder: Path, program: Path) -> bool:
         for origin, path in [("ONNX Runtime's converter", converted), ("PyTorch", exported)]:
             model = compile_model(program, path, Path(scratch) / "model.pliant")
             results = [logits(run, calls) for run in (model.run, Subject(path).run)]
-            ours, theirs = (error(result, want) for result in results)
+            ours, theirs = (relative_error(result, want) for result in results)
             same = [f"{(x.argmax(1) == want.argmax(1)).mean():.1%}" for x in results]
             print(f"| {name} | {origin} | {ours:.2e} | {theirs:.2e} | {' | '.join(same)} |")
             holds &= ours <= ALLOWED_RATIO * theirs

@@ -1,5 +1,6 @@
 """Pliant and its peers behind one interface. None of them runs outside a call to it."""
 
+import hashlib
 import json
 import os
 import pickle
@@ -150,15 +151,15 @@ def versions(name: str) -> dict[str, str]:
     except metadata.PackageNotFoundError as error:
         raise SystemExit(
             f"error: the peer {name} needs {error.name}; "
-            "install bench/requirements-compare.txt, or leave it out of --peers"
+            "install the script's bench/requirements-*.txt, or leave it out of --peers"
         ) from None
 
 
 def prepare(name: str, job: Job) -> str:
     """Fills the job's folder unless it is up to date, and returns the peer's note on that."""
     source, record = job.onnx_path.stat(), job.folder / "prepared.json"
-    adapter = (HERE / f"{ADAPTERS[name].module}.py").stat()
-    stamp = [str(job.onnx_path), source.st_mtime_ns, adapter.st_mtime_ns, versions(name)]
+    adapter = hashlib.sha256((HERE / f"{ADAPTERS[name].module}.py").read_bytes()).hexdigest()
+    stamp = [str(job.onnx_path), source.st_mtime_ns, adapter, versions(name)]
     job.folder.with_suffix(".log").write_text("")
     if record.exists() and (kept := json.loads(record.read_text()))["stamp"] == stamp:
         return str(kept["note"])

@@ -1,10 +1,14 @@
 """Runs one workload: starts the contenders, checks their outputs, and times them in turns."""
 
 import argparse
+import math
 import os
+import statistics
 import sys
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +20,7 @@ import workloads
 from agreement import greatest_difference
 from contenders import Contender, PeerError
 from peer_worker import Job
-from pliant_cli import Array, Inputs, compile_model
+from pliant_cli import Array, CompiledModel, Inputs, compile_model
 from results import PLIANT, REFERENCE, Row, Start
 from workloads import Cell, Workload
 
@@ -39,6 +43,23 @@ def relative_difference(actual: Sequence[Array], expected: Sequence[Array]) -> f
     )
 
 
+@dataclass(frozen=True)
+class Rules:
+    """The defaults compare a model in f32, on seeded inputs."""
+
+    # Pliant may enter more than once. These are the flags with which each entry is compiled.
+    builds: Mapping[str, Sequence[str]] = field(default_factory=lambda: {PLIANT: []})
+    peers_in_f32: bool = True
+    holds_peers: bool = False  # To the instructions of --cpu
+    inputs: Callable[[Cell], Inputs] | None = None
+    # Of outputs from the reference's, given the inputs.
+    difference: Callable[[Sequence[Array], Sequence[Array], Inputs], float] = (
+        lambda actual, expected, _: relative_difference(actual, expected)
+    )
+    # A peer gets no more turns in a cell once it takes this many times as long as another peer.
+    hopeless: float = math.inf
+
+
 @contextmanager
 def pinned(seat: Seat) -> Iterator[None]:
     """Processes started within get the same CPUs as their rivals, since CPUs differ in noise."""
@@ -57,20 +78,27 @@ def say(text: str) -> None:
 class Contest:
     """Every contender is there at every thread count at once, so that noise falls on all alike."""
 
-    def __init__(self, workload: Workload, options: argparse.Namespace) -> None:
-        self._workload, self._options = workload, options
+    def __init__(
+        self, workload: Workload, options: argparse.Namespace, rules: Rules | None = None
+    ) -> None:
+        self._workload, self._options, self._rules = workload, options, rules or Rules()
         self._folder: Path = options.cache / workload.name
         self._folder.mkdir(parents=True, exist_ok=True)
         self._onnx_path = workload.onnx_path(options.models, self._folder)
-        flags = [f"--cpu={options.cpu}"] if options.cpu else []
-        output = self._folder / "model.pliant"
-        self._model = compile_model(options.pliant, self._onnx_path, output, flags)
+        self.builds = {name: self._compile(name) for name in self._rules.builds}
+        self._model = self.builds[PLIANT]
         self._report = self._model.inspect()
         self.level: str = self._report["code"][0]["level"]
         self._seats: dict[Seat, Contender] = {}
         self._first_results: dict[Seat, list[float]] = {}
+        self._slow: set[Seat] = set()  # Those whose calls in this cell need no warm-up
         self.notes: dict[str, str] = {}
         self.failures: list[str] = []
+
+    def _compile(self, name: str) -> CompiledModel:
+        options, output = self._options, self._folder / f"{name}.pliant"
+        flags = [*self._rules.builds[name], *([f"--cpu={options.cpu}"] if options.cpu else [])]
+        return compile_model(options.pliant, self._onnx_path, output, flags)
 
     @contextmanager
     def _surviving(self, name: str, when: str) -> Iterator[None]:
@@ -78,8 +106,8 @@ class Contest:
         try:
             yield
         except PeerError as error:
-            failure = f"{results.TITLES[name]} failed {when}: {error}"
-            if name in (PLIANT, REFERENCE):
+            failure = f"{results.TITLES.get(name, name)} failed {when}: {error}"
+            if name in (*self.builds, REFERENCE):
                 raise SystemExit(f"error: {self._workload.title}: {failure}") from None
             if failure not in self.failures:
                 self.failures.append(failure)
@@ -96,9 +124,13 @@ class Contest:
             heads=sizes.heads if sizes else 0,
             width=sizes.width if sizes else 0,
             output_count=len(self._report["outputs"]),
+            level=self._options.cpu if self._rules.holds_peers else None,
+            in_f32=self._rules.peers_in_f32,
         )
 
     def _inputs(self, cell: Cell) -> Inputs:
+        if self._rules.inputs:
+            return self._rules.inputs(cell)
         return workloads.make_inputs(self._model, self._report, cell)
 
     def start(self, peers: Sequence[str]) -> None:
@@ -107,7 +139,8 @@ class Contest:
             with self._surviving(name, "to prepare the model"):
                 self.notes[name] = contenders.prepare(name, self._job(name))
         for threads in self._options.threads:
-            self._seats[Seat(PLIANT, threads)] = contenders.Pliant(self._model, threads)
+            for name, model in self.builds.items():
+                self._seats[Seat(name, threads)] = contenders.Pliant(model, threads)
             for name in self.notes:
                 self._seats[Seat(name, threads)] = contenders.Peer(name, self._job(name), threads)
 
@@ -120,41 +153,63 @@ class Contest:
     def _load(self, seat: Seat, contender: Contender, inputs: Inputs) -> None:
         with self._surviving(seat.name, "to give a first result"), pinned(seat):
             try:
-                time = contender.first_result(inputs)
+                ms = contender.first_result(inputs)
             except PeerError:
                 self._seats.pop(seat).close()
                 raise
-            self._first_results.setdefault(seat, []).append(time)
+            self._first_results.setdefault(seat, []).append(ms)
+
+    def outputs(self, inputs: Inputs, when: str) -> dict[Seat, Sequence[Array]]:
+        """Sets the inputs of later turns. Leaves out the peers that fail."""
+        outputs = {}
+        self._slow.clear()
+        for seat, contender in self._seats.items():
+            with self._surviving(seat.name, when), pinned(seat):
+                start = time.perf_counter()
+                outputs[seat] = contender.enter(inputs)
+                if 1e3 * (time.perf_counter() - start) > 2 * LONG_CALL_MS:  # A peer makes two.
+                    self._slow.add(seat)
+        return outputs
 
     def _check(self, cell: Cell, inputs: Inputs) -> dict[Seat, float]:
         """Enters the cell, and returns the differences of those whose outputs are right."""
-        differences, expected = {}, None
-        for seat in sorted(self._seats, key=lambda seat: seat.name != REFERENCE):
-            with self._surviving(seat.name, f"at {cell.name}"), pinned(seat):
-                outputs = self._seats[seat].enter(inputs)
-                expected = expected or outputs
-                difference = relative_difference(outputs, expected)
-                if difference > self._options.tolerance:
+        differences, outputs = {}, self.outputs(inputs, f"at {cell.name}")
+        expected = outputs[Seat(REFERENCE, self._options.threads[0])]
+        for seat, actual in outputs.items():
+            with self._surviving(seat.name, f"at {cell.name}"):
+                difference = self._rules.difference(actual, expected, inputs)
+                if not difference <= self._options.tolerance:
                     raise PeerError(f"its outputs differ from ONNX Runtime's by {difference:.1e}")
                 differences[seat] = difference
         return differences
 
+    def _is_hopeless(self, seat: Seat, turns: Mapping[Seat, list[list[float]]]) -> bool:
+        best = {
+            peer: min(map(statistics.median, times))
+            for peer, times in turns.items()
+            if times and peer.threads == seat.threads and peer.name not in self.builds
+        }
+        return seat in best and best[seat] > self._rules.hopeless * min(best.values())
+
     def _take_turns(self, cell: Cell, seats: list[Seat]) -> dict[Seat, list[list[float]]]:
         seconds = self._options.seconds
         turns: dict[Seat, list[list[float]]] = {seat: [] for seat in seats}
-        warm_up = seconds / 5
         for turn in range(self._options.rounds):
             first = turn * len(seats) // self._options.rounds
             for seat in seats[first:] + seats[:first]:
-                if seat not in turns:
+                if seat not in turns or self._is_hopeless(seat, turns):
                     continue
                 with self._surviving(seat.name, f"at {cell.name}"), pinned(seat):
                     earlier = turns.pop(seat)
-                    times = self._seats[seat].turn(seconds, warm_up)
+                    times = self._seats[seat].turn(
+                        seconds, 0 if seat in self._slow else seconds / 5
+                    )
                     turns[seat] = [*earlier, times]
                     # Such a call gains little from the one before. Every process has made one.
                     if min(times) > LONG_CALL_MS and len(times) == 1:
-                        warm_up = 0
+                        self._slow.add(seat)
+                    else:
+                        self._slow.discard(seat)
         return turns
 
     def run(self, cell: Cell) -> list[Row]:
@@ -195,4 +250,5 @@ class Contest:
     def close(self) -> None:
         for contender in self._seats.values():
             contender.close()
-        self._model.path.unlink()
+        for model in self.builds.values():
+            model.path.unlink()

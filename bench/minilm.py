@@ -12,5 +12,9 @@ def model_path() -> Path:
     return Path(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
 
 
+def quantized_path() -> Path:
+    return Path(hf_hub_download(REPOSITORY, "onnx/model_quantized.onnx"))
+
+
 def tokenizer_path() -> Path:
     return Path(hf_hub_download(REPOSITORY, "tokenizer.json"))

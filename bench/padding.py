@@ -26,7 +26,6 @@ from results import ONNX_RUNTIMES, REFERENCE, TITLES
 from workloads import WORKLOADS, Workload
 
 MODELS = {"minilm": lambda _: minilm.model_path(), "bert": bert.write}
-LENGTHS = [128, 20, 33, 47, 64, 75, 90, 55]
 UNPADDED = [(8, 128), (1, 32)]
 SKIPPING, DENSE = "always", "never"
 
@@ -142,7 +141,7 @@ def measure(
     """Gives each row with its part, and without its model."""
     rival = REFERENCE
     if {"padded", "sentences"} & set(options.parts):
-        batches = [sentences.pad(sentences.cut_to(LENGTHS, text))]
+        batches = [sentences.pad(sentences.cut_to(sentences.HALF_PADDED, text))]
         ms = race.time([*ONNX_RUNTIMES, DENSE, SKIPPING], batches, options.rounds)
         rival = min(ONNX_RUNTIMES, key=ms.__getitem__)
         yield "padded", [padding_share(batches), *cells(ms), f"{ms[rival] / ms[SKIPPING]:.2f}"]
@@ -176,7 +175,7 @@ def print_setting(options: argparse.Namespace, text: Sequence[sentences.Tokens])
         f"- Times: in ms, the median of {options.rounds} turns; for sentences, the sum over the "
         f"batches of the median of {options.sentence_rounds}"
     )
-    print(f"- The padded batch: lengths {', '.join(map(str, LENGTHS))}")
+    print(f"- The padded batch: lengths {', '.join(map(str, sentences.HALF_PADDED))}")
     print(
         f"- Sentences: {len(text)} from {source}, in batches of {options.batch}; "
         f"{min(lengths)} to {max(lengths)} tokens, {statistics.mean(lengths):.1f} on average"

@@ -1,4 +1,4 @@
-"""OpenVINO as a peer: in f32, tuned for latency, with every dim left dynamic."""
+"""OpenVINO as a peer: in f32 if the job says so, tuned for latency, with every dim dynamic."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,8 +7,7 @@ import openvino
 from peer_worker import Job
 from pliant_cli import Array, Inputs
 
-SETTINGS = {
-    "PERFORMANCE_HINT": "LATENCY",
+IN_F32 = {
     "INFERENCE_PRECISION_HINT": "f32",  # The default is bf16 where the CPU has it.
     "KV_CACHE_PRECISION": "f32",
 }
@@ -22,14 +21,22 @@ class OpenVino:
 
     def prepare(self) -> str:
         self.load(1)
-        return ""
+        return "" if self._job.in_f32 else f"OpenVINO chose {self._precision.get_type_name()}."
 
     def load(self, threads: int) -> None:
-        settings = SETTINGS | {"INFERENCE_NUM_THREADS": threads, "CACHE_DIR": str(self._job.folder)}
-        model = self._core.compile_model(str(self._job.onnx_path), "CPU", settings)
-        used = [model.get_property(f"INFERENCE_{key}") for key in ("NUM_THREADS", "PRECISION_HINT")]
-        if used != [threads, openvino.Type.f32]:
-            raise RuntimeError(f"it took {used[0]} threads and {used[1]}, not {threads} and f32")
+        job = self._job
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_NUM_THREADS": threads,
+            "CACHE_DIR": str(job.folder),
+            **(IN_F32 if job.in_f32 else {}),
+        }
+        model = self._core.compile_model(str(job.onnx_path), "CPU", settings)
+        if (used := model.get_property("INFERENCE_NUM_THREADS")) != threads:
+            raise RuntimeError(f"it took {used} threads, not {threads}")
+        self._precision = model.get_property("INFERENCE_PRECISION_HINT")
+        if job.in_f32 and self._precision != openvino.Type.f32:
+            raise RuntimeError(f"it took {self._precision}, not f32")
         self._request = model.create_infer_request()
 
     def run(self, inputs: Inputs) -> Sequence[Array]:

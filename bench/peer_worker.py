@@ -16,6 +16,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from instruction_sets import Hold
 from pliant_cli import Array, Inputs
 
 CACHE_LINE = 64
@@ -34,6 +35,8 @@ class Job:
     heads: int
     width: int
     output_count: int
+    level: str | None = None  # Of Pliant's, to whose instructions the peer is held
+    in_f32: bool = True  # Otherwise the peer may lower the precision, if that is its default.
 
 
 class Peer(Protocol):
@@ -94,9 +97,11 @@ def time_calls(call: Callable[[], object], seconds: float) -> list[float]:
 class Worker:
     _peer: Peer
     _call: Callable[[], object]
+    _hold: Hold | None
 
     def open(self, module: str, kind: str, job: Job) -> int:
         """Returns the resident size before any model is loaded."""
+        self._hold = Hold(job.level) if job.level else None
         self._peer = getattr(importlib.import_module(module), kind)(job)
         return memory_bytes("VmRSS")
 
@@ -123,8 +128,11 @@ class Worker:
         gc.disable()
         if warm_up:
             time_calls(self._call, warm_up)
+        answers = self._hold and self._hold.answers()
         times = time_calls(self._call, seconds)
         gc.enable()
+        if self._hold and self._hold.answers() != answers:
+            raise RuntimeError("it asks CPUID in its calls, so holding it to a level slows it down")
         return times
 
     def peak_bytes(self) -> int:

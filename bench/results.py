@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypedDict
 
@@ -99,7 +99,7 @@ def read(path: Path) -> dict[str, Result]:
     return dict(results)
 
 
-def write(path: Path, results: Mapping[str, Result]) -> None:
+def write(path: Path, results: object) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.partial")
     partial.write_text(json.dumps(results, indent=1))

@@ -17,6 +17,7 @@ from pliant_cli import Inputs
 FORTUNES = Path("/usr/share/games/fortunes")
 TOPICS = ["education", "literature", "science", "wisdom"]
 LONGEST = 512
+HALF_PADDED = [128, 20, 33, 47, 64, 75, 90, 55]  # The lengths of such a batch
 
 Tokens = list[int]
 
@@ -34,7 +35,7 @@ def from_fortunes() -> list[str]:
     return [each for each in sentences if re.fullmatch(r"[A-Z][^.?!]* [^.?!]*[.?!]", each)]
 
 
-def sample(text: Path | None, count: int) -> list[Tokens]:
+def sample(text: Path | None, count: int, seed: int = 0) -> list[Tokens]:
     """A seeded choice, in random order. `text` has a sentence on each line."""
     found = list(filter(str.strip, text.read_text().splitlines())) if text else from_fortunes()
     if len(found) < count:
@@ -42,7 +43,8 @@ def sample(text: Path | None, count: int) -> list[Tokens]:
     settings = Tokenizer.from_file(minilm.tokenizer_path())
     settings.padding = settings.truncation = None
     tokenizer = settings.compile()
-    return [tokenizer.encode(each).ids[:LONGEST] for each in random.Random(0).sample(found, count)]
+    chosen = random.Random(seed).sample(found, count)
+    return [tokenizer.encode(each).ids[:LONGEST] for each in chosen]
 
 
 def cut_to(lengths: Sequence[int], sentences: Sequence[Tokens]) -> list[Tokens]:
