@@ -30,6 +30,13 @@ absl::Status SetTarget(CompileOptions& options, absl::string_view target) {
   return absl::OkStatus();
 }
 
+absl::Status SetPrecision(CompileOptions& options, absl::string_view precision) {
+  PLIANT_ASSIGN_OR_RETURN(const size_t choice,
+                          Choose("--precision", precision, {"model", "bf16", "int8"}));
+  options.precision = static_cast<Precision>(choice);
+  return absl::OkStatus();
+}
+
 absl::Status SetFusion(CompileOptions& options, absl::string_view level) {
   PLIANT_ASSIGN_OR_RETURN(const size_t choice,
                           Choose("--fusion", level, {"none", "elementwise", "compute", "stitch"}));
@@ -76,6 +83,7 @@ absl::Status WithoutFlags(const absl::Status& status) {
                            {"--target takes", "the option target takes"},
                            {"--target ", "the target "},
                            {"--tf32", "the option allow_tf32"},
+                           {"--precision ", "the option precision "},
                            {"--fusion ", "the option fusion "},
                            {"--skip-padding", "the option skip_padding"},
                            {"--ignore-dim-names", "the option ignore_dim_names"},

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "shape_analysis/status.h"
 #include "tools/elements.h"
 
 namespace pliant::tools {
@@ -44,14 +45,17 @@ std::string IndexText(absl::Span<const int64_t> dims, int64_t position) {
   return DimsToString(index);
 }
 
+absl::Status CheckSameType(const TensorView& actual, const TensorView& expected) {
+  if (actual.dtype == expected.dtype && actual.dims == expected.dims) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat("is ", TypeText(actual), ", expected ", TypeText(expected)));
+}
+
 }  // namespace
 
 absl::StatusOr<double> Compare(const TensorView& actual, const TensorView& expected,
                                std::optional<Tolerance> tolerance) {
-  if (actual.dtype != expected.dtype || actual.dims != expected.dims) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("is ", TypeText(actual), ", expected ", TypeText(expected)));
-  }
+  PLIANT_RETURN_IF_ERROR(CheckSameType(actual, expected));
   const Tolerance allowed = tolerance.value_or(DefaultTolerance(expected.dtype));
   const int64_t count = expected.bytes / ElementBytes(expected.dtype);
   double greatest = 0;
@@ -68,6 +72,35 @@ absl::StatusOr<double> Compare(const TensorView& actual, const TensorView& expec
   return absl::FailedPreconditionError(absl::StrCat(
       "differs in ", wrong, " of ", count, " values, first at ", IndexText(expected.dims, first),
       ": got ", ElementText(actual, first), ", expected ", ElementText(expected, first)));
+}
+
+absl::StatusOr<Deviation> MeasureDeviation(const TensorView& actual, const TensorView& expected) {
+  PLIANT_RETURN_IF_ERROR(CheckSameType(actual, expected));
+  // The square of a float64 needs the wider exponent.
+  long double greatest = 0;
+  long double difference_squares = 0;
+  long double actual_squares = 0;
+  long double expected_squares = 0;
+  long double products = 0;
+  const int64_t count = expected.bytes / ElementBytes(expected.dtype);
+  for (int64_t position = 0; position < count; ++position) {
+    const long double got = ElementValue(actual, position);
+    const long double want = ElementValue(expected, position);
+    if (!std::isfinite(got) || !std::isfinite(want)) {
+      if (got == want || (std::isnan(got) && std::isnan(want))) continue;
+      return Deviation{INFINITY, INFINITY, 0};
+    }
+    greatest = std::max(greatest, std::abs(got - want));
+    difference_squares += (got - want) * (got - want);
+    actual_squares += got * got;
+    expected_squares += want * want;
+    products += got * want;
+  }
+  if (greatest == 0) return Deviation();
+  const long double lengths = std::sqrt(actual_squares * expected_squares);
+  return Deviation{static_cast<double>(greatest),
+                   static_cast<double>(std::sqrt(difference_squares / expected_squares)),
+                   static_cast<double>(lengths > 0 ? products / lengths : 0)};
 }
 
 }  // namespace pliant::tools

@@ -21,6 +21,16 @@ struct Tolerance {
 absl::StatusOr<double> Compare(const TensorView& actual, const TensorView& expected,
                                std::optional<Tolerance> tolerance = std::nullopt);
 
+struct Deviation {
+  double greatest = 0;      // Of the absolute differences
+  double relative_rms = 0;  // Their root mean square, over that of the expected values
+  double cosine = 1;        // The similarity of the two as vectors. It is 0 if only one is zero.
+};
+
+// How far apart two tensors are. An infinity or a NaN that both have in one place is left out, and
+// any other gives infinite differences and a cosine of 0. Fails as Compare does for types and dims.
+absl::StatusOr<Deviation> MeasureDeviation(const TensorView& actual, const TensorView& expected);
+
 }  // namespace pliant::tools
 
 #endif  // PLIANT_TOOLS_COMPARE_H_

@@ -12,9 +12,13 @@ constexpr Flag kFlags[] = {
     {"--target", "TARGET", "The kind of device: cpu (default), cuda or opencl."},
     {"--tf32", "", "With --target cuda, let large float32 matmuls round their operands to TF32."},
     {"--cpu", "LEVEL,...",
-     "Generate code for each of these: x86-64-v4, x86-64-v3, armv8-a. The default is the best that "
-     "this machine runs.",
+     "Generate code for each of these: x86-64-v4 (alone, or with +vnni, +bf16 or +amx), x86-64-v3 "
+     "(+vnni), armv8-a (+dotprod or +i8mm). The default is this machine's best, without the "
+     "extensions that the model has no use for.",
      true},
+    {"--precision", "TYPE",
+     "Let a CPU's matmuls round to bf16 or int8, where that is faster. The default, model, never "
+     "goes below the model's own."},
     {"--fusion", "LEVEL", "The last fusion stage: none, elementwise, compute or stitch (default)."},
     {.name = "--skip-padding",
      .value = "WHEN",
@@ -82,6 +86,9 @@ absl::StatusOr<CompileRequest> ReadCompileFlags(const Arguments& arguments, DimS
   PLIANT_RETURN_IF_ERROR(ReadCacheFlags(arguments, request));
   PLIANT_RETURN_IF_ERROR(ReadDims(arguments, sizes, request));
   PLIANT_RETURN_IF_ERROR(ReadCpuLevels(arguments, options));
+  if (const std::optional<std::string> precision = arguments.Text("--precision")) {
+    PLIANT_RETURN_IF_ERROR(AsUsageError(SetPrecision(options, *precision)));
+  }
   if (const std::optional<std::string> level = arguments.Text("--fusion")) {
     PLIANT_RETURN_IF_ERROR(AsUsageError(SetFusion(options, *level)));
   }

@@ -128,6 +128,12 @@ PliantStatus* PliantCompileOptionsAddDim(PliantCompileOptions* options, const ch
                      [&] { return pliant::AddDim(options->compile, {name, min, max}); });
 }
 
+PliantStatus* PliantCompileOptionsSetPrecision(PliantCompileOptions* options,
+                                               const char* precision) {
+  return GuardSetter(options, {"precision", precision},
+                     [&] { return pliant::SetPrecision(options->compile, precision); });
+}
+
 PliantStatus* PliantCompileOptionsSetFusion(PliantCompileOptions* options, const char* level) {
   return GuardSetter(options, {"level", level},
                      [&] { return pliant::SetFusion(options->compile, level); });

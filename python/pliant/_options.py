@@ -26,6 +26,7 @@ class Options(TypedDict, total=False):
     allow_tf32: bool | None
     cpu: str | Sequence[str] | None
     dims: Mapping[str, int | tuple[int, int]] | None
+    precision: str | None
     fusion: str | None
     skip_padding: bool | str | None
     versions: bool | None
@@ -102,6 +103,7 @@ _COMPILE: _Readers = {
     "allow_tf32": _arguments.flag,
     "cpu": _cpu_levels,
     "dims": _dims,
+    "precision": _arguments.text,
     "fusion": _arguments.text,
     "skip_padding": _when,
     "versions": _arguments.flag,

@@ -182,3 +182,4 @@ PliantStatus* PliantJitLoadFromMemoryWithExternalData(const void*, size_t,
                                                       const PliantExternalFile*, size_t,
                                                       const PliantCompileOptions*,
                                                       const PliantLoadOptions*, PliantModel**);
+PliantStatus* PliantCompileOptionsSetPrecision(PliantCompileOptions*, const char*);

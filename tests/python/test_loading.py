@@ -127,6 +127,8 @@ def test_a_damaged_file(saved):
         ({"fusion": ""}, "empty"),
         ({"skip_padding": "yes"}, "the option skip_padding takes one of auto, always, never"),
         ({"skip_padding": 1}, "True, False or a string"),
+        ({"precision": "f8"}, "the option precision takes one of model, bf16, int8"),
+        ({"precision": 8}, "must be a string"),
         ({"cpu": "z80"}, "z80"),
         ({"cpu": 3}, "list of strings"),
         ({"target": "tpu"}, "one of cpu, cuda, opencl"),

@@ -1,6 +1,7 @@
 #include "tools/compare.h"
 
 #include <cmath>
+#include <vector>
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -62,6 +63,44 @@ TEST(Compare, SaysWhatDiffers) {
   EXPECT_EQ(*Compare(actual.view(), expected.view(), Tolerance{.absolute = 0.5}), 0.5);
   EXPECT_EQ(Compare(Make(DType::kFloat32, {4}, {}).view(), expected.view()).status().message(),
             "is float32[4], expected float32[2, 2]");
+}
+
+std::vector<double> Measure(absl::Span<const double> actual, absl::Span<const double> expected) {
+  const int64_t dims[] = {std::ssize(actual)};
+  const Deviation found = *MeasureDeviation(Make(DType::kFloat64, dims, actual).view(),
+                                            Make(DType::kFloat64, dims, expected).view());
+  return {found.greatest, found.relative_rms, found.cosine};
+}
+
+auto Are(double greatest, double relative_rms, double cosine) {
+  return testing::Pointwise(testing::DoubleEq(), {greatest, relative_rms, cosine});
+}
+
+TEST(MeasureDeviation, GivesTheErrorsAndTheCosine) {
+  EXPECT_THAT(Measure({4, 3}, {3, 4}), Are(1, std::sqrt(2) / 5, 24.0 / 25));
+  EXPECT_THAT(Measure({-6, -8}, {3, 4}), Are(12, 3, -1));
+  EXPECT_THAT(Measure({2e300}, {1e300}), Are(1e300, 1, 1));
+}
+
+TEST(MeasureDeviation, IsDefinedForZerosAndNothing) {
+  EXPECT_THAT(Measure({}, {}), Are(0, 0, 1));
+  EXPECT_THAT(Measure({0}, {0}), Are(0, 0, 1));
+  EXPECT_THAT(Measure({0}, {2}), Are(2, 1, 0));
+  EXPECT_THAT(Measure({2}, {0}), Are(2, INFINITY, 0));
+}
+
+TEST(MeasureDeviation, LeavesOutOnlyTheInfinitiesAndNansThatBothHave) {
+  EXPECT_THAT(Measure({NAN, -INFINITY, 3}, {NAN, -INFINITY, 2}), Are(1, 0.5, 1));
+  EXPECT_THAT(Measure({NAN, 1}, {1, 1}), Are(INFINITY, INFINITY, 0));
+  EXPECT_THAT(Measure({-INFINITY}, {INFINITY}), Are(INFINITY, INFINITY, 0));
+}
+
+TEST(MeasureDeviation, NeedsTheSameDims) {
+  EXPECT_EQ(MeasureDeviation(Make(DType::kInt64, {1}, {1}).view(),
+                             Make(DType::kInt64, {2}, {1, 2}).view())
+                .status()
+                .message(),
+            "is int64[1], expected int64[2]");
 }
 
 }  // namespace

@@ -21,12 +21,17 @@ PliantStatus* PliantCompileOptionsSetTarget(PliantCompileOptions* options, const
 // Lets cuBLASLt round the operands of float32 matmuls to TF32. Off by default. With a target other
 // than "cuda", compiling then fails.
 void PliantCompileOptionsSetAllowTf32(PliantCompileOptions* options, bool allow);
-// Generates code for "x86-64-v4", "x86-64-v3" or "armv8-a". With none, it is for the best level
-// that this machine runs.
+// Generates code for "x86-64-v4", alone or with "+vnni", "+bf16" or "+amx"; for "x86-64-v3", alone
+// or with "+vnni"; or for "armv8-a", alone or with "+dotprod" or "+i8mm". With none, it is for this
+// machine's best level, without the extensions that the model has no use for.
 PliantStatus* PliantCompileOptionsAddCpuLevel(PliantCompileOptions* options, const char* level);
 // Promises that the input dim `name` stays within [min, max]. Each call checks it.
 PliantStatus* PliantCompileOptionsAddDim(PliantCompileOptions* options, const char* name,
                                          int64_t min, int64_t max);
+// With "bf16" or "int8", a CPU's matmuls may round their operands to that type, where it makes them
+// faster. "model", the default, never goes below the model's own precision. A GPU ignores it.
+PliantStatus* PliantCompileOptionsSetPrecision(PliantCompileOptions* options,
+                                               const char* precision);
 // The last fusion stage: "none", "elementwise", "compute" or "stitch", the default.
 PliantStatus* PliantCompileOptionsSetFusion(PliantCompileOptions* options, const char* level);
 // When the positions that a batch's mask marks as padding are left out. "auto", the default, is

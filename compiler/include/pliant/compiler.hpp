@@ -39,6 +39,7 @@ struct CompileOptions {
   std::function<void(const char* message)> warning_handler = {};  // Must not throw.
   bool allow_tf32 = false;
   std::string skip_padding = {};
+  std::string precision = {};
 };
 
 namespace internal {
@@ -52,6 +53,7 @@ inline Owned<PliantCompileOptions, PliantCompileOptionsDestroy> ToC(const Compil
     if (!text.empty()) Check(setter(c, text.c_str()));
   };
   set_text(PliantCompileOptionsSetTarget, options.target);
+  set_text(PliantCompileOptionsSetPrecision, options.precision);
   set_text(PliantCompileOptionsSetFusion, options.fusion);
   set_text(PliantCompileOptionsSetSkipPadding, options.skip_padding);
   set_text(PliantCompileOptionsSetDumpIr, options.dump_ir);

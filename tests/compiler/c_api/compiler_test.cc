@@ -199,7 +199,9 @@ TEST_F(CompilerApiTest, OptionsReachTheCompilerAndTheCache) {
   }
   EXPECT_EQ(Text(PliantCompileOptionsSetSkipPadding(options_, "never")), "OK");
   EXPECT_EQ(Jit(onnx_), "1");
-  EXPECT_EQ(Entries().size(), 5);
+  EXPECT_EQ(Text(PliantCompileOptionsSetPrecision(options_, "bf16")), "OK");
+  EXPECT_EQ(Jit(onnx_), "1");
+  EXPECT_EQ(Entries().size(), 6);
 
   EXPECT_EQ(Text(PliantCompileOptionsSetCacheDir(options_, folder_.Path("other").c_str())), "OK");
   EXPECT_EQ(Text(PliantCompileOptionsSetCacheLimit(options_, 10)), "OK");
@@ -224,6 +226,8 @@ TEST_F(CompilerApiTest, BadOptionsAreRefusedWithoutSpeakingOfFlags) {
   EXPECT_THAT(Text(PliantCompileOptionsSetFusion(options_, "all")), Invalid("not 'all'"));
   EXPECT_THAT(Text(PliantCompileOptionsSetSkipPadding(options_, "yes")),
               Invalid("the option skip_padding takes one of auto, always, never"));
+  EXPECT_THAT(Text(PliantCompileOptionsSetPrecision(options_, "int4")),
+              Invalid("the option precision takes one of model, bf16, int8"));
   EXPECT_THAT(Text(PliantCompileOptionsAddCpuLevel(options_, "z80")), Invalid("x86-64-v3"));
   EXPECT_THAT(Text(PliantCompileOptionsAddCpuLevel(options_, "")), Invalid("empty"));
   EXPECT_THAT(Text(PliantCompileOptionsAddDim(options_, "", 1, 2)), Invalid("empty"));
@@ -243,6 +247,7 @@ TEST_F(CompilerApiTest, NullIsRefused) {
        {PliantCompileOptionsCreate(nullptr), PliantCompileOptionsSetFusion(nullptr, "none"),
         PliantCompileOptionsSetTarget(options_, nullptr),
         PliantCompileOptionsSetSkipPadding(options_, nullptr),
+        PliantCompileOptionsSetPrecision(options_, nullptr),
         PliantCompileOptionsAddDim(options_, nullptr, 1, 1),
         PliantCompileOptionsSetCacheLimit(nullptr, 1), PliantCompile(nullptr, "a", nullptr),
         PliantCompile(onnx_.c_str(), nullptr, nullptr), PliantJitLoad(nullptr, {}, {}, &model),

@@ -34,6 +34,8 @@ TEST_F(KeyTest, EachOptionThatChangesTheResultCounts) {
                                      {.dims = {{"n", 1, 8}}},
                                      {.dims = {{"n", 1, 9}}},
                                      {.dims = {{"n", 0, 8}}},
+                                     {.precision = Precision::kBF16},
+                                     {.precision = Precision::kInt8},
                                      {.fusion = FusionLevel::kNone},
                                      {.skip_padding = SkipPadding::kNever},
                                      {.versions = false},

@@ -353,7 +353,14 @@ def test_options(watch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"fusion": "most"}, {"thread": 2}, {"dims": {"s0": 4}}, {"freezing": "no"}]
+    "options",
+    [
+        {"fusion": "most"},
+        {"precision": "f8"},
+        {"thread": 2},
+        {"dims": {"s0": 4}},
+        {"freezing": "no"},
+    ],
 )
 def test_a_wrong_option_is_an_error(options):
     with pytest.raises(torch._dynamo.exc.BackendCompilerFailed, match=next(iter(options))):
