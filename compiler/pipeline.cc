@@ -13,6 +13,7 @@
 #include "compiler/padding/pass.h"
 #include "compiler/plan/kernels.h"
 #include "compiler/plan/planner.h"
+#include "compiler/transforms/lower_precision.h"
 #include "compiler/transforms/passes.h"
 #include "fusion/passes.h"
 #include "mlir/IR/Diagnostics.h"
@@ -31,7 +32,17 @@ struct Stage {
   std::unique_ptr<mlir::Pass> pass;
 };
 
-std::vector<Stage> Pipeline(const CompileOptions& options, padding::Outcome& padding) {
+transforms::Lowering LoweringFor(Precision precision, llvm::ArrayRef<const Target*> targets) {
+  return {.precision = precision == Precision::kInt8   ? ir::Precision::kInt8
+                       : precision == Precision::kBF16 ? ir::Precision::kBF16
+                                                       : ir::Precision::kFull,
+          .multiplies_bf16 = llvm::any_of(targets, [](const Target* target) {
+            return std::string(target->features).find("bf16") != std::string::npos;
+          })};
+}
+
+std::vector<Stage> Pipeline(const CompileOptions& options, llvm::ArrayRef<const Target*> targets,
+                            padding::Outcome& padding) {
   const FusionLevel level = options.fusion;
   std::vector<Stage> stages;
   const bool on_cpu = options.target == DeviceKind::kCpu;
@@ -45,8 +56,14 @@ std::vector<Stage> Pipeline(const CompileOptions& options, padding::Outcome& pad
         .zeroes_rows = options.skip_padding == SkipPadding::kAlways};
     stages.push_back({"skip-padding", padding::CreateSkipPaddingPass(request, &padding)});
   }
+  stages.push_back({"absorb-dequantization", transforms::CreateAbsorbDequantizationPass()});
   stages.push_back({"relax-arithmetic", transforms::AsPass(transforms::RelaxArithmetic)});
-  stages.push_back({"pack-weights", transforms::AsPass(transforms::PackWeights)});
+  if (on_cpu) {
+    const transforms::Lowering lowering = LoweringFor(options.precision, targets);
+    stages.push_back({"lower-precision", transforms::CreateLowerPrecisionPass(lowering)});
+  }
+  const auto pack = on_cpu ? transforms::PackWeights : transforms::PackWideWeights;
+  stages.push_back({"pack-weights", transforms::AsPass(pack)});
   if (level == FusionLevel::kNone) stages.push_back({"fuse-none", fusion::CreateUnfusedPass()});
   if (level >= FusionLevel::kElementwise) {
     stages.push_back({"fuse-elementwise", fusion::CreateElementwisePass()});
@@ -61,7 +78,8 @@ std::vector<Stage> Pipeline(const CompileOptions& options, padding::Outcome& pad
 }
 
 // The importer refuses what is wrong with a model, so any later complaint is about Pliant itself.
-absl::Status RunPipeline(ir::ModelOp model, const CompileOptions& options, DumpFolder& dump) {
+absl::Status RunPipeline(ir::ModelOp model, const CompileOptions& options,
+                         llvm::ArrayRef<const Target*> targets, DumpFolder& dump) {
   std::string complaints;
   const mlir::ScopedDiagnosticHandler handler(model.getContext(), [&](mlir::Diagnostic& note) {
     if (note.getSeverity() != mlir::DiagnosticSeverity::Error) return;
@@ -75,7 +93,7 @@ absl::Status RunPipeline(ir::ModelOp model, const CompileOptions& options, DumpF
   };
   PLIANT_RETURN_IF_ERROR(finish("import", mlir::verify(model)));
   padding::Outcome padding = {.explanation = "Padding is computed: skipping it is turned off"};
-  for (Stage& stage : Pipeline(options, padding)) {
+  for (Stage& stage : Pipeline(options, targets, padding)) {
     if (options.progress) options.progress(stage.name);
     auto passes = mlir::PassManager::on<ir::ModelOp>(model.getContext());
     passes.enableVerifier();
@@ -135,7 +153,7 @@ absl::StatusOr<plan::PlannedModel> PlanFor(llvm::ArrayRef<const Target*> targets
                                            const CompileOptions& options) {
   DumpFolder dump(options.dump_ir);
   const Generators generators = CreateGenerators(*model.getContext(), targets, options, dump);
-  PLIANT_RETURN_IF_ERROR(RunPipeline(model, options, dump));
+  PLIANT_RETURN_IF_ERROR(RunPipeline(model, options, targets, dump));
   if (options.explain != nullptr) Explain(model, options.fusion, *options.explain);
 
   if (options.progress) options.progress("generate-code");

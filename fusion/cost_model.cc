@@ -28,6 +28,12 @@ bool Expands(ir::BroadcastOp broadcast) {
       [](auto dims) { return std::get<0>(dims).Is(1) && !std::get<1>(dims).Is(1); });
 }
 
+// Such as a scale for each column.
+bool IsConstantVector(mlir::Value value) {
+  return value.getDefiningOp<ir::ConstantOp>() &&
+         llvm::count_if(ir::DimsOf(value), [](shape::Expr dim) { return !dim.Is(1); }) <= 1;
+}
+
 }  // namespace
 
 int64_t InstructionCount(mlir::Operation* op) {
@@ -46,6 +52,8 @@ void RecomputeCosts::Add(mlir::Operation* op) {
     const auto known = costs_.find(operand.getDefiningOp());
     if (known != costs_.end()) {
       cost += known->second;
+    } else if (mlir::isa<ir::MapOp>(op) && IsConstantVector(operand)) {
+      ++cost;
     } else if (!broadcast || !Expands(broadcast)) {
       return;
     }

@@ -13,8 +13,8 @@ namespace pliant::fusion {
 int64_t InstructionCount(mlir::Operation* op);
 
 // Finds values that take fewer instructions to compute again than to store and load: a few cheap
-// maps over broadcasts and iotas, which read no tensor of their own size. An attention mask that
-// all layers share is one, and so it never takes seq x seq memory.
+// maps over broadcasts, iotas and constant vectors, which read no large tensor of their own size.
+// An attention mask that all layers share is one, and so it never takes seq x seq memory.
 class RecomputeCosts {
  public:
   // Call it for each op after its producers. An op that is left out counts as being in memory.

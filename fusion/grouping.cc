@@ -6,6 +6,7 @@
 #include "fusion/cost_model.h"
 #include "fusion/reads.h"
 #include "ir/indexing.h"
+#include "ir/widening.h"
 #include "llvm/ADT/SetVector.h"
 #include "mlir/IR/IRMapping.h"
 
@@ -29,7 +30,7 @@ bool IsSource(Operation* op) {
 }
 bool IsFree(Operation* op) { return op != nullptr && (ir::IsView(op) || IsSource(op)); }
 bool IsElementwise(Operation* op) {
-  return mlir::isa<ir::MapOp, ir::PadOp, ir::ConcatOp, ir::GatherOp>(op);
+  return mlir::isa<ir::MapOp, ir::PadOp, ir::ConcatOp, ir::GatherOp, ir::NibblesOp>(op);
 }
 bool NeedsSchedule(Operation* op) { return mlir::isa<ir::ReduceOp, ir::ScanOp, ir::MatmulOp>(op); }
 bool IsGenerated(Operation* op) { return IsFree(op) || IsElementwise(op) || NeedsSchedule(op); }
@@ -133,7 +134,11 @@ struct Reach {
 
 Reach ReachThrough(mlir::OpOperand& use, const llvm::DenseMap<Operation*, Reach>& reaches) {
   Operation* user = use.getOwner();
-  if (!IsGenerated(user) || mlir::isa<ir::MatmulOp>(user)) return {.root = user, .in_memory = true};
+  if (!IsGenerated(user)) return {.root = user, .in_memory = true};
+  if (mlir::isa<ir::MatmulOp>(user)) {
+    const bool widens_weights = use.getOperandNumber() == 1 && ir::IsWidenedConstant(use.get());
+    return {.root = user, .in_memory = !widens_weights};
+  }
   Reach reach = reaches.lookup(user);
   ++reach.depth;
   if (!mlir::isa<ir::MapOp>(user)) reach.via = user;
@@ -151,6 +156,42 @@ bool IsBorder(Operation* op) {
   return mlir::isa<ir::PadOp>(op) && llvm::all_of(op->getUsers(), llvm::IsaPred<ir::WindowOp>);
 }
 
+// Whether `op` is the last step of quantising or rounding, after which fewer bytes go to memory.
+bool EndsNarrowing(Operation* op) {
+  const auto is_narrow = [](Operation* step) {
+    auto map = mlir::dyn_cast<ir::MapOp>(step);
+    return map && ((ir::IsInteger(ir::DTypeOf(map)) && ir::ByteSize(ir::DTypeOf(map)) == 1) ||
+                   (map.getKind() == ir::MapKind::kCast && map.getRelaxed() &&
+                    ir::IsHalf(ir::DTypeOf(map))));
+  };
+  return is_narrow(op) && !llvm::all_of(op->getUsers(), is_narrow);
+}
+
+// The narrow values that a matmul's epilogue could compute. Each starts as a kernel of its own.
+// Inside a pad, or beside a second product, it would leave the wide product in memory.
+llvm::DenseSet<Operation*> NarrowedProducts(llvm::ArrayRef<Operation*> ops) {
+  llvm::DenseSet<Operation*> after_product;
+  llvm::DenseSet<Operation*> narrowed;
+  const auto follows = [&](Value operand) {
+    return after_product.contains(operand.getDefiningOp());
+  };
+  for (Operation* op : ops) {
+    if (mlir::isa<ir::MatmulOp>(op) || (mlir::isa<ir::MapOp, ir::ReshapeOp, ir::TransposeOp>(op) &&
+                                        llvm::any_of(op->getOperands(), follows))) {
+      after_product.insert(op);
+      if (EndsNarrowing(op)) narrowed.insert(op);
+    }
+  }
+  return narrowed;
+}
+
+// Such an op costs less than storing its result, wherever and however often it is read.
+bool WidensAsItIsRead(Operation* op) {
+  return ir::IsWidening(op) &&
+         (ir::MapOfKind(op->getResult(0), ir::MapKind::kDequantize) ||
+          mlir::isa<ir::NibblesOp>(op) || ir::IsWidenedConstant(op->getResult(0)));
+}
+
 int WidthOf(Operation* op) {
   return op->getNumOperands() * (mlir::isa<ir::ConcatOp>(op) ? kConcatOperandWeight : 1);
 }
@@ -163,6 +204,7 @@ llvm::SetVector<Operation*> ChooseRoots(ir::ModelOp model, const CopyInserter& c
   for (Operation* op : ops) {
     if (!copies.IsCopy(op)) recompute.Add(op);
   }
+  const llvm::DenseSet<Operation*> narrowed = NarrowedProducts(ops);
   llvm::SetVector<Operation*> roots;
   llvm::DenseMap<Operation*, Reach> reaches;
   llvm::DenseMap<Operation*, int> widths;  // Of each root, with what has joined it
@@ -175,10 +217,12 @@ llvm::SetVector<Operation*> ChooseRoots(ir::ModelOp model, const CopyInserter& c
     Reach reach;
     for (mlir::OpOperand& use : op->getUses()) reach.Join(ReachThrough(use, reaches));
     const bool once = !reach.repeated && reach.root->getBlock() == op->getBlock();
+    const bool fits = (reach.depth < kMostOpsInChain &&
+                       widths[reach.root] + WidthOf(op) <= kMostOperandsInGroup) ||
+                      ir::IsWidenedConstant(op->getResult(0));
     const bool joins = inline_producers && IsElementwise(op) && !copies.IsCopy(op) &&
-                       !reach.in_memory && reach.depth < kMostOpsInChain &&
-                       widths[reach.root] + WidthOf(op) <= kMostOperandsInGroup &&
-                       (once || recompute.IsCheap(op) || IsBorder(op));
+                       !reach.in_memory && fits && !narrowed.contains(op) &&
+                       (once || recompute.IsCheap(op) || IsBorder(op) || WidensAsItIsRead(op));
     if (!IsFree(op) && !joins) {
       roots.insert(op);
       reach = {.root = op};

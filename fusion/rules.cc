@@ -42,6 +42,29 @@ bool ReadsOnlyInPlace(FusionOp producer, FusionOp consumer, const ConstraintGrap
   return true;
 }
 
+// The matmul fusion whose product `loop` narrows for `reader`, or null.
+FusionOp NarrowsProductFor(FusionOp loop, FusionOp reader) {
+  for (mlir::Value result : loop.getResults()) {
+    if (ir::ByteSize(ir::DTypeOf(result)) > 1 || !llvm::is_contained(reader.getInputs(), result)) {
+      continue;
+    }
+    for (mlir::Value operand : loop.getInputs()) {
+      auto producer = operand.getDefiningOp<FusionOp>();
+      if (producer && producer.getKind() == FusionKind::kMatmul) return producer;
+    }
+  }
+  return {};
+}
+
+// Only one product can stay in registers, and the other is better stored once it is narrow.
+bool WouldStoreAWideProduct(FusionOp first, FusionOp second) {
+  const FusionOp own = NarrowsProductFor(first, second);
+  return own && llvm::any_of(second.getInputs(), [&](mlir::Value operand) {
+           auto other = operand.getDefiningOp<FusionOp>();
+           return other && other != own && other.getKind() == FusionKind::kMatmul;
+         });
+}
+
 bool BelongTogether(FusionOp first, FusionOp second, const ConstraintGraph& facts) {
   const auto same_dims = [&](mlir::Value a, mlir::Value b) {
     return llvm::equal(ir::DimsOf(a), ir::DimsOf(b),
@@ -80,6 +103,9 @@ absl::StatusOr<Merge> ShareLoop(FusionOp first, FusionOp second, const Constrain
   if (!ReadsOnlyInPlace(first, second, facts)) {
     return absl::FailedPreconditionError(
         "the consumer reads other positions than it writes, so sharing a loop would repeat work");
+  }
+  if (WouldStoreAWideProduct(first, second)) {
+    return absl::FailedPreconditionError("each is better off as the epilogue of its own matmul");
   }
   return Merge::Propose(first, second, FusionKind::kLoop);
 }

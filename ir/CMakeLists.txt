@@ -22,6 +22,7 @@ add_custom_target(pliant_ir_generated DEPENDS ${generated_files})
 
 pliant_library(pliant_ir
   SOURCES data.cc data_files.cc dialect.cc indexing.cc ops.cc shape_facts.cc verify.cc
+          widening.cc
   DEPS pliant_shape_analysis pliant_mlir
   PCH mlir)
 add_dependencies(pliant_ir pliant_ir_generated)

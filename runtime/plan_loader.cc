@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -24,6 +25,29 @@ static_assert(static_cast<int>(BufferKind::kHost) == proto::Buffer::Kind_MAX);
 // Among the scalars of MATMUL.
 constexpr size_t kMatmulScalars = 19;
 enum MatmulBuffer { kLhs = 0, kRhs = 5, kBias = 10, kResult = 12 };
+
+// The size of a weight in the layout PANELS_16. Absent if it cannot have that layout.
+std::optional<int64_t> PanelBytes(const proto::Weight& weight) {
+  constexpr int64_t kWidth = 16;
+  constexpr int64_t kGroupMultiple = 16;
+  constexpr std::pair<proto::DType, int64_t> kRowsInGroup[] = {
+      {proto::FLOAT32, 1}, {proto::FLOAT16, 1}, {proto::BFLOAT16, 2},
+      {proto::INT8, 4},    {proto::UINT8, 4},   {proto::UINT4, 8}};
+  const auto* known =
+      std::ranges::find_if(kRowsInGroup, [&](auto each) { return each.first == weight.dtype(); });
+  if (known == std::end(kRowsInGroup) || weight.dims_size() != 2 || weight.dims(0) < 0 ||
+      weight.dims(1) < 0) {
+    return std::nullopt;
+  }
+  const auto parts = [](int64_t count, int64_t size) {
+    return count / size + (count % size != 0 ? 1 : 0);
+  };
+  const int64_t multiple = known->second == 1 ? 1 : kGroupMultiple;
+  const int64_t group_bytes = weight.dtype() == proto::FLOAT16 ? 2 : 4;
+  return TensorBytes(DType::kUInt8, {parts(weight.dims(1), kWidth),
+                                     parts(weight.dims(0), known->second * multiple),
+                                     multiple * kWidth * group_bytes});
+}
 
 // Conversion goes on after a flaw, and only the first is reported. So a method that uses an id to
 // look something up must first see that it is valid.
@@ -182,6 +206,9 @@ class PlanLoader {
             "a weight is not aligned");
     Require(proto::Weight::Layout_IsValid(weight.layout()), "a weight has an unknown layout");
     Require(!gpu_ || weight.layout() == proto::Weight::ROW_MAJOR, "a weight for a GPU is packed");
+    Require(weight.layout() != proto::Weight::PANELS_16 ||
+                PanelBytes(weight) == static_cast<int64_t>(weight.bytes()),
+            "a packed weight does not fit its type and dims");
     plan_.weights.push_back({weight.offset(), weight.bytes()});
   }
 

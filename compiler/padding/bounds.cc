@@ -173,6 +173,8 @@ Bounds Unrounded(MapKind kind, DType dtype, llvm::ArrayRef<Bounds> operands) {
       return Sum(x, Negated(y));
     case MapKind::kMul:
       return Product(x, y);
+    case MapKind::kDequantize:
+      return Product(Stored(Sum(x, Negated(operands[1])), dtype), y);
     case MapKind::kDiv:
       return ir::IsFloat(dtype) ? Quotient(x, y) : Bounds::Anything();
     case MapKind::kPow:
@@ -189,7 +191,7 @@ Bounds Bounds::Exactly(double value) { return Spanning({value}, false); }
 Bounds Bounds::OfType(DType dtype) {
   if (ir::IsFloat(dtype)) return Anything();
   if (dtype == DType::kBool) return kEitherBit;
-  const double count = std::exp2(8 * ir::ByteSize(dtype));
+  const double count = std::exp2(ir::BitWidth(dtype));
   return ir::IsSignedInteger(dtype) ? Bounds{-count / 2, count / 2 - 1} : Bounds{0, count - 1};
 }
 

@@ -43,6 +43,17 @@ Bounds BoundsOfFloats(ir::DataAttr data) {
   return Bounds::Either(BoundsOfElement(pair, 0), BoundsOfElement(pair, 1));
 }
 
+template <typename Byte>
+Bounds BoundsOfBytes(ir::DataAttr data) {
+  Byte least = std::numeric_limits<Byte>::max();
+  Byte greatest = std::numeric_limits<Byte>::min();
+  for (const char byte : data.getBytes().view()) {
+    least = std::min(least, static_cast<Byte>(byte));
+    greatest = std::max(greatest, static_cast<Byte>(byte));
+  }
+  return {static_cast<double>(least), static_cast<double>(greatest)};
+}
+
 Bounds Scan(ir::DataAttr data) {
   const int64_t count = ir::ElementCount(data);
   if (count == 0) return Bounds::Exactly(0);
@@ -51,6 +62,8 @@ Bounds Scan(ir::DataAttr data) {
     if (size == sizeof(int16_t)) return BoundsOfFloats<int16_t>(data);
     return size == sizeof(int32_t) ? BoundsOfFloats<int32_t>(data) : BoundsOfFloats<int64_t>(data);
   }
+  if (data.getDtype() == ir::DType::kU8) return BoundsOfBytes<uint8_t>(data);
+  if (data.getDtype() == ir::DType::kI8) return BoundsOfBytes<int8_t>(data);
   if (count > kMostIntegersScanned) return Bounds::OfType(data.getDtype());
   Bounds bounds = BoundsOfElement(data, 0);
   for (int64_t i = 1; i < count; ++i) bounds = Bounds::Either(bounds, BoundsOfElement(data, i));
@@ -103,8 +116,8 @@ double SpectralNormOfUnit(const std::vector<float>& matrix, size_t size, int squ
   return std::sqrt(norm + error);
 }
 
-double ElementOf(const Columns& columns, const char* bytes, int64_t row, int64_t column) {
-  return Load<float>(bytes, row * columns.width + columns.first + column * columns.step);
+void ForEachRow(const Columns& columns, llvm::function_ref<void(int64_t, const float*)> visit) {
+  columns.matrix->Columns(columns.first, columns.step, columns.count).ForEachRow(visit);
 }
 
 }  // namespace
@@ -118,13 +131,12 @@ Bounds BoundsOfElement(ir::DataAttr data, int64_t position) {
 }
 
 std::vector<double> Times(llvm::ArrayRef<double> x, const Columns& columns) {
-  const char* bytes = columns.data.getBytes().view().data();
   std::vector<double> product(columns.count);
-  for (int64_t row = 0; row < std::ssize(x); ++row) {
+  ForEachRow(columns, [&](int64_t row, const float* elements) {
     for (int64_t column = 0; column < columns.count; ++column) {
-      product[column] += x[row] * ElementOf(columns, bytes, row, column);
+      product[column] += x[row] * elements[column];
     }
-  }
+  });
   return product;
 }
 
@@ -134,36 +146,40 @@ Bounds Constants::BoundsOf(ir::DataAttr data) {
   return entry->second;
 }
 
-double Constants::LongestColumn(ir::DataAttr data, int64_t width) {
-  const auto [entry, is_new] = longest_columns_.try_emplace({data, width}, 0);
-  if (!is_new || width == 0) return entry->second;
-  const char* bytes = data.getBytes().view().data();
-  std::vector<double> squares(width);
-  for (int64_t start = 0, end = ir::ElementCount(data); start < end; start += width) {
-    for (int64_t column = 0; column < width; ++column) {
-      const double element = Load<float>(bytes, start + column);
+const transforms::WeightMatrix* Constants::WeightsOf(ir::MatmulOp matmul) {
+  if (matmul.getType().rank() != 2 || ir::DTypeOf(matmul) != ir::DType::kF32) return nullptr;
+  if (!reader_) reader_.emplace(matmul->getParentOfType<ir::ModelOp>());
+  return reader_->Read(matmul.getRhs());
+}
+
+double Constants::LongestColumn(const transforms::WeightMatrix& matrix) {
+  const auto [entry, is_new] = longest_columns_.try_emplace(&matrix, 0);
+  if (!is_new) return entry->second;
+  std::vector<double> squares(matrix.columns());
+  matrix.ForEachRow([&](int64_t /*row*/, const float* elements) {
+    for (size_t column = 0; column < squares.size(); ++column) {
+      const double element = elements[column];
       squares[column] += element * element;
     }
-  }
+  });
   return entry->second = std::sqrt(*llvm::max_element(squares));
 }
 
 double Constants::SpectralNorm(const Columns& columns, const std::vector<double>& scales) {
-  const auto [entry, is_new] = norms_.try_emplace(
-      {columns.data.getAsOpaquePointer(), columns.first, columns.step, columns.count, scales});
+  const auto [entry, is_new] =
+      norms_.try_emplace({columns.matrix, columns.first, columns.step, columns.count, scales});
   if (!is_new) return entry->second;
   // The transpose has the same norm, so the rows can be the shorter side.
   const int64_t depth = std::ssize(scales);
   const bool transposes = depth < columns.count;
   const int64_t size = llvm::alignTo(std::min(depth, columns.count), kTile);
-  const char* bytes = columns.data.getBytes().view().data();
   std::vector<double> scaled(std::max(depth, columns.count) * size);
-  for (int64_t row = 0; row < depth; ++row) {
+  ForEachRow(columns, [&](int64_t row, const float* elements) {
     for (int64_t column = 0; column < columns.count; ++column) {
       scaled[transposes ? column * size + row : row * size + column] =
-          scales[row] * ElementOf(columns, bytes, row, column);
+          scales[row] * elements[column];
     }
-  }
+  });
   const double norm = Normalize(scaled);
   if (norm == 0 || !std::isfinite(norm)) return entry->second = norm == 0 ? 0 : INFINITY;
   return entry->second =

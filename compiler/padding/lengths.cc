@@ -59,14 +59,6 @@ Ellipsoid Sum(Ellipsoid x, Ellipsoid y) {
   return x;
 }
 
-// The data of a matmul's right operand, if that is an f32 matrix of weights; or null.
-ir::DataAttr WeightsOf(ir::MatmulOp matmul) {
-  auto constant = matmul.getRhs().getDefiningOp<ir::ConstantOp>();
-  const bool is_matrix =
-      constant && matmul.getType().rank() == 2 && ir::DTypeOf(constant) == ir::DType::kF32;
-  return is_matrix ? constant.getData() : ir::DataAttr();
-}
-
 // Encloses the vectors that an element makes while one variable of its index takes each value.
 class Line {
  public:
@@ -162,20 +154,19 @@ class Line {
   }
 
   std::optional<Ellipsoid> OfMatmul(ir::MatmulOp matmul, const ir::Index& index) {
-    const ir::DataAttr weights = WeightsOf(matmul);
-    if (!weights || index[0].Uses(variable_)) return std::nullopt;
+    const transforms::WeightMatrix* weights = ranges_.constants().WeightsOf(matmul);
+    if (weights == nullptr || index[0].Uses(variable_)) return std::nullopt;
     const std::vector<int64_t> dims = *ir::TypeOf(matmul.getRhs()).staticDims();
     const auto picked = Progression(index[1]);
     if (!picked || !CanHave(indexing_.Constant(dims[0])) || std::min(dims[0], size_) > kWidestHead)
       return std::nullopt;
     Line row(ranges_, indexing_, dims[0], visits_);
     const Ellipsoid x = row.Enclose({matmul.getLhs(), {index[0], row.variable()}});
-    const Columns columns = {weights, dims[1], picked->first, picked->second, size_};
+    const Columns columns = {weights, picked->first, picked->second, size_};
     Ellipsoid y = Ellipsoid::Ball(size_, ranges_.constants().SpectralNorm(columns, x.axes));
     y.centre = Times(x.centre, columns);
     const double rounding = (SumGrowth(dims[0], ir::DType::kF32) - 1) * x.longest();
-    y.slack = (x.slack + rounding) * std::sqrt(size_) *
-              ranges_.constants().LongestColumn(weights, dims[1]);
+    y.slack = (x.slack + rounding) * std::sqrt(size_) * ranges_.constants().LongestColumn(*weights);
     return y;
   }
 
@@ -213,7 +204,7 @@ double GreatestLengthProduct(ir::MatmulOp matmul, const Ranges& ranges) {
   Line line(ranges, indexing, *depth.constant(), visits);
   const Expr row = indexing.NewVariable(dims[dims.size() - 2]);
   const Expr column = indexing.NewVariable(dims.back());
-  const ir::DataAttr weights = WeightsOf(matmul);
+  const transforms::WeightMatrix* weights = ranges.constants().WeightsOf(matmul);
   double greatest = 0;
   for (const ir::Index& head : IndexOfEachHead(dims.drop_back(2), indexing)) {
     const auto longest = [&](mlir::Value operand, Expr i, Expr j) {
@@ -223,8 +214,8 @@ double GreatestLengthProduct(ir::MatmulOp matmul, const Ranges& ranges) {
       return line.Enclose({operand, index}).longest();
     };
     const double product = longest(matmul.getLhs(), row, line.variable()) *
-                           (weights ? ranges.constants().LongestColumn(weights, *dims[1].constant())
-                                    : longest(matmul.getRhs(), line.variable(), column));
+                           (weights != nullptr ? ranges.constants().LongestColumn(*weights)
+                                               : longest(matmul.getRhs(), line.variable(), column));
     if (std::isnan(product)) return INFINITY;
     greatest = std::max(greatest, product);
   }

@@ -7,6 +7,7 @@
 #include "compiler/padding/packed_path.h"
 #include "compiler/padding/search.h"
 #include "compiler/transforms/passes.h"
+#include "ir/widening.h"
 #include "mlir/Pass/PassRegistry.h"
 
 namespace pliant::padding {
@@ -23,8 +24,13 @@ Values WithZeroPadding(RowBuilder& b, const Proof& proof, Values outputs) {
   return outputs;
 }
 
-// In order. The rest stay in front of the branch, so both paths share them: constants, checks, and
-// the values that the choice of a path depends on.
+bool IsWeights(Operation& op) {
+  return op.getNumResults() == 1 && ir::TypeOf(op.getResult(0)).staticDims() &&
+         ir::IsWidenedConstant(op.getResult(0));
+}
+
+// In order. The rest stay in front of the branch, so both paths share them: constants, weights,
+// checks, and the values that the choice of a path depends on.
 std::vector<Operation*> OpsOfEachPath(ir::ModelOp model, const Proof& proof) {
   llvm::DenseSet<Operation*> shared;
   const auto share = [&](mlir::ValueRange values) {
@@ -34,7 +40,7 @@ std::vector<Operation*> OpsOfEachPath(ir::ModelOp model, const Proof& proof) {
   share(proof.limited.getArrayRef());
   std::vector<Operation*> ops;
   for (Operation& op : llvm::reverse(model.getBody()->without_terminator())) {
-    if (shared.contains(&op)) {
+    if (shared.contains(&op) || IsWeights(op)) {
       share(op.getOperands());
     } else if (!mlir::isa<ir::ConstantOp, ir::CheckOp>(op)) {
       ops.push_back(&op);

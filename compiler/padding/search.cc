@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "ir/indexing.h"
 #include "ir/shape_facts.h"
+#include "ir/widening.h"
 
 namespace pliant::padding {
 namespace {
@@ -36,7 +37,7 @@ bool IsMatrixOfWeights(Value value) {
   return llvm::any_of(value.getUses(), [](mlir::OpOperand& use) {
     Operation* user = use.getOwner();
     auto map = mlir::dyn_cast<ir::MapOp>(user);
-    if (ir::IsView(user) || (map && map.getKind() == ir::MapKind::kCast))
+    if (ir::IsView(user) || ir::IsWidening(user) || (map && map.getKind() == ir::MapKind::kCast))
       return IsMatrixOfWeights(user->getResult(0));
     return mlir::isa<ir::MatmulOp>(user) && use.getOperandNumber() == 1 &&
            ir::TypeOf(use.get()).rank() == 2;

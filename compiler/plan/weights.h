@@ -15,7 +15,7 @@ namespace pliant::plan {
 // A compiled model whose weights are not yet laid out. It may outlive the IR and its context.
 struct PlannedModel {
   proto::Program program;
-  std::vector<ir::Bytes> elements;  // Row-major, for each of Program.weights
+  std::vector<ir::Bytes> elements;  // As pl.constant has them, for each of Program.weights
 };
 
 // Lets go of each weight's elements as soon as it has copied them. If the context is gone by then,

@@ -72,6 +72,24 @@ bool SortsBefore(const Array& keys, int64_t a, int64_t b) {
   return x < y || (std::isnan(y) && !std::isnan(x));
 }
 
+// Fills `result`, whose matrices have `rows` rows. `lhs` and `rhs` give the element at a position.
+template <typename Sum, typename Left, typename Right, typename Write>
+void Multiply(int64_t rows, int64_t depth, Array& result, Left lhs, Right rhs, Write write) {
+  const int64_t columns = result.dims().back();
+  std::vector<Sum> matrix(depth * columns);
+  for (int64_t row = 0, count = result.size() / columns; row < count; ++row) {
+    if (row % rows == 0) {
+      for (size_t i = 0; i < matrix.size(); ++i) matrix[i] = rhs(row / rows * matrix.size() + i);
+    }
+    std::vector<Sum> sums(columns);
+    for (int64_t k = 0; k < depth; ++k) {
+      const Sum factor = lhs(row * depth + k);
+      for (int64_t j = 0; j < columns; ++j) sums[j] += factor * matrix[k * columns + j];
+    }
+    for (int64_t j = 0; j < columns; ++j) (result.*write)(row * columns + j, sums[j]);
+  }
+}
+
 }  // namespace
 
 Array Reduce(ReduceKind kind, const Array& input, llvm::ArrayRef<int64_t> axes) {
@@ -116,25 +134,30 @@ absl::StatusOr<Array> Matmul(const Array& lhs, const Array& rhs, DType dtype) {
   Array result(dtype, dims);
   if (result.size() == 0) return result;
 
-  std::vector<double> matrix(depth * columns);
-  for (int64_t row = 0, count = CountOf(left.drop_back()); row < count; ++row) {
-    if (row % rows == 0) {
-      for (size_t i = 0; i < matrix.size(); ++i) {
-        matrix[i] = rhs.FloatAt(row / rows * matrix.size() + i);
-      }
-    }
-    std::vector<double> sums(columns, 0.0);
-    for (int64_t k = 0; k < depth; ++k) {
-      const double factor = lhs.FloatAt(row * depth + k);
-      for (int64_t j = 0; j < columns; ++j) sums[j] += factor * matrix[k * columns + j];
-    }
-    for (int64_t j = 0; j < columns; ++j) {
-      if (dtype == DType::kF32) {
-        result.SetFloat(row * columns + j, sums[j]);
-      } else {
-        result.SetInteger(row * columns + j, static_cast<int64_t>(sums[j]));
-      }
-    }
+  if (ir::IsFloat(dtype)) {
+    Multiply<double>(
+        rows, depth, result, [&](int64_t i) { return lhs.FloatAt(i); },
+        [&](int64_t i) { return rhs.FloatAt(i); }, &Array::SetFloat);
+  } else {
+    Multiply<uint64_t>(
+        rows, depth, result, [&](int64_t i) { return lhs.IntegerAt(i); },
+        [&](int64_t i) { return rhs.IntegerAt(i); }, &Array::SetInteger);
+  }
+  return result;
+}
+
+Array DequantizeBlocks(const Array& values, llvm::ArrayRef<Array> parameters, int64_t block,
+                       int64_t zero_point) {
+  const Array& scales = parameters.front();
+  const int64_t blocks = scales.dims()[1];
+  const int64_t width = scales.dims()[2];
+  const int64_t columns = values.dims()[1];
+  Array result(DType::kF32, values.dims());
+  for (int64_t i = 0, count = result.size(); i < count; ++i) {
+    const int64_t column = i % columns;
+    const int64_t at = (column / width * blocks + i / columns / block) * width + column % width;
+    const int64_t zero = parameters.size() > 1 ? parameters[1].IntegerAt(at) : zero_point;
+    result.SetFloat(i, (values.IntegerAt(i) - zero) * scales.FloatAt(at));
   }
   return result;
 }

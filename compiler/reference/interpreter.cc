@@ -48,11 +48,24 @@ absl::StatusOr<Ints> DimsOf(mlir::Value value, const shape::Assignment& symbols)
   return dims;
 }
 
+Array ElementsOf(ir::ConstantOp constant, const Ints& dims) {
+  if (constant.getData().getDtype() == ir::DTypeOf(constant)) return {constant.getData(), dims};
+  // It is a packed u4 matrix, which has one column after the other.
+  const llvm::StringRef bytes = constant.getData().getBytes().view();
+  Array result(ir::DType::kU4, dims);
+  for (int64_t i = 0, count = result.size(); i < count; ++i) {
+    const int64_t row = i / dims[1];
+    const uint8_t pair = bytes[i % dims[1] * (bytes.size() / dims[1]) + row / 2];
+    result.SetInteger(i, row % 2 == 0 ? pair % 16 : pair / 16);
+  }
+  return result;
+}
+
 absl::StatusOr<Array> Compute(mlir::Operation* op, llvm::ArrayRef<Array> in, const Ints& dims,
                               const shape::Assignment& symbols) {
   using Result = absl::StatusOr<Array>;
   return llvm::TypeSwitch<mlir::Operation*, Result>(op)
-      .Case([&](ir::ConstantOp constant) { return Array(constant.getData(), dims); })
+      .Case([&](ir::ConstantOp constant) { return ElementsOf(constant, dims); })
       .Case([&](ir::DimOp dim) -> Result {
         PLIANT_ASSIGN_OR_RETURN(const int64_t value, ValueOf(dim.getValue(), symbols));
         Array result(ir::DType::kI64, {});
@@ -85,7 +98,13 @@ absl::StatusOr<Array> Compute(mlir::Operation* op, llvm::ArrayRef<Array> in, con
       })
       .Case([&](ir::ReduceOp reduce) { return Reduce(reduce.getKind(), in[0], reduce.getAxes()); })
       .Case([&](ir::ScanOp scan) { return Scan(scan.getKind(), in[0], scan.getAxis()); })
-      .Case([&](ir::MatmulOp matmul) { return Matmul(in[0], in[1], ir::DTypeOf(matmul)); })
+      .Case([&](ir::MatmulOp matmul) {
+        const Array rhs = matmul.scales()
+                              ? DequantizeBlocks(in[1], in.drop_front(2), matmul.getBlock(),
+                                                 matmul.getZeroPoint())
+                              : in[1];
+        return Matmul(in[0], rhs, ir::DTypeOf(matmul));
+      })
       .Case(
           [&](ir::ArgSortOp sort) { return ArgSort(in[0], sort.getAxis(), sort.getDescending()); })
       .Case(

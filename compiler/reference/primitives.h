@@ -56,6 +56,9 @@ absl::StatusOr<Array> Gather(const Array& input, llvm::ArrayRef<Array> indices,
 Array Reduce(ir::ReduceKind kind, const Array& input, llvm::ArrayRef<int64_t> axes);
 Array Scan(ir::ReduceKind kind, const Array& input, int64_t axis);
 absl::StatusOr<Array> Matmul(const Array& lhs, const Array& rhs, ir::DType dtype);
+// The f32 matrix that a matmul's right operand stands for, given its scales and zero points.
+Array DequantizeBlocks(const Array& values, llvm::ArrayRef<Array> parameters, int64_t block,
+                       int64_t zero_point);
 absl::StatusOr<Array> Scatter(const Array& input, const Array& positions, const Array& updates,
                               std::optional<ir::ReduceKind> combine);
 Array ArgSort(const Array& input, int64_t axis, bool descending);

@@ -1,6 +1,10 @@
 pliant_library(pliant_transforms
-  SOURCES fold_constants.cc hoist_slices.cc pack_weights.cc passes.cc refine_shapes.cc
-          relax_arithmetic.cc rewrite.cc scopes.cc simplify_maps.cc simplify_views.cc sink_scales.cc
-          sink_transposes.cc widen_halves.cc
-  DEPS pliant_ir pliant_reference
+  SOURCES absorb_dequantization.cc fold_constants.cc hoist_slices.cc lower_precision.cc
+          pack_weights.cc passes.cc refine_shapes.cc relax_arithmetic.cc rewrite.cc scopes.cc
+          share_tables.cc signedness.cc simplify_maps.cc simplify_views.cc sink_scales.cc
+          sink_transposes.cc weight_matrix.cc weight_reader.cc widen_halves.cc
+  DEPS pliant_fusion pliant_ir pliant_reference
   PCH mlir)
+# Their loops read every weight, and need the vectoriser.
+set_source_files_properties(lower_precision.cc weight_matrix.cc
+  PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)

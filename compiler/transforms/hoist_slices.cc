@@ -70,13 +70,6 @@ std::optional<Rows> RowsBefore(ir::ReshapeOp reshape, const Rows& rows,
   return std::nullopt;
 }
 
-// A convolution reads its windows in place, which it may not be able to do through a slice.
-bool ReadsWindows(ir::MatmulOp matmul) {
-  Operation* op = matmul.getLhs().getDefiningOp();
-  while (ir::IsView(op) && !mlir::isa<ir::WindowOp>(op)) op = op->getOperand(0).getDefiningOp();
-  return ir::IsView(op);
-}
-
 // What an op needs of each operand: some rows, or else all of it.
 using Needs = llvm::SmallVector<std::optional<Rows>>;
 
@@ -107,6 +100,7 @@ std::optional<Needs> NeedsFor(Operation* op, const Rows& rows,
       })
       .Case([&](ir::MatmulOp matmul) {
         const int64_t row_axis = matmul.getType().rank() - 2;
+        // A convolution reads its windows in place, which it may not be able to do through a slice.
         return only_if(rows.axis <= row_axis && !ReadsWindows(matmul),
                        rows.axis < row_axis ? same : Needs{rows, std::nullopt});
       })

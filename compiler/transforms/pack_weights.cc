@@ -1,99 +1,248 @@
 #include <algorithm>
-#include <bit>
+#include <cmath>
 #include <cstring>
+#include <optional>
+#include <string>
+#include <utility>
 #include <vector>
 
+#include "compiler/reference/interpreter.h"
+#include "compiler/transforms/packing.h"
 #include "compiler/transforms/passes.h"
+#include "compiler/transforms/rewrite.h"
 #include "ir/data.h"
+#include "ir/panels.h"
+#include "ir/widening.h"
 
 namespace pliant::transforms {
-
 namespace {
 
-// The bits of an f32, f16 or bf16 element, as an f32.
-uint32_t WidenedBits(ir::DataAttr data, int64_t position) {
-  if (data.getDtype() != ir::DType::kF32) {
-    return std::bit_cast<uint32_t>(static_cast<float>(ir::FloatAt(data, position)));
-  }
-  uint32_t bits = 0;
-  std::memcpy(&bits, data.getBytes().view().begin() + position * sizeof(bits), sizeof(bits));
-  return bits;
-}
+using ir::DType;
+using ir::kPanelWidth;
+using mlir::Value;
 
-// Whether `table` has the values of the matrix `weight`, or of its transpose.
-bool HasValuesOf(ir::ConstantOp table, ir::ConstantOp weight, bool transposed) {
-  constexpr int64_t kBand = 16;  // Rows at a time, so that whole cache lines of both are used
-  shape::Dims dims = ir::DimsOf(weight);
-  if (transposed) std::swap(dims[0], dims[1]);
-  if (ir::DimsOf(table) != llvm::ArrayRef(dims)) return false;
-  const int64_t rows = *dims[0].constant();
-  const int64_t columns = *dims[1].constant();
-  const ir::DataAttr x = table.getData();
-  const ir::DataAttr y = weight.getData();
-  for (int64_t top = 0; top < rows; top += kBand) {
-    for (int64_t j = 0; j < columns; ++j) {
-      for (int64_t i = top; i < std::min(top + kBand, rows); ++i) {
-        const int64_t position = i * columns + j;
-        if (WidenedBits(x, position) != WidenedBits(y, transposed ? j * rows + i : position))
-          return false;
-      }
+// The rows that share a scale are a multiple of this many, as ir/ops.td has it.
+constexpr int64_t kBlockMultiple = 16;
+
+// At which width the weights of an f32 matmul are packed.
+enum class Width { kOwn, kF32 };
+
+// What a matmul takes in place of its right operand.
+struct Packed {
+  Value weights;
+  llvm::SmallVector<Value, 2> parameters;
+  int64_t block = 0;
+  int64_t zero_point = 0;
+  bool small_pairs = false;
+};
+
+bool HasSmallPairs(const StoredMatrix& matrix) {
+  const int64_t width = matrix.columns();
+  std::vector<float> pair(2 * width);
+  for (int64_t row = 0; row + 1 < matrix.rows(); row += 2) {
+    matrix.ReadRows(row, 2, pair.data());
+    for (int64_t j = 0; j < width; ++j) {
+      if (std::abs(pair[j]) + std::abs(pair[width + j]) > 128) return false;
     }
   }
   return true;
 }
 
-// A table that is also a matmul's weight, as tied embeddings are, is read from the packed copy.
-void ShareTable(ir::GatherOp gather, llvm::ArrayRef<ir::ConstantOp> weights) {
-  auto table = gather.getInput().getDefiningOp<ir::ConstantOp>();
-  const ir::TensorType type = gather.getType();
-  const ir::DType dtype = type.getDtype();
-  if (!table || table.getPacked() || !ir::IsFloat(dtype) || dtype == ir::DType::kF64) return;
-  for (ir::ConstantOp weight : weights) {
-    const bool same = HasValuesOf(table, weight, /*transposed=*/false);
-    if (!same && !HasValuesOf(table, weight, /*transposed=*/true)) continue;
-    gather.getInputMutable().assign(weight);
-    if (!same) {
-      gather.setSources(llvm::to_vector(llvm::reverse(gather.getSources())));
-      gather.getIndicesMutable().assign(
-          llvm::to_vector_of<mlir::Value>(llvm::reverse(gather.getIndices())));
-    }
-    if (dtype != ir::DType::kF32) {
-      mlir::OpBuilder builder(gather->getNextNode());
-      const mlir::Value wide = gather.getResult();
-      gather.getResult().setType(type.withDtype(ir::DType::kF32));
-      auto narrow = ir::MapOp::create(builder, gather.getLoc(), type, ir::MapKind::kCast, wide);
-      gather.getResult().replaceAllUsesExcept(narrow, narrow);
-    }
-    if (table->use_empty()) table.erase();
-    return;
+// The first row of each block of `parameter`.
+StoredMatrix PerBlock(StoredMatrix parameter, int64_t block) {
+  std::vector<int64_t> firsts;
+  for (int64_t row = 0; row < parameter.rows(); row += block) {
+    firsts.push_back(parameter.row_offsets[row]);
   }
+  parameter.row_offsets = std::move(firsts);
+  return parameter;
+}
+
+std::vector<float> ElementsOf(const StoredMatrix& matrix) {
+  std::vector<float> elements(matrix.rows() * matrix.columns());
+  matrix.ReadRows(0, matrix.rows(), elements.data());
+  return elements;
+}
+
+class Packer {
+ public:
+  Packer(ir::ModelOp model, Width width) : model_(model), width_(width), reader_(model) {}
+
+  void Visit(ir::MatmulOp matmul) {
+    if (matmul.getPacked()) return;
+    if (width_ == Width::kF32 && ir::DTypeOf(matmul) == DType::kF32) Widen(matmul.getRhsMutable());
+    if (matmul.getType().rank() != 2) return;
+    const auto [entry, is_new] = packed_.try_emplace(matmul.getRhs());
+    if (is_new) entry->second = Pack(matmul.getRhs());
+    if (!entry->second) return;
+    const Packed& packed = *entry->second;
+    matmul.getRhsMutable().assign(packed.weights);
+    matmul.setPacked(true);
+    matmul.setSmallPairs(packed.small_pairs);
+    if (packed.parameters.empty()) return;
+    matmul.getParametersMutable().assign(packed.parameters);
+    matmul.setBlock(packed.block);
+    if (packed.zero_point != 0) matmul.setZeroPoint(packed.zero_point);
+  }
+
+  llvm::ArrayRef<PackedWeights> weights() const { return weights_; }
+
+ private:
+  void Widen(mlir::OpOperand& use) {
+    const Value rhs = use.get();
+    const WeightMatrix* matrix = reader_.Read(rhs);
+    if (matrix == nullptr || matrix->values.dtype == DType::kF32) return;
+    Value& wide = widened_[rhs];
+    if (!wide) {
+      const int64_t line = matrix->columns() * sizeof(float);
+      std::string bytes(matrix->rows() * line, '\0');
+      matrix->ForEachRow([&](int64_t row, const float* elements) {
+        std::memcpy(bytes.data() + row * line, elements, line);
+      });
+      const auto data =
+          ir::DataAttr::get(model_.getContext(), DType::kF32, ir::Bytes(std::move(bytes)));
+      mlir::OpBuilder builder = AtStart();
+      wide = ir::ConstantOp::create(builder, rhs.getLoc(), ir::TypeOf(rhs).withDtype(DType::kF32),
+                                    data);
+    }
+    use.set(wide);
+  }
+
+  std::optional<Packed> Pack(Value rhs) {
+    const WeightMatrix* matrix = reader_.Read(rhs);
+    if (matrix == nullptr || matrix->rows() * matrix->columns() == 1) return std::nullopt;
+    const StoredMatrix& values = matrix->values;
+    if (!IsWorthPacking(values.dtype, values.rows(), values.columns())) return std::nullopt;
+    if (ir::IsFloat(values.dtype)) return Packed{Weights(rhs, values, values.dtype)};
+    if (ir::IsFloat(ir::DTypeOf(rhs))) {
+      return ir::ByteSize(values.dtype) == 1 ? PackQuantized(rhs, *matrix) : std::nullopt;
+    }
+    if (ir::DTypeOf(rhs) != DType::kI8 || values.dtype != DType::kI8) return std::nullopt;
+    return Packed{.weights = Weights(rhs, values, DType::kI8),
+                  .small_pairs = HasSmallPairs(values)};
+  }
+
+  std::optional<Packed> PackQuantized(Value rhs, const WeightMatrix& matrix) {
+    const int64_t alike = matrix.Block();
+    if (alike % kBlockMultiple != 0) return std::nullopt;
+    const int64_t block = alike > 0 ? alike : llvm::alignTo(matrix.rows(), kBlockMultiple);
+    const int64_t range = 1 << ir::BitWidth(matrix.values.dtype);
+    const int64_t shift = ir::IsSignedInteger(matrix.values.dtype) ? range / 2 : 0;
+
+    // Integers that are only cast have the zero point 0 and the scale 1.
+    const StoredMatrix ones = {ir::FloatData(model_.getContext(), DType::kF32, 1.0), DType::kF32,
+                               std::vector<int64_t>(matrix.rows()),
+                               std::vector<int64_t>(matrix.columns())};
+    const StoredMatrix scales = PerBlock(matrix.scales.value_or(ones), block);
+    const auto is_finite = [](float scale) { return std::isfinite(scale); };
+    if (!ir::IsFloat(scales.dtype) || !llvm::all_of(ElementsOf(scales), is_finite)) {
+      return std::nullopt;
+    }
+    std::string zero_points;
+    for (float given : matrix.zero_points ? ElementsOf(PerBlock(*matrix.zero_points, block))
+                                          : std::vector<float>(1)) {
+      const int64_t moved = static_cast<int64_t>(given) + shift;
+      if (moved < 0 || moved >= range) return std::nullopt;
+      zero_points.push_back(static_cast<char>(moved));
+    }
+
+    const DType dtype = ir::IsNibble(matrix.values.dtype) ? DType::kU4 : DType::kU8;
+    Packed packed = {.weights = Weights(rhs, matrix.values, dtype), .block = block};
+    const llvm::StringRef scale_bytes = scales.RowMajor(scales.dtype).getBytes().view();
+    packed.parameters.push_back(InPanels(rhs, scale_bytes, scales.dtype, scales.rows()));
+    if (llvm::all_equal(zero_points)) {
+      packed.zero_point = static_cast<uint8_t>(zero_points.front());
+    } else {
+      packed.parameters.push_back(InPanels(rhs, zero_points, DType::kU8, scales.rows()));
+    }
+    return packed;
+  }
+
+  // The packed constant with the elements of `values`.
+  Value Weights(Value rhs, const StoredMatrix& values, DType dtype) {
+    const ir::DataAttr data = dtype == DType::kU4 ? values.NibbleColumns() : values.RowMajor(dtype);
+    const ir::TensorType type = ir::TypeOf(rhs).withDtype(dtype);
+    Value& shared = constants_[{data, type}];
+    if (!shared) {
+      mlir::OpBuilder builder = AtStart();
+      shared = ir::ConstantOp::create(builder, rhs.getLoc(), type, data, /*packed=*/true);
+      weights_.push_back({shared, &values});
+    }
+    return shared;
+  }
+
+  // Takes [blocks, N] elements to [panels, blocks, 16].
+  Value InPanels(Value rhs, llvm::StringRef elements, DType dtype, int64_t blocks) {
+    const int64_t line = std::ssize(elements) / blocks;
+    const int64_t run = kPanelWidth * ir::ByteSize(dtype);
+    const int64_t panels = llvm::divideCeil(line, run);
+    std::string bytes(panels * blocks * run, '\0');
+    for (int64_t panel = 0; panel < panels; ++panel) {
+      for (int64_t block = 0; block < blocks; ++block) {
+        std::copy_n(elements.begin() + block * line + panel * run,
+                    std::min(run, line - panel * run),
+                    bytes.begin() + (panel * blocks + block) * run);
+      }
+    }
+    const auto data = ir::DataAttr::get(model_.getContext(), dtype, ir::Bytes(std::move(bytes)));
+    mlir::OpBuilder builder = AtStart();
+    return ir::ConstantOp::create(builder, rhs.getLoc(), data,
+                                  llvm::ArrayRef<int64_t>{panels, blocks, kPanelWidth});
+  }
+
+  // At the start of the model a constant is in reach of every matmul that shares it.
+  mlir::OpBuilder AtStart() { return mlir::OpBuilder::atBlockBegin(model_.getBody()); }
+
+  ir::ModelOp model_;
+  const Width width_;
+  WeightReader reader_;
+  llvm::DenseMap<Value, Value> widened_;
+  llvm::DenseMap<Value, std::optional<Packed>> packed_;
+  llvm::DenseMap<std::pair<mlir::Attribute, mlir::Type>, Value> constants_;
+  std::vector<PackedWeights> weights_;
+};
+
+// Narrow weights that are not packed, such as a depthwise convolution's, are put in the order in
+// which they are read, so that a kernel loads whole vectors of them.
+Value ReorderNarrowWeights(mlir::Operation* view, mlir::PatternRewriter& rewriter) {
+  if (!mlir::isa<ir::ReshapeOp, ir::TransposeOp>(view)) return {};
+  auto map = view->getOperand(0).getDefiningOp<ir::MapOp>();
+  if (!map || !map->hasOneUse() || !ir::IsWidenedConstant(map)) return {};
+  auto constant = map.getInputs().front().getDefiningOp<ir::ConstantOp>();
+  if (!constant || constant.getPacked()) return {};
+  const absl::StatusOr<reference::Array> moved = reference::Evaluate(
+      view, reference::Array(constant.getData(), *constant.getType().staticDims()));
+  const ir::TensorType type = ir::TypeOf(view->getResult(0));
+  if (!moved.ok() || !type.staticDims()) return {};
+  llvm::SmallVector<Value> inputs = {ir::ConstantOp::create(
+      rewriter, constant.getLoc(), moved->ToData(view->getContext()), moved->dims())};
+  for (Value parameter : map.getInputs().drop_front()) {
+    inputs.push_back(CloneOn(rewriter, view, parameter));
+  }
+  return ir::MapOp::create(rewriter, map.getLoc(), type, map.getKind(), inputs);
+}
+
+void Pack(ir::ModelOp model, Width width) {
+  Packer packer(model, width);
+  model.walk([&](ir::MatmulOp matmul) { packer.Visit(matmul); });
+  RemoveDeadCode(model);
+  ShareTables(model, packer.weights());
+  RemoveDeadCode(model);
+  ApplyRule(model, ReorderNarrowWeights);
 }
 
 }  // namespace
 
-void PackWeights(ir::ModelOp model) {
-  // At the start of the model a packed constant is in reach of every matmul that shares it.
-  llvm::DenseMap<std::pair<mlir::Attribute, mlir::Type>, mlir::Value> packed;
-  std::vector<ir::ConstantOp> weights;
-  model.walk([&](ir::MatmulOp matmul) {
-    auto weight = matmul.getRhs().getDefiningOp<ir::ConstantOp>();
-    if (!weight || matmul.getPacked() || weight.getType().rank() != 2 ||
-        ir::ElementCount(weight.getData()) <= 1) {
-      return;
-    }
-    mlir::Value& shared = packed[{weight.getData(), weight.getType()}];
-    if (!shared) {
-      auto builder = mlir::OpBuilder::atBlockBegin(model.getBody());
-      shared = ir::ConstantOp::create(builder, weight.getLoc(), weight.getType(), weight.getData(),
-                                      /*packed=*/true);
-      weights.push_back(shared.getDefiningOp<ir::ConstantOp>());
-    }
-    matmul.getRhsMutable().assign(shared);
-    matmul.setPacked(true);
-    if (weight->use_empty()) weight.erase();
-  });
-  model.walk([&](ir::GatherOp gather) { ShareTable(gather, weights); });
+bool IsWorthPacking(DType dtype, int64_t rows, int64_t columns) {
+  constexpr int64_t kNegligibleBytes = 64 << 10;
+  const int64_t own = rows * columns * ir::BitWidth(dtype) / 8;
+  const int64_t packed = llvm::divideCeil(columns, kPanelWidth) * ir::PanelBytes(dtype, rows);
+  return packed - own <= std::max(kNegligibleBytes, own / 4);
 }
+
+void PackWeights(ir::ModelOp model) { Pack(model, Width::kOwn); }
+
+void PackWideWeights(ir::ModelOp model) { Pack(model, Width::kF32); }
 
 void UnpackWeights(ir::ModelOp model) {
   model.walk([](ir::ConstantOp constant) { constant.setPacked(false); });

@@ -1,5 +1,6 @@
 #include "compiler/transforms/passes.h"
 
+#include "compiler/transforms/lower_precision.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "mlir/Transforms/Passes.h"
@@ -28,6 +29,7 @@ constexpr Transform kTransforms[] = {
     {"remove-dead-code", "Remove primitives whose results are not used", RemoveDeadCode},
     {"relax-arithmetic", "Mark the float maps that may take a cheaper form", RelaxArithmetic},
     {"pack-weights", "Ask for the panel layout for constant matmul operands", PackWeights},
+    {"pack-wide-weights", "The same, but widen narrow weights to f32 first", PackWideWeights},
     {"unpack-weights", "Ask for the plain layout for every constant", UnpackWeights},
     {"print-shape-facts", "Print the facts of each scope", PrintShapeFacts},
 };
@@ -119,7 +121,14 @@ std::unique_ptr<mlir::Pass> CreateHoistSlicesPass() {
   return CreateRewritePass("hoist-slices", "Compute only the rows that a slice keeps", HoistSlices);
 }
 
+std::unique_ptr<mlir::Pass> CreateAbsorbDequantizationPass() {
+  return CreateRewritePass("absorb-dequantization", "Multiply quantised values as integers",
+                           AbsorbDequantization);
+}
+
 void RegisterPasses() {
+  mlir::registerPass(CreateAbsorbDequantizationPass);
+  mlir::registerPass([] { return CreateLowerPrecisionPass({}); });
   mlir::registerPass(CreateHoistSlicesPass);
   for (const Transform& transform : kTransforms) {
     mlir::registerPass([&transform] { return AsPass(transform.run); });

@@ -24,6 +24,7 @@ void WidenHalvesOutsideMatmuls(ir::ModelOp model);
 void RefineShapes(ir::ModelOp model);
 
 // `fold-constants`: never makes large data from small, and leaves an op that faults for run time.
+// It leaves a widening of weights (ir/widening.h) in place too, but folds arithmetic on its result.
 // Afterwards a constant whose elements are all equal is a broadcast of one element.
 void FoldConstants(ir::ModelOp model);
 // The same, for rounds that share one allowance of elements to compute, which each reduces.
@@ -43,6 +44,11 @@ void SinkTransposes(ir::ModelOp model);
 // work row by row, if that spares a matmul some rows. Returns whether it moved any.
 bool HoistSlices(ir::ModelOp model);
 
+// `absorb-dequantization`: makes a matmul of two dequantised 8-bit operands one of u8 x i8, with
+// the zero points and scales after it. For an f32 result that needs constant weights, and sums that
+// cannot wrap. No i32 x i32 matmul is left. Returns whether it changed anything.
+bool AbsorbDequantization(ir::ModelOp model);
+
 // `remove-dead-code`: checks and control flow stay.
 void RemoveDeadCode(ir::ModelOp model);
 
@@ -50,9 +56,12 @@ void RemoveDeadCode(ir::ModelOp model);
 // after the passes that change who reads a value.
 void RelaxArithmetic(ir::ModelOp model);
 
-// `pack-weights`: gives each matmul by a constant matrix a packed constant. Run it last, because
-// only a matmul or a gather may use one.
+// `pack-weights`: gives each matmul by a constant matrix a packed constant of the weights' own
+// width, with their scales and zero points, unless the panels would be mostly padding. Run it last,
+// because only a matmul, or a gather and the views before it, may use one.
 void PackWeights(ir::ModelOp model);
+// `pack-wide-weights`: the same for a GPU, whose library takes the weights of an f32 matmul as f32.
+void PackWideWeights(ir::ModelOp model);
 
 // `unpack-weights`: takes those marks off again, for a GPU, once fusion has read them.
 void UnpackWeights(ir::ModelOp model);
@@ -70,6 +79,7 @@ std::unique_ptr<mlir::Pass> CreateSimplifyPass();
 std::unique_ptr<mlir::Pass> CreateRewritePass(const char* name, const char* description,
                                               std::function<bool(ir::ModelOp)> rewrite);
 std::unique_ptr<mlir::Pass> CreateHoistSlicesPass();
+std::unique_ptr<mlir::Pass> CreateAbsorbDequantizationPass();
 
 // Makes these passes, and `cse`, known by name.
 void RegisterPasses();

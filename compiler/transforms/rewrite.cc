@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/transforms/passes.h"
+#include "ir/indexing.h"
 #include "ir/shape_facts.h"
 #include "mlir/IR/Iterators.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"
@@ -52,6 +53,19 @@ mlir::Value BroadcastTo(mlir::OpBuilder& builder, mlir::Location location, mlir:
                         llvm::ArrayRef<shape::Expr> dims) {
   if (ir::DimsOf(value) == dims) return value;
   return ir::BroadcastOp::create(builder, location, ir::TypeOf(value).withDims(dims), value);
+}
+
+mlir::Value CloneOn(mlir::OpBuilder& builder, mlir::Operation* op, mlir::Value input) {
+  mlir::Operation* copy = op->clone();
+  copy->setOperand(0, input);
+  copy->getResult(0).setType(ir::TypeOf(op->getResult(0)).withDtype(ir::DTypeOf(input)));
+  return builder.insert(copy)->getResult(0);
+}
+
+bool ReadsWindows(ir::MatmulOp matmul) {
+  mlir::Operation* op = matmul.getLhs().getDefiningOp();
+  while (ir::IsView(op) && !mlir::isa<ir::WindowOp>(op)) op = op->getOperand(0).getDefiningOp();
+  return ir::IsView(op);
 }
 
 mlir::Value SliceAxis(mlir::OpBuilder& builder, mlir::Location location, mlir::Value value,

@@ -22,6 +22,12 @@ mlir::Value ReshapeTo(mlir::OpBuilder& builder, mlir::Location location, mlir::V
 mlir::Value BroadcastTo(mlir::OpBuilder& builder, mlir::Location location, mlir::Value value,
                         llvm::ArrayRef<shape::Expr> dims);
 
+// A copy of `op` that has `input` as its first operand, and gives that dtype.
+mlir::Value CloneOn(mlir::OpBuilder& builder, mlir::Operation* op, mlir::Value input);
+
+// Whether the left operand is a view of sliding windows, as a convolution's is.
+bool ReadsWindows(ir::MatmulOp matmul);
+
 // The `count` positions from `start` along `axis`.
 mlir::Value SliceAxis(mlir::OpBuilder& builder, mlir::Location location, mlir::Value value,
                       int64_t axis, shape::Expr start, shape::Expr count);

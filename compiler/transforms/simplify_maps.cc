@@ -51,7 +51,7 @@ int64_t Precision(DType dtype) {
     case DType::kF64:
       return 53;
     default:
-      return 8 * ir::ByteSize(dtype) - (ir::IsSignedInteger(dtype) ? 1 : 0);
+      return ir::BitWidth(dtype) - (ir::IsSignedInteger(dtype) ? 1 : 0);
   }
 }
 

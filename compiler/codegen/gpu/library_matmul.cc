@@ -29,9 +29,9 @@ bool AllFit(ir::DataAttr data, ir::DType half) {
   return true;
 }
 
-// Whether every element of the f32 `value` is also one of `half`.
+// Whether every element of `value` is also one of `half`.
 bool HoldsOnly(Value value, ir::DType half) {
-  while (true) {
+  while (ir::DTypeOf(value) == ir::DType::kF32) {
     mlir::Operation* op = value.getDefiningOp();
     if (op == nullptr) {
       auto fusion = mlir::dyn_cast<ir::FusionOp>(value.getParentBlock()->getParentOp());
@@ -49,6 +49,7 @@ bool HoldsOnly(Value value, ir::DType half) {
       return map && map.getKind() == ir::MapKind::kCast && ir::DTypeOf(op->getOperand(0)) == half;
     }
   }
+  return ir::DTypeOf(value) == half;
 }
 
 // An element of a fusion's operand whose offset is linear in some variables.
@@ -128,6 +129,8 @@ std::optional<Strided> TakeBias(const ir::Index& index, const ir::Index& variabl
 }  // namespace
 
 Precision PrecisionOf(ir::MatmulOp matmul, Precision otherwise) {
+  if (ir::DTypeOf(matmul) != ir::DType::kF32) return otherwise;
+  if (matmul.getPrecision() != ir::Precision::kFull) return Precision::kBF16;
   for (const ir::DType half : {ir::DType::kF16, ir::DType::kBF16}) {
     if (!HoldsOnly(matmul.getLhs(), half) || !HoldsOnly(matmul.getRhs(), half)) continue;
     return half == ir::DType::kF16 ? Precision::kF16 : Precision::kBF16;
@@ -138,7 +141,8 @@ Precision PrecisionOf(ir::MatmulOp matmul, Precision otherwise) {
 std::optional<LibraryMatmul> FindLibraryMatmul(const fusion::Section& section, Precision precision,
                                                ir::Indexing& indexing) {
   ir::MatmulOp matmul = section.matmul;
-  if (ir::DTypeOf(matmul) != ir::DType::kF32) return std::nullopt;
+  const auto is_f32 = [](Value operand) { return ir::DTypeOf(operand) == ir::DType::kF32; };
+  if (!llvm::all_of(matmul->getOperands(), is_f32)) return std::nullopt;
   const llvm::ArrayRef<Expr> dims = ir::DimsOf(matmul);
   LibraryMatmul call = {section, matmul};
   call.sizes = {indexing.Product(dims.drop_back(2)), dims.drop_back().back(), dims.back(),

@@ -14,7 +14,8 @@ namespace pliant::codegen::gpu {
 // What the library may round the operands to, numbered as for proto::MATMUL.
 enum class Precision : int64_t { kF32, kTf32, kF16, kBF16 };
 
-// A 16-bit type if that loses nothing of either operand, as in an f16 model; or else `otherwise`.
+// bf16 if the matmul allows it. Or a 16-bit type if that loses nothing of either operand, as in an
+// f16 model; or else `otherwise`.
 Precision PrecisionOf(ir::MatmulOp matmul, Precision otherwise);
 
 struct LibraryMatmul {
@@ -28,7 +29,7 @@ struct LibraryMatmul {
   shape::Expr guard;
 };
 
-// Absent unless both operands are strided matrices in memory.
+// Absent unless both operands are strided f32 matrices in memory.
 std::optional<LibraryMatmul> FindLibraryMatmul(const fusion::Section& section, Precision precision,
                                                ir::Indexing& indexing);
 

@@ -68,7 +68,10 @@ void TileProduct::Fill(const Panel& panel, bool is_left, Value first, Value firs
     const Value exists =
         b.And(b.Less(b.Add(first_step, step), block_.at.Emit(depth_)),
               b.Less(b.Add(first, position), block_.at.Emit(ir::DimsOf(matmul_)[axis])));
-    const auto read = [&] { return b.Convert(block_.emitter.Use(element), type); };
+    const auto read = [&] {
+      const bool is_signed = ir::IsSignedInteger(ir::DTypeOf(element.value));
+      return b.Convert(block_.emitter.Use(element), type, is_signed);
+    };
     b.Store(block_.If(exists, read, b.Constant(0, type)), panel.At(b, step, position));
   });
 }

@@ -2,6 +2,7 @@
 #include "compiler/padding/bounds.h"
 
 #include <cfloat>
+#include <deque>
 #include <numeric>
 #include <random>
 #include <vector>
@@ -89,7 +90,15 @@ class ConstantsTest : public testing::Test {
     return ir::FloatData(&context_, dtype, values);
   }
 
+  const transforms::WeightMatrix* Matrix(llvm::ArrayRef<double> values, int64_t width) {
+    transforms::StoredMatrix stored = {Data(values)};
+    for (size_t at = 0; at < values.size(); at += width) stored.row_offsets.push_back(at);
+    llvm::append_range(stored.column_offsets, llvm::seq(width));
+    return &matrices_.emplace_back(std::move(stored));
+  }
+
   mlir::MLIRContext context_;
+  std::deque<transforms::WeightMatrix> matrices_;
   Constants constants_;
 };
 
@@ -117,8 +126,8 @@ double LeastSpectralNorm(const Columns& columns, const std::vector<double>& scal
     for (auto [row, element] : llvm::enumerate(x)) {
       element = 0;
       for (auto [column, factor] : llvm::enumerate(y)) {
-        const int64_t at = row * columns.width + columns.first + column * columns.step;
-        element += scales[row] * ir::FloatAt(columns.data, at) * factor;
+        const float weight = columns.matrix->values.At(row, columns.first + column * columns.step);
+        element += scales[row] * weight * factor;
       }
     }
   }
@@ -135,7 +144,7 @@ TEST_F(ConstantsTest, BoundTheSpectralNormClosely) {
       std::vector<double> scales(depth);
       for (double& weight : weights) weight = size * normal(random);
       for (double& scale : scales) scale = std::abs(normal(random));
-      const Columns columns = {Data(weights), width, 3, 2, count};
+      const Columns columns = {Matrix(weights, width), 3, 2, count};
       const double ratio =
           constants_.SpectralNorm(columns, scales) / LeastSpectralNorm(columns, scales);
       EXPECT_GE(ratio, 1) << depth << " by " << count;

@@ -1,0 +1,123 @@
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "compiler/transforms/packing.h"
+#include "compiler/transforms/rewrite.h"
+#include "compiler/transforms/signedness.h"
+#include "ir/indexing.h"
+#include "ir/widening.h"
+#include "llvm/ADT/SetVector.h"
+
+namespace pliant::transforms {
+namespace {
+
+using ir::DType;
+using mlir::Operation;
+using mlir::Value;
+
+// The constant, or the nibbles of one, that `gather` reads; or null.
+Value TableOf(ir::GatherOp gather) {
+  Value value = ir::BehindViews(gather.getInput());
+  while (value.getDefiningOp<ir::MapOp>() && ir::IsWidening(value.getDefiningOp())) {
+    value = ir::BehindViews(value.getDefiningOp()->getOperand(0));
+  }
+  auto nibbles = value.getDefiningOp<ir::NibblesOp>();
+  auto constant = (nibbles ? nibbles.getInput() : value).getDefiningOp<ir::ConstantOp>();
+  return constant && !constant.getPacked() ? value : Value();
+}
+
+bool OnlyGathersRead(Value table) {
+  llvm::SmallVector<Value> pending = {table};
+  while (!pending.empty()) {
+    for (mlir::OpOperand& use : pending.pop_back_val().getUses()) {
+      Operation* user = use.getOwner();
+      if (use.getOperandNumber() != 0) return false;
+      if (mlir::isa<ir::GatherOp>(user)) continue;
+      if (!ir::IsView(user) && !(mlir::isa<ir::MapOp>(user) && ir::IsWidening(user))) return false;
+      pending.push_back(user->getResult(0));
+    }
+  }
+  return true;
+}
+
+// Whether `table`, in its own order, is `matrix` row by row, or column by column if `transposed`.
+bool HasElementsOf(Value table, const StoredMatrix& matrix, bool transposed) {
+  constexpr int64_t kBand = 32;
+  auto nibbles = table.getDefiningOp<ir::NibblesOp>();
+  auto constant = (nibbles ? nibbles.getInput() : table).getDefiningOp<ir::ConstantOp>();
+  const int64_t rows = matrix.rows();
+  const int64_t columns = matrix.columns();
+  StoredMatrix own = {constant.getData(), ir::DTypeOf(table)};
+  for (int64_t i = 0; i < rows; ++i) own.row_offsets.push_back(transposed ? i : i * columns);
+  for (int64_t j = 0; j < columns; ++j) own.column_offsets.push_back(transposed ? j * rows : j);
+  std::vector<float> x(std::min(kBand, rows) * columns);
+  std::vector<float> y(x.size());
+  for (int64_t top = 0; top < rows; top += kBand) {
+    const int64_t count = std::min(kBand, rows - top);
+    own.ReadRows(top, count, x.data());
+    matrix.ReadRows(top, count, y.data());
+    if (std::memcmp(x.data(), y.data(), count * columns * sizeof(float)) != 0) return false;
+  }
+  return true;
+}
+
+// For a gather whose input has the dims of `packed`, or of its transpose.
+void ReadDirectly(ir::GatherOp gather, Value packed, bool transposed) {
+  const ir::TensorType type = gather.getType();
+  gather.getInputMutable().assign(packed);
+  if (transposed) {
+    gather.setSources(llvm::to_vector(llvm::reverse(gather.getSources())));
+    gather.getIndicesMutable().assign(
+        llvm::to_vector_of<Value>(llvm::reverse(gather.getIndices())));
+  }
+  if (type.getDtype() == ir::DTypeOf(packed)) return;
+  mlir::OpBuilder builder(gather->getNextNode());
+  Value wide = gather.getResult();
+  wide.setType(type.withDtype(ir::DTypeOf(packed)));
+  auto narrow = ir::MapOp::create(builder, gather.getLoc(), type, ir::MapKind::kCast, wide);
+  wide.replaceAllUsesExcept(narrow, narrow);
+}
+
+void Share(Value table, Value packed, bool transposed) {
+  const DType dtype = ir::DTypeOf(table);
+  const bool is_flipped = ir::IsInteger(dtype) && dtype != ir::DTypeOf(packed);
+  mlir::OpBuilder builder(table.getDefiningOp());
+  Value view = packed;
+  if (transposed) {
+    view = ir::TransposeOp::create(builder, table.getLoc(), packed, llvm::ArrayRef<int64_t>{1, 0});
+  }
+  if (!is_flipped && ir::DimsOf(view) == ir::DimsOf(table)) {
+    for (Operation* user : llvm::to_vector(table.getUsers())) {
+      if (auto gather = mlir::dyn_cast<ir::GatherOp>(user))
+        ReadDirectly(gather, packed, transposed);
+    }
+  }
+  view = ReshapeTo(builder, table.getLoc(), view, ir::DimsOf(table));
+  if (is_flipped) DequantizeFlipped(table, view);
+  if (dtype == ir::DTypeOf(packed)) table.replaceAllUsesWith(view);
+}
+
+}  // namespace
+
+void ShareTables(ir::ModelOp model, llvm::ArrayRef<PackedWeights> weights) {
+  llvm::SetVector<Value> tables;
+  model.walk([&](ir::GatherOp gather) {
+    if (const Value table = TableOf(gather)) tables.insert(table);
+  });
+  for (Value table : tables) {
+    if (!OnlyGathersRead(table)) continue;
+    const DType dtype = ir::DTypeOf(table);
+    for (const auto& [packed, elements] : weights) {
+      const bool holds =
+          dtype == elements->dtype || (ir::IsHalf(dtype) && elements->dtype == DType::kF32);
+      if (!holds || ir::TypeOf(table).elementCount() != ir::TypeOf(packed).elementCount()) continue;
+      const bool same = HasElementsOf(table, *elements, /*transposed=*/false);
+      if (!same && !HasElementsOf(table, *elements, /*transposed=*/true)) continue;
+      Share(table, packed, !same);
+      break;
+    }
+  }
+}
+
+}  // namespace pliant::transforms
