@@ -100,7 +100,7 @@ absl::StatusOr<double> Bandwidth(const ProbeLoops& loops, ThreadPool& pool, bool
 // An empty `level` means the best that this CPU runs.
 absl::StatusOr<ProbeLoops> LoopsOf(const std::string& level) {
   PLIANT_ASSIGN_OR_RETURN(const auto* target, codegen::cpu::FindTarget(level));
-  const std::string name = target->level;
+  const std::string name = target->base().level;
   const auto* found = std::ranges::find(kProbeLoops, name, &ProbeLoops::level);
   if (found == std::end(kProbeLoops)) return absl::UnimplementedError("no probe for " + name);
   return *found;

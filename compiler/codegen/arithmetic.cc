@@ -179,6 +179,8 @@ Value EmitMap(Builder& b, ir::MapOp map, ValueRange operands, bool has_scalef) {
   const bool is_signed = ir::IsSignedInteger(dtype);
   switch (map.getKind()) {
     case kCast:
+      // The store rounds it.
+      if (map.getRelaxed() && dtype == DType::kF32) return operands[0];
       return EmitCast(b, operands[0], dtype, ir::DTypeOf(map));
     case kSelect:
       return b.Select(operands[0], operands[1], operands[2]);

@@ -51,6 +51,10 @@ Type Builder::Pointer(unsigned address_space) {
   return LLVM::LLVMPointerType::get(ops_.getContext(), address_space);
 }
 
+void Builder::Need(const std::string& feature) {
+  if (!feature.empty()) needs_.insert(feature);
+}
+
 Type Builder::Shaped(Type element, Value like) const {
   return IsVector(like) ? VectorOf(element) : element;
 }
@@ -185,6 +189,13 @@ Value Builder::Convert(Value x, Type element, bool is_signed) {
 
 Value Builder::Bitcast(Value x, Type element) {
   return Create<arith::BitcastOp>(Shaped(element, x), x);
+}
+
+Value Builder::Regroup(Value x, Type element) {
+  const auto from = mlir::cast<mlir::VectorType>(x.getType());
+  const int64_t bits = from.getNumElements() * from.getElementTypeBitWidth();
+  return Create<LLVM::BitcastOp>(
+      mlir::VectorType::get(bits / element.getIntOrFloatBitWidth(), element), x);
 }
 
 Value Builder::Splat(Value x) {

@@ -4,6 +4,7 @@
 #define PLIANT_COMPILER_CODEGEN_BUILDER_H_
 
 #include <cstdint>
+#include <set>
 #include <string>
 
 #include "llvm/ADT/STLFunctionalExtras.h"
@@ -68,10 +69,18 @@ class Builder {
   mlir::Type IntType(int bits) { return ops_.getIntegerType(bits); }
   mlir::Type I64() { return IntType(64); }
   mlir::Type F16() { return ops_.getF16Type(); }
+  mlir::Type BF16() { return ops_.getBF16Type(); }
   mlir::Type F32() { return ops_.getF32Type(); }
   mlir::Type F64() { return ops_.getF64Type(); }
   mlir::Type Pointer(unsigned address_space = 0);
   mlir::Type VectorOf(mlir::Type element) const { return mlir::VectorType::get(lanes_, element); }
+
+  // Notes that the code uses a CPU feature, in LLVM's spelling. An empty one is none.
+  void Need(const std::string& feature);
+  const std::set<std::string>& needs() const { return needs_; }
+  // Whether the target has AVX-512's conversion to bf16.
+  bool narrows_to_bf16() const { return narrows_to_bf16_; }
+  void set_narrows_to_bf16(bool narrows) { narrows_to_bf16_ = narrows; }
 
   // Arithmetic.
   mlir::Value Constant(Number number, mlir::Type element);
@@ -99,6 +108,8 @@ class Builder {
   // `is_signed` is about the integer side. A float that does not fit an integer gives poison.
   mlir::Value Convert(mlir::Value x, mlir::Type element, bool is_signed = true);
   mlir::Value Bitcast(mlir::Value x, mlir::Type element);
+  // The bits of a vector as elements of another width, of which there are then more or fewer.
+  mlir::Value Regroup(mlir::Value x, mlir::Type element);
 
   // Lanes.
   mlir::Value Splat(mlir::Value x);
@@ -112,6 +123,7 @@ class Builder {
   // Memory. A vector of addresses gathers or scatters. A null mask has all lanes, and lanes that
   // are masked off touch no memory and load as zero. An `alignment` of 0 is the element's.
   mlir::Value Address(mlir::Value base, mlir::Type element, Number offset);
+  mlir::Value Offset(mlir::Value base, Number bytes) { return Address(base, IntType(8), bytes); }
   mlir::Value Load(mlir::Type type, mlir::Value address, mlir::Value mask = {},
                    uint32_t alignment = 0);
   // LLVM keeps such loads in order. It moves others together, whatever that costs in registers.
@@ -162,6 +174,8 @@ class Builder {
   mlir::ModuleOp module_;
   mlir::OpBuilder ops_;
   int lanes_;
+  bool narrows_to_bf16_ = false;
+  std::set<std::string> needs_;
   mlir::Block* entry_ = nullptr;
   llvm::StringMap<mlir::Operation*> functions_;
 };

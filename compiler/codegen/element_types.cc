@@ -76,6 +76,17 @@ Value ToMemory(Builder& b, Value x, DType dtype) {
   return dtype == DType::kBF16 ? ToBF16(b, x) : x;
 }
 
+Value NarrowOperand(Builder& b, Value x) {
+  if (!b.narrows_to_bf16() || !IsVector(x)) return ToBF16(b, x);
+  b.Need("avx512bf16");
+  return b.Bitcast(b.CallIntrinsic("llvm.x86.avx512bf16.cvtneps2bf16.512", x, b.VectorOf(b.BF16())),
+                   b.IntType(16));
+}
+
+Value HighHalf(Builder& b, Value x) {
+  return b.Convert(b.Apply(Binary::kShrU, b.Bitcast(x, b.IntType(32)), 16), b.IntType(16));
+}
+
 Value RoundTo(Builder& b, Value x, DType dtype) {
   return ir::IsHalf(dtype) ? FromMemory(b, ToMemory(b, x, dtype), dtype) : x;
 }

@@ -14,6 +14,11 @@ mlir::Type RegisterType(Builder& b, ir::DType dtype);
 mlir::Value FromMemory(Builder& b, mlir::Value x, ir::DType dtype);
 mlir::Value ToMemory(Builder& b, mlir::Value x, ir::DType dtype);
 
+// An f32 as the bits of a bf16, for an operand of a matmul, in which a denormal may become 0.
+mlir::Value NarrowOperand(Builder& b, mlir::Value x);
+// The same for an f32 that needs no rounding.
+mlir::Value HighHalf(Builder& b, mlir::Value x);
+
 // Drops the precision that a register has beyond its dtype.
 mlir::Value RoundTo(Builder& b, mlir::Value x, ir::DType dtype);
 

@@ -35,13 +35,29 @@ Value FirstAddress(Coordinates& at, const Storage& storage, const ir::Element& e
                    at.NarrowOffset(at.EmitFirst(offset), ir::TypeOf(element.value).elementCount()));
 }
 
+// Whether only matmuls in a lower precision read `value`, which was narrowed for them.
+bool IsNarrowedOperand(Value value) {
+  while (mlir::isa_and_nonnull<ir::StageOp>(value.getDefiningOp()) ||
+         ir::IsView(value.getDefiningOp())) {
+    value = value.getDefiningOp()->getOperand(0);
+  }
+  auto cast = value.getDefiningOp<ir::MapOp>();
+  return cast && cast.getRelaxed() && ir::DTypeOf(cast) == ir::DType::kBF16;
+}
+
 }  // namespace
 
 Expr Storage::OffsetOf(const ir::Element& element, const ir::Indexing& indexing) const {
   if (panels) {
+    const ir::DType dtype = ir::DTypeOf(element.value);
+    const int64_t group = ir::RowsInGroup(dtype);
+    const int64_t groups = ir::GroupCount(dtype, *ir::DimsOf(element.value)[0].constant());
+    const Expr line = shape::FloorDiv(element.index[0], group);
     const Expr panel = shape::FloorDiv(element.index[1], ir::kPanelWidth);
-    return (panel * (ir::DimsOf(element.value)[0] - 1) + element.index[0]) * ir::kPanelWidth +
-           element.index[1];
+    const Expr word = (panel * (groups - 1) + line) * ir::kPanelWidth + element.index[1];
+    // The second half of a group of u4 shares its bytes with the first.
+    const int64_t places = dtype == ir::DType::kU4 ? group / 2 : group;
+    return word * places + shape::Mod(element.index[0], places);
   }
   if (!row_offset) return indexing.Flatten(element);
   return row_offset + indexing.Flatten(llvm::ArrayRef(element.index).drop_front(row_rank),
@@ -51,13 +67,24 @@ Expr Storage::OffsetOf(const ir::Element& element, const ir::Indexing& indexing)
 Value Storage::Load(Coordinates& at, const ir::Element& element) const {
   Builder& b = at.builder();
   const ir::DType dtype = ir::DTypeOf(element.value);
+  Value x = LoadBits(at, element);
+  if (panels && dtype == ir::DType::kU4) {
+    const Value shift = b.And(at.Emit(element.index[0]), ir::RowsInGroup(dtype) / 2);
+    x = b.Apply(Binary::kShrU, x, b.Convert(shift, b.IntType(8)));
+  }
+  return FromMemory(b, x, dtype);
+}
+
+Value Storage::LoadBits(Coordinates& at, const ir::Element& element) const {
+  Builder& b = at.builder();
+  const ir::DType dtype = ir::DTypeOf(element.value);
   const mlir::Type type = MemoryType(b, dtype);
   const Expr offset = OffsetOf(element, at.indexing());
   const std::optional<Expr> stride = at.LaneStride(offset);
   const shape::Range range = stride ? at.facts().RangeOf(*stride) : shape::Range();
   if (range.min < 0 || range.max > 1) {
     const Value addresses = LaneAddresses(at, *this, element);
-    return FromMemory(b, b.Load(b.VectorOf(type), addresses, at.mask()), dtype);
+    return b.Load(b.VectorOf(type), addresses, at.mask());
   }
   const Value address = FirstAddress(at, *this, element, offset);
   const auto one = [&] { return b.Load(type, address); };
@@ -65,13 +92,14 @@ Value Storage::Load(Coordinates& at, const ir::Element& element) const {
     return b.Load(b.VectorOf(type), address, at.mask(),
                   at.VectorAlignment(offset, ir::ByteSize(dtype)));
   };
-  if (range.min == range.max) return FromMemory(b, range.max == 0 ? one() : contiguous(), dtype);
-  return FromMemory(b, b.If(b.Equal(at.EmitFirst(*stride), 0), one, contiguous), dtype);
+  if (range.min == range.max) return range.max == 0 ? one() : contiguous();
+  return b.If(b.Equal(at.EmitFirst(*stride), 0), one, contiguous);
 }
 
 void Storage::Store(Coordinates& at, const ir::Element& element, Value value) const {
   Builder& b = at.builder();
-  value = ToMemory(b, value, ir::DTypeOf(element.value));
+  value = IsNarrowedOperand(element.value) ? NarrowOperand(b, value)
+                                           : ToMemory(b, value, ir::DTypeOf(element.value));
   if (at.has_lanes()) value = b.Splat(value);
   const Expr offset = OffsetOf(element, at.indexing());
   const std::optional<Expr> stride = at.LaneStride(offset);

@@ -12,6 +12,8 @@ using shape::Expr;
 
 Bands::Bands(Body& body, const fusion::Section& section, const RowBlocks& rows)
     : rows(rows),
+      form(ChooseForm(section.matmul, body.target)),
+      tiles(body, rows, form),
       depth(ir::DimsOf(ir::MatmulOp(section.matmul).getLhs()).back()),
       columns(ir::DimsOf(ir::MatmulOp(section.matmul)).back()),
       column(body.indexing.NewVariable(columns)),
@@ -26,7 +28,10 @@ Expr Bands::Cycles(Expr row_count) const {
   constexpr int64_t kRowsThatFetchingCosts = 2;
   constexpr int64_t kStepsThatEpilogueCosts = 8;
   const int64_t width = std::min(body_.at.facts().RangeOf(columns).max, kBandWidth);
-  return (row_count + kRowsThatFetchingCosts) * (depth + kStepsThatEpilogueCosts) *
+  constexpr int64_t kRowsThatMatricesTakeAtOnce = 4;
+  const Expr words = shape::CeilDiv(depth, form.instruction->word_depth());
+  if (form.UsesMatrices()) row_count = shape::CeilDiv(row_count, kRowsThatMatricesTakeAtOnce);
+  return (row_count + kRowsThatFetchingCosts) * (words + kStepsThatEpilogueCosts) *
          std::max<int64_t>(width / body_.b.lanes() / kFmasPerCycle, 1);
 }
 

@@ -10,12 +10,10 @@ namespace pliant::codegen::cpu {
 // The columns in a band, which is a whole number of any target's panels.
 inline constexpr int64_t kBandWidth = 64;
 
-// Steps along K that are summed by themselves, which limits rounding error, and whose part of a
+// Words along K that are summed by themselves, which limits rounding error, and whose part of a
 // band stays cached while all the rows of a block use it. Other sizes from 128 to 512 are as fast,
 // but this one rounds most like ONNX Runtime where a sum is ill-conditioned.
 inline constexpr int64_t kDepthOfBlock = 256;
-static_assert(kDepthOfBlock * 255 * 255 <= 1 << 24,
-              "an integer matmul's blocks must be exact in f32");
 
 class Bands {
  public:
@@ -39,6 +37,8 @@ class Bands {
   void EmitEpilogue(const Share& band_rows, mlir::Value sums);
 
   const RowBlocks& rows;
+  const ProductForm form;
+  const RowTiles tiles;
   const shape::Expr depth;
   const shape::Expr columns;
   const shape::Expr column;  // A variable

@@ -92,9 +92,9 @@ void SumAlongColumns(Body& body, const Bands& bands, Expr k, Value sums) {
 
 }  // namespace
 
-bool IsDirect(const Bands& bands, const shape::ConstraintGraph& facts) {
-  return !bands.matmul().getPacked() && ir::DTypeOf(bands.matmul()) == ir::DType::kF32 &&
-         facts.RangeOf(bands.rows.extents[1]).max <= 1;
+bool IsDirect(ir::MatmulOp matmul, const shape::ConstraintGraph& facts) {
+  return !matmul.getPacked() && ir::DTypeOf(matmul) == ir::DType::kF32 &&
+         facts.RangeOf(ir::DimsOf(matmul).drop_back().back()).max <= 1;
 }
 
 void EmitDirectProduct(Body& body, Bands& bands, Value band) {

@@ -8,7 +8,7 @@
 namespace pliant::codegen::cpu {
 
 // Whether the facts allow EmitDirectProduct, and it is the better way.
-bool IsDirect(const Bands& bands, const shape::ConstraintGraph& facts);
+bool IsDirect(ir::MatmulOp matmul, const shape::ConstraintGraph& facts);
 
 // Multiplies the current matrix's row by a band, and runs the epilogue.
 void EmitDirectProduct(Body& body, Bands& bands, mlir::Value band);

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "compiler/codegen/llvm_module.h"
 #include "llvm/IR/LLVMContext.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -38,8 +39,9 @@ absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> CreateMachine(const Target&
   });
   const llvm::Triple triple(absl::StrCat(target.architecture, "-unknown-linux-gnu"));
   PLIANT_ASSIGN_OR_RETURN(const llvm::Target* back_end, FindBackEnd(triple, target.level));
+  const std::string features = "+" + absl::StrReplaceAll(target.features, {{",", ",+"}});
   return std::unique_ptr<llvm::TargetMachine>(
-      back_end->createTargetMachine(triple, target.llvm_cpu, "", {}, llvm::Reloc::PIC_));
+      back_end->createTargetMachine(triple, target.llvm_cpu, features, {}, llvm::Reloc::PIC_));
 }
 
 // LLVM's back end, without two passes. The instruction scheduler would save registers by undoing

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "compiler/codegen/cpu/sweep.h"
-#include "compiler/codegen/cpu/transpose.h"
+#include "compiler/codegen/cpu/matrix_tile.h"
+#include "compiler/codegen/cpu/panel_writer.h"
 #include "llvm/Support/MathExtras.h"
 #include "shape_analysis/substitute.h"
 
@@ -16,13 +16,6 @@ using shape::Expr;
 Expr BlockCount(Expr extent, int64_t most, const shape::ConstraintGraph& facts) {
   if (facts.RangeOf(extent).max <= most) return facts.context().Constant(1);
   return shape::Max(shape::CeilDiv(extent, most), 1);
-}
-
-Expr RunLength(ir::MatmulOp matmul, ir::Indexing& indexing) {
-  const std::optional<fusion::LhsAccess> access = fusion::FindLhsAccess(matmul.getLhs(), indexing);
-  // Fusion proved that the offset separates. A version's further facts may give it a form in which
-  // that does not show, and runs of one column are right in any case.
-  return access ? access->run_length : indexing.Constant(1);
 }
 
 // `expr` with each variable that is not already 0 replaced.
@@ -39,40 +32,70 @@ int64_t WidestBand(const Bands& bands, const Body& body) {
 }
 
 int64_t PanelWidth(const Bands& bands, const Body& body) {
-  if (bands.matmul().getPacked()) return ir::kPanelWidth;
+  if (bands.matmul().getPacked() || bands.form.UsesMatrices()) return ir::kPanelWidth;
   return std::min<int64_t>(body.target.tile_columns(),
                            llvm::alignTo(WidestBand(bands, body), body.target.lanes));
 }
 
-// Transposed tiles are written whole, so the depth of a panel in scratch is rounded up.
-Expr PanelDepth(const Bands& bands, int lanes) {
-  return bands.matmul().getPacked() ? bands.depth : shape::CeilDiv(bands.depth, lanes) * lanes;
+Expr PanelSize(const Bands& bands, const Body& body, int64_t width) {
+  const ir::DType stored = bands.form.stored;
+  if (!bands.matmul().getPacked()) {
+    return PackedDepth(bands, body.target.lanes) * (width * ir::ByteSize(stored));
+  }
+  return body.indexing.Constant(ir::PanelBytes(stored, *bands.depth.constant()));
+}
+
+// With up to so many tiles, each does better to decode the weights in its registers than to share
+// a decoded copy. Matrix registers cannot.
+int64_t MostTilesThatDecode(const Bands& bands) {
+  if (!bands.form.Decodes() || bands.form.Flips() || !bands.matmul().getPacked()) return INT64_MAX;
+  if (bands.form.UsesMatrices()) return 0;
+  return bands.form.Dequantizes() ? 1 : 3;
 }
 
 }  // namespace
 
-PanelProduct::PanelProduct(Body& body, Bands& bands, int prefetches)
+PanelProduct::PanelProduct(Body& body, Bands& bands, int prefetches, Value left_rows)
     : body_(body),
       b_(body.b),
       bands_(bands),
       rows_(bands.rows),
+      form_(bands.form),
       prefetches_(bands.matmul().getPacked() ? prefetches : 0),
-      run_length_(RunLength(bands.matmul(), body.indexing)),
-      runs_(run_length_ == bands.depth ? body.indexing.Constant(1)
-                                       : shape::FloorDiv(bands.depth, run_length_)),
-      blocks_per_run_(BlockCount(run_length_, kDepthOfBlock, body.at.facts())),
+      in_place_(!left_rows && IsReadInPlace(bands.matmul(), form_, body.indexing)),
+      left_row_(bands.matmul(), form_),
+      block_depth_(kDepthOfBlock * form_.instruction->word_depth()),
+      run_length_(in_place_ ? RunLength(bands.matmul(), body.indexing) : left_row_.depth),
+      runs_(!in_place_ || run_length_ == bands.depth ? body.indexing.Constant(1)
+                                                     : shape::FloorDiv(bands.depth, run_length_)),
+      blocks_per_run_(BlockCount(run_length_, block_depth_, body.at.facts())),
       run_(body.indexing.NewVariable(runs_)),
       step_(body.indexing.NewVariable(run_length_)),
       panel_width_(PanelWidth(bands, body)),
-      panel_size_(PanelDepth(bands, b_.lanes()) * panel_width_) {
-  const ir::Element lhs = body.indexing.ThroughViews(bands.Lhs(run_ * run_length_ + step_));
-  const Storage& storage = body.emitter.StorageOf(lhs.value);
-  lhs_base_ = storage.base;
-  lhs_offset_ = storage.OffsetOf(lhs, body.indexing);
-  const Expr kept_rows =
-      HasOneDepthBlock() ? body.indexing.Constant(body.target.tile_rows) : rows_.most_rows();
-  sums_ = body.ReserveScratch(kept_rows * kBandWidth, ir::DTypeOf(bands.matmul()));
+      panel_size_(PanelSize(bands, body, panel_width_)),
+      lhs_base_(left_rows) {
+  const int64_t bytes = ir::ByteSize(form_.instruction->lhs);
+  if (in_place_) {
+    const ir::Element lhs = body.indexing.ThroughViews(bands.Lhs(run_ * run_length_ + step_));
+    const Storage& storage = body.emitter.StorageOf(lhs.value);
+    lhs_base_ = storage.base;
+    lhs_offset_ = storage.OffsetOf(lhs, body.indexing) * bytes;
+  } else {
+    const Expr row = left_rows ? rows_.matrix * rows_.extents[1] + rows_.row : rows_.row;
+    lhs_offset_ = row * left_row_.end + step_ * bytes;
+  }
+  if (!lhs_base_) {
+    lhs_base_ = body.ReserveScratch(rows_.most_rows() * left_row_.end, ir::DType::kU8);
+    writer_.emplace(body, bands.matmul(), form_);
+  }
+  const Expr tiles = HasOneDepthBlock() ? body.indexing.Constant(1) : bands.tiles.most();
+  sums_ =
+      body.ReserveScratch(tiles * (bands_.tiles.height * kBandWidth), ir::DTypeOf(bands.matmul()));
   row_offsets_ = body.ReserveScratch(rows_.most_rows(), ir::DType::kI64);
+  if (body.at.facts().RangeOf(bands.tiles.most()).max > MostTilesThatDecode(bands)) {
+    decoded_ =
+        body.ReserveScratch(body.indexing.Constant(kDepthOfBlock * kBandWidth), ir::DType::kI32);
+  }
 }
 
 Expr PanelProduct::band_size() const {
@@ -80,7 +103,7 @@ Expr PanelProduct::band_size() const {
 }
 
 TileForm PanelProduct::Form() const {
-  TileForm form = {.rows = rows_.TileHeights(), .panel_width = panel_width_};
+  TileForm form = {.product = form_, .rows = bands_.tiles.Heights(), .panel_width = panel_width_};
   const shape::Range range = body_.at.facts().RangeOf(bands_.columns);
   const int64_t last = std::min(range.max, range.min + kBandWidth);
   for (int64_t columns = std::max<int64_t>(range.min, 1); columns <= last; ++columns) {
@@ -88,57 +111,27 @@ TileForm PanelProduct::Form() const {
   }
   if (range.max >= kBandWidth) form.vectors.insert(kBandWidth / b_.lanes());
   const std::optional<Expr> step =
-      step_.constant() ? body_.indexing.Constant(1) : shape::StrideAlong(lhs_offset_, step_);
-  form.unit_lhs_step = step && step->Is(1);
-  form.integer_sums = ir::DTypeOf(bands_.matmul()) == ir::DType::kI32;
+      step_.constant() ? std::nullopt : shape::StrideAlong(lhs_offset_, step_);
+  form.unit_lhs_step = step_.constant() || form_.Granule() > 1 || (step && step->Is(4));
   form.prefetches = prefetches_;
+  form.weight_bits = ir::BitWidth(form_.stored);
   return form;
 }
 
 Value PanelProduct::WeightBand(Value band) {
-  return b_.Address(body_.emitter.StorageOf(bands_.matmul().getRhs()).base, b_.F32(),
-                    b_.Mul(band, body_.at.Emit(band_size())));
+  return b_.Offset(body_.emitter.StorageOf(bands_.matmul().getRhs()).base,
+                   b_.Mul(band, body_.at.Emit(band_size())));
 }
 
-// Lanes past the last column are zero, because stale denormals would slow the FMAs.
 void PanelProduct::Pack(Value band, Value destination) {
-  Coordinates& at = body_.at;
   bands_.Enter(band);
-  const Expr k = body_.indexing.NewVariable(bands_.depth);
-  const ir::Element element = bands_.Rhs(k);
-  const Value panel_size = at.Emit(panel_size_);
-  const auto address = [&](Value step, Value column) {
-    const Value within_band = b_.Sub(column, bands_.first_column);
-    const Value panel = b_.Mul(b_.Apply(Binary::kDivU, within_band, panel_width_), panel_size);
-    const Value within_panel = b_.Apply(Binary::kRemU, within_band, panel_width_);
-    return b_.Address(destination, b_.F32(),
-                      b_.Add(b_.Add(panel, within_panel), b_.Mul(step, panel_width_)));
-  };
-  if (ReadsBetterAlong(element, k, bands_.column, body_.indexing)) {
-    b_.For(bands_.first_column, bands_.end_column, b_.lanes(), [&](Value column) {
-      const Coordinates::Scope outer(at);
-      b_.For(0, at.Emit(bands_.depth), b_.lanes(), [&](Value step) {
-        const Coordinates::Scope inner(at);
-        EmitTransposedTile(body_, element, {k, bands_.depth, step},
-                           {bands_.column, bands_.columns, column}, address(step, column),
-                           panel_width_);
-      });
-    });
-    return;
-  }
-  at.ForEach(k, 0, at.Emit(bands_.depth), [&] {
-    ForLanes(at, {bands_.column, bands_.columns}, bands_.first_column, bands_.end_column, [&] {
-      const Value value = b_.Splat(body_.emitter.Use(element));
-      b_.Store(at.mask() ? b_.Select(at.mask(), value, 0) : value,
-               address(at.EmitFirst(k), at.EmitFirst(bands_.column)));
-      return Values();
-    });
-  });
+  PackBand(body_, bands_, panel_width_, PanelsAt(destination));
 }
 
 Value PanelProduct::RhsIdentity() {
   const Expr k = body_.indexing.NewVariable(bands_.depth);
-  const Expr offset = body_.indexing.Flatten(body_.indexing.ThroughViews(bands_.Rhs(k)));
+  const ir::Element rhs = body_.indexing.ThroughViews(bands_.Rhs(k));
+  const Expr offset = body_.indexing.Flatten(rhs);
   if (!fusion::IsSeparable(offset, rows_.matrix, {k, bands_.column})) {
     return body_.at.Emit(rows_.matrix);
   }
@@ -155,19 +148,22 @@ void PanelProduct::LocateRows() {
   b_.For(0, rows_.row_count, 1, [&](Value row) {
     const Coordinates::Scope scope(body_.at);
     body_.at.Bind(rows_.row, b_.Add(rows_.first_row, row));
-    b_.Store(body_.at.Emit(LhsOffset(rows_.row, zero, zero)),
-             b_.Address(row_offsets_, b_.I64(), row));
+    const Value offset = writer_ ? b_.Mul(row, body_.at.Emit(left_row_.end))
+                                 : body_.at.Emit(LhsOffset(rows_.row, zero, zero));
+    b_.Store(offset, b_.Address(row_offsets_, b_.I64(), row));
+    if (!writer_) return;
+    ir::Index index = bands_.Lhs(zero).index;
+    index.pop_back();
+    writer_->Write(index, b_.Offset(lhs_base_, offset));
   });
 }
 
 PanelProduct::DepthBlock PanelProduct::DepthBlockAt(Value number) {
-  const Value length = b_.Min(body_.at.Emit(run_length_), body_.at.Emit(bands_.depth));
+  const Value length = b_.Min(body_.at.Emit(run_length_), body_.at.Emit(left_row_.depth));
   const Value per_run = body_.at.Emit(blocks_per_run_);
   const Value run = b_.Apply(Binary::kDivU, number, per_run);
-  const Value step =
-      b_.Min(b_.Mul(b_.Apply(Binary::kRemU, number, per_run), kDepthOfBlock), length);
-  return {run, step, b_.Add(b_.Mul(run, length), step),
-          b_.Min(b_.Sub(length, step), kDepthOfBlock)};
+  const Value step = b_.Min(b_.Mul(b_.Apply(Binary::kRemU, number, per_run), block_depth_), length);
+  return {run, step, b_.Add(b_.Mul(run, length), step), b_.Min(b_.Sub(length, step), block_depth_)};
 }
 
 // Prefetching runs ahead by a fixed number of steps along K, a whole block if it can, and from
@@ -175,60 +171,116 @@ PanelProduct::DepthBlock PanelProduct::DepthBlockAt(Value number) {
 // both.
 Value PanelProduct::TurningPoint(Value blocks) {
   const DepthBlock last = DepthBlockAt(b_.Sub(blocks, 1));
-  return b_.Select(b_.Equal(last.depth, kDepthOfBlock), last.first,
+  return b_.Select(b_.Equal(last.depth, block_depth_), last.first,
                    DepthBlockAt(b_.Max(b_.Sub(blocks, 2), 0)).first);
 }
 
 // Fusion proved that a column adds the same to the offset in every row, so row 0 shows how much.
+void PanelProduct::PointAtLhs(const DepthBlock& block, TileArguments& tile) {
+  Coordinates& at = body_.at;
+  const Expr zero = body_.indexing.Constant(0);
+  const Expr origin = LhsOffset(zero, zero, zero);
+  at.Bind(run_, block.run);
+  tile.lhs_step = at.Emit(LhsOffset(zero, zero, body_.indexing.Constant(1)) - origin);
+  tile.lhs = b_.Offset(lhs_base_, b_.Add(at.Emit(LhsOffset(zero, run_, zero) - origin),
+                                         b_.Mul(block.step, tile.lhs_step)));
+  if (form_.lhs_block == 0) return;
+  const Value notes =
+      b_.Address(lhs_base_, b_.F32(), b_.Apply(Binary::kDivU, block.step, form_.lhs_block));
+  tile.lhs_scales = b_.Offset(notes, at.Emit(left_row_.scales));
+  tile.lhs_offsets = b_.Offset(notes, at.Emit(left_row_.offsets));
+}
+
+// The current band, whose values are at `address`.
+Panels PanelProduct::PanelsAt(Value address) {
+  Panels panels = {address, body_.at.Emit(panel_size_)};
+  ir::MatmulOp matmul = bands_.matmul();
+  if (!matmul.scales()) return panels;
+  panels.blocks = body_.at.Emit(ir::DimsOf(matmul.scales())[1]);
+  panels.first = b_.Int(0);
+  const auto of_band = [&](Value parameter) {
+    const Value earlier = b_.Mul(bands_.first_column, panels.blocks);
+    return b_.Offset(body_.emitter.StorageOf(parameter).base,
+                     b_.Mul(earlier, ir::ByteSize(ir::DTypeOf(parameter))));
+  };
+  panels.scales = of_band(matmul.scales());
+  if (matmul.zeroPoints()) panels.zero_points = of_band(matmul.zeroPoints());
+  return panels;
+}
+
 // With no K at all there is still one block, which zeroes the sums and runs the epilogue.
 void PanelProduct::Multiply(Value band, Value address, const Share& tiles) {
   Coordinates& at = body_.at;
   bands_.Enter(band);
-  const Expr zero = body_.indexing.Constant(0);
-  const Expr origin = LhsOffset(zero, zero, zero);
+  const PanelReader panels(b_, form_, panel_width_, PanelsAt(address));
   TileArguments tile;
   tile.vectors = b_.CeilDiv(b_.Sub(bands_.end_column, bands_.first_column), b_.lanes());
-  tile.lhs_step = at.Emit(LhsOffset(zero, zero, body_.indexing.Constant(1)) - origin);
-  tile.panel_size = at.Emit(panel_size_);
+  tile.prefetch_stride = at.Emit(panel_size_);
   const Value blocks = b_.Mul(b_.Max(at.Emit(runs_), 1), at.Emit(blocks_per_run_));
   const Value turn = TurningPoint(blocks);
   b_.For(0, blocks, 1, [&](Value number) {
     const Coordinates::Scope scope(at);
     const DepthBlock block = DepthBlockAt(number);
-    at.Bind(run_, block.run);
+    PointAtLhs(block, tile);
     tile.depth = block.depth;
-    tile.lhs = b_.Address(
-        lhs_base_, b_.F32(),
-        b_.Add(at.Emit(LhsOffset(zero, run_, zero) - origin), b_.Mul(block.step, tile.lhs_step)));
-    tile.panels = b_.Address(address, b_.F32(), b_.Mul(block.first, panel_width_));
+    tile.panels = panels.FromStep(block.first);
     const Value ahead =
-        b_.Select(b_.Less(block.first, turn), tile.panel_size, at.Emit(band_size()));
-    tile.prefetch = b_.Address(tile.panels, b_.F32(), b_.Sub(ahead, b_.Mul(turn, panel_width_)));
+        b_.Select(b_.Less(block.first, turn), tile.prefetch_stride, at.Emit(band_size()));
+    tile.prefetch = b_.Offset(tile.panels.values, b_.Sub(ahead, panels.BytesFor(turn)));
     tile.accumulate = b_.Less(0, number);
-    MultiplyDepthBlock(tile, tiles, b_.Equal(b_.Add(number, 1), blocks));
+    DecodeAndMultiply(tile, tiles, b_.Equal(b_.Add(number, 1), blocks));
   });
 }
 
-// The tiles share out the prefetching.
-void PanelProduct::MultiplyDepthBlock(TileArguments tile, const Share& tiles, Value is_last) {
-  const Value ahead = tile.prefetch;
-  tile.prefetch_pace =
-      b_.CeilDiv(b_.Int(kStepsPerIteration * panel_width_ * 4), b_.Max(tiles.count, 1));
-  const Value prefetched_by_tile =
-      b_.Mul(b_.Apply(Binary::kDivU, tile.depth, kStepsPerIteration), tile.prefetch_pace);
+void PanelProduct::DecodeAndMultiply(const TileArguments& tile, const Share& tiles, Value is_last) {
+  if (!decoded_) return MultiplyDepthBlock(tile, tiles, is_last, {}, {});
+  Panels decoded = form_.Dequantizes() ? Panels() : tile.panels;
+  decoded.values = decoded_;
+  decoded.panel_size = b_.Int(kDepthOfBlock * ir::kPanelWidth * 4);
+  const Value is_worthwhile = b_.Less(MostTilesThatDecode(bands_), tiles.count);
+  b_.If(is_worthwhile,
+        [&] { DecodePanels(b_, form_, tile.panels, tile.vectors, tile.depth, decoded); });
+  MultiplyDepthBlock(tile, tiles, is_last, is_worthwhile, decoded);
+}
+
+// The tiles share out the prefetching. They read `decoded` where `is_decoded`, which may be null.
+void PanelProduct::MultiplyDepthBlock(TileArguments tile, const Share& tiles, Value is_last,
+                                      Value is_decoded, const Panels& decoded) {
+  const PanelReader weights(b_, form_, panel_width_, tile.panels);
+  const auto emit = [&](const TileForm& form, TileArguments given, Value number) {
+    const int64_t depth = form_.UsesMatrices() ? form_.Granule() : form.IterationDepth();
+    given.prefetch_pace = b_.CeilDiv(b_.Int(weights.BytesFor(depth)), b_.Max(tiles.count, 1));
+    const Value own = b_.Mul(b_.Apply(Binary::kDivU, given.depth, depth), given.prefetch_pace);
+    given.prefetch = b_.Offset(given.prefetch, b_.Mul(number, own));
+    form_.UsesMatrices() ? EmitMatrixTile(b_, form, given)
+                         : EmitRegisterTile(b_, body_.target, form, given);
+  };
   b_.For(0, tiles.count, 1, [&](Value number) {
     const Coordinates::Scope scope(body_.at);
-    const Share share =
-        EvenShare(b_, rows_.row_count, rows_.tile_count, b_.Add(tiles.first, number));
-    tile.rows = share.count;
-    tile.sums =
-        HasOneDepthBlock() ? sums_ : b_.Address(sums_, b_.F32(), b_.Mul(share.first, kBandWidth));
-    tile.prefetch = b_.Address(ahead, b_.IntType(8), b_.Mul(number, prefetched_by_tile));
-    tile.row_offsets = b_.Address(row_offsets_, b_.I64(), share.first);
-    const Share own_rows = {b_.Add(rows_.first_row, share.first), share.count};
+    const Value position = b_.Add(tiles.first, number);
+    const Share own = bands_.tiles.Own(position);
+    const Share computed = bands_.tiles.Computed(own);
+    tile.rows = computed.count;
+    tile.row_offsets = b_.Address(row_offsets_, b_.I64(), computed.first);
+    tile.sums = HasOneDepthBlock() ? sums_
+                                   : b_.Address(sums_, b_.F32(),
+                                                b_.Mul(position, bands_.tiles.height * kBandWidth));
+    const Share own_rows = {b_.Add(rows_.first_row, own.first), own.count};
     if (prefetches_ > 0) b_.If(is_last, [&] { bands_.PrefetchEpilogue(own_rows); });
-    EmitRegisterTile(b_, body_.target, Form(), tile);
-    b_.If(is_last, [&] { bands_.EmitEpilogue(own_rows, tile.sums); });
+    if (is_decoded) {
+      TileForm form = Form();
+      form.product = form_.Decoded();
+      form.is_decoded = true;
+      TileArguments copy = tile;
+      copy.panels = decoded;
+      b_.If(is_decoded, [&] { emit(form, copy, number); });
+      if (!form_.UsesMatrices()) b_.If(b_.Not(is_decoded), [&] { emit(Form(), tile, number); });
+    } else {
+      emit(Form(), tile, number);
+    }
+    const Value repeated = b_.Mul(b_.Sub(own.first, computed.first), kBandWidth);
+    b_.If(is_last,
+          [&] { bands_.EmitEpilogue(own_rows, b_.Address(tile.sums, b_.F32(), repeated)); });
   });
 }
 

@@ -2,17 +2,21 @@
 #ifndef PLIANT_COMPILER_CODEGEN_CPU_PANEL_PRODUCT_H_
 #define PLIANT_COMPILER_CODEGEN_CPU_PANEL_PRODUCT_H_
 
+#include <optional>
+
 #include "compiler/codegen/cpu/bands.h"
+#include "compiler/codegen/cpu/left_rows.h"
 #include "compiler/codegen/cpu/register_tile.h"
 
 namespace pliant::codegen::cpu {
 
 class PanelProduct {
  public:
-  // Reserves scratch for the sums. `prefetches` is as in TileForm, for a packed weight.
-  PanelProduct(Body& body, Bands& bands, int prefetches);
+  // Reserves scratch. `prefetches` is as in TileForm, for a packed weight. `left_rows`, if not
+  // null, is the address of a LeftRow for each row of each matrix.
+  PanelProduct(Body& body, Bands& bands, int prefetches, mlir::Value left_rows = {});
 
-  // The floats in a band's panels.
+  // The bytes in a band's panels.
   shape::Expr band_size() const;
 
   // The address of a band of a packed weight.
@@ -22,7 +26,7 @@ class PanelProduct {
   // A number that is the same for two matrices only if they have the same right operand, as the
   // heads of one group do in grouped-query attention.
   mlir::Value RhsIdentity();
-  // Notes where the current block's rows of the left operand are. It must precede Multiply.
+  // Finds the current block's rows of the left operand, or copies them. It must precede Multiply.
   void LocateRows();
   // Multiplies some of the current block's tiles by a band, and runs the epilogue on them.
   void Multiply(mlir::Value band, mlir::Value address, const Share& tiles);
@@ -38,20 +42,30 @@ class PanelProduct {
   mlir::Value TurningPoint(mlir::Value blocks);
   TileForm Form() const;
   shape::Expr LhsOffset(shape::Expr row, shape::Expr run, shape::Expr step) const;
-  void MultiplyDepthBlock(TileArguments tile, const Share& tiles, mlir::Value is_last);
+  void PointAtLhs(const DepthBlock& block, TileArguments& tile);
+  Panels PanelsAt(mlir::Value address);
+  void DecodeAndMultiply(const TileArguments& tile, const Share& tiles, mlir::Value is_last);
+  void MultiplyDepthBlock(TileArguments tile, const Share& tiles, mlir::Value is_last,
+                          mlir::Value is_decoded, const Panels& decoded);
 
   Body& body_;
   Builder& b_;
   Bands& bands_;
   const RowBlocks& rows_;
+  const ProductForm& form_;
   const int prefetches_;
+  const bool in_place_;
+  const LeftRow left_row_;
+  const int64_t block_depth_;
   // K is so many runs, each of so many blocks.
   const shape::Expr run_length_, runs_, blocks_per_run_;
   const shape::Expr run_, step_;  // Variables; `step_` counts within a run.
   const int64_t panel_width_;
   const shape::Expr panel_size_;
+  // In bytes. For a copy in scratch, as if that held the rows before the block too.
   shape::Expr lhs_offset_;
-  mlir::Value lhs_base_, row_offsets_, sums_;
+  std::optional<LeftRowWriter> writer_;
+  mlir::Value lhs_base_, row_offsets_, sums_, decoded_;
 };
 
 }  // namespace pliant::codegen::cpu

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "compiler/codegen/cpu/instructions.h"
 #include "compiler/codegen/cpu/version_builder.h"
 
 namespace pliant::codegen::cpu {
@@ -13,9 +14,6 @@ struct Share {
   mlir::Value count;
 };
 
-// The `part`-th of `parts` shares of `total` that differ by at most one.
-Share EvenShare(Builder& b, mlir::Value total, mlir::Value parts, mlir::Value part);
-
 // The rows of a stack of matrices, spread evenly over blocks so that none is padding.
 class RowBlocks {
  public:
@@ -24,8 +22,8 @@ class RowBlocks {
 
   shape::Expr count() const { return extents[0] * per_matrix_; }
   shape::Expr most_rows() const { return shape::Min(extents[1], most_rows_); }
-  // The numbers of rows that a register tile can come to have.
-  std::set<int64_t> TileHeights() const;
+  // The numbers of rows that a block can come to have.
+  shape::Range Sizes() const;
 
   // Binds `matrix`, and sets the rest of the members below, in the current scope.
   void Enter(mlir::Value block);
@@ -35,12 +33,36 @@ class RowBlocks {
   const shape::Expr row;
   mlir::Value first_row;
   mlir::Value row_count;
-  mlir::Value tile_count;
 
  private:
   Body& body_;
   const int64_t most_rows_;
   const shape::Expr per_matrix_;
+};
+
+// The register tiles of the current block. Rows are counted from its first.
+class RowTiles {
+ public:
+  RowTiles(Body& body, const RowBlocks& rows, const ProductForm& form);
+
+  // In any block.
+  shape::Expr most() const { return shape::CeilDiv(rows_.most_rows(), height); }
+  // The numbers of rows that a tile of vector registers can come to have.
+  std::set<int64_t> Heights() const;
+
+  mlir::Value Count() const;
+  // The rows that a tile answers for. Vector registers share them out evenly, and matrix registers
+  // are filled in turn.
+  Share Own(mlir::Value tile) const;
+  // The rows that it multiplies. A matrix register that its own do not fill takes earlier ones too.
+  Share Computed(const Share& own) const;
+
+  const int64_t height;  // At most
+
+ private:
+  Builder& b_;
+  const RowBlocks& rows_;
+  const bool in_matrices_;
 };
 
 }  // namespace pliant::codegen::cpu

@@ -1,11 +1,13 @@
 #include "compiler/codegen/cpu/stitch_schedule.h"
 
 #include <deque>
+#include <functional>
 #include <memory>
 #include <vector>
 
 #include "compiler/codegen/cpu/direct_product.h"
 #include "compiler/codegen/cpu/loop_schedule.h"
+#include "compiler/codegen/cpu/matrix_tile.h"
 #include "compiler/codegen/cpu/panel_product.h"
 #include "compiler/codegen/cpu/row_passes.h"
 #include "compiler/codegen/cpu/row_schedule.h"
@@ -61,9 +63,9 @@ class StitchedProduct {
  public:
   StitchedProduct(Body& body, const Step& step, const RowBlocks& rows)
       : body_(body), bands_(body, step, rows) {
-    if (IsDirect(bands_, body.at.facts())) return;
+    if (IsDirect(step.matmul, body.at.facts())) return;
     packed_ = std::make_unique<PanelProduct>(body, bands_, /*prefetches=*/0);
-    panels_ = body.ReserveScratch(bands_.count() * packed_->band_size(), ir::DType::kF32);
+    panels_ = body.ReserveScratch(bands_.count() * packed_->band_size(), ir::DType::kU8);
     packed_identity_ = body.ReserveScratch(body.indexing.Constant(1), ir::DType::kI64);
   }
 
@@ -74,17 +76,18 @@ class StitchedProduct {
     }
     Builder& b = body_.b;
     const Value size = body_.at.Emit(packed_->band_size());
-    const auto address = [&](Value band) { return b.Address(panels_, b.F32(), b.Mul(band, size)); };
+    const auto address = [&](Value band) { return b.Offset(panels_, b.Mul(band, size)); };
     const Value identity = packed_->RhsIdentity();
     const Value is_stale = b.Not(b.Equal(b.Load(b.I64(), packed_identity_), identity));
     b.If(b.Or(is_first_item, is_stale),
          [&] { ForBands([&](Value band) { packed_->Pack(band, address(band)); }); });
     b.Store(identity, packed_identity_);
     packed_->LocateRows();
-    const Share all_tiles = {b.Int(0), bands_.rows.tile_count};
+    const Share all_tiles = {b.Int(0), bands_.tiles.Count()};
     ForBands([&](Value band) { packed_->Multiply(band, address(band), all_tiles); });
   }
 
+  bool UsesMatrices() const { return packed_ != nullptr && bands_.form.UsesMatrices(); }
   Expr Cycles() const { return bands_.count() * bands_.Cycles(bands_.rows.most_rows()); }
 
  private:
@@ -129,7 +132,7 @@ void AddStitchedBlocks(VersionBuilder& version, const RowTiling& tiling) {
       cycles = cycles + products.emplace_back(body, phase.front(), rows).Cycles();
     }
 
-    b.For(body.begin, body.end, 1, [&](Value item) {
+    const auto compute = [&](Value item) {
       const Coordinates::Scope scope(body.at);
       rows.Enter(item);
       body.at.Bind(first_row, rows.first_row);
@@ -143,7 +146,10 @@ void AddStitchedBlocks(VersionBuilder& version, const RowTiling& tiling) {
         body.at.ForEach(rows.row, rows.first_row, b.Add(rows.first_row, rows.row_count),
                         [&] { EmitRowPasses(body, tiling, phase, {rows.matrix, rows.row}); });
       }
-    });
+    };
+    WithMatrixRegisters(b, llvm::any_of(products, std::mem_fn(&StitchedProduct::UsesMatrices)),
+                        body.at.Emit(tiling.rows[1]),
+                        [&] { b.For(body.begin, body.end, 1, compute); });
     return {rows.count(), cycles};
   });
 }

@@ -64,11 +64,11 @@ Value MaskOf(Body& body, const TileSide& side) {
   return body.b.FirstLanes(CountOf(body, side));
 }
 
-// Runs `row` for each value of `across` in the tile, with the lanes along `along`.
-void ForRowsOfTile(Body& body, const TileSide& across, const TileSide& along,
+// Runs `row` for the first `count` values of `across` in the tile, with the lanes along `along`.
+void ForRowsOfTile(Body& body, const TileSide& across, const TileSide& along, Value count,
                    llvm::function_ref<void(Value)> row) {
   const Value mask = MaskOf(body, along);
-  body.b.For(0, CountOf(body, across), 1, [&](Value i) {
+  body.b.For(0, count, 1, [&](Value i) {
     const Coordinates::Scope scope(body.at);
     body.at.Bind(across.variable, body.b.Add(across.first, i));
     body.at.BindLanes(along.variable, along.first, mask);
@@ -78,21 +78,27 @@ void ForRowsOfTile(Body& body, const TileSide& across, const TileSide& along,
 
 }  // namespace
 
-void EmitTransposedTile(Body& body, const ir::Element& element, const TileSide& read,
+void EmitTransposedTile(Body& body, const TileElements& elements, const TileSide& read,
                         const TileSide& written, Value destination, int64_t stride) {
   Builder& b = body.b;
-  const ir::DType dtype = ir::DTypeOf(element.value);
-  const mlir::Type type = MemoryType(b, dtype);
-  const Value tile = b.StackArray(type, b.lanes() * b.lanes());
-  const auto store = [&](Value i, Value row) {
-    b.Store(b.Splat(row), b.Address(tile, type, b.Mul(i, b.lanes())));
-  };
-  ForRowsOfTile(body, written, read, [&](Value i) {
-    const Value row = ToMemory(b, body.emitter.Use(element), dtype);
-    store(i, body.at.mask() ? b.Select(body.at.mask(), row, 0) : row);
-  });
-  b.For(CountOf(body, written), b.lanes(), 1, [&](Value i) { store(i, b.Constant(0, type)); });
-  CallTranspose(b, dtype, tile, destination, stride);
+  const mlir::Type type = MemoryType(b, elements.dtype);
+  const int64_t length = b.lanes() * elements.group;
+  const Value tile = b.StackArray(type, b.lanes() * length);
+  for (int64_t within = 0; within < length; within += b.lanes()) {
+    const auto store = [&](Value i, Value row) {
+      b.Store(b.Splat(row), b.Address(tile, type, b.Add(b.Mul(i, length), within)));
+    };
+    const TileSide part = {read.variable, read.extent, b.Add(read.first, within)};
+    const Value count =
+        b.Select(b.Less(part.first, body.at.Emit(read.extent)), CountOf(body, written), 0);
+    ForRowsOfTile(body, written, part, count, [&](Value i) {
+      const Value row = elements.compute();
+      store(i, body.at.mask() ? b.Select(body.at.mask(), row, 0) : row);
+    });
+    b.For(count, b.lanes(), 1, [&](Value i) { store(i, b.Constant(0, type)); });
+  }
+  CallTranspose(b, elements.group == 1 ? elements.dtype : ir::DType::kI32, tile, destination,
+                stride);
 }
 
 // An item is a strip of tiles along the innermost axis.
@@ -113,14 +119,17 @@ void AddTranspose(VersionBuilder& version, Value value, int64_t axis) {
                         dims[innermost]};
     const mlir::Type type = MemoryType(b, ir::DTypeOf(value));
     const Value tile = b.StackArray(type, b.lanes() * b.lanes());
+    const TileElements elements = {
+        ir::DTypeOf(value), 1,
+        [&] { return ToMemory(b, body.emitter.Use(element), ir::DTypeOf(value)); }};
 
     body.at.ForEach(item, body.begin, body.end, [&] {
       read.first = body.at.Emit(strip * b.lanes());
       b.For(0, body.at.Emit(written.extent), b.lanes(), [&](Value first) {
         const Coordinates::Scope scope(body.at);
         written.first = first;
-        EmitTransposedTile(body, element, read, written, tile, b.lanes());
-        ForRowsOfTile(body, read, written, [&](Value i) {
+        EmitTransposedTile(body, elements, read, written, tile, b.lanes());
+        ForRowsOfTile(body, read, written, CountOf(body, read), [&](Value i) {
           const Value row = b.Load(b.VectorOf(type), b.Address(tile, type, b.Mul(i, b.lanes())));
           body.emitter.Store(element, FromMemory(b, row, ir::DTypeOf(value)));
         });

@@ -2,22 +2,31 @@
 #ifndef PLIANT_COMPILER_CODEGEN_CPU_TRANSPOSE_H_
 #define PLIANT_COMPILER_CODEGEN_CPU_TRANSPOSE_H_
 
-#include <optional>
+#include <functional>
 
 #include "compiler/codegen/cpu/version_builder.h"
 
 namespace pliant::codegen::cpu {
 
-// One side of a tile: as many values of `variable` from `first` as there are lanes, below `extent`.
+// One side of a tile: as many values or groups of `variable` from `first` as there are lanes,
+// below `extent`.
 struct TileSide {
   shape::Expr variable;
   shape::Expr extent;
   mlir::Value first;
 };
 
-// Computes `element` with the lanes along `read`, and writes a vector along `written` for each
-// value of `read`, `stride` elements apart. A whole tile is written, with zeros past the extents.
-void EmitTransposedTile(Body& body, const ir::Element& element, const TileSide& read,
+struct TileElements {
+  ir::DType dtype;
+  // So many that are consecutive along `read` stay together, as one wider element.
+  int64_t group;
+  // Gives them for the current lanes, as memory holds them.
+  std::function<mlir::Value()> compute;
+};
+
+// Computes the elements with the lanes along `read`, and writes a vector along `written` for each
+// group along `read`, `stride` groups apart. A whole tile is written, with zeros past the extents.
+void EmitTransposedTile(Body& body, const TileElements& elements, const TileSide& read,
                         const TileSide& written, mlir::Value destination, int64_t stride);
 
 void AddTranspose(VersionBuilder& version, mlir::Value value, int64_t axis);

@@ -14,7 +14,9 @@ using shape::Expr;
 KernelModule::KernelModule(mlir::MLIRContext& context, const Target& target)
     : target(target),
       op(mlir::ModuleOp::create(mlir::UnknownLoc::get(&context))),
-      builder(*op, target.lanes) {}
+      builder(*op, target.lanes) {
+  builder.set_narrows_to_bf16(target.Has("avx512bf16"));
+}
 
 Value Body::ReserveScratch(Expr elements, ir::DType dtype) {
   return b.Address(scratch, b.IntType(8), at.Emit(scratch_layout.Reserve(elements, dtype)));

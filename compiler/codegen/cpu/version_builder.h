@@ -52,6 +52,7 @@ class VersionBuilder {
   VersionBuilder(KernelModule& module, ir::FusionOp fusion, const shape::ConstraintGraph& facts);
 
   ir::FusionOp fusion() const { return fusion_; }
+  const Target& target() const { return module_.target; }
   const shape::ConstraintGraph& facts() const { return facts_; }
   const Wishes& wishes() const { return wishes_; }
   Layout& workspace() { return workspace_; }

@@ -45,8 +45,9 @@ absl::Status CheckRuns(const Target& target) {
 
 std::vector<TestedTarget> TestedTargets() {
   std::vector<TestedTarget> targets = GpuTargets();
-  for (const Target& target : codegen::cpu::Targets())
-    targets.push_back({target.level, target.lanes});
+  for (const Target& target : codegen::cpu::Targets()) {
+    if (target.extends == nullptr) targets.push_back({target.level, target.lanes});
+  }
   if (!CheckRuns(*codegen::cpu::FindTarget("x86-64-v4").value()).ok()) {
     targets.push_back({WideOnAvx2().level, WideOnAvx2().lanes});
   }

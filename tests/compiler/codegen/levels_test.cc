@@ -44,7 +44,7 @@ TEST(LevelsTest, EachCpuGetsTheBestLevelThatItHas) {
 TEST(LevelsTest, ThisCpuRunsItsBestLevelWithThatLevelsVersions) {
   CompiledModel linear(models::Linear(19, 131), EveryLevel());
   ASSERT_EQ(linear.program().code_size(), 3);
-  EXPECT_EQ(linear.LoadedLevel(), codegen::cpu::FindTarget("").value()->level);
+  EXPECT_EQ(linear.LoadedLevel(), codegen::cpu::FindTarget("").value()->base().level);
   for (int64_t m : {1, 7, 193}) linear.ExpectAgreesAt({{"m", m}}, kReordered);
 
   CompiledModel softmax(models::Softmax(), EveryLevel());

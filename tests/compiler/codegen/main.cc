@@ -12,7 +12,7 @@
 int main(int argc, char** argv) {
   ::testing::InitGoogleMock(&argc, argv);
   const std::map<std::string, std::string> filters = {{"", "-*/cuda:*/opencl"},
-                                                      {"--qemu", "*/armv8_a"},
+                                                      {"--qemu", "*/armv8_a*"},
                                                       {"--cuda", "*/cuda"},
                                                       {"--opencl", "*/opencl"}};
   const std::string flag = argc > 1 ? argv[1] : "";

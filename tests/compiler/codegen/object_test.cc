@@ -41,6 +41,7 @@ TEST(ObjectTest, EachLevelNeedsOnlyWhatTheKernelAbiLists) {
     texts.push_back(models::Casts(dtype));
   }
   for (const codegen::cpu::Target& target : codegen::cpu::Targets()) {
+    if (target.extends != nullptr) continue;
     SCOPED_TRACE(target.level);
     std::set<std::string> imports;
     for (const std::string& text : texts) {

@@ -221,18 +221,18 @@ TEST_P(KernelTest, OneRowReadsTheRightOperandInPlace) {
 
 TEST_P(KernelTest, IntegerMatmulIsExact) {
   CompiledModel model(R"(
-  pl.model(%x "x": f32[m, k], %w "w": f32[k, n]) -> ["y"] {
-    %y = pl.matmul %x, %w : (f32[m, k], f32[k, n]) -> i32[m, n]
+  pl.model(%x "x": u8[m, k], %w "w": i8[k, n]) -> ["y"] {
+    %y = pl.matmul %x, %w : (u8[m, k], i8[k, n]) -> i32[m, n]
     pl.yield %y : i32[m, n]
   })",
                       Options());
   // Odd products of one sign pass 2^24 soonest, and the longest sum wraps.
-  for (int64_t k : {0, 1, 256, 259, 4099, 34001}) {
+  for (int64_t k : {0, 1, 256, 259, 4099, 68001}) {
     for (auto [m, n] : {std::pair(1, 3), std::pair(7, 67)}) {
-      reference::Array x(ir::DType::kF32, {m, k});
-      reference::Array w(ir::DType::kF32, {k, n});
-      for (int64_t i = 0; i < x.size(); ++i) x.SetFloat(i, i / k % 2 == 0 ? 255 : -255 + i % 3);
-      for (int64_t i = 0; i < w.size(); ++i) w.SetFloat(i, i % n % 2 == 0 ? 255 : -255 + i % 5);
+      reference::Array x(ir::DType::kU8, {m, k});
+      reference::Array w(ir::DType::kI8, {k, n});
+      for (int64_t i = 0; i < x.size(); ++i) x.SetInteger(i, i / k % 2 == 0 ? 255 : 255 - i % 3);
+      for (int64_t i = 0; i < w.size(); ++i) w.SetInteger(i, i % n % 2 == 0 ? 127 : -128 + i % 5);
       model.ExpectAgrees({x, w});
     }
   }

@@ -1,0 +1,207 @@
+#include "compiler/codegen/cpu/left_rows.h"
+
+#include <algorithm>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/codegen/cpu/sweep.h"
+#include "compiler/codegen/element_types.h"
+#include "shape_analysis/substitute.h"
+
+namespace pliant::codegen::cpu {
+namespace {
+
+using ir::DType;
+using mlir::Value;
+using mlir::ValueRange;
+using shape::Expr;
+
+constexpr int64_t kCacheLine = 64;
+
+Expr RoundUp(Expr count, int64_t multiple) { return shape::CeilDiv(count, multiple) * multiple; }
+
+// Lane i of the result combines all the lanes of the i-th vector of i32 at `vectors`.
+Value CombineEachVector(Builder& b, Value vectors, Binary op) {
+  const mlir::Type type = b.VectorOf(b.IntType(32));
+  Values parts;
+  llvm::SmallVector<int64_t> even;
+  llvm::SmallVector<int64_t> odd;
+  for (int64_t i = 0; i < b.lanes(); ++i) {
+    parts.push_back(b.Load(type, b.Address(vectors, type, i)));
+    even.push_back(2 * i);
+    odd.push_back(2 * i + 1);
+  }
+  while (parts.size() > 1) {
+    Values next;
+    for (size_t i = 0; i < parts.size(); i += 2) {
+      next.push_back(b.Apply(op, b.Shuffle(parts[i], parts[i + 1], even),
+                             b.Shuffle(parts[i], parts[i + 1], odd)));
+    }
+    parts = next;
+  }
+  return parts.front();
+}
+
+// Rounds blocks of floats to integers in [-127, 127], as many blocks at a time as there are lanes.
+class BlockRounder {
+ public:
+  BlockRounder(Builder& b, const ProductForm& form)
+      : b_(b), block_(form.lhs_block), dtype_(form.instruction->lhs) {}
+
+  void Call(Value floats, Value elements, Value scales, Value offsets, Value blocks) {
+    const std::string name =
+        absl::StrCat("round_blocks_", block_, "_", ir::stringifyDType(dtype_).str());
+    const Values arguments = {floats, elements, scales, offsets, blocks};
+    if (!b_.IsDefined(name)) {
+      b_.Define(name, Builder::Linkage::kPrivate, ValueRange(arguments).getTypes(), {},
+                [&](ValueRange p) {
+                  EmitBody(p[0], p[1], p[2], p[3], p[4]);
+                  return Value();
+                });
+    }
+    b_.Call(name, arguments);
+  }
+
+ private:
+  // Combines the terms of each of `count` blocks. A term is a vector of i32 for some elements.
+  Value OverBlocks(Value first, Value count, Binary op,
+                   llvm::function_ref<Value(Value block, Value position)> term) {
+    const mlir::Type type = b_.VectorOf(b_.IntType(32));
+    b_.For(0, count, 1, [&](Value i) {
+      Value total;
+      for (int64_t within = 0; within < block_; within += b_.lanes()) {
+        const Value next = term(i, b_.Add(b_.Mul(b_.Add(first, i), block_), within));
+        total = total ? b_.Apply(op, total, next) : next;
+      }
+      b_.Store(total, b_.Address(partial_, type, i));
+    });
+    return CombineEachVector(b_, partial_, op);
+  }
+
+  void EmitBody(Value floats, Value elements, Value scales, Value offsets, Value blocks) {
+    constexpr double kGreatest = 127;
+    // Adding this rounds to an integer, and leaves it in the low bits.
+    constexpr double kRounder = 0x1.8p23;
+    constexpr int64_t kRounderBits = 0x4B400000;
+    constexpr int64_t kBitsOfTiny = 0x04000000;  // 2^-119, so that 127 over it is finite
+    const mlir::Type word = b_.IntType(32);
+    const mlir::Type type = MemoryType(b_, dtype_);
+    partial_ = b_.StackArray(word, b_.lanes() * b_.lanes());
+    b_.For(0, b_.lanes(), 1, [&](Value i) {
+      b_.Store(b_.Splat(b_.Constant(0, word)), b_.Address(partial_, b_.VectorOf(word), i));
+    });
+    const Value inverses = b_.StackArray(b_.F32(), b_.lanes());
+    const auto load = [&](Value position) {
+      return b_.Load(b_.VectorOf(b_.F32()), b_.Address(floats, b_.F32(), position));
+    };
+    b_.For(0, blocks, b_.lanes(), [&](Value first) {
+      const Value count = b_.Min(b_.Sub(blocks, first), b_.lanes());
+      // As integers, magnitudes keep their order, and NaN is the greatest.
+      const Value bits = OverBlocks(first, count, Binary::kMax, [&](Value, Value position) {
+        return b_.And(b_.Bitcast(load(position), word), INT32_MAX);
+      });
+      const Value size = b_.Bitcast(bits, b_.F32());
+      b_.Store(b_.Apply(Binary::kDiv, kGreatest, b_.Bitcast(b_.Max(bits, kBitsOfTiny), b_.F32())),
+               inverses);
+      const Value sum = OverBlocks(first, count, Binary::kAdd, [&](Value i, Value position) {
+        const Value inverse = b_.Load(b_.F32(), b_.Address(inverses, b_.F32(), i));
+        const Value rounded = b_.Bitcast(b_.Fma(load(position), inverse, kRounder), word);
+        b_.Store(b_.Convert(rounded, type), b_.Address(elements, type, position));
+        return rounded;
+      });
+      // An infinity leaves its block no meaning, so it makes the scale NaN.
+      const Value scale = b_.Add(b_.Apply(Binary::kDiv, size, kGreatest), b_.Sub(size, size));
+      b_.Store(scale, b_.Address(scales, b_.F32(), first));
+      b_.Store(b_.Mul(b_.Convert(b_.Sub(kRounderBits * block_, sum), b_.F32()), scale),
+               b_.Address(offsets, b_.F32(), first));
+    });
+  }
+
+  Builder& b_;
+  const int64_t block_;
+  const DType dtype_;
+  Value partial_;
+};
+
+}  // namespace
+
+Expr RunLength(ir::MatmulOp matmul, ir::Indexing& indexing) {
+  const std::optional<fusion::LhsAccess> access = fusion::FindLhsAccess(matmul.getLhs(), indexing);
+  // Fusion proved that the offset separates. A version's further facts may give it a form in which
+  // that does not show, and runs of one column are right in any case.
+  return access ? access->run_length : indexing.Constant(1);
+}
+
+bool IsReadInPlace(ir::MatmulOp matmul, const ProductForm& form, ir::Indexing& indexing) {
+  const Value lhs = matmul.getLhs();
+  if (ir::DTypeOf(lhs) != form.instruction->lhs || form.lhs_block != 0) return false;
+  if (form.Granule() == 1) return true;
+  const std::optional<fusion::LhsAccess> access = fusion::FindLhsAccess(lhs, indexing);
+  if (!access || indexing.facts().DivisorOf(access->run_length) % form.Granule() != 0) return false;
+  if (form.UsesMatrices() && !access->is_strided) return false;
+  ir::Index index = indexing.NewIndex(ir::DimsOf(lhs));
+  const Expr step = indexing.NewVariable(access->run_length);
+  const Expr runs = shape::FloorDiv(ir::DimsOf(lhs).back(), access->run_length);
+  index.back() = indexing.NewVariable(runs) * access->run_length + step;
+  const std::optional<Expr> stride =
+      shape::StrideAlong(indexing.Flatten(indexing.ThroughViews({lhs, index})), step);
+  return stride && stride->Is(1);
+}
+
+LeftRow::LeftRow(ir::MatmulOp matmul, const ProductForm& form)
+    : depth(RoundUp(ir::DimsOf(matmul.getLhs()).back(), std::max(form.Granule(), form.lhs_block))),
+      scales(RoundUp(depth * ir::ByteSize(form.instruction->lhs), kCacheLine)) {
+  const Expr notes = form.lhs_block == 0
+                         ? depth.context().Constant(0)
+                         : RoundUp(shape::FloorDiv(depth, form.lhs_block) * 4, kCacheLine);
+  offsets = scales + notes;
+  end = offsets + notes;
+}
+
+LeftRowWriter::LeftRowWriter(Body& body, ir::MatmulOp matmul, const ProductForm& form)
+    : body_(body), matmul_(matmul), form_(form), layout_(matmul, form) {
+  if (form.lhs_block != 0) floats_ = body.ReserveScratch(layout_.depth, DType::kF32);
+}
+
+void LeftRowWriter::Write(ir::Index row, Value destination) {
+  if (form_.lhs_block == 0) return Copy(std::move(row), form_.instruction->lhs, destination);
+  Builder& b = body_.b;
+  Copy(std::move(row), DType::kF32, floats_);
+  BlockRounder(b, form_).Call(floats_, destination,
+                              b.Offset(destination, body_.at.Emit(layout_.scales)),
+                              b.Offset(destination, body_.at.Emit(layout_.offsets)),
+                              body_.at.Emit(shape::FloorDiv(layout_.depth, form_.lhs_block)));
+}
+
+// The zeros at the end go first, as whole vectors, and the elements then overwrite some of them.
+void LeftRowWriter::Copy(ir::Index row, DType dtype, Value destination) {
+  Builder& b = body_.b;
+  Coordinates& at = body_.at;
+  const Value lhs = matmul_.getLhs();
+  const Expr depth = ir::DimsOf(lhs).back();
+  const mlir::Type type = MemoryType(b, dtype);
+  if (!at.facts().ProvesEqual(depth, layout_.depth)) {
+    b.For(b.And(at.Emit(depth), -b.lanes()), at.Emit(layout_.depth), b.lanes(),
+          [&](Value k) { b.Store(b.Splat(b.Constant(0, type)), b.Address(destination, type, k)); });
+  }
+  const Expr length = RunLength(matmul_, body_.indexing);
+  const Expr runs = length == depth ? body_.indexing.Constant(1) : shape::FloorDiv(depth, length);
+  const Expr run = body_.indexing.NewVariable(runs);
+  const Expr step = body_.indexing.NewVariable(length);
+  row.push_back(run * length + step);
+  at.ForEach(run, 0, at.Emit(runs), [&] {
+    ForLanes(
+        at, {step, length, {}, CopiesFor({}, Traffic::kInCache)}, b.Int(0), at.Emit(length), [&] {
+          const Value x = ToOperand(b, body_.emitter.Use({lhs, row}), ir::DTypeOf(lhs), dtype);
+          b.Store(b.Splat(x), b.Address(destination, type, at.EmitFirst(row.back())), at.mask());
+          return Values();
+        });
+  });
+}
+
+Value ToOperand(Builder& b, Value x, DType from, DType to) {
+  if (to == DType::kBF16) return from == to ? HighHalf(b, x) : NarrowOperand(b, x);
+  return b.Convert(x, MemoryType(b, to), ir::IsSignedInteger(from));
+}
+
+}  // namespace pliant::codegen::cpu
