@@ -42,12 +42,15 @@ bool OnlyGathersRead(Value table) {
 }
 
 // Whether `table`, in its own order, is `matrix` row by row, or column by column if `transposed`.
+// A table of rank 2 must also have those dims, so that a gather can read whole lines.
 bool HasElementsOf(Value table, const StoredMatrix& matrix, bool transposed) {
   constexpr int64_t kBand = 32;
   auto nibbles = table.getDefiningOp<ir::NibblesOp>();
   auto constant = (nibbles ? nibbles.getInput() : table).getDefiningOp<ir::ConstantOp>();
   const int64_t rows = matrix.rows();
   const int64_t columns = matrix.columns();
+  const std::vector<int64_t> dims = *ir::TypeOf(table).staticDims();
+  if (dims.size() == 2 && dims[transposed ? 1 : 0] != rows) return false;
   StoredMatrix own = {constant.getData(), ir::DTypeOf(table)};
   for (int64_t i = 0; i < rows; ++i) own.row_offsets.push_back(transposed ? i : i * columns);
   for (int64_t j = 0; j < columns; ++j) own.column_offsets.push_back(transposed ? j * rows : j);
@@ -111,7 +114,9 @@ void ShareTables(ir::ModelOp model, llvm::ArrayRef<PackedWeights> weights) {
     for (const auto& [packed, elements] : weights) {
       const bool holds =
           dtype == elements->dtype || (ir::IsHalf(dtype) && elements->dtype == DType::kF32);
-      if (!holds || ir::TypeOf(table).elementCount() != ir::TypeOf(packed).elementCount()) continue;
+      if (!holds || !ir::TypeOf(table).staticDims() ||
+          ir::TypeOf(table).elementCount() != ir::TypeOf(packed).elementCount())
+        continue;
       const bool same = HasElementsOf(table, *elements, /*transposed=*/false);
       if (!same && !HasElementsOf(table, *elements, /*transposed=*/true)) continue;
       Share(table, packed, !same);

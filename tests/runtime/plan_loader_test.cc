@@ -45,6 +45,15 @@ constexpr Flaw kFlaws[] = {
     {[](Sample& s) { s.b.Plus(kFar, 1); }, "before one of its operands"},
     {[](Sample& s) { s.b.Expr(static_cast<proto::Expr::Op>(99), {}); }, "unknown operator"},
     {[](Sample& s) { s.program.mutable_weights(0)->set_bytes(9); }, "outside the file"},
+    {[](Sample& s) { s.program.mutable_weights(0)->set_layout(proto::Weight::PANELS_16); },
+     "a packed weight does not fit"},
+    {[](Sample& s) {
+       proto::Weight& weight = *s.program.mutable_weights(0);
+       weight.set_layout(proto::Weight::PANELS_16);
+       weight.set_dtype(proto::UINT4);
+       weight.add_dims(INT64_MAX);
+     },
+     "a packed weight does not fit"},
     {[](Sample& s) { s.program.mutable_weights(0)->set_offset(UINT64_MAX); }, "outside the file"},
     {[](Sample& s) { s.program.mutable_buffers(s.weight)->set_weight(1); }, "weight 1"},
     {[](Sample& s) { s.program.mutable_buffers(s.arena)->set_offset(kFar); }, "expression 999"},

@@ -86,3 +86,36 @@ pl.model() -> ["windows and zeros"] {
   %4 = pl.map add %2, %3 : (!pl.tensor<f32[2500]>, !pl.tensor<f32[2500]>) -> !pl.tensor<f32[2500]>
   pl.yield %4 : !pl.tensor<f32[2500]>
 }
+
+!half = !pl.tensor<f16[2, 2]>
+!matrix = !pl.tensor<f32[2, 2]>
+
+// A widening of weights stays. That of a bias is folded.
+// CHECK-LABEL: ["narrow", "bias"]
+pl.model(%x "x": !rows) -> ["narrow", "bias"] {
+  // CHECK-NEXT: pl.constant <f16
+  // CHECK-NEXT: pl.map cast
+  // CHECK-NEXT: pl.transpose
+  // CHECK-NEXT: pl.matmul
+  %h = pl.constant <f16 [1.0, 2.0, 3.0, 4.0]> : !half
+  %wide = pl.map cast %h : (!half) -> !matrix
+  %t = pl.transpose [1, 0] %wide : (!matrix) -> !matrix
+  %0 = pl.matmul %x, %t : (!rows, !matrix) -> !rows
+  // CHECK-NEXT: pl.constant <f32
+  // CHECK-NEXT: pl.yield
+  %b = pl.constant <f16 [1.0, 2.0]> : !pl.tensor<f16[1, 2]>
+  %1 = pl.map cast %b : (!pl.tensor<f16[1, 2]>) -> !row
+  pl.yield %0, %1 : !rows, !row
+}
+
+// CHECK-LABEL: ["arithmetic on weights"]
+pl.model(%x "x": !rows) -> ["arithmetic on weights"] {
+  // CHECK-NEXT: %[[W:.*]] = pl.constant <f32 [8.0{{0*e.00}}, 1.2{{0*e.01}}, 1.8{{0*e.01}}, 2.6{{0*e.01}}]>
+  // CHECK-NEXT: pl.matmul %arg0, %[[W]]
+  %h = pl.constant <f16 [1.0, 2.0, 3.0, 4.0]> : !half
+  %wide = pl.map cast %h : (!half) -> !matrix
+  %square = pl.matmul %wide, %wide : (!matrix, !matrix) -> !matrix
+  %w = pl.map add %wide, %square : (!matrix, !matrix) -> !matrix
+  %0 = pl.matmul %x, %w : (!rows, !matrix) -> !rows
+  pl.yield %0 : !rows
+}
