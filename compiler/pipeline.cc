@@ -36,9 +36,8 @@ transforms::Lowering LoweringFor(Precision precision, llvm::ArrayRef<const Targe
   return {.precision = precision == Precision::kInt8   ? ir::Precision::kInt8
                        : precision == Precision::kBF16 ? ir::Precision::kBF16
                                                        : ir::Precision::kFull,
-          .multiplies_bf16 = llvm::any_of(targets, [](const Target* target) {
-            return std::string(target->features).find("bf16") != std::string::npos;
-          })};
+          .multiplies_bf16 = llvm::any_of(
+              targets, [](const Target* target) { return target->multiplies_bf16(); })};
 }
 
 std::vector<Stage> Pipeline(const CompileOptions& options, llvm::ArrayRef<const Target*> targets,
