@@ -15,7 +15,7 @@ pl.model() -> [] {
 
 // -----
 pl.model() -> [] {
-  // expected-error @+1 {{an f32 matrix if packed}}
+  // expected-error @+1 {{a matrix if packed}}
   %0 = pl.constant packed <f32 [1.0]> : !pl.tensor<f32[1]>
   pl.yield
 }
