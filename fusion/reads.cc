@@ -52,6 +52,8 @@ class Walk {
   void NoteCoordinates(mlir::Operation* op, const ir::Index& index) {
     if (auto iota = mlir::dyn_cast<ir::IotaOp>(op)) {
       reads_.coordinates.push_back(index[iota.getAxis()]);
+    } else if (auto nibbles = mlir::dyn_cast<ir::NibblesOp>(op)) {
+      reads_.coordinates.push_back(indexing_.Flatten({nibbles, index}));
     } else if (auto concat = mlir::dyn_cast<ir::ConcatOp>(op)) {
       reads_.coordinates.push_back(index[concat.getAxis()]);
     } else if (auto pad = mlir::dyn_cast<ir::PadOp>(op)) {

@@ -13,7 +13,8 @@ struct Reads {
   // Of the fusion's operands, and of its stages, reductions, scans and matmuls. A coordinate that
   // comes from data, or that runs along a reduced axis, is a new variable.
   std::vector<ir::Element> elements;
-  // Coordinates that are computed with: an iota's, and those that a pad or a concat tests.
+  // Coordinates that are computed with: an iota's, those that a pad or a concat tests, and the
+  // position that tells pl.nibbles which half to take.
   std::vector<shape::Expr> coordinates;
 };
 

@@ -27,7 +27,8 @@ uint64_t BitsAt(DataAttr data, int64_t position) {
 }
 
 uint64_t BitsOfInteger(int64_t value, DType dtype) {
-  if (!IsFloat(dtype)) return dtype == DType::kBool ? value != 0 : value;
+  if (dtype == DType::kBool) return value != 0;
+  if (!IsFloat(dtype)) return value & llvm::maxUIntN(BitWidth(dtype));
   llvm::APFloat rounded(SemanticsOf(dtype));
   rounded.convertFromAPInt(llvm::APInt(64, value, /*isSigned=*/true), /*IsSigned=*/true,
                            llvm::APFloat::rmNearestTiesToEven);
@@ -49,8 +50,8 @@ int64_t IntegerAt(DataAttr data, int64_t position) {
   PLIANT_CHECK(!IsFloat(dtype));
   const uint64_t bits = BitsAt(data, position);
   if (dtype == DType::kBool) return bits != 0;
-  return IsSignedInteger(dtype) ? llvm::SignExtend64(bits, 8 * ByteSize(dtype))
-                                : static_cast<int64_t>(bits);
+  if (IsSignedInteger(dtype)) return llvm::SignExtend64(bits, BitWidth(dtype));
+  return static_cast<int64_t>(bits & llvm::maxUIntN(BitWidth(dtype)));
 }
 
 double FloatAt(DataAttr data, int64_t position) {

@@ -86,6 +86,10 @@ Index Indexing::OperandIndex(mlir::OpOperand& operand, const Index& index) const
   if (auto reshape = mlir::dyn_cast<ReshapeOp>(op)) {
     return Reshape(index, DimsOf(reshape), DimsOf(reshape.getInput()));
   }
+  if (auto nibbles = mlir::dyn_cast<NibblesOp>(op)) {
+    const ArrayRef<Expr> bytes = DimsOf(nibbles.getInput());
+    return Reshape(shape::FloorDiv(Flatten(index, DimsOf(nibbles)), 2), Product(bytes), bytes);
+  }
   if (auto transpose = mlir::dyn_cast<TransposeOp>(op)) {
     for (auto [to, from] : llvm::enumerate(transpose.getPermutation())) result[from] = index[to];
   } else if (auto slice = mlir::dyn_cast<SliceOp>(op)) {

@@ -172,6 +172,25 @@ Value EmitIntegerMap(Builder& b, ir::MapKind kind, ValueRange x, bool is_signed)
   }
 }
 
+// The exact difference of two integers, cast to `to`, which is f32 or i32.
+Value Difference(Builder& b, Value x, Value y, DType from, DType to) {
+  const auto cast = [&](Value v) { return EmitCast(b, v, from, DType::kI32); };
+  if (to == DType::kI32 || ir::BitWidth(from) < 32) {
+    return EmitCast(b, b.Sub(cast(x), cast(y)), DType::kI32, to);
+  }
+  // Its magnitude fits the operands' width, though the difference may not.
+  const Value negative = b.Test(ir::IsSignedInteger(from) ? Compare::kLt : Compare::kLtU, x, y);
+  const Value magnitude = b.Convert(b.Select(negative, b.Sub(y, x), b.Sub(x, y)), b.F32(), false);
+  return b.Select(negative, b.Apply(Unary::kNeg, magnitude), magnitude);
+}
+
+Value Dequantize(Builder& b, ir::MapOp map, ValueRange x) {
+  const DType dtype = ir::DTypeOf(map);
+  const Value steps = Difference(b, x[0], x[1], ir::DTypeOf(map.getInputs().front()), dtype);
+  const bool may_fuse = dtype == DType::kI32 || map.getRelaxed();
+  return b.Apply(may_fuse ? Binary::kMul : Binary::kExactMul, steps, x[2]);
+}
+
 }  // namespace
 
 Value EmitMap(Builder& b, ir::MapOp map, ValueRange operands, bool has_scalef) {
@@ -184,6 +203,8 @@ Value EmitMap(Builder& b, ir::MapOp map, ValueRange operands, bool has_scalef) {
       return EmitCast(b, operands[0], dtype, ir::DTypeOf(map));
     case kSelect:
       return b.Select(operands[0], operands[1], operands[2]);
+    case kDequantize:
+      return Dequantize(b, map, operands);
     case kEq:
       return b.Equal(operands[0], operands[1]);
     case kLt:

@@ -1,6 +1,7 @@
 // How each dtype looks in memory and in registers, and the casts among them.
 //
-// In registers a bool is an i1, and f16 and bf16 are f32, rounded only when stored or cast.
+// In registers a bool is an i1, and f16 and bf16 are f32, rounded only when stored or cast. An i4
+// or a u4 is an i8 with the same value.
 #ifndef PLIANT_COMPILER_CODEGEN_ELEMENT_TYPES_H_
 #define PLIANT_COMPILER_CODEGEN_ELEMENT_TYPES_H_
 

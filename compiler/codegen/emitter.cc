@@ -75,6 +75,7 @@ Value Emitter::Compute(const ir::Element& element) {
   if (op == nullptr) return Use(element);
   if (const Value known = at_.Recall(element)) return known;
   if (auto map = mlir::dyn_cast<ir::MapOp>(op)) return ComputeMap(map, index);
+  if (auto nibbles = mlir::dyn_cast<ir::NibblesOp>(op)) return ComputeNibble(nibbles, index);
   if (auto gather = mlir::dyn_cast<ir::GatherOp>(op)) return ComputeGather(gather, index);
   if (auto reduce = mlir::dyn_cast<ir::ReduceOp>(op)) return ComputeReduce(reduce, index);
   if (auto constant = mlir::dyn_cast<ir::ConstantOp>(op))
@@ -114,6 +115,14 @@ Value Emitter::ComputeMap(ir::MapOp map, const ir::Index& index) {
   for (Value input : map.getInputs()) operands.push_back(Use({input, index}));
   if (ir::MayFault(map)) ReportIf(b_.Equal(operands[1], 0), map, b_.Int(0), b_.Int(0));
   return EmitMap(b_, map, operands, has_scalef_);
+}
+
+Value Emitter::ComputeNibble(ir::NibblesOp nibbles, const ir::Index& index) {
+  const Value byte = UseOperand(nibbles.getInputMutable(), index);
+  const Value position = at_.Emit(at_.indexing().Flatten({nibbles, index}));
+  const Value is_low = b_.Equal(b_.And(b_.Convert(position, b_.IntType(8)), 1), 0);
+  return FromMemory(b_, b_.Select(is_low, byte, b_.Apply(Binary::kShrU, byte, 4)),
+                    ir::DTypeOf(nibbles));
 }
 
 Value Emitter::ComputeGather(ir::GatherOp gather, const ir::Index& index) {

@@ -35,6 +35,7 @@ class Emitter {
  private:
   mlir::Value UseOperand(mlir::OpOperand& operand, const ir::Index& index);
   mlir::Value ComputeMap(ir::MapOp map, const ir::Index& index);
+  mlir::Value ComputeNibble(ir::NibblesOp nibbles, const ir::Index& index);
   mlir::Value ComputeGather(ir::GatherOp gather, const ir::Index& index);
   mlir::Value ComputeReduce(ir::ReduceOp reduce, const ir::Index& index);
   // `operand`'s element where its position on `axes` is in bounds, else `otherwise`.

@@ -192,7 +192,7 @@ class Evaluator {
     if (dtype_ == DType::kI64 || dtype_ == DType::kBool) return exact;
     if (dtype_ == DType::kU64) return builder_.facts().RangeOf(exact).min >= 0 ? exact : Expr();
 
-    const int64_t span = int64_t{1} << (8 * ir::ByteSize(dtype_));
+    const int64_t span = int64_t{1} << ir::BitWidth(dtype_);
     const int64_t min = ir::IsSignedInteger(dtype_) ? -span / 2 : 0;
     const shape::Range range = builder_.facts().RangeOf(exact);
     if (range.min >= min && range.max < min + span) return exact;

@@ -118,6 +118,10 @@ int64_t Array::IntegerAt(int64_t position) const {
   switch (dtype_) {
     case DType::kBool:
       return data[position] != 0;
+    case DType::kI4:
+      return (data[position] & 7) - (data[position] & 8);
+    case DType::kU4:
+      return data[position] & 15;
     case DType::kI8:
       return Load<int8_t>(data, position);
     case DType::kU8:
@@ -142,6 +146,9 @@ void Array::SetInteger(int64_t position, int64_t value) {
   switch (dtype_) {
     case DType::kBool:
       return Store<uint8_t>(mutable_data(), position, value != 0);
+    case DType::kI4:
+    case DType::kU4:
+      return Store<uint8_t>(mutable_data(), position, value & 15);
     case DType::kI8:
     case DType::kU8:
       return Store<uint8_t>(mutable_data(), position, value);

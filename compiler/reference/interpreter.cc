@@ -93,6 +93,7 @@ absl::StatusOr<Array> Compute(mlir::Operation* op, llvm::ArrayRef<Array> in, con
         return Pad(in[0], in[1], low, dims);
       })
       .Case([&](ir::ConcatOp concat) { return Concat(in, concat.getAxis(), dims); })
+      .Case([&](ir::NibblesOp nibbles) { return Nibbles(in[0], ir::DTypeOf(nibbles), dims); })
       .Case([&](ir::GatherOp read) {
         return Gather(in[0], in.slice(1), read.getSources(), read.getNonnegative(), dims);
       })

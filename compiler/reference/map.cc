@@ -72,7 +72,7 @@ void Cast(const Array& input, Array& result) {
     } else if (result.dtype() == DType::kBool) {
       result.SetInteger(i, input.FloatAt(i) != 0);
     } else {
-      result.SetInteger(i, Saturate(input.FloatAt(i), to_signed, 8 * result.element_bytes()));
+      result.SetInteger(i, Saturate(input.FloatAt(i), to_signed, ir::BitWidth(result.dtype())));
     }
   }
 }
@@ -82,6 +82,21 @@ void Select(llvm::ArrayRef<Array> operands, Array& result) {
   for (int64_t i = 0, count = result.size(); i < count; ++i) {
     const Array& chosen = operands[operands[0].IntegerAt(i) != 0 ? 1 : 2];
     std::memcpy(result.mutable_data() + i * width, chosen.bytes().data() + i * width, width);
+  }
+}
+
+void Dequantize(const Array& values, const Array& zero_points, const Array& scales, Array& result) {
+  const bool is_signed = ir::IsSignedInteger(values.dtype());
+  const auto exact = [&](int64_t bits) {
+    return is_signed ? __int128{bits} : __int128{static_cast<uint64_t>(bits)};
+  };
+  for (int64_t i = 0, count = result.size(); i < count; ++i) {
+    const __int128 steps = exact(values.IntegerAt(i)) - exact(zero_points.IntegerAt(i));
+    if (result.dtype() == DType::kF32) {
+      result.SetFloat(i, static_cast<float>(steps) * scales.FloatAt(i));
+    } else {
+      result.SetInteger(i, static_cast<int64_t>(steps * scales.IntegerAt(i)));
+    }
   }
 }
 
@@ -223,6 +238,8 @@ absl::StatusOr<Array> EvaluateMap(MapKind kind, DType dtype, llvm::ArrayRef<Arra
     Cast(operands[0], result);
   } else if (kind == MapKind::kSelect) {
     Select(operands, result);
+  } else if (kind == MapKind::kDequantize) {
+    Dequantize(operands[0], operands[1], operands[2], result);
   } else if (ir::IsFloat(operands[0].dtype())) {
     MapFloats(kind, operands, result);
   } else {

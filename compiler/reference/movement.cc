@@ -187,6 +187,14 @@ absl::StatusOr<Array> Concat(llvm::ArrayRef<Array> inputs, int64_t axis, const I
   return result;
 }
 
+absl::StatusOr<Array> Nibbles(const Array& input, ir::DType dtype, const Ints& dims) {
+  const int64_t count = CountOf(dims);
+  if (input.size() != (count + 1) / 2) return Misfit();
+  Array result(dtype, dims);
+  for (int64_t i = 0; i < count; ++i) result.SetInteger(i, input.IntegerAt(i / 2) >> (i % 2 * 4));
+  return result;
+}
+
 absl::StatusOr<Array> Gather(const Array& input, llvm::ArrayRef<Array> indices,
                              llvm::ArrayRef<int64_t> sources, bool nonnegative, const Ints& dims) {
   for (const Array& index : indices) {
