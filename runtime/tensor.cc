@@ -21,7 +21,7 @@ struct DTypeInfo {
 };
 
 // Indexed by DType.
-constexpr std::array<DTypeInfo, 17> kDTypes = {{
+constexpr std::array<DTypeInfo, 23> kDTypes = {{
     {},
     {"float32", 4},
     {"uint8", 1},
@@ -39,6 +39,12 @@ constexpr std::array<DTypeInfo, 17> kDTypes = {{
     {},
     {},
     {"bfloat16", 2},
+    {},
+    {},
+    {},
+    {},
+    {"uint4", 1},
+    {"int4", 1},
 }};
 
 const DTypeInfo& Info(int64_t number) {

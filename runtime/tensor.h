@@ -20,7 +20,8 @@ namespace runtime {
 class OutputPool;
 }  // namespace runtime
 
-// Numbered as in ONNX. A bool is one byte, and any byte but 0 is true.
+// Numbered as in ONNX. A bool is one byte, and any byte but 0 is true. A 4-bit integer is the low
+// half of a byte of its own.
 enum class DType : int32_t {
   kUnspecified = 0,
   kFloat32 = 1,
@@ -36,6 +37,8 @@ enum class DType : int32_t {
   kUInt32 = 12,
   kUInt64 = 13,
   kBFloat16 = 16,
+  kUInt4 = 21,
+  kInt4 = 22,
 };
 
 // The bytes of one element, or 0 if `dtype` names no type.

@@ -28,6 +28,16 @@ class Bool {
   uint8_t byte_;
 };
 
+template <bool kSigned>
+class Nibble {
+ public:
+  explicit Nibble(double value) : byte_(static_cast<int>(value) & 15) {}
+  explicit operator double() const { return (byte_ & 7) + (kSigned ? -1 : 1) * (byte_ & 8); }
+
+ private:
+  uint8_t byte_;
+};
+
 // Calls `visit<T>()`, where T has the layout of one element.
 template <typename Visit>
 auto WithElementType(DType dtype, Visit visit) {
@@ -37,10 +47,12 @@ auto WithElementType(DType dtype, Visit visit) {
     case DType::kBFloat16: return visit.template operator()<BFloat16>();
     case DType::kFloat32: return visit.template operator()<float>();
     case DType::kFloat64: return visit.template operator()<double>();
+    case DType::kInt4: return visit.template operator()<Nibble<true>>();
     case DType::kInt8: return visit.template operator()<int8_t>();
     case DType::kInt16: return visit.template operator()<int16_t>();
     case DType::kInt32: return visit.template operator()<int32_t>();
     case DType::kInt64: return visit.template operator()<int64_t>();
+    case DType::kUInt4: return visit.template operator()<Nibble<false>>();
     case DType::kUInt8: return visit.template operator()<uint8_t>();
     case DType::kUInt16: return visit.template operator()<uint16_t>();
     case DType::kUInt32: return visit.template operator()<uint32_t>();

@@ -150,9 +150,10 @@ absl::StatusOr<DType> ParseType(absl::string_view type) {
     return Unsupported("an array of Python objects",
                        "pad ragged rows, and convert it to a numeric type with astype()");
   }
-  return Unsupported(absl::StrCat("elements of type '", type, "'"),
-                     code == "V2" ? "if they are bfloat16, use an ONNX .pb tensor"
-                                  : "convert them to floats, integers or bools with astype()");
+  const std::string what = absl::StrCat("elements of type '", type, "'");
+  if (code == "V1") return Unsupported(what, "if they are int4 or uint4, use an ONNX .pb tensor");
+  if (code == "V2") return Unsupported(what, "if they are bfloat16, use an ONNX .pb tensor");
+  return Unsupported(what, "convert them to floats, integers or bools with astype()");
 }
 
 void CopyFromFortranOrder(const char* source, Tensor& tensor) {

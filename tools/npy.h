@@ -16,7 +16,7 @@ bool HasNpyMagic(absl::string_view bytes);
 // sentence that begins with the file's name.
 absl::StatusOr<Tensor> DecodeNpy(absl::string_view bytes);
 
-// False for bfloat16.
+// False for bfloat16, int4 and uint4.
 bool NpyCanHold(DType dtype);
 
 // What precedes the tensor's bytes in a .npy file. Needs NpyCanHold(tensor.dtype).

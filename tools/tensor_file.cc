@@ -22,7 +22,11 @@ absl::StatusOr<NamedTensor> DecodePb(absl::string_view bytes) {
         "is neither a .npy file nor an ONNX .pb tensor, or it is damaged");
   }
   std::string name = message.name();
-  PLIANT_ASSIGN_OR_RETURN(const onnx::TensorData data, onnx::DecodeTensor(std::move(message)));
+  PLIANT_ASSIGN_OR_RETURN(onnx::TensorData data, onnx::DecodeTensor(std::move(message)));
+  if (onnx::HasNibbles(data.dtype)) {
+    const int64_t count = TensorBytes(static_cast<DType>(data.dtype), data.dims).value_or(0);
+    data.bytes = onnx::UnpackNibbles(data.bytes, count);
+  }
   PLIANT_ASSIGN_OR_RETURN(Tensor tensor, Tensor::CopyOf({static_cast<DType>(data.dtype), data.dims,
                                                          data.bytes.data(), data.bytes.size()}));
   return NamedTensor{std::move(name), std::move(tensor)};
@@ -58,7 +62,8 @@ absl::Status WriteTensorFile(const std::string& path, TensorFormat format, const
   message.set_name(name);
   message.set_data_type(static_cast<int32_t>(tensor.dtype));
   for (const int64_t dim : tensor.dims) message.add_dims(dim);
-  message.set_raw_data(std::string(data));
+  message.set_raw_data(onnx::HasNibbles(message.data_type()) ? onnx::PackNibbles(data)
+                                                             : std::string(data));
   if (message.ByteSizeLong() > INT_MAX) {
     return absl::OutOfRangeError(absl::StrCat("cannot write '", path, "': its ", data.size(),
                                               " bytes exceed the 2 GiB of a .pb file; use npy"));

@@ -110,7 +110,8 @@ Value EmitCast(Builder& b, Value x, DType from, DType to) {
   x = RoundTo(b, x, from);
   if (to == DType::kBool) return b.Test(Compare::kNe, x, 0);
   if (ir::IsFloat(from) && !ir::IsFloat(to)) return Saturate(b, x, to);
-  if (ir::IsHalf(to) && from != DType::kF32 && ir::BitWidth(from) >= 32) x = NarrowForHalf(b, x, from);
+  if (ir::IsHalf(to) && from != DType::kF32 && ir::BitWidth(from) >= 32)
+    x = NarrowForHalf(b, x, from);
   x = b.Convert(x, RegisterType(b, to), ir::IsSignedInteger(from));
   return ir::IsNibble(to) ? FromMemory(b, x, to) : RoundTo(b, x, to);
 }

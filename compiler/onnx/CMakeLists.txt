@@ -35,7 +35,8 @@ pliant_library(pliant_onnx_source
 
 pliant_library(pliant_onnx
   SOURCES activation_ops.cc attention_ops.cc builder.cc control_flow_ops.cc elementwise_ops.cc
-          encoder_ops.cc functions.cc node_order.cc quantization_ops.cc
+          encoder_ops.cc functions.cc node_order.cc
+          blockwise_ops.cc integer_matmul_ops.cc qlinear_ops.cc quantization.cc quantization_ops.cc
           gather_ops.cc graph_importer.cc import.cc matmul_ops.cc model_file.cc node.cc
           normalization_ops.cc op_table.cc primitives.cc reduction_ops.cc reshape_ops.cc
           signature.cc slice_ops.cc source_ops.cc symbolic_values.cc weights.cc

@@ -42,8 +42,7 @@ Tensor ConvolveDepthwise(Tensor patches, Tensor weights, const Windows& windows)
 }
 
 // A row for each window, and a column for each tap and channel; for several groups, a matrix each.
-Tensor ConvolveByMatmul(Tensor patches, Tensor weights, const Windows& windows, int64_t groups,
-                        bool integral) {
+Tensor ConvolveByMatmul(Tensor patches, Tensor weights, const Windows& windows, int64_t groups) {
   Builder& builder = patches.builder();
   const Expr rows = Product(builder, ResultDims(patches, windows, builder.Int(1)));
   const Expr depth = Product(builder, weights.dims().drop_front());
@@ -60,32 +59,28 @@ Tensor ConvolveByMatmul(Tensor patches, Tensor weights, const Windows& windows, 
   const Tensor lhs =
       Transpose(SplitAxis(patches, patches.rank() - 1, count, weights.dim(1)), lhs_order);
   const Tensor rhs = Transpose(SplitAxis(weights, 0, count, columns), rhs_order);
-  if (groups == 1)
-    return Matmul(Reshape(lhs, {rows, depth}), Reshape(rhs, {depth, columns}), integral);
+  if (groups == 1) return Matmul(Reshape(lhs, {rows, depth}), Reshape(rhs, {depth, columns}));
   return Transpose(
-      Matmul(Reshape(lhs, {count, rows, depth}), Reshape(rhs, {count, depth, columns}), integral),
-      {1, 0, 2});
+      Matmul(Reshape(lhs, {count, rows, depth}), Reshape(rhs, {count, depth, columns})), {1, 0, 2});
 }
 
 // The channels of `x` and of the result come last. `weights` is [M, C / groups, taps...].
-// `integral` is as for Matmul.
-Tensor Convolve(Tensor x, Tensor weights, const Windows& windows, int64_t groups,
-                bool integral = false) {
-  const DType dtype = integral ? DType::kI32 : x.dtype();
-  const Tensor sums =
-      groups > 1 && weights.dim(1).Is(1)
-          ? ConvolveDepthwise(Slide(Cast(x, dtype), windows, 0), Cast(weights, dtype), windows)
-          : ConvolveByMatmul(Slide(x, windows, 0), weights, windows, groups, integral);
+Tensor Convolve(Tensor x, Tensor weights, const Windows& windows, int64_t groups) {
+  const Tensor patches = Slide(x, windows, 0);
+  const Tensor sums = groups > 1 && weights.dim(1).Is(1)
+                          ? ConvolveDepthwise(patches, weights, windows)
+                          : ConvolveByMatmul(patches, weights, windows, groups);
   return Reshape(sums, ResultDims(x, windows, weights.dim(0)));
 }
 
 // Validates what the ops share, and returns the number of groups.
-absl::StatusOr<int64_t> ValidateOperands(const Node& node, bool transposed) {
+absl::StatusOr<int64_t> ValidateOperands(const Node& node, bool transposed,
+                                         size_t weights_input = 1) {
   Builder& builder = node.builder();
   const Tensor x = node.input(0);
-  const Tensor weights = node.input(1);
+  const Tensor weights = node.input(weights_input);
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 3, 2 + kMostSpatialAxes));
-  PLIANT_RETURN_IF_ERROR(node.ExpectRank(1, x.rank(), x.rank()));
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(weights_input, x.rank(), x.rank()));
   const bool has_bias = node.input(2) && ir::IsFloat(x.dtype());
   if (has_bias) PLIANT_RETURN_IF_ERROR(node.ExpectRank(2, 1, 1));
   const int64_t groups = node.Int("group", 1);
@@ -125,22 +120,43 @@ Result ImportConv(const Node& node) {
   return Finish(node, Convolve(x, weights, windows, groups));
 }
 
-// The zero points go first, so that padding stands for a real 0.
+// The exact sums, with their channels last. The zero points go first, so that padding stands for a
+// real 0. The weights may have one for each output channel.
+absl::StatusOr<Tensor> ConvolveIntegers(const Node& node, Tensor x_zero_point, Tensor weights,
+                                        Tensor zero_points, int64_t groups) {
+  if (zero_points && zero_points.rank() > 0)
+    zero_points = AppendAxes(zero_points, weights.rank() - 1);
+  PLIANT_ASSIGN_OR_RETURN(const Tensor x,
+                          Centered(node, ChannelsLast(Refresh(node.input(0))), x_zero_point));
+  PLIANT_ASSIGN_OR_RETURN(weights, Centered(node, Refresh(weights), zero_points));
+  PLIANT_ASSIGN_OR_RETURN(const Windows windows, PlacedWindows(node, weights.dims().drop_front(2)));
+  return Convolve(x, weights, windows, groups);
+}
+
 Result ImportConvInteger(const Node& node) {
-  Builder& builder = node.builder();
   PLIANT_ASSIGN_OR_RETURN(const int64_t groups, ValidateOperands(node, /*transposed=*/false));
-  Tensor zero_point = node.input(2);
-  if (zero_point) {
-    PLIANT_ASSIGN_OR_RETURN(zero_point, node.ScalarInput(2));
-  }
-  PLIANT_ASSIGN_OR_RETURN(const Tensor x, Centered(node, ChannelsLast(Refresh(node.input(0))),
-                                                   zero_point, Side::kLeft));
-  const Tensor given = Refresh(node.input(1));
-  const Tensor rows = Reshape(given, {given.dim(0), Product(builder, given.dims().drop_front())});
-  PLIANT_ASSIGN_OR_RETURN(const Tensor weights, Centered(node, rows, node.input(3), Side::kLeft));
-  PLIANT_ASSIGN_OR_RETURN(const Windows windows, PlacedWindows(node, given.dims().drop_front(2)));
-  return ChannelsFirst(
-      Convolve(x, Reshape(weights, given.dims()), windows, groups, /*integral=*/true));
+  const Tensor weights = node.input(1);
+  PLIANT_ASSIGN_OR_RETURN(const Tensor of_x, node.input(2) ? node.ScalarInput(2) : Tensor());
+  PLIANT_ASSIGN_OR_RETURN(const Tensor of_weights, OneOrEach(node, 3, weights.dim(0)));
+  PLIANT_ASSIGN_OR_RETURN(const Tensor sums,
+                          ConvolveIntegers(node, of_x, weights, of_weights, groups));
+  return ChannelsFirst(sums);
+}
+
+Result ImportQLinearConv(const Node& node) {
+  enum : size_t { kX = 0, kWeights = 3, kYScale = 6, kBias = 8 };
+  PLIANT_ASSIGN_OR_RETURN(const int64_t groups,
+                          ValidateOperands(node, /*transposed=*/false, kWeights));
+  const Tensor weights = node.input(kWeights);
+  PLIANT_ASSIGN_OR_RETURN(const Encoding x, PerTensor(node, kX + 1, kX + 2));
+  PLIANT_ASSIGN_OR_RETURN(const Encoding w,
+                          PerChannel(node, kWeights + 1, kWeights + 2, weights.dim(0)));
+  PLIANT_ASSIGN_OR_RETURN(const Encoding y, PerTensor(node, kYScale, kYScale + 1));
+  PLIANT_RETURN_IF_ERROR(node.ExpectDims(kBias, weights.dim(0)));
+  PLIANT_ASSIGN_OR_RETURN(Tensor sums,
+                          ConvolveIntegers(node, x.zero_point, weights, w.zero_point, groups));
+  if (node.input(kBias)) sums = sums + Cast(node.input(kBias), DType::kI32);
+  return ChannelsFirst(Requantize(sums, x.scale * w.scale / y.scale, y.zero_point));
 }
 
 // A convolution, plus an optional addend, then an activation.
@@ -276,12 +292,17 @@ Result ImportConvTranspose(const Node& node) {
 constexpr OpRule kRules[] = {
     {"Conv", 1, "FF?F", "auto_pad:s dilations:I group:i kernel_shape:I pads:I strides:I",
      ImportConv},
-    {"ConvInteger", 10, "zz?zz", "auto_pad:s dilations:I group:i kernel_shape:I pads:I strides:I",
+    {"ConvInteger", 10, "ee?ee", "auto_pad:s dilations:I group:i kernel_shape:I pads:I strides:I",
      ImportConvInteger},
     {"com.microsoft.FusedConv", 1, "FF?FF",
      "activation:s activation_params:F auto_pad:s dilations:I group:i kernel_shape:I pads:I "
      "strides:I",
      ImportFusedConv},
+    {"QLinearConv", 10, "eseesese?i",
+     "auto_pad:s dilations:I group:i kernel_shape:I pads:I strides:I", ImportQLinearConv},
+    {"com.microsoft.QLinearConv", 1, "eseesese?i",
+     "auto_pad:s channels_last:b dilations:I group:i kernel_shape:I pads:I strides:I",
+     InEitherLayout<ImportQLinearConv>},
     {"ConvTranspose", 1, "FF?F",
      "auto_pad:s dilations:I group:i kernel_shape:I output_padding:I output_shape:I pads:I "
      "strides:I",

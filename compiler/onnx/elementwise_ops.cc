@@ -164,15 +164,19 @@ Result ImportClip(const Node& node) {
   return x;
 }
 
+// ONNX's own tests have a float wrap at 4 bits, where its specification leaves that open.
+Tensor CastTo(Tensor x, DType dtype) {
+  if (ir::IsFloat(x.dtype()) && ir::IsNibble(dtype)) x = ExplicitCast(x, DType::kI32);
+  return ExplicitCast(x, dtype);
+}
+
 // `saturate` and `round_mode` apply only to 8-bit floats, which are refused.
 Result ImportCast(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(const DType dtype, node.Dtype("to"));
-  return ExplicitCast(node.input(0), dtype);
+  return CastTo(node.input(0), dtype);
 }
 
-Result ImportCastLike(const Node& node) {
-  return ExplicitCast(node.input(0), node.input(1).dtype());
-}
+Result ImportCastLike(const Node& node) { return CastTo(node.input(0), node.input(1).dtype()); }
 
 Result ImportIdentity(const Node& node) { return node.input(0); }
 

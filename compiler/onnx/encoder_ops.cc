@@ -10,21 +10,6 @@
 namespace pliant::onnx {
 namespace {
 
-// Requires the rank and the sizes of an input, if it is given. A null size may be any.
-absl::Status ExpectDims(const Node& node, size_t input, llvm::ArrayRef<Expr> dims) {
-  const Tensor x = node.input(input);
-  if (!x) return absl::OkStatus();
-  Builder& builder = node.builder();
-  PLIANT_RETURN_IF_ERROR(node.ExpectRank(input, dims.size(), dims.size()));
-  for (int64_t axis = 0; axis < x.rank(); ++axis) {
-    if (!dims[axis]) continue;
-    builder.Require(shape::Equal(x.dim(axis), dims[axis]),
-                    "needs size {1} on axis {2} of its input {3}, but has {0}",
-                    {x.dim(axis), dims[axis], builder.Int(axis), builder.Int(input)});
-  }
-  return builder.contradiction() ? builder.contradiction()->status : absl::OkStatus();
-}
-
 Tensor PlusOptional(Tensor x, Tensor addend) {
   return addend ? x + BroadcastInto(Cast(addend, x.dtype()), x.dims()) : x;
 }
@@ -53,7 +38,7 @@ Result ImportSkipLayerNormalization(const Node& node) {
   const Tensor x = node.input(0);
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 2, 3));
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(1, 2, x.rank()));
-  for (size_t i : {2, 3, 4}) PLIANT_RETURN_IF_ERROR(ExpectDims(node, i, x.dim(-1)));
+  for (size_t i : {2, 3, 4}) PLIANT_RETURN_IF_ERROR(node.ExpectDims(i, x.dim(-1)));
   const Tensor sum =
       PlusOptional(PlusOptional(Widen(x), node.input(kCenters ? 4 : 3)), node.input(1));
   const Normalized result =
@@ -84,12 +69,12 @@ absl::Status ValidateEmbedding(const Node& node) {
   for (size_t i : {kIds, kWords}) PLIANT_RETURN_IF_ERROR(node.ExpectRank(i, 2, 2));
   const Expr hidden = in(kWords).dim(1);
   for (size_t i : {kSegmentIds, kTokenMask}) {
-    PLIANT_RETURN_IF_ERROR(ExpectDims(node, i, in(kIds).dims()));
+    PLIANT_RETURN_IF_ERROR(node.ExpectDims(i, in(kIds).dims()));
   }
   for (size_t i : {kPositions, kSegments}) {
-    PLIANT_RETURN_IF_ERROR(ExpectDims(node, i, {Expr(), hidden}));
+    PLIANT_RETURN_IF_ERROR(node.ExpectDims(i, {Expr(), hidden}));
   }
-  for (size_t i : {kGamma, kBeta}) PLIANT_RETURN_IF_ERROR(ExpectDims(node, i, hidden));
+  for (size_t i : {kGamma, kBeta}) PLIANT_RETURN_IF_ERROR(node.ExpectDims(i, hidden));
   return absl::OkStatus();
 }
 
@@ -124,7 +109,7 @@ Tensors Embed(const Node& node, Tensor position_ids,
 Result ImportEmbedLayerNormalization(const Node& node) {
   constexpr size_t kPositionIds = 8;
   PLIANT_RETURN_IF_ERROR(ValidateEmbedding(node));
-  PLIANT_RETURN_IF_ERROR(ExpectDims(node, kPositionIds, {Expr(), node.input(kIds).dim(1)}));
+  PLIANT_RETURN_IF_ERROR(node.ExpectDims(kPositionIds, {Expr(), node.input(kIds).dim(1)}));
   return Embed(node, node.input(kPositionIds), [](size_t /*input*/, Tensor x) { return x; });
 }
 
@@ -133,17 +118,19 @@ Result ImportQEmbedLayerNormalization(const Node& node) {
   constexpr size_t kToScale = 6;
   constexpr size_t kToZeroPoint = 11;
   PLIANT_RETURN_IF_ERROR(ValidateEmbedding(node));
-  Tensors scalars(kBeta + kToZeroPoint + 1);
+  std::array<Encoding, kBeta + 1> encodings;
   for (size_t table = kWords; table <= kBeta; ++table) {
     if (!node.input(table)) continue;
     for (size_t i : {table + kToScale, table + kToZeroPoint}) {
       if (!node.input(i)) return node.Error("lacks its input ", i, ", a scale or a zero point");
-      PLIANT_ASSIGN_OR_RETURN(scalars[i], node.ScalarInput(i));
     }
+    PLIANT_RETURN_IF_ERROR(
+        ExpectOneType(node, node.input(table), node.input(table + kToZeroPoint)));
+    PLIANT_ASSIGN_OR_RETURN(encodings[table],
+                            PerTensor(node, table + kToScale, table + kToZeroPoint));
   }
   return Embed(node, Tensor(), [&](size_t table, Tensor x) {
-    const Tensor scale = scalars[table + kToScale];
-    return (Cast(x, scale.dtype()) - Cast(scalars[table + kToZeroPoint], scale.dtype())) * scale;
+    return Cast(Dequantize(x, encodings[table]), node.input(table + kToScale).dtype());
   });
 }
 
@@ -197,7 +184,7 @@ absl::StatusOr<Tensor> Unmasked(const Node& node, size_t input, Tensor scores) {
   const Expr one = node.builder().Int(1);
   Dims dims = {scores.dim(0), scores.dim(2), scores.dim(3)};
   if (mask.rank() == 2) dims.erase(dims.begin() + 1);
-  PLIANT_RETURN_IF_ERROR(ExpectDims(node, input, dims));
+  PLIANT_RETURN_IF_ERROR(node.ExpectDims(input, dims));
   dims.insert(dims.begin() + 1, 4 - mask.rank(), one);
   return Lt(0, Reshape(mask, dims));
 }
@@ -260,7 +247,7 @@ absl::StatusOr<Dims> SectionWidths(const Node& node, Expr total) {
 struct SelfAttention {
   Tensor x;
   Tensor weights;
-  Tensor scales;  // For each column of an integral product; otherwise null
+  Tensor scales;  // For each column of a product of integers; otherwise null
   size_t mask_input;
   size_t past_input;
   Tensor score_bias;
@@ -269,21 +256,20 @@ struct SelfAttention {
 
 Result ImportSelfAttention(const Node& node, const SelfAttention& op) {
   Builder& builder = node.builder();
-  PLIANT_RETURN_IF_ERROR(ExpectDims(node, 2, op.weights.dim(1)));
+  PLIANT_RETURN_IF_ERROR(node.ExpectDims(2, op.weights.dim(1)));
   PLIANT_ASSIGN_OR_RETURN(const Dims widths, SectionWidths(node, op.weights.dim(1)));
   std::array<Tensor, 3> parts;
   Expr start = builder.Int(0);
   for (size_t i = 0; i < parts.size(); start = start + widths[i++]) {
     const auto section = [&](Tensor t) { return Slice(t, t.rank() - 1, start, widths[i]); };
-    Tensor y = Matmul(op.x, section(op.weights), /*integral=*/static_cast<bool>(op.scales));
+    Tensor y = Matmul(op.x, section(op.weights));
     if (op.scales) y = Cast(y, op.scales.dtype()) * section(op.scales);
     parts[i] = SplitHeads(node, node.input(2) ? PlusOptional(y, section(node.input(2))) : y);
   }
   Heads heads = {parts[0], parts[1], parts[2], builder.Int(0)};
   if (const Tensor past = node.input(op.past_input)) {
-    PLIANT_RETURN_IF_ERROR(
-        ExpectDims(node, op.past_input,
-                   {builder.Int(2), heads.k.dim(0), heads.k.dim(1), Expr(), heads.k.dim(3)}));
+    PLIANT_RETURN_IF_ERROR(node.ExpectDims(
+        op.past_input, {builder.Int(2), heads.k.dim(0), heads.k.dim(1), Expr(), heads.k.dim(3)}));
     const auto extend = [&](int64_t i, Tensor fresh) {
       const Tensor old = DropAxes(Slice(past, 0, builder.Int(i), builder.Int(1)), {0});
       return Concat({Cast(old, fresh.dtype()), fresh}, 2);
@@ -314,19 +300,19 @@ Result ImportAttention(const Node& node) {
 Result ImportQAttention(const Node& node) {
   PLIANT_RETURN_IF_ERROR(ValidateAttention(node));
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(1, 2, 2));
-  PLIANT_RETURN_IF_ERROR(node.ExpectRank(4, 0, 1));
-  PLIANT_ASSIGN_OR_RETURN(const Tensor scale, node.ScalarInput(3));
-  PLIANT_ASSIGN_OR_RETURN(const Tensor zero_point, node.input(6) ? node.ScalarInput(6) : Tensor());
-  PLIANT_ASSIGN_OR_RETURN(const Tensor x, Centered(node, node.input(0), zero_point, Side::kLeft));
+  const Expr columns = node.input(1).dim(1);
+  PLIANT_ASSIGN_OR_RETURN(const Encoding of_x, PerTensor(node, 3, 6));
+  PLIANT_ASSIGN_OR_RETURN(const Encoding of_weights, PerChannel(node, 4, 7, columns));
+  PLIANT_ASSIGN_OR_RETURN(const Tensor x, Centered(node, node.input(0), of_x.zero_point));
   PLIANT_ASSIGN_OR_RETURN(const Tensor weights,
-                          Centered(node, node.input(1), node.input(7), Side::kRight));
-  const Tensor scales = BroadcastInto(Widen(scale) * Widen(node.input(4)), weights.dim(1));
+                          Centered(node, node.input(1), of_weights.zero_point));
+  const Tensor scales = BroadcastTo(of_x.scale * of_weights.scale, columns);
   return ImportSelfAttention(node, {.x = x,
                                     .weights = weights,
                                     .scales = scales,
                                     .mask_input = 5,
                                     .past_input = 8,
-                                    .dtype = scale.dtype()});
+                                    .dtype = node.input(3).dtype()});
 }
 
 Result ImportMultiHeadAttention(const Node& node) {
@@ -349,11 +335,11 @@ Result ImportMultiHeadAttention(const Node& node) {
   const Expr count = builder.Int(node.Int("num_heads"));
   Dims dims = cached ? Dims{batch, count, in(kKey).dim(2), shape::FloorDiv(hidden, count)}
                      : Dims{batch, in(kKey).dim(1), hidden};
-  PLIANT_RETURN_IF_ERROR(ExpectDims(node, kKey, dims));
+  PLIANT_RETURN_IF_ERROR(node.ExpectDims(kKey, dims));
   dims.back() = Expr();
-  PLIANT_RETURN_IF_ERROR(ExpectDims(node, kValue, dims));
+  PLIANT_RETURN_IF_ERROR(node.ExpectDims(kValue, dims));
   PLIANT_RETURN_IF_ERROR(
-      ExpectDims(node, kBias, 2 * hidden + in(kValue).dim(-1) * (cached ? count : builder.Int(1))));
+      node.ExpectDims(kBias, 2 * hidden + in(kValue).dim(-1) * (cached ? count : builder.Int(1))));
   const auto split = [&](size_t i) {
     const Tensor x = Widen(in(i));
     if (x.rank() == 4) return x;
@@ -364,7 +350,7 @@ Result ImportMultiHeadAttention(const Node& node) {
   if (in(kPastKey)) {
     PLIANT_RETURN_IF_ERROR(node.ExpectRank(kPastKey, 4, 4));
     heads.past_length = in(kPastKey).dim(2);
-    PLIANT_RETURN_IF_ERROR(ExpectDims(node, kPastValue, {batch, count, heads.past_length, Expr()}));
+    PLIANT_RETURN_IF_ERROR(node.ExpectDims(kPastValue, {batch, count, heads.past_length, Expr()}));
     heads.k = Concat({Widen(in(kPastKey)), heads.k}, 2);
     heads.v = Concat({Widen(in(kPastValue)), heads.v}, 2);
   }
@@ -384,9 +370,9 @@ constexpr OpRule kRules[] = {
      ImportEmbedLayerNormalization, 3},
     {"com.microsoft.MultiHeadAttention", 1, "F?FFFiFFF", PLIANT_SHARED_ATTRIBUTES,
      ImportMultiHeadAttention, 3},
-    {"com.microsoft.QAttention", 1, "zzFFF?izzF", PLIANT_SHARED_ATTRIBUTES PLIANT_REFUSED_OPTIONS,
+    {"com.microsoft.QAttention", 1, "eeSSS?ieeS", PLIANT_SHARED_ATTRIBUTES PLIANT_REFUSED_OPTIONS,
      ImportQAttention, 2},
-    {"com.microsoft.QEmbedLayerNormalization", 1, "i?izzzzziFFFFFzzzzz", "epsilon:f",
+    {"com.microsoft.QEmbedLayerNormalization", 1, "i?ieeeeeiSSSSSeeeee", "epsilon:f",
      ImportQEmbedLayerNormalization, 2},
     {"com.microsoft.SkipLayerNormalization", 1, "FFF?FF", "epsilon:f",
      ImportSkipLayerNormalization<true>, 4},

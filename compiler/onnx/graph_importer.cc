@@ -116,8 +116,7 @@ absl::Status GraphImporter::ImportInitializers(const GraphProto& graph) {
     }
     if (frame_.names.back().contains(initializer.name())) continue;
     PLIANT_ASSIGN_OR_RETURN(const Weight weight, weights_.Load(initializer, builder_.origin()));
-    frame_.names.back()[initializer.name()] =
-        builder_.Emit<ir::ConstantOp>(weight.type, weight.data);
+    frame_.names.back()[initializer.name()] = weight.Emit(builder_);
   }
   return absl::OkStatus();
 }

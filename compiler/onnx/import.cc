@@ -25,7 +25,8 @@ ir::ModelOp CreateModel(mlir::ModuleOp module, const Signature& signature,
     types.push_back(type);
     defaults.push_back(builder.getUnitAttr());
     if (!fallback) continue;
-    defaults.back() = builder.getArrayAttr({fallback->data, mlir::TypeAttr::get(fallback->type)});
+    defaults.back() =
+        builder.getArrayAttr({fallback->Unpacked(), mlir::TypeAttr::get(fallback->type)});
     has_defaults = true;
   }
   for (const auto& output : graph.output()) output_names.push_back(output.name());

@@ -66,6 +66,19 @@ absl::Status Node::ExpectRank(size_t input, int64_t min, int64_t max) const {
                "', which is ", TypeToString(inputs_[input].type()));
 }
 
+absl::Status Node::ExpectDims(size_t i, llvm::ArrayRef<Expr> dims) const {
+  const Tensor x = input(i);
+  if (!x) return absl::OkStatus();
+  PLIANT_RETURN_IF_ERROR(ExpectRank(i, dims.size(), dims.size()));
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (!dims[axis]) continue;
+    builder().Require(shape::Equal(x.dim(axis), dims[axis]),
+                      "needs size {1} on axis {2} of its input {3}, but has {0}",
+                      {x.dim(axis), dims[axis], builder().Int(axis), builder().Int(i)});
+  }
+  return builder().contradiction() ? builder().contradiction()->status : absl::OkStatus();
+}
+
 absl::StatusOr<int64_t> Node::Axis(int64_t axis, int64_t rank) const {
   if (axis >= -rank && axis < rank) return axis < 0 ? axis + rank : axis;
   return Error("has axis ", axis, ", which is out of range for rank ", rank);

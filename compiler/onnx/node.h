@@ -76,6 +76,8 @@ class Node {
   }
 
   absl::Status ExpectRank(size_t input, int64_t min, int64_t max = INT64_MAX) const;
+  // Requires the rank and the sizes of an input, if it is given. A null size may be any.
+  absl::Status ExpectDims(size_t input, llvm::ArrayRef<Expr> dims) const;
 
   // Negative axes count from the end. A list must not name one twice.
   absl::StatusOr<int64_t> Axis(int64_t axis, int64_t rank) const;

@@ -25,8 +25,9 @@ constexpr Family kFamilies[] = {
     {"Slicing and joining", SliceRules},     {"Indexing by data", GatherRules},
     {"Convolution", ConvolutionRules},       {"Pooling", PoolRules},
     {"Norms of channels", ChannelNormRules}, {"Resizing", ResizeRules},
-    {"Quantisation", QuantizationRules},     {"Fused encoder layers", EncoderRules},
-    {"Control flow", ControlFlowRules},
+    {"Quantisation", QuantizationRules},     {"Products of 8-bit matrices", IntegerMatmulRules},
+    {"Other 8-bit layers", QLinearRules},    {"Weights in blocks", BlockwiseRules},
+    {"Fused encoder layers", EncoderRules},  {"Control flow", ControlFlowRules},
 };
 
 // The ops of ONNX that Pliant refuses, in all opsets or in some, each with its first opset.
@@ -67,7 +68,6 @@ constexpr struct {
                         {"OptionalGetElement", 15},
                         {"OptionalHasElement", 15},
                         {"Pack", 29},
-                        {"QLinearConv", 10},
                         {"RNN", 1},
                         {"RandomNormal", 1},
                         {"RandomNormalLike", 1},
@@ -148,13 +148,20 @@ absl::Status ValidateAttributes(const OpRule& rule, const Node& node) {
 
 // What the letter asks for, or null if `dtype` is that.
 const char* Unmet(char letter, DType dtype) {
-  switch (llvm::toLower(letter)) {
+  letter = llvm::toLower(letter);
+  if (ir::IsNibble(dtype) && (letter == 'n' || letter == 'z')) return "a type of 8 bits or more";
+  switch (letter) {
     case 'n':
       return dtype != DType::kBool ? nullptr : "a number";
     case 'f':
       return ir::IsFloat(dtype) ? nullptr : "a float";
+    case 's':
+      return dtype == DType::kF32 || ir::IsHalf(dtype) ? nullptr : "f32, f16 or bf16";
+    case 'q':
     case 'z':
       return ir::IsInteger(dtype) ? nullptr : "an integer";
+    case 'e':
+      return dtype == DType::kI8 || dtype == DType::kU8 ? nullptr : "i8 or u8";
     case 'b':
       return dtype == DType::kBool ? nullptr : "a bool";
     case 'i':
@@ -168,18 +175,28 @@ absl::Status ValidateInputs(const OpRule& rule, const onnx_schema::NodeProto& pr
                             const Node& node) {
   llvm::StringRef signature = rule.inputs;
   const bool repeats = signature.consume_back("+");
-  const auto [required, optional] = signature.split('?');
-  const std::string letters = required.str() + optional.str();
+  std::string letters;
+  std::vector<bool> optional;
+  bool are_optional = false;
+  for (const char symbol : signature) {
+    if (llvm::isAlpha(symbol)) {
+      letters.push_back(symbol);
+      optional.push_back(are_optional);
+    } else {
+      are_optional = symbol == '?';
+    }
+  }
   size_t count = node.inputs().size();
   while (!repeats && count > letters.size() && !node.input(count - 1)) --count;
   if (count > letters.size() && !repeats) {
     return node.Error("has ", count, " inputs, but takes at most ", letters.size());
   }
   std::map<char, size_t> firsts;
-  for (size_t i = 0; i < std::max(count, required.size()); ++i) {
+  for (size_t i = 0; i < std::max(count, letters.size()); ++i) {
     const Tensor input = node.input(i);
     if (!input) {
-      if (i >= required.size() && !(repeats && i + 1 >= letters.size())) continue;
+      const bool is_repeated = repeats && i < count && i + 1 >= letters.size();
+      if (!is_repeated && optional[i]) continue;
       return node.Error("lacks its input ", i, ", which is not optional");
     }
     const char letter = letters[std::min(i, letters.size() - 1)];

@@ -20,8 +20,10 @@ struct OpRule {
   const char* name;  // Outside the default domain, such as "com.microsoft.Gelu"
   int since;
   // A letter for each input. Inputs with the same capital share one dtype: any (A), a number (N),
-  // a float (F), an integer (Z) or bool (B). Small letters mean the same, but each input is free
-  // to differ; and `i` is i32 or i64. Those after `?` are optional, and `+` repeats the last.
+  // a float (F), a float of at most 32 bits (S), an integer (Z), an 8-bit integer (E) or bool (B).
+  // Only A, and Q for any integer, admit i4 and u4. Small letters mean the same, but each input is
+  // free to differ; and `i` is i32 or i64. Those after `?` are optional, up to any `!`. A `+`
+  // repeats the last.
   const char* inputs;
   // Such as "axis:i to:i!", where `!` marks a required one. The types are int (i), 0 or 1 (b),
   // float (f), string (s), tensor (t), graph (g), ints (I) and floats (F).
@@ -33,15 +35,18 @@ struct OpRule {
 // Each is defined beside the functions that it lists.
 llvm::ArrayRef<OpRule> ActivationRules();
 llvm::ArrayRef<OpRule> AttentionRules();
+llvm::ArrayRef<OpRule> BlockwiseRules();
 llvm::ArrayRef<OpRule> ChannelNormRules();
 llvm::ArrayRef<OpRule> ControlFlowRules();
 llvm::ArrayRef<OpRule> ConvolutionRules();
 llvm::ArrayRef<OpRule> ElementwiseRules();
 llvm::ArrayRef<OpRule> EncoderRules();
 llvm::ArrayRef<OpRule> GatherRules();
+llvm::ArrayRef<OpRule> IntegerMatmulRules();
 llvm::ArrayRef<OpRule> MatmulRules();
 llvm::ArrayRef<OpRule> NormalizationRules();
 llvm::ArrayRef<OpRule> PoolRules();
+llvm::ArrayRef<OpRule> QLinearRules();
 llvm::ArrayRef<OpRule> QuantizationRules();
 llvm::ArrayRef<OpRule> ReductionRules();
 llvm::ArrayRef<OpRule> ReshapeRules();

@@ -103,6 +103,8 @@ Result ImportLpPool(const Node& node) {
   return Finish(node, y);
 }
 
+Result ImportNhwcMaxPool(const Node& node) { return ImportWithChannelsLast(node, ImportMaxPool); }
+
 enum class Statistic { kMean, kMax, kNorm };
 
 template <Statistic kStatistic>
@@ -130,6 +132,8 @@ constexpr OpRule kRules[] = {
     {"MaxPool", 1, "N",
      "auto_pad:s ceil_mode:b dilations:I kernel_shape:I! pads:I storage_order:b strides:I",
      ImportMaxPool, 2},
+    {"com.microsoft.NhwcMaxPool", 1, "E",
+     "auto_pad:s ceil_mode:b dilations:I kernel_shape:I! pads:I strides:I", ImportNhwcMaxPool},
 };
 
 }  // namespace

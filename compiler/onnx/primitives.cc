@@ -48,16 +48,16 @@ Tensor TensorOf(Term term, Tensor beside) {
 }
 
 // Both have rank 2, or the same batch dims; `depth` stands for the dim that they share.
-Tensor MultiplyAligned(Tensor lhs, Tensor rhs, const Dims& batch, Expr depth, bool integral) {
+Tensor MultiplyAligned(Tensor lhs, Tensor rhs, const Dims& batch, Expr depth,
+                       ir::Precision precision) {
   Builder& builder = lhs.builder();
   const Expr rows = builder.Simplify(lhs.dim(-2));
   const Expr columns = builder.Simplify(rhs.dim(-1));
   lhs = Stretch(lhs, Joined(batch, {rows, depth}));
   rhs = Stretch(rhs, Joined(batch, {depth, columns}));
-  if (integral) {
-    return builder.Emit<ir::MatmulOp>(lhs.value(), rhs.value());
+  if (lhs.dtype() == DType::kF32 || lhs.dtype() == DType::kI32) {
+    return builder.Emit<ir::MatmulOp>(lhs.value(), rhs.value(), precision);
   }
-  if (lhs.dtype() == DType::kF32) return builder.Emit<ir::MatmulOp>(lhs.value(), rhs.value());
   const Tensor products =
       AppendAxes(lhs, 1) * Reshape(rhs, Joined(batch, {builder.Int(1), depth, columns}));
   const Axes axis = {products.rank() - 2};
@@ -208,6 +208,11 @@ Tensor Concat(const Tensors& parts, int64_t axis) {
   return builder.Emit<ir::ConcatOp>(parts[0].type().withDims(dims), ValuesOf(operands), axis);
 }
 
+Tensor Nibbles(Tensor bytes, DType dtype, llvm::ArrayRef<Expr> dims) {
+  Builder& builder = bytes.builder();
+  return builder.Emit<ir::NibblesOp>(builder.Type(dtype, builder.Simplify(dims)), bytes.value());
+}
+
 Tensor Gather(Tensor x, const Tensors& indices, const Axes& sources, llvm::ArrayRef<Expr> dims,
               Negative negative) {
   const Dims sizes = x.builder().Simplify(dims);
@@ -270,7 +275,7 @@ Tensor Mean(Tensor x, const Axes& axes) {
   return Reduce(ReduceKind::kSum, x, axes) / divisor;
 }
 
-Tensor Matmul(Tensor lhs, Tensor rhs, bool integral) {
+Tensor Matmul(Tensor lhs, Tensor rhs, ir::Precision precision) {
   Builder& builder = lhs.builder();
   builder.Require(shape::Equal(lhs.dim(-1), rhs.dim(-2)),
                   "cannot multiply a matrix of {0} columns by one of {1} rows; they must be equal",
@@ -279,19 +284,19 @@ Tensor Matmul(Tensor lhs, Tensor rhs, bool integral) {
   rhs = Widen(rhs);
   if (rhs.rank() > 2) {
     const Dims batch = BroadcastDims(builder, lhs.dims().drop_back(2), rhs.dims().drop_back(2));
-    return MultiplyAligned(lhs, rhs, batch, builder.Simplify(lhs.dim(-1)), integral);
+    return MultiplyAligned(lhs, rhs, batch, builder.Simplify(lhs.dim(-1)), precision);
   }
   const llvm::ArrayRef<Expr> rows = lhs.dims().drop_back();
   const Expr depth = builder.Simplify(rhs.dim(0));
   const Tensor product =
-      MultiplyAligned(Reshape(lhs, {Product(builder, rows), depth}), rhs, {}, depth, integral);
+      MultiplyAligned(Reshape(lhs, {Product(builder, rows), depth}), rhs, {}, depth, precision);
   return Reshape(product, Joined(rows, rhs.dim(1)));
 }
 
-Tensor MatrixProduct(Tensor lhs, Tensor rhs, bool integral) {
+Tensor MatrixProduct(Tensor lhs, Tensor rhs, ir::Precision precision) {
   const Tensor product =
       Matmul(lhs.rank() == 1 ? Reshape(lhs, {lhs.builder().Int(1), lhs.dim(0)}) : lhs,
-             rhs.rank() == 1 ? AppendAxes(rhs, 1) : rhs, integral);
+             rhs.rank() == 1 ? AppendAxes(rhs, 1) : rhs, precision);
   Axes added;
   if (lhs.rank() == 1) added.push_back(product.rank() - 2);
   if (rhs.rank() == 1) added.push_back(product.rank() - 1);

@@ -46,6 +46,8 @@ Tensor Slice(Tensor x, int64_t axis, Expr start, Expr size, Expr step = {});
 Tensor Pad(Tensor x, Tensor fill, llvm::ArrayRef<Expr> low, llvm::ArrayRef<Expr> dims);
 // Requires that the other dims are equal.
 Tensor Concat(const Tensors& parts, int64_t axis);
+// The halves of the u8 `bytes`, the low one first, as i4 or u4.
+Tensor Nibbles(Tensor bytes, DType dtype, llvm::ArrayRef<Expr> dims);
 // What an op makes of a negative index. Only some of ONNX's count it from the end.
 enum class Negative { kFromEnd, kRefused };
 // A pl.gather whose indices are broadcast to `dims`.
@@ -97,10 +99,9 @@ Tensor Reduce(ReduceKind kind, Tensor x, Axes axes);
 Tensor Mean(Tensor x, const Axes& axes);
 
 // Of numbers of rank 2 or more; f16 and bf16 give f32. Requires that the sizes fit.
-// If `integral`, the operands are f32 that hold integers in [-255, 255], and the result is i32.
-Tensor Matmul(Tensor lhs, Tensor rhs, bool integral = false);
+Tensor Matmul(Tensor lhs, Tensor rhs, ir::Precision precision = ir::Precision::kFull);
 // As NumPy's, where an operand may also be a vector.
-Tensor MatrixProduct(Tensor lhs, Tensor rhs, bool integral = false);
+Tensor MatrixProduct(Tensor lhs, Tensor rhs, ir::Precision precision = ir::Precision::kFull);
 
 }  // namespace pliant::onnx
 

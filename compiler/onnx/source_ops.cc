@@ -14,7 +14,7 @@ constexpr int64_t kMaxExactFloat = 1 << 24;
 absl::StatusOr<Tensor> ValueAttribute(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(const Weight weight, node.importer().weights().Load(
                                                    node.Attribute("value")->t(), node.origin()));
-  return node.builder().Emit<ir::ConstantOp>(weight.type, weight.data);
+  return weight.Emit(node.builder());
 }
 
 Result ImportConstant(const Node& node) {

@@ -31,7 +31,7 @@ constexpr ElementType kElementTypes[] = {
     {"uint32", 4},         {"uint64", 8},     {"complex64", 0},
     {"complex128", 0},     {"bfloat16", 2},   {"float8e4m3fn", 0},
     {"float8e4m3fnuz", 0}, {"float8e5m2", 0}, {"float8e5m2fnuz", 0},
-    {"uint4", 0},          {"int4", 0},       {"float4e2m1", 0},
+    {"uint4", 1},          {"int4", 1},       {"float4e2m1", 0},
     {"float8e8m0", 0},     {"uint2", 0},      {"int2", 0}};
 
 // Narrow types are stored in the low bytes of a wider field.
@@ -88,6 +88,7 @@ absl::StatusOr<int64_t> ExpectedByteSize(const TensorProto& tensor) {
     }
     size = *product;
   }
+  if (HasNibbles(tensor.data_type())) size -= size / 2;
   return std::count(tensor.dims().begin(), tensor.dims().end(), 0) > 0 ? 0 : size;
 }
 
@@ -108,6 +109,23 @@ absl::StatusOr<TensorData> DecodeTensor(TensorProto tensor) {
         absl::StrJoin(data.dims, ", "), "] takes ", expected, "; the file is damaged"));
   }
   return data;
+}
+
+std::string UnpackNibbles(absl::string_view packed, int64_t count) {
+  std::string bytes(count, '\0');
+  for (int64_t i = 0; i < count; ++i) {
+    bytes[i] = static_cast<char>(static_cast<uint8_t>(packed[i / 2]) >> (i % 2 * 4) & 15);
+  }
+  return bytes;
+}
+
+std::string PackNibbles(absl::string_view bytes) {
+  std::string packed;
+  for (size_t i = 0; i < bytes.size(); i += 2) {
+    const int high = i + 1 < bytes.size() ? bytes[i + 1] & 15 : 0;
+    packed.push_back(static_cast<char>(high << 4 | (bytes[i] & 15)));
+  }
+  return packed;
 }
 
 }  // namespace pliant::onnx

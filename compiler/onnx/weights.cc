@@ -2,7 +2,9 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "compiler/onnx/primitives.h"
 #include "compiler/onnx/tensor_data.h"
+#include "ir/data.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::onnx {
@@ -28,6 +30,20 @@ absl::StatusOr<ir::Bytes> TakeRange(const std::shared_ptr<const ExternalFile>& f
 
 }  // namespace
 
+Tensor Weight::Emit(Builder& builder) const {
+  if (!ir::IsNibble(type.getDtype())) return builder.Emit<ir::ConstantOp>(type, data);
+  const ir::TensorType bytes = builder.Type(DType::kU8, builder.Int(ir::ElementCount(data)));
+  return Nibbles(builder.Emit<ir::ConstantOp>(bytes, data), type.getDtype(), type.getDims());
+}
+
+ir::DataAttr Weight::Unpacked() const {
+  if (!ir::IsNibble(type.getDtype())) return data;
+  const llvm::StringRef packed = data.getBytes().view();
+  return ir::DataAttr::get(
+      data.getContext(), type.getDtype(),
+      ir::Bytes(UnpackNibbles({packed.data(), packed.size()}, *type.elementCount().constant())));
+}
+
 absl::StatusOr<Weight> WeightLoader::Load(const TensorProto& tensor, const std::string& subject) {
   if (const auto found = loaded_.find(&tensor); found != loaded_.end()) return found->second;
   absl::StatusOr<ir::Bytes> bytes = BytesOf(tensor);
@@ -38,7 +54,8 @@ absl::StatusOr<Weight> WeightLoader::Load(const TensorProto& tensor, const std::
   const auto dtype = static_cast<ir::DType>(tensor.data_type());
   shape::Dims dims;
   for (int64_t dim : tensor.dims()) dims.push_back(ir::ExprsOf(&context_).Constant(dim));
-  return loaded_[&tensor] = {ir::DataAttr::get(&context_, dtype, *std::move(bytes)),
+  const DType stored = ir::IsNibble(dtype) ? DType::kU8 : dtype;
+  return loaded_[&tensor] = {ir::DataAttr::get(&context_, stored, *std::move(bytes)),
                              ir::TensorType::get(&context_, dtype, dims)};
 }
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
+#include "compiler/onnx/builder.h"
 #include "compiler/onnx/external_data.h"
 #include "compiler/onnx/onnx.pb.h"
 #include "ir/dialect.h"
@@ -15,7 +16,12 @@
 namespace pliant::onnx {
 
 struct Weight {
-  ir::DataAttr data;
+  // A constant, which for i4 and u4 is of their bytes, behind a pl.nibbles.
+  Tensor Emit(Builder& builder) const;
+  // As an input of this type would be in memory. Only for i4 and u4 is that a copy.
+  ir::DataAttr Unpacked() const;
+
+  ir::DataAttr data;  // For i4 and u4 it is u8, with two elements to a byte.
   ir::TensorType type;
 };
 

@@ -107,6 +107,14 @@ Tensor ChannelsFirst(Tensor x) {
   return Transpose(x, permutation);
 }
 
+Result ImportWithChannelsLast(const Node& node, Result (*import)(const Node&)) {
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 3));
+  Tensors inputs = node.inputs();
+  inputs[0] = ChannelsFirst(inputs[0]);
+  PLIANT_ASSIGN_OR_RETURN(const Outputs outputs, import(node.With(inputs, node.attributes())));
+  return ChannelsLast(outputs.tensors[0]);
+}
+
 Tensor Slide(Tensor x, const Windows& windows, double fill) {
   Builder& builder = x.builder();
   Dims low(x.rank(), builder.Int(0));

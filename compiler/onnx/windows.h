@@ -42,6 +42,16 @@ absl::StatusOr<Windows> PlacedWindows(const Node& node, llvm::ArrayRef<Expr> tap
 Tensor ChannelsLast(Tensor x);
 Tensor ChannelsFirst(Tensor x);
 
+// Imports a node whose first input and result have their channels last, by a function that has them
+// first.
+Result ImportWithChannelsLast(const Node& node, Result (*import)(const Node&));
+
+// For an op with the attribute `channels_last`.
+template <Result (*kImport)(const Node&)>
+Result InEitherLayout(const Node& node) {
+  return node.Flag("channels_last") ? ImportWithChannelsLast(node, kImport) : kImport(node);
+}
+
 // Turns [N, spatial..., C] into a view [N, count 1, taps 1, count 2, taps 2, ..., C].
 Tensor Slide(Tensor x, const Windows& windows, double fill);
 

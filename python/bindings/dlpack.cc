@@ -150,6 +150,8 @@ std::string DlpackDTypeName(nb::handle capsule, bool on_cuda) {
 
   std::string size = std::to_string(tensor.dtype.bits);
   if (tensor.dtype.lanes != 1) size += "x" + std::to_string(tensor.dtype.lanes);
+  // DLPack packs such elements, so they must not pass for Pliant's, which have a byte each.
+  if (tensor.dtype.bits % 8 != 0) size += " (packed)";
   switch (static_cast<dtype_code>(tensor.dtype.code)) {
     case dtype_code::Int:
       return "int" + size;

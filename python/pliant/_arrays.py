@@ -11,6 +11,8 @@ from pliant._errors import InvalidArgumentError, InvalidTypeError
 Array = NDArray[Any]
 
 _LAZINESS = ("is_neg", "is_conj", "_is_zerotensor")
+# NumPy does not know these of ml_dtypes to be integers.
+_NIBBLE_RANGES = {"int4": (-8, 7), "uint4": (0, 15)}
 
 
 class BFloat16Array(np.ndarray[Any, np.dtype[Any]]):
@@ -25,11 +27,11 @@ class BFloat16Array(np.ndarray[Any, np.dtype[Any]]):
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
-    if name != "bfloat16":
+    if name != "bfloat16" and name not in _NIBBLE_RANGES:
         return np.dtype(name)
     import ml_dtypes  # Few models need it.
 
-    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, name))
     return dtype
 
 
@@ -122,6 +124,13 @@ def _from_dlpack(what: str, tensor: Any, dtype: np.dtype[Any]) -> Array:  # noqa
     return _core.array_from_dlpack(export(what, tensor, dtype, None), array_type(dtype), dtype)
 
 
+def _range_of(dtype: np.dtype[Any]) -> tuple[int, int] | None:
+    """The least and the greatest value, or None for a float."""
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min, np.iinfo(dtype).max
+    return (0, 1) if dtype.kind == "b" else _NIBBLE_RANGES.get(dtype.type.__name__)
+
+
 def _from_numbers(what: str, value: object, dtype: np.dtype[Any]) -> Array:
     """Python's numbers have no dtype, so they take the model's, if it can hold them."""
     try:
@@ -130,7 +139,7 @@ def _from_numbers(what: str, value: object, dtype: np.dtype[Any]) -> Array:
         raise InvalidArgumentError(f"{what} is not a rectangular list: {error}") from None
     if numbers.dtype == dtype or numbers.size == 0:
         return numbers.astype(dtype, copy=False)
-    whole = dtype.kind in "biu"
+    whole = _range_of(dtype)
     if whole and numbers.dtype.kind in "fO":
         # NumPy makes floats or objects of integers that no one of its types holds.
         exact = np.asarray(value, dtype=object)
@@ -141,7 +150,7 @@ def _from_numbers(what: str, value: object, dtype: np.dtype[Any]) -> Array:
         raise _wrong_dtype(what, numbers.dtype.name, dtype)
 
     if whole:
-        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        least, most = whole
         if least <= int(numbers.min()) and int(numbers.max()) <= most:
             return numbers.astype(dtype, order="C")
     else:

@@ -183,3 +183,5 @@ PliantStatus* PliantJitLoadFromMemoryWithExternalData(const void*, size_t,
                                                       const PliantCompileOptions*,
                                                       const PliantLoadOptions*, PliantModel**);
 PliantStatus* PliantCompileOptionsSetPrecision(PliantCompileOptions*, const char*);
+VALUE(PLIANT_UINT4, 21);
+VALUE(PLIANT_INT4, 22);

@@ -76,6 +76,9 @@ enum {
   PLIANT_UINT32 = 12,
   PLIANT_UINT64 = 13,
   PLIANT_BFLOAT16 = 16,
+  // One byte for each element, unlike in an ONNX file. Only its low half counts.
+  PLIANT_UINT4 = 21,
+  PLIANT_INT4 = 22,
 };
 
 // The bytes of one element, and a name such as "float32". 0 and "unspecified" for another number.

@@ -118,7 +118,7 @@ TEST_P(KernelTest, EveryMapOnEveryTypeAtEdgeValues) {
 }
 
 TEST(ArithmeticTest, NoMapIsLeftOut) {
-  std::set<ir::MapKind> kinds = {kCast};
+  std::set<ir::MapKind> kinds = {kCast, kDequantize};
   for (ir::DType dtype : models::AllDTypes()) {
     for (ir::MapKind kind : models::KindsFor(dtype)) kinds.insert(kind);
   }

@@ -66,6 +66,7 @@ std::vector<DType> AllDTypes() {
 
 std::vector<MapKind> KindsFor(DType dtype) {
   std::vector<MapKind> kinds = {kEq, kSelect};
+  if (ir::IsNibble(dtype)) return kinds;
   if (!ir::IsFloat(dtype)) kinds.insert(kinds.end(), {kNot, kAnd, kOr, kXor});
   if (dtype == DType::kBool) return kinds;
   kinds.insert(kinds.end(), {kNeg, kAbs, kAdd, kSub, kMul, kDiv, kRem, kPow, kMin, kMax, kLt, kLe});

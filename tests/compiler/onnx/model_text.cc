@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "compiler/onnx/tensor_data.h"
 #include "llvm/ADT/StringExtras.h"
 #include "shape_analysis/status.h"
 
@@ -69,7 +70,8 @@ class Parser {
     tensor.set_name(name);
     tensor.set_data_type(static_cast<int>(array.dtype()));
     for (int64_t dim : array.dims()) tensor.add_dims(dim);
-    tensor.set_raw_data(array.bytes().str());
+    const std::string bytes = array.bytes().str();
+    tensor.set_raw_data(ir::IsNibble(array.dtype()) ? PackNibbles(bytes) : bytes);
   }
 
   void Input(GraphProto& graph) {

@@ -36,6 +36,17 @@ TEST(TensorDataTest, NarrowTypesComeOutOfWideFields) {
   EXPECT_EQ(BytesOrError(tensor), "\x04\x03\x02\x01");
 }
 
+TEST(TensorDataTest, NibblesAreTwoToAByte) {
+  constexpr int kInt4 = 22;
+  TensorProto tensor = Header(TensorProto::UINT8, {3});
+  tensor.set_data_type(kInt4);
+  tensor.add_int32_data(0xf1);
+  EXPECT_THAT(BytesOrError(tensor), HasSubstr("has 1 bytes of data, but int4 [3] takes 2"));
+  tensor.add_int32_data(0x08);
+  EXPECT_EQ(UnpackNibbles(BytesOrError(tensor), 3), "\x01\x0f\x08");
+  EXPECT_EQ(PackNibbles("\x01\xff\xf8"), "\xf1\x08");
+}
+
 TEST(TensorDataTest, SizesAreValidated) {
   EXPECT_EQ(BytesOrError(Header(TensorProto::FLOAT, {3, 0})), "");
   EXPECT_THAT(BytesOrError(Header(TensorProto::FLOAT, {3})), HasSubstr("float32 [3] takes 12"));
