@@ -212,7 +212,7 @@ TEST_P(ProductTest, AttentionInBF16) {
   CompileOptions options = Options();
   options.precision = Precision::kBF16;
   CompiledModel model(models::Attention(/*zeroes_nan=*/false), options);
-  EXPECT_THAT(model.KernelKinds(), ::testing::ElementsAre("stitch"));
+  EXPECT_THAT(model.KernelKinds(), ::testing::ElementsAre("attention"));
   for (auto [s, t] : {std::pair(1, 5), {7, 1}, {17, 33}, {101, 131}}) {
     model.ExpectAgreesAt({{"h", 2}, {"s", s}, {"t", t}}, {.absolute = 0x1p-7});
   }
