@@ -8,6 +8,7 @@ namespace {
 constexpr int64_t kMostRecomputedInstructions = 16;
 // Above any head size in use.
 constexpr int64_t kWidestStitchedOperand = 512;
+constexpr int64_t kMostElementsForOneThread = 4096;
 
 int64_t MapInstructionCount(ir::MapOp map) {
   using enum ir::MapKind;
@@ -85,6 +86,20 @@ absl::Status CheckWorthStitching(ir::MatmulOp matmul, const shape::ConstraintGra
   }
   return absl::FailedPreconditionError(
       "the matmul's right operand may be too large for each thread to keep");
+}
+
+absl::Status CheckWorthOneRow(ir::FusionOp stitch, const shape::ConstraintGraph& facts) {
+  for (mlir::Value result : stitch.getResults()) {
+    const auto goes_over = [&](ir::ReduceOp reduce) {
+      return facts.SameElementCount(ir::DimsOf(result), ir::DimsOf(reduce.getInput()));
+    };
+    if (facts.RangeOf(ir::TypeOf(result).elementCount()).max > kMostElementsForOneThread &&
+        llvm::none_of(stitch.getBody()->getOps<ir::ReduceOp>(), goes_over)) {
+      return absl::FailedPreconditionError(
+          "the reduction has one row, and the loop is over other elements");
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace pliant::fusion

@@ -32,6 +32,10 @@ bool IsWorthSharing(mlir::Value operand, ir::FusionOp reader, const shape::Const
 // operand. That pays only where the tile kept out of memory outgrows the operands.
 absl::Status CheckWorthStitching(ir::MatmulOp matmul, const shape::ConstraintGraph& facts);
 
+// A stitch of one row gains nothing by a large result that its reductions do not go over, such as a
+// tensor that is scaled by the range of its rows' ranges. As a loop, that is shared among threads.
+absl::Status CheckWorthOneRow(ir::FusionOp stitch, const shape::ConstraintGraph& facts);
+
 }  // namespace pliant::fusion
 
 #endif  // PLIANT_FUSION_COST_MODEL_H_

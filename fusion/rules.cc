@@ -138,7 +138,10 @@ absl::StatusOr<Merge> Stitch(FusionOp first, FusionOp second, const ConstraintGr
   }
   PLIANT_ASSIGN_OR_RETURN(Merge merge, Merge::Propose(first, second, FusionKind::kStitch));
   ir::Indexing indexing(facts);
-  PLIANT_RETURN_IF_ERROR(FindRowTiling(merge.merged(), indexing).status());
+  PLIANT_ASSIGN_OR_RETURN(const RowTiling tiling, FindRowTiling(merge.merged(), indexing));
+  if (!tiling.has_matmul() && tiling.rows.front().Is(1)) {
+    PLIANT_RETURN_IF_ERROR(CheckWorthOneRow(merge.merged(), facts));
+  }
   return merge;
 }
 
