@@ -30,6 +30,7 @@ import sentences
 from pliant_cli import Inputs
 from workloads import WORKLOADS
 
+PER_CHANNEL_OPSET = 13
 CALIBRATION_SAMPLES = 28
 CALIBRATION_SEED = 1  # Not that of the samples on which errors are measured
 
@@ -92,8 +93,12 @@ def static(form: QuantFormat, source: Source, target: Path) -> None:
 
     Of a transformer it takes only the matmuls, since 8 bits cannot hold a masked score.
     """
+    model, newer = onnx.load(source.path), target.with_name("newer.onnx")
+    if max(each.version for each in model.opset_import) < PER_CHANNEL_OPSET:
+        model = onnx.version_converter.convert_version(model, PER_CHANNEL_OPSET)
+    onnx.save(model, newer)
     quantization.quantize_static(
-        source.path,
+        newer,
         target,
         Reader(source.calibration_calls()),
         quant_format=form,

@@ -52,6 +52,7 @@ def MapOp : Primitive<"map", "$kind (`relaxed` $relaxed^)? operands"> {
 
     - A `mul` may fuse with the sum that it feeds.
     - A `div` may multiply by the divisor's reciprocal, which is a normal number.
+    - An `erf` may err by 3e-5, but is still exactly 1 or -1 in its tails.
     - A `cast` to or from f16 or bf16 is no step of the model, and need not round. It only brings an
       operator's operand or result to the type that the operator computes in.
   }];
@@ -142,9 +143,7 @@ def MatmulOp : Primitive<"matmul", "(`in` $precision^)? (`packed` $packed^)? ope
     The result has the type of the accumulator:
 
     - f32, of operands that are each f32, f16 or bf16.
-    - i32, of u8 x i8. The sums are exact but for wrapping. `small_pairs` says that in each column,
-      rows 2j and 2j + 1 of rhs have magnitudes that add up to at most 128, so that their two
-      products fit 16 bits.
+    - i32, of u8 x i8. The sums are exact but for wrapping.
     - i32, of i32 x i32, but only until `absorb-dequantization` has run.
 
     With `scales`, rhs is packed u4 or u8, and stands for the f32 (rhs - zero point) * scale. Each
@@ -152,17 +151,27 @@ def MatmulOp : Primitive<"matmul", "(`in` $precision^)? (`packed` $packed^)? ope
     exceed K. `scales` is f32, f16 or bf16 [ceil(N / 16), ceil(K / block), 16], with column n at
     [n / 16, :, n % 16] and zeros past the last. `zero_points` is u8 of the same dims. Without it
     they are all `zero_point`.
+
+    With `runs`, rhs is packed i8. It is a proof of which products can be summed in 16 bits, and
+    changes no result. It is u8 [ceil(N / 16), groups], and says for each group of a panel how long
+    a run starts there, as ir/panels.h defines it. A kernel tries `block` rows at a time.
+    `small_lhs` is a guess that most of lhs is near 0, so that a kernel should seek runs there too.
   }];
   let arguments = (ins Tensor:$lhs, Tensor:$rhs, Variadic<Tensor>:$parameters, UnitAttr:$packed,
                        DefaultValuedAttr<Precision, "Precision::kFull">:$precision,
                        DefaultValuedAttr<I64Attr, "0">:$block,
-                       DefaultValuedAttr<I64Attr, "0">:$zero_point, UnitAttr:$small_pairs);
+                       DefaultValuedAttr<I64Attr, "0">:$zero_point, UnitAttr:$small_lhs);
   // Gives i32 if the operands are integers, and f32 otherwise.
   let builders = [OpBuilder<(ins "mlir::Value":$lhs, "mlir::Value":$rhs,
                                  CArg<"Precision", "Precision::kFull">:$precision)>];
   let extraClassDeclaration = [{
-    // The two `parameters`. Null where absent.
-    mlir::Value scales() { return getParameters().empty() ? mlir::Value() : getParameters()[0]; }
+    // What `parameters` can hold. Null where absent.
+    mlir::Value scales() { return firstParameterIf(DType::kF32); }
+    mlir::Value runs() { return firstParameterIf(DType::kI32); }
+    mlir::Value firstParameterIf(DType sums) {
+      return getParameters().empty() || getType().getDtype() != sums ? mlir::Value()
+                                                                     : getParameters()[0];
+    }
     mlir::Value zeroPoints() {
       return getParameters().size() < 2 ? mlir::Value() : getParameters()[1];
     }

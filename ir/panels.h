@@ -37,6 +37,12 @@ inline int64_t PanelBytes(DType dtype, int64_t rows) {
   return GroupCount(dtype, rows) * kPanelWidth * BytesInGroup(dtype);
 }
 
+// A run is some consecutive groups of a panel of i8 whose products with any u8 can be summed in 16
+// bits, with two sums for each column: one takes the first two rows of each group, and one the last
+// two. That is so if the positive weights of each sum add up to at most this, and the negative ones
+// to at least minus this, since 128 * 255 < 2^15.
+inline constexpr int64_t kWeightOfRun = 128;
+
 }  // namespace pliant::ir
 
 #endif  // PLIANT_IR_PANELS_H_

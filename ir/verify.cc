@@ -67,13 +67,19 @@ bool HasMatmulDTypes(MatmulOp matmul) {
 bool HasMatmulParameters(MatmulOp matmul) {
   constexpr int64_t kGroup = 16;
   const int64_t block = matmul.getBlock();
-  if (!matmul.scales()) return block == 0;
-  if (!matmul.getPacked() || block <= 0 || block % kGroup != 0) return false;
+  if (matmul.getParameters().empty()) return block == 0;
+  if (!matmul.getPacked() || block <= 0) return false;
   const llvm::ArrayRef<Expr> rhs = DimsOf(matmul.getRhs());
+  if (const mlir::Value runs = matmul.runs()) {
+    const shape::Dims dims = {shape::CeilDiv(rhs[1], kGroup),
+                              shape::CeilDiv(rhs[0], 4 * kGroup) * kGroup};
+    return matmul.getParameters().size() == 1 && block % 4 == 0 &&
+           TypeOf(runs) == TypeOf(runs).withDims(dims).withDtype(DType::kU8);
+  }
   const TensorType scales = TypeOf(matmul.scales());
   const shape::Dims dims = {shape::CeilDiv(rhs[1], kGroup), shape::CeilDiv(rhs[0], block),
                             ExprsOf(matmul.getContext()).Constant(kGroup)};
-  return DTypeOf(matmul) == DType::kF32 && matmul.getParameters().size() <= 2 &&
+  return block % kGroup == 0 && matmul.getParameters().size() <= 2 &&
          IsMultipliedFloat(scales.getDtype()) && scales == scales.withDims(dims) &&
          (!matmul.zeroPoints() || TypeOf(matmul.zeroPoints()) == scales.withDtype(DType::kU8));
 }

@@ -135,10 +135,17 @@ absl::Status AddCosts(const std::string& label, const Model& lowered,
   return absl::OkStatus();
 }
 
+// A cost of 0 may only mean that this level has no instructions for the lower precision.
+std::string LevelRemark(const Model& lowered) {
+  return absl::StrCat("This is the code for ", lowered.code_level(),
+                      ". Other CPU levels may round more.\n");
+}
+
 // Each has rows for the data sets that pass.
 struct Details {
   Table differences = Table("llr");
   Table costs = Table("");
+  std::string remark;
 };
 
 absl::Status CheckValidCase(const Case& valid, const Settings& settings, Details& details) {
@@ -146,7 +153,10 @@ absl::Status CheckValidCase(const Case& valid, const Settings& settings, Details
                           LoadSubject(settings.model.value_or(valid.model), settings));
   if (valid.data_sets.empty()) return absl::NotFoundError("there is no test_data_set_N to run");
   details.differences.AddRow({"data set", "input shapes", "greatest difference"});
-  if (subject.lowered) details.costs = CostTable("data set");
+  if (subject.lowered) {
+    details.costs = CostTable("data set");
+    details.remark = "  " + LevelRemark(*subject.lowered);
+  }
   const Signature& signature = subject.own->signature();
   const auto check = [&](const DataSet& data_set) -> absl::Status {
     PLIANT_ASSIGN_OR_RETURN(const auto inputs, ReadCaseInputs(data_set, signature));
@@ -231,6 +241,7 @@ absl::Status CheckFolders(absl::Span<const std::string> roots, const Settings& s
       out << "passed " << Printable(folder.string()) << '\n';
       if (settings.verbose) details.differences.Print(out, "  ");
       details.costs.Print(out, "  ");
+      out << details.remark;
     }
     out.flush();
   }
@@ -249,6 +260,7 @@ absl::Status ShowCosts(const std::string& path, const Settings& settings, std::o
   PLIANT_RETURN_IF_ERROR(
       AddCosts(ShapesText(inputs), *subject.lowered, inputs, outputs, settings.call.run, costs));
   costs.Print(out);
+  out << LevelRemark(*subject.lowered);
   return absl::OkStatus();
 }
 
@@ -262,7 +274,9 @@ absl::Status Check(const Arguments& arguments, std::ostream& out) {
 
   std::error_code ignored;
   const std::string& first = arguments.operands().front();
-  if (settings.call.inputs.empty() && !fs::is_regular_file(first, ignored)) {
+  const bool is_model = fs::is_regular_file(first, ignored) ||
+                        (first.ends_with(".onnx") && !fs::is_directory(first, ignored));
+  if (settings.call.inputs.empty() && !is_model) {
     return CheckFolders(arguments.operands(), settings, out);
   }
   if (fs::is_directory(first, ignored)) {

@@ -3,7 +3,8 @@ pliant_library(pliant_codegen
           element_types.cc emitter.cc generation_limits.cc kernel.cc llvm_module.cc region_set.cc
           storage.cc
           cpu/bands.cc cpu/direct_product.cc cpu/generator.cc cpu/instructions.cc
-          cpu/left_rows.cc cpu/loop_schedule.cc cpu/matmul_schedule.cc cpu/matrix_tile.cc
+          cpu/left_rows.cc cpu/left_runs.cc cpu/loop_schedule.cc cpu/matmul_schedule.cc
+          cpu/matrix_tile.cc
           cpu/object_code.cc cpu/panel_product.cc cpu/panel_reader.cc cpu/panel_writer.cc
           cpu/register_tile.cc
           cpu/row_blocks.cc cpu/row_passes.cc cpu/row_schedule.cc

@@ -108,6 +108,16 @@ Value ApproximateErf(Builder& b, Value x) {
   return b.Select(b.Less(kTailStart, size), b.Bitcast(tail, b.F32()), near_zero);
 }
 
+// This fit is of the absolute error, and ends just above 1.
+Value RoughErf(Builder& b, Value x) {
+  x = AtLeast(b, AtMost(b, x, 3), -3);
+  const Value ratio =
+      Polynomial(b, b.Mul(x, x),
+                 {1.12841737, -0.375907868, 0.111857459, -0.0255878568, 0.00440089405,
+                  -0.000543704373, 4.47832645e-05, -2.17208185e-06, 4.64948826e-08});
+  return AtLeast(b, AtMost(b, b.Mul(x, ratio), 1), -1);
+}
+
 // x * P(x^2) / Q(x^2) up to 9. Past that the ratio is held, so the product grows into the clamp.
 Value ApproximateTanh(Builder& b, Value x) {
   const Value square = AtMost(b, b.Mul(x, x), 9 * 9);

@@ -18,6 +18,8 @@ mlir::Value ApproximateExp(Builder& b, mlir::Value x, bool has_scalef);
 // The same in fewer instructions, for an `x` that is not positive.
 mlir::Value ApproximateExpOfNegative(Builder& b, mlir::Value x);
 mlir::Value ApproximateErf(Builder& b, mlir::Value x);
+// In half the instructions, and within 3e-5 absolutely. From 3 on it is exactly 1.
+mlir::Value RoughErf(Builder& b, mlir::Value x);
 mlir::Value ApproximateTanh(Builder& b, mlir::Value x);
 
 }  // namespace pliant::codegen

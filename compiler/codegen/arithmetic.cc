@@ -81,7 +81,7 @@ Value EmitFloatMap(Builder& b, ir::MapOp map, ValueRange x, bool has_scalef) {
       if (approximate) return Exponential(b, map, x[0], has_scalef);
       break;
     case kErf:
-      if (approximate) return ApproximateErf(b, x[0]);
+      if (approximate) return map.getRelaxed() ? RoughErf(b, x[0]) : ApproximateErf(b, x[0]);
       break;
     case kTanh:
       if (approximate) return ApproximateTanh(b, x[0]);

@@ -288,6 +288,22 @@ void Builder::For(Number begin, Number end, int64_t step, llvm::function_ref<voi
   });
 }
 
+void Builder::While(Value begin, Value end, llvm::function_ref<Value(Value)> body) {
+  const auto in_region = [&](mlir::OpBuilder& region, auto emit) {
+    const mlir::OpBuilder::InsertionGuard guard(ops_);
+    ops_.restoreInsertionPoint(region.saveInsertionPoint());
+    emit();
+  };
+  Create<scf::WhileOp>(
+      begin.getType(), begin,
+      [&](mlir::OpBuilder& region, mlir::Location, ValueRange at) {
+        in_region(region, [&] { Create<scf::ConditionOp>(Less(at[0], end), at); });
+      },
+      [&](mlir::OpBuilder& region, mlir::Location, ValueRange at) {
+        in_region(region, [&] { Create<scf::YieldOp>(body(at[0])); });
+      });
+}
+
 void Builder::If(Value condition, llvm::function_ref<void()> then) {
   auto branch = Create<scf::IfOp>(condition, /*withElseRegion=*/false);
   const mlir::OpBuilder::InsertionGuard guard(ops_);

@@ -136,6 +136,8 @@ class Builder {
   using LoopBody = llvm::function_ref<Values(mlir::Value, mlir::ValueRange)>;
   Values For(Number begin, Number end, int64_t step, mlir::ValueRange carried, LoopBody body);
   void For(Number begin, Number end, int64_t step, llvm::function_ref<void(mlir::Value)> body);
+  // `body` returns the next position, which must be greater.
+  void While(mlir::Value begin, mlir::Value end, llvm::function_ref<mlir::Value(mlir::Value)> body);
   void If(mlir::Value condition, llvm::function_ref<void()> then);
   mlir::Value If(mlir::Value condition, llvm::function_ref<mlir::Value()> then,
                  llvm::function_ref<mlir::Value()> otherwise);

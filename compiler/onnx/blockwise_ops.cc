@@ -31,6 +31,16 @@ absl::StatusOr<Packing> PackingOf(const Node& node) {
   return packing;
 }
 
+// Each byte of four 2-bit elements as two bytes of nibbles, which a matmul can read as they are.
+ir::DataAttr SpreadToNibbles(ir::DataAttr data) {
+  std::string bytes;
+  for (const uint8_t byte : data.getBytes().view().bytes()) {
+    for (int low : {byte & 15, byte >> 4})
+      bytes.push_back(static_cast<char>((low & 3) | (low & 12) << 2));
+  }
+  return ir::DataAttr::get(data.getContext(), DType::kU8, ir::Bytes(std::move(bytes)));
+}
+
 // The first `count` elements in each row of `bytes`, which start at the low bits. They are u8 if
 // they have 8 bits, and otherwise u4.
 Tensor Unpack(Tensor bytes, int64_t bits, Expr count) {
@@ -39,7 +49,14 @@ Tensor Unpack(Tensor bytes, int64_t bits, Expr count) {
   dims.back() = dims.back() * (8 / bits);
   Tensor all = bytes;
   if (bits == 4) all = Nibbles(bytes, DType::kU4, dims);
-  if (bits == 2) {
+  mlir::Value source = bytes.value();
+  while (auto reshape = source.getDefiningOp<ir::ReshapeOp>()) source = reshape.getInput();
+  if (auto constant = source.getDefiningOp<ir::ConstantOp>(); constant && bits == 2) {
+    const ir::DataAttr data = SpreadToNibbles(constant.getData());
+    const Tensor pairs = builder.Emit<ir::ConstantOp>(
+        builder.Type(DType::kU8, builder.Int(ir::ElementCount(data))), data);
+    all = Nibbles(pairs, DType::kU4, dims);
+  } else if (bits == 2) {
     const Tensor shifts = Cast(Iota(builder, builder.Int(4)) * 2, DType::kU8);
     const Tensor shifted = Binary(MapKind::kShr, AppendAxes(bytes, 1), shifts);
     all = Reshape(Cast(Binary(MapKind::kAnd, shifted, 3), DType::kU4), dims);

@@ -25,7 +25,7 @@ absl::StatusOr<Tensor> PerLine(const Node& node, size_t input, Tensor x, Lines l
   return BroadcastInto(given, dims);
 }
 
-// Of input `input`, whose zero point is input `zero_point`.
+// An operand less its zero point. Both are given by their positions among the node's inputs.
 absl::StatusOr<Tensor> Operand(const Node& node, size_t input, size_t zero_point, Lines lines) {
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(input, 1));
   PLIANT_ASSIGN_OR_RETURN(const Tensor zero, PerLine(node, zero_point, node.input(input), lines));

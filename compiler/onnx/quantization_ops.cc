@@ -1,6 +1,10 @@
 // Conversions between floats and quantised integers.
+#include <cmath>
+
 #include "compiler/onnx/op_table.h"
 #include "compiler/onnx/quantization.h"
+#include "ir/data.h"
+#include "ir/widening.h"
 
 namespace pliant::onnx {
 namespace {
@@ -41,6 +45,35 @@ absl::StatusOr<DType> DtypeOr(const Node& node, llvm::StringRef attribute, DType
   return node.Int(attribute) == 0 ? fallback : node.Dtype(attribute);
 }
 
+// The integers that `x` was made from, if quantising it would give just those; or else null. Tools
+// put such a pair around each op that only moves elements, as the transpose of a tied table does.
+Tensor Undo(Tensor x, const Encoding& encoding, DType dtype) {
+  Builder& builder = x.builder();
+  llvm::SmallVector<mlir::Operation*> views;
+  mlir::Value source = x.value();
+  for (; mlir::isa_and_nonnull<ir::ReshapeOp, ir::TransposeOp>(source.getDefiningOp());
+       source = views.back()->getOperand(0)) {
+    views.push_back(source.getDefiningOp());
+  }
+  ir::MapOp dequantize = ir::MapOfKind(source, MapKind::kDequantize);
+  const ir::DataAttr scale = ir::SplatOf(encoding.scale.value());
+  if (!dequantize || !scale || !encoding.zero_point) return {};
+  const mlir::ValueRange in = dequantize.getInputs();
+  const double size = std::abs(ir::FloatAt(scale, 0));
+  if (ir::DTypeOf(in[0]) != dtype || ir::SplatOf(in[2]) != scale || !ir::SplatOf(in[1]) ||
+      ir::SplatOf(in[1]) != ir::SplatOf(encoding.zero_point.value()) ||
+      !(size >= 0x1p-100 && size <= 0x1p100)) {
+    return {};
+  }
+  Tensor values(builder, in[0]);
+  for (mlir::Operation* view : llvm::reverse(views)) {
+    auto transpose = mlir::dyn_cast<ir::TransposeOp>(view);
+    values = transpose ? Transpose(values, transpose.getPermutation())
+                       : Reshape(values, ir::DimsOf(view->getResult(0)));
+  }
+  return values;
+}
+
 Result ImportQuantizeLinear(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(const Encoding encoding, EncodingOf(node));
   const auto [scale, zero_point] = encoding;
@@ -56,6 +89,9 @@ Result ImportQuantizeLinear(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(const DType precision,
                           DtypeOr(node, "precision", follows_scale ? given : DType::kF32));
   if (!ir::IsFloat(precision)) return node.Error("needs a float as its precision");
+  if (precision == DType::kF32) {
+    if (const Tensor values = Undo(node.input(0), encoding, dtype)) return values;
+  }
   // 16 bits are kept to only where the attribute asks for them.
   const auto rounded = [&](Tensor x) {
     if (node.Int("precision") == 0 || !ir::IsHalf(precision)) return Cast(x, precision);

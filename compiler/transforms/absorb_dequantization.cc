@@ -119,7 +119,9 @@ class Absorber {
 
     const Factor a = Computed(*left, DType::kU8);
     const Factor b = weights != nullptr ? Constant(*weights) : Computed(*right, DType::kI8);
-    Value sums = ir::MatmulOp::create(builder_, location_, a.values, b.values);
+    auto product = ir::MatmulOp::create(builder_, location_, a.values, b.values);
+    product.setSmallLhs(!a.zero_point && weights != nullptr);
+    Value sums = product;
     if (a.zero_point) {
       const Value columns =
           b.centred_sums ? b.centred_sums : SumsOf(b.values, b.zero_point, rank - 2);

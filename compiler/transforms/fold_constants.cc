@@ -214,6 +214,7 @@ Value Fold(mlir::Operation* op, mlir::PatternRewriter& rewriter, int64_t& allowa
   }
   if (WidensWeights(op)) return {};
   if (auto map = mlir::dyn_cast<ir::MapOp>(op)) {
+    if (const Value narrow = AsDequantize(map, rewriter)) return narrow;
     // A cast that changes nothing must not be what widens them.
     const Value input = map.getInputs().front();
     if (map.getKind() == ir::MapKind::kCast && input.getType() == map.getType() &&

@@ -26,15 +26,12 @@ using ir::Precision;
 using mlir::Operation;
 using mlir::Value;
 
-// The rows of a column that share a scale, which is then a bf16. It is a multiple of 16, or 0 for
-// an f32 scale for each whole column.
-constexpr int64_t kRowsInBlock = 0;
 constexpr int64_t kZeroPoint = 128;
 constexpr float kGreatestStep = 127;
 // A convolution with a shorter K, as the first of a network has, gains little and loses most.
 constexpr int64_t kShallowestQuantizedWindow = 64;
 
-// To the nearest, and a tie to the even neighbour.
+// To the nearest, and a tie to the even neighbour. Unlike ir::FloatData, this is vectorised.
 uint16_t ToBF16(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
   return std::isnan(value) ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
@@ -58,14 +55,13 @@ ir::DataAttr RoundedToBF16(const WeightMatrix& matrix, mlir::MLIRContext* contex
   return ir::DataAttr::get(context, DType::kBF16, ir::Bytes(std::move(bytes)));
 }
 
-// [blocks, N]. Absent if a weight is not finite.
-std::optional<ir::DataAttr> ScalesOf(const WeightMatrix& matrix, int64_t block,
-                                     mlir::MLIRContext* context) {
+// One for each column. Absent if a weight is not finite.
+std::optional<ir::DataAttr> ScalesOf(const WeightMatrix& matrix, mlir::MLIRContext* context) {
   const int64_t width = matrix.columns();
   // The bits of magnitudes are in the order of the magnitudes, with NaN last.
-  std::vector<int32_t> greatest(llvm::divideCeil(matrix.rows(), block) * width);
-  matrix.ForEachRow([&](int64_t row, const float* elements) {
-    int32_t* line = greatest.data() + row / block * width;
+  std::vector<int32_t> greatest(width);
+  matrix.ForEachRow([&](int64_t, const float* elements) {
+    int32_t* line = greatest.data();
     for (int64_t j = 0; j < width; ++j) {
       line[j] = std::max(line[j], std::bit_cast<int32_t>(elements[j]) & INT32_MAX);
     }
@@ -75,18 +71,18 @@ std::optional<ir::DataAttr> ScalesOf(const WeightMatrix& matrix, int64_t block,
     if (!std::isfinite(std::bit_cast<float>(bits))) return std::nullopt;
     scales.push_back(std::bit_cast<float>(bits) / kGreatestStep);
   }
-  return ir::FloatData(context, kRowsInBlock == 0 ? DType::kF32 : DType::kBF16, scales);
+  return ir::FloatData(context, DType::kF32, scales);
 }
 
-ir::DataAttr Quantized(const WeightMatrix& matrix, int64_t block, ir::DataAttr scales) {
+ir::DataAttr Quantized(const WeightMatrix& matrix, ir::DataAttr scales) {
   const int64_t width = matrix.columns();
   std::string bytes(matrix.rows() * width, '\0');
   std::vector<float> divisors(width);
+  for (int64_t j = 0; j < width; ++j) {
+    const double scale = ir::FloatAt(scales, j);
+    divisors[j] = scale == 0 ? INFINITY : scale;
+  }
   matrix.ForEachRow([&](int64_t row, const float* elements) {
-    for (int64_t j = 0; row % block == 0 && j < width; ++j) {
-      const double scale = ir::FloatAt(scales, row / block * width + j);
-      divisors[j] = scale == 0 ? INFINITY : scale;
-    }
     char* line = bytes.data() + row * width;
     const float* by = divisors.data();
     for (int64_t j = 0, end = width; j < end; ++j) {
@@ -148,26 +144,16 @@ class MatmulLowerer {
   // A dequantize, as a file would have it, or null.
   Value BuildQuantized(const WeightMatrix& weights, Value rhs) {
     mlir::MLIRContext* context = model_.getContext();
-    const int64_t block = kRowsInBlock == 0 ? weights.rows() : kRowsInBlock;
-    const std::optional<ir::DataAttr> scales = ScalesOf(weights, block, context);
+    const std::optional<ir::DataAttr> scales = ScalesOf(weights, context);
     if (!scales) return {};
     mlir::OpBuilder builder = AtStart();
     const mlir::Location at = rhs.getLoc();
     const ir::TensorType type = ir::TypeOf(rhs);
-    const int64_t blocks = llvm::divideCeil(weights.rows(), block);
-    const auto number = [&](int64_t value) { return ir::ExprsOf(context).Constant(value); };
-
-    Value scale = ir::ConstantOp::create(builder, at, *scales,
-                                         llvm::ArrayRef<int64_t>{blocks, 1, weights.columns()});
-    if (scales->getDtype() != DType::kF32) {
-      scale = ir::MapOp::create(builder, at, ir::TypeOf(scale).withDtype(DType::kF32),
-                                MapKind::kCast, scale);
-    }
-    scale = BroadcastTo(builder, at, scale, {number(blocks), number(block), type.dim(1)});
-    scale = ReshapeTo(builder, at, scale, {number(blocks * block), type.dim(1)});
-    scale = SliceAxis(builder, at, scale, 0, number(0), type.dim(0));
+    const Value line =
+        ir::ConstantOp::create(builder, at, *scales, llvm::ArrayRef<int64_t>{1, weights.columns()});
+    const Value scale = BroadcastTo(builder, at, line, type.getDims());
     const Value values = ir::ConstantOp::create(builder, at, type.withDtype(DType::kU8),
-                                                Quantized(weights, block, *scales));
+                                                Quantized(weights, *scales));
     const Value zero_point =
         BuildSplat(builder, at, ir::IntegerData(context, DType::kU8, kZeroPoint), type.getDims());
     return ir::MapOp::create(builder, at, MapKind::kDequantize,
@@ -229,10 +215,27 @@ void StoreNarrow(Operation* producer) {
   }
 }
 
+// Whether `value` is only added to or multiplied, as in a GELU, on its way to matmuls that round it
+// by far more than a relaxed erf errs.
+bool IsRoundedLater(Value value, int steps = 8) {
+  return steps > 0 && llvm::all_of(value.getUsers(), [&](Operation* user) {
+           if (auto matmul = mlir::dyn_cast<ir::MatmulOp>(user))
+             return matmul.getPrecision() != Precision::kFull;
+           auto map = mlir::dyn_cast<ir::MapOp>(user);
+           const bool passes_on =
+               map ? llvm::is_contained({MapKind::kAdd, MapKind::kMul}, map.getKind())
+                   : ir::IsView(user);
+           return passes_on && IsRoundedLater(user->getResult(0), steps - 1);
+         });
+}
+
 void LowerPrecision(ir::ModelOp model, const Lowering& lowering) {
   if (lowering.precision != Precision::kFull) {
     MatmulLowerer lowerer(model, lowering);
     model.walk([&](ir::MatmulOp matmul) { lowerer.Visit(matmul); });
+    model.walk([](ir::MapOp map) {
+      if (map.getKind() == MapKind::kErf && IsRoundedLater(map)) map.setRelaxed(true);
+    });
   }
   RemoveDeadCode(model);
   if (!lowering.multiplies_bf16) return;

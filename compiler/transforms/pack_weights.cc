@@ -33,20 +33,8 @@ struct Packed {
   llvm::SmallVector<Value, 2> parameters;
   int64_t block = 0;
   int64_t zero_point = 0;
-  bool small_pairs = false;
+  bool small_lhs = false;
 };
-
-bool HasSmallPairs(const StoredMatrix& matrix) {
-  const int64_t width = matrix.columns();
-  std::vector<float> pair(2 * width);
-  for (int64_t row = 0; row + 1 < matrix.rows(); row += 2) {
-    matrix.ReadRows(row, 2, pair.data());
-    for (int64_t j = 0; j < width; ++j) {
-      if (std::abs(pair[j]) + std::abs(pair[width + j]) > 128) return false;
-    }
-  }
-  return true;
-}
 
 // The first row of each block of `parameter`.
 StoredMatrix PerBlock(StoredMatrix parameter, int64_t block) {
@@ -56,6 +44,18 @@ StoredMatrix PerBlock(StoredMatrix parameter, int64_t block) {
   }
   parameter.row_offsets = std::move(firsts);
   return parameter;
+}
+
+// Whether `matrix` is all of its data, column by column.
+bool LiesByColumns(const StoredMatrix& matrix) {
+  const auto is_at = [](int64_t stride) {
+    return [=](auto offset) {
+      return offset.value() == static_cast<int64_t>(offset.index()) * stride;
+    };
+  };
+  return ir::ElementCount(matrix.data) == matrix.rows() * matrix.columns() &&
+         llvm::all_of(llvm::enumerate(matrix.row_offsets), is_at(1)) &&
+         llvm::all_of(llvm::enumerate(matrix.column_offsets), is_at(matrix.rows()));
 }
 
 std::vector<float> ElementsOf(const StoredMatrix& matrix) {
@@ -73,12 +73,12 @@ class Packer {
     if (width_ == Width::kF32 && ir::DTypeOf(matmul) == DType::kF32) Widen(matmul.getRhsMutable());
     if (matmul.getType().rank() != 2) return;
     const auto [entry, is_new] = packed_.try_emplace(matmul.getRhs());
-    if (is_new) entry->second = Pack(matmul.getRhs());
+    if (is_new) entry->second = Pack(matmul.getRhs(), matmul.getSmallLhs());
     if (!entry->second) return;
     const Packed& packed = *entry->second;
     matmul.getRhsMutable().assign(packed.weights);
     matmul.setPacked(true);
-    matmul.setSmallPairs(packed.small_pairs);
+    matmul.setSmallLhs(packed.small_lhs);
     if (packed.parameters.empty()) return;
     matmul.getParametersMutable().assign(packed.parameters);
     matmul.setBlock(packed.block);
@@ -86,6 +86,7 @@ class Packer {
   }
 
   llvm::ArrayRef<PackedWeights> weights() const { return weights_; }
+  llvm::ArrayRef<PackedScales> scales() const { return scales_; }
 
  private:
   void Widen(mlir::OpOperand& use) {
@@ -108,7 +109,7 @@ class Packer {
     use.set(wide);
   }
 
-  std::optional<Packed> Pack(Value rhs) {
+  std::optional<Packed> Pack(Value rhs, bool small_lhs) {
     const WeightMatrix* matrix = reader_.Read(rhs);
     if (matrix == nullptr || matrix->rows() * matrix->columns() == 1) return std::nullopt;
     const StoredMatrix& values = matrix->values;
@@ -118,8 +119,15 @@ class Packer {
       return ir::ByteSize(values.dtype) == 1 ? PackQuantized(rhs, *matrix) : std::nullopt;
     }
     if (ir::DTypeOf(rhs) != DType::kI8 || values.dtype != DType::kI8) return std::nullopt;
-    return Packed{.weights = Weights(rhs, values, DType::kI8),
-                  .small_pairs = HasSmallPairs(values)};
+    Packed packed = {Weights(rhs, values, DType::kI8)};
+    if (std::optional<Runs> runs =
+            width_ == Width::kOwn ? FindRuns(values, small_lhs) : std::nullopt) {
+      packed.parameters = {
+          Parameter(rhs, DType::kU8, std::move(runs->lengths), {runs->panels, runs->groups})};
+      packed.block = runs->usual_rows;
+      packed.small_lhs = runs->needs_small_lhs;
+    }
+    return packed;
   }
 
   std::optional<Packed> PackQuantized(Value rhs, const WeightMatrix& matrix) {
@@ -150,6 +158,8 @@ class Packer {
     Packed packed = {.weights = Weights(rhs, matrix.values, dtype), .block = block};
     const llvm::StringRef scale_bytes = scales.RowMajor(scales.dtype).getBytes().view();
     packed.parameters.push_back(InPanels(rhs, scale_bytes, scales.dtype, scales.rows()));
+    if (scales.rows() > 1 && LiesByColumns(scales))
+      scales_.push_back({packed.parameters[0], scales.data});
     if (llvm::all_equal(zero_points)) {
       packed.zero_point = static_cast<uint8_t>(zero_points.front());
     } else {
@@ -184,10 +194,13 @@ class Packer {
                     bytes.begin() + (panel * blocks + block) * run);
       }
     }
+    return Parameter(rhs, dtype, std::move(bytes), {panels, blocks, kPanelWidth});
+  }
+
+  Value Parameter(Value rhs, DType dtype, std::string bytes, llvm::ArrayRef<int64_t> dims) {
     const auto data = ir::DataAttr::get(model_.getContext(), dtype, ir::Bytes(std::move(bytes)));
     mlir::OpBuilder builder = AtStart();
-    return ir::ConstantOp::create(builder, rhs.getLoc(), data,
-                                  llvm::ArrayRef<int64_t>{panels, blocks, kPanelWidth});
+    return ir::ConstantOp::create(builder, rhs.getLoc(), data, dims);
   }
 
   // At the start of the model a constant is in reach of every matmul that shares it.
@@ -200,6 +213,7 @@ class Packer {
   llvm::DenseMap<Value, std::optional<Packed>> packed_;
   llvm::DenseMap<std::pair<mlir::Attribute, mlir::Type>, Value> constants_;
   std::vector<PackedWeights> weights_;
+  std::vector<PackedScales> scales_;
 };
 
 // Narrow weights that are not packed, such as a depthwise convolution's, are put in the order in
@@ -227,6 +241,7 @@ void Pack(ir::ModelOp model, Width width) {
   model.walk([&](ir::MatmulOp matmul) { packer.Visit(matmul); });
   RemoveDeadCode(model);
   ShareTables(model, packer.weights());
+  ShareScales(model, packer.scales());
   RemoveDeadCode(model);
   ApplyRule(model, ReorderNarrowWeights);
 }
@@ -237,7 +252,7 @@ bool IsWorthPacking(DType dtype, int64_t rows, int64_t columns) {
   constexpr int64_t kNegligibleBytes = 64 << 10;
   const int64_t own = rows * columns * ir::BitWidth(dtype) / 8;
   const int64_t packed = llvm::divideCeil(columns, kPanelWidth) * ir::PanelBytes(dtype, rows);
-  return packed - own <= std::max(kNegligibleBytes, own / 4);
+  return packed - own <= std::max(kNegligibleBytes, own / 8);
 }
 
 void PackWeights(ir::ModelOp model) { Pack(model, Width::kOwn); }

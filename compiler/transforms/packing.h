@@ -3,6 +3,8 @@
 #define PLIANT_COMPILER_TRANSFORMS_PACKING_H_
 
 #include <cstdint>
+#include <optional>
+#include <string>
 
 #include "compiler/transforms/weight_matrix.h"
 
@@ -10,6 +12,18 @@ namespace pliant::transforms {
 
 // Whether the panels of such a matrix take little more memory than its elements.
 bool IsWorthPacking(ir::DType dtype, int64_t rows, int64_t columns);
+
+// For pl.matmul's `runs` and `block`.
+struct Runs {
+  int64_t panels = 0, groups = 0;
+  std::string lengths;  // [panels, groups]
+  int64_t usual_rows = 0;
+  bool needs_small_lhs = false;
+};
+
+// Of a matrix of i8. Absent if too few of its runs are long enough to gain anything, and no
+// `small_lhs` makes up for that.
+std::optional<Runs> FindRuns(const StoredMatrix& matrix, bool small_lhs);
 
 struct PackedWeights {
   mlir::Value constant;
@@ -20,6 +34,15 @@ struct PackedWeights {
 // A table that has the elements of a packed matrix or of its transpose, as tied embeddings do, and
 // that only gathers read, is read from the packed copy.
 void ShareTables(ir::ModelOp model, llvm::ArrayRef<PackedWeights> weights);
+
+struct PackedScales {
+  mlir::Value panels;
+  // The same elements, with all the blocks of each column together.
+  ir::DataAttr source;
+};
+
+// What else reads such scales, as the gather from a tied table does, reads the panels.
+void ShareScales(ir::ModelOp model, llvm::ArrayRef<PackedScales> scales);
 
 }  // namespace pliant::transforms
 

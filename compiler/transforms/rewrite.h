@@ -42,6 +42,10 @@ std::optional<shape::Expr> ExactQuotient(shape::Expr a, shape::Expr b,
 mlir::Value BuildSplat(mlir::OpBuilder& builder, mlir::Location location, ir::DataAttr element,
                        llvm::ArrayRef<shape::Expr> dims);
 
+// A dequantize for `Cast(q) - zero point` or for that times a scale, where `q` is a matrix of
+// narrow weights. Folding would widen them.
+mlir::Value AsDequantize(ir::MapOp map, mlir::OpBuilder& builder);
+
 // The rules of simplify-algebra, a file for each.
 mlir::Value SimplifyView(mlir::Operation* op, mlir::PatternRewriter& rewriter);
 mlir::Value SimplifyMap(ir::MapOp map, const shape::ConstraintGraph& facts,

@@ -41,8 +41,13 @@ bool OnlyGathersRead(Value table) {
   return true;
 }
 
+float HalfRangeIfSigned(DType dtype) {
+  return ir::IsSignedInteger(dtype) ? 1 << (ir::BitWidth(dtype) - 1) : 0;
+}
+
 // Whether `table`, in its own order, is `matrix` row by row, or column by column if `transposed`.
-// A table of rank 2 must also have those dims, so that a gather can read whole lines.
+// A table of rank 2 must also have those dims, so that a gather can read whole lines. Integers
+// may be of the other signedness, and then differ by half their range.
 bool HasElementsOf(Value table, const StoredMatrix& matrix, bool transposed) {
   constexpr int64_t kBand = 32;
   auto nibbles = table.getDefiningOp<ir::NibblesOp>();
@@ -54,12 +59,14 @@ bool HasElementsOf(Value table, const StoredMatrix& matrix, bool transposed) {
   StoredMatrix own = {constant.getData(), ir::DTypeOf(table)};
   for (int64_t i = 0; i < rows; ++i) own.row_offsets.push_back(transposed ? i : i * columns);
   for (int64_t j = 0; j < columns; ++j) own.column_offsets.push_back(transposed ? j * rows : j);
+  const float shift = HalfRangeIfSigned(own.dtype) - HalfRangeIfSigned(matrix.dtype);
   std::vector<float> x(std::min(kBand, rows) * columns);
   std::vector<float> y(x.size());
   for (int64_t top = 0; top < rows; top += kBand) {
     const int64_t count = std::min(kBand, rows - top);
     own.ReadRows(top, count, x.data());
     matrix.ReadRows(top, count, y.data());
+    for (size_t i = 0; shift != 0 && i < x.size(); ++i) x[i] += shift;
     if (std::memcmp(x.data(), y.data(), count * columns * sizeof(float)) != 0) return false;
   }
   return true;
@@ -113,7 +120,10 @@ void ShareTables(ir::ModelOp model, llvm::ArrayRef<PackedWeights> weights) {
     const DType dtype = ir::DTypeOf(table);
     for (const auto& [packed, elements] : weights) {
       const bool holds =
-          dtype == elements->dtype || (ir::IsHalf(dtype) && elements->dtype == DType::kF32);
+          ir::IsFloat(dtype)
+              ? dtype == elements->dtype || (ir::IsHalf(dtype) && elements->dtype == DType::kF32)
+              : ir::IsInteger(elements->dtype) &&
+                    ir::BitWidth(dtype) == ir::BitWidth(elements->dtype);
       if (!holds || !ir::TypeOf(table).staticDims() ||
           ir::TypeOf(table).elementCount() != ir::TypeOf(packed).elementCount())
         continue;
@@ -123,6 +133,26 @@ void ShareTables(ir::ModelOp model, llvm::ArrayRef<PackedWeights> weights) {
       break;
     }
   }
+}
+
+void ShareScales(ir::ModelOp model, llvm::ArrayRef<PackedScales> all) {
+  llvm::DenseMap<mlir::Attribute, const PackedScales*> by_data;
+  for (const PackedScales& scales : all) by_data[scales.source] = &scales;
+  model.walk([&](ir::ConstantOp table) {
+    const PackedScales* scales = by_data.lookup(table.getData());
+    if (scales == nullptr || table->use_empty() ||
+        llvm::any_of(table->getUsers(), llvm::IsaPred<ir::MatmulOp>))
+      return;
+    mlir::OpBuilder builder(table);
+    const mlir::Location at = table.getLoc();
+    const llvm::ArrayRef<shape::Expr> dims = ir::DimsOf(scales->panels);
+    Value view =
+        ir::TransposeOp::create(builder, at, scales->panels, llvm::ArrayRef<int64_t>{0, 2, 1});
+    view = ReshapeTo(builder, at, view, {dims[0] * dims[2], dims[1]});
+    const shape::Expr columns = shape::FloorDiv(table.getType().elementCount(), dims[1]);
+    view = SliceAxis(builder, at, view, 0, columns.context().Constant(0), columns);
+    table.replaceAllUsesWith(ReshapeTo(builder, at, view, ir::DimsOf(table)));
+  });
 }
 
 }  // namespace pliant::transforms

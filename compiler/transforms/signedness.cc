@@ -71,8 +71,8 @@ Value FlipSign(Value value) {
 
 void DequantizeFlipped(Value value, Value flipped) {
   llvm::SmallVector<std::pair<Value, Value>> pending = {{value, flipped}};
-  while (!pending.empty()) {
-    const auto [from, to] = pending.pop_back_val();
+  for (size_t next = 0; next < pending.size(); ++next) {
+    const auto [from, to] = pending[next];
     for (Operation* user : llvm::to_vector(from.getUsers())) {
       if (user->getOperand(0) != from) continue;
       if (ir::IsView(user) || mlir::isa<ir::GatherOp>(user)) {
@@ -83,6 +83,10 @@ void DequantizeFlipped(Value value, Value flipped) {
         user->setOperand(0, to);
       }
     }
+  }
+  for (auto [from, to] : llvm::drop_begin(pending)) {
+    if (from.getDefiningOp<ir::GatherOp>() && !from.use_empty())
+      from.replaceAllUsesWith(FlipSource(to));
   }
 }
 

@@ -17,7 +17,8 @@ ir::DType OtherSignedness(ir::DType dtype);
 mlir::Value FlipSign(mlir::Value value);
 
 // Makes each dequantize that reads `value`, through views and gathers, read `flipped` instead,
-// which is `value` in the other type and is defined before any use of it.
+// which is `value` in the other type and is defined before any use of it. What else reads
+// such a gather gets its elements flipped back.
 void DequantizeFlipped(mlir::Value value, mlir::Value flipped);
 
 }  // namespace pliant::transforms

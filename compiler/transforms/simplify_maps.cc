@@ -65,6 +65,12 @@ bool IsLossless(DType from, DType to) {
 Value SimplifyCast(ir::MapOp cast, OpBuilder& builder) {
   const Value input = cast.getInputs().front();
   if (input.getType() == cast.getType()) return input;
+  // No integer tells the two zeros apart.
+  const Value addend = InputOf(input, MapKind::kAdd);
+  if (addend && ir::IsInteger(ir::DTypeOf(cast)) &&
+      IsSplat(input.getDefiningOp()->getOperand(1), 0)) {
+    return ir::MapOp::create(builder, cast.getLoc(), cast.getType(), MapKind::kCast, addend);
+  }
   const Value source = InputOf(input, MapKind::kCast);
   if (!source) return {};
   const DType first = ir::DTypeOf(source);

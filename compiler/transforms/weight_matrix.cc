@@ -27,6 +27,7 @@ T Load(const char* bytes, int64_t position) {
   return value;
 }
 
+// Unlike ir::FloatAt, this is vectorised.
 float WidenF16(uint16_t bits) {
   const uint32_t magnitude = bits & 0x7fffU;
   // Shifted into a float's fields, a half is too small by the difference of the exponent biases.

@@ -11,7 +11,7 @@ function(pliant_python_test name)
 endfunction()
 
 foreach(topic arrays calls cuda_calls cuda_tensors files hosts loading package padding
-              padding_premise precision processes quantised session values)
+              padding_premise precision processes quantised session values weight_sizes)
   pliant_python_test(python_${topic} test_${topic}.py)
 endforeach()
 

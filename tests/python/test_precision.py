@@ -1,5 +1,6 @@
 """The option `precision`, and what `pliant check` says that it costs."""
 
+import math
 import subprocess
 
 import numpy as np
@@ -74,7 +75,9 @@ def test_check_reports_the_cost(path, precision):
     np.save(path.with_name("x.npy"), X)
     flags = [f"--precision={precision}", f"--input=x={path.with_name('x.npy')}"]
     text = subprocess.check_output([PROGRAM, "check", path, *flags], text=True)
-    *_, name, greatest, relative, cosine = text.split()
+    _, row, remark = text.splitlines()
+    *_, name, greatest, relative, cosine = row.split()
+    assert remark.startswith("This is the code for ")
 
     own, lowered = (product(pliant.load(path, precision=each)) for each in ("model", precision))
     assert name == "y"
@@ -82,3 +85,21 @@ def test_check_reports_the_cost(path, precision):
     assert float(relative) == pytest.approx(relative_error(lowered, own), rel=0.01)
     lengths = np.linalg.norm(own) * np.linalg.norm(lowered)
     assert float(cosine) == pytest.approx(np.vdot(own, lowered) / lengths, abs=1e-6)
+
+
+@pytest.mark.parametrize("size", [1e-30, 1e36])
+def test_activations_of_any_size_keep_their_precision(size):
+    small = model(LINEAR.graph.node, LINEAR.graph.input, LINEAR.graph.output, w=WEIGHTS / 1000)
+    x = X * np.float32(size)
+    y = pliant.compile(small, precision="int8").run({"x": x})["y"].astype(np.float64)
+    assert relative_error(y, x.astype(np.float64) @ WEIGHTS / 1000) < 2e-2
+
+
+def test_a_gelu_before_a_lowered_matmul_keeps_its_tails():
+    nodes = [node("Gelu", ["x"], ["a"]), node("MatMul", ["a", "w"], ["y"])]
+    ends = [value(name, ["rows", 16]) for name in "xy"]
+    gelu = model(nodes, ends[:1], ends[1:], w=np.eye(16, dtype=np.float32))
+    x = np.concatenate([np.linspace(-6, 6, 1001), [-1e30, 1e30, np.nan]]).astype(np.float32)
+    y = pliant.compile(gelu, precision="int8").run({"x": np.tile(x[:, None], 16)})["y"][:, 0]
+    expected = [each * math.erfc(-each / math.sqrt(2)) / 2 for each in x.tolist()]
+    np.testing.assert_allclose(y, expected, rtol=2**-7, atol=7e-5)

@@ -188,8 +188,8 @@ def test_binary_layers(dtype, op):
     a, b = operand(dtype, 3, 9, 17), operand(dtype, 9, 1)
     check(op, *a, *b, *encoding(dtype, near=0.2), fed=(0, 3))
     # Many of these are ties, which the odd zero point decides.
-    half, one, odd = np.array(0.5, F32), np.array(1, F32), np.array(3, dtype)
-    check(op, a[0] // 8, half, None, b[0] // 16, one, None, one, odd)
+    half, one, zero, odd = F32(0.5), F32(1), dtype(0), dtype(3)
+    check(op, a[0] // 8, half, zero, b[0] // 16, one, zero, one, odd)
 
 
 @each_sign
@@ -283,7 +283,11 @@ def test_matmul_nbits_with_groups(order, zeros):
     if order != "sorted":
         groups = random.integers(0, 3, 96) if order == "uneven" else random.permutation(groups)
     fed = (0, 4) if order == "fed" else (0,)
-    check("ms.MatMulNBits", *arrays, groups.astype(np.int32), fed=fed, **attributes)
+    arrays.append(groups.astype(np.int32))
+    actual = run(*one_node("ms.MatMulNBits", *arrays, fed=fed, **attributes))
+    # Beside a g_idx, ONNX Runtime can overlook packed zero points that are constant.
+    unpacked = one_node("ms.MatMulNBits", *arrays, fed=(0, 1, 2, 3, 4), **attributes)
+    assert_close(actual, by_onnx_runtime(*unpacked))
 
 
 @pytest.mark.parametrize("bits", [2, 4, 8])

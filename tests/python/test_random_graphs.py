@@ -22,6 +22,7 @@ GRAPHS = 250
 REFUSALS = (errors.Fail, errors.InvalidArgument, errors.InvalidGraph, errors.NotImplemented)
 REFUSALS += (errors.RuntimeException,)
 FLOATS = (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
+NOT_INTEGERS = (*FLOATS, TensorProto.BFLOAT16, TensorProto.BOOL)
 
 INTEGER_SUMS = ("ReduceSum", "ReduceProd", "ReduceL1", "ReduceSumSquare", "ReduceMean")
 
@@ -61,6 +62,17 @@ def mean_that_is_nan_of_nothing(step, node):
     step("Add", mean, step("CastLike", step("Where", step("Equal", size, 0), np.nan, 0.0), mean))
 
 
+def product_of_unsigned_weights(step, node):
+    """With AVX2 alone, ONNX Runtime's sums of two products of a u8 and an i8 saturate."""
+    x, weights, x_zero_point, zero_point = node.input
+
+    def unsigned(signed):
+        wide = step("Cast", signed, to=TensorProto.INT32)
+        return step("Cast", step("Add", wide, np.int32(128)), to=TensorProto.UINT8)
+
+    step("MatMulInteger", x, unsigned(weights), x_zero_point, unsigned(zero_point or np.int8(0)))
+
+
 def doubt(step, node, dtype):
     """Where ONNX Runtime is known to be wrong on `node`, or None."""
     x, op = node.input[0], node.op_type
@@ -97,10 +109,13 @@ def settle(graph, types):
         if node.input and (condition := doubt(guard, node, types.get(node.input[0]))):
             refuse_if(guard, condition)
         if node.input and types.get(node.input[0]) in FLOATS:
-            if node.op_type == "Cast" and node.attribute[0].i not in (*FLOATS, TensorProto.BOOL):
+            if node.op_type == "Cast" and node.attribute[0].i not in NOT_INTEGERS:
                 saturating_cast(step, node.input[0], node.attribute[0].i)
             elif node.op_type == "ReduceMean":
                 mean_that_is_nan_of_nothing(step, node)
+        operands = [types.get(x) for x in node.input[:2]]
+        if node.op_type == "MatMulInteger" and operands == [TensorProto.UINT8, TensorProto.INT8]:
+            product_of_unsigned_weights(step, node)
         if step.nodes:
             step.nodes[-1].output[0] = node.output[0]
         nodes += guard.nodes + (step.nodes or [node])
@@ -108,7 +123,19 @@ def settle(graph, types):
     graph.node.extend(nodes)
 
 
+def declare_microsoft_results(graph, types):
+    """ONNX's inference does not know that MatMulNBits gives the type of its scales."""
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                declare_microsoft_results(attribute.g, types)
+        if node.op_type == "MatMulNBits":
+            result = helper.make_tensor_value_info(node.output[0], types[node.input[2]], None)
+            graph.value_info.append(result)
+
+
 def load(model):
+    declare_microsoft_results(model.graph, {x.name: x.data_type for x in model.graph.initializer})
     model = onnx.shape_inference.infer_shapes(model)
     settle(model.graph, {})
     options = onnxruntime.SessionOptions()

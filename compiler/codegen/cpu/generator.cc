@@ -40,7 +40,9 @@ class CpuGenerator : public Generator {
   absl::StatusOr<proto::Code> Finish() override {
     PLIANT_RETURN_IF_ERROR(status_);
     // Code that uses fewer extensions than it might runs on more CPUs.
-    const Target& target = LeastLevelWith(module_.target, module_.builder.needs());
+    const Target& target = module_.target.stand_in != nullptr
+                               ? *module_.target.stand_in(*module_.op)
+                               : LeastLevelWith(module_.target, module_.builder.needs());
     proto::Code code;
     PLIANT_ASSIGN_OR_RETURN(*code.mutable_object(), CompileToObject(*module_.op, target, options_));
     code.set_target("cpu");

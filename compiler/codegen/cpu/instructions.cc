@@ -21,7 +21,8 @@ constexpr const char* kBytePairs256 = "llvm.x86.avx2.pmadd.ub.sw";
 constexpr const char* kPairs512 = "llvm.x86.avx512.pmaddw.d.512";
 constexpr const char* kPairs256 = "llvm.x86.avx2.pmadd.wd";
 
-// The fastest first. A row whose sums are i16 keeps them so for a whole block of the left operand.
+// The fastest first. A row whose sums are i16 keeps them so for a block of the left operand, or
+// for a run of the weights.
 constexpr Instruction kInstructions[] = {
     {"tdpbusd", 16, "amx-int8", kU8, kI8, kI32, "llvm.x86.tdpbusd", kTiles},
     {"tdpbf16ps", 16, "amx-bf16", kBF16, kBF16, kF32, "llvm.x86.tdpbf16ps", kTiles},
@@ -30,9 +31,9 @@ constexpr Instruction kInstructions[] = {
     {"vpdpbusd", 16, "avx512vnni", kI8, kU8, kI32, kDot512, kLanes, true, true},
     {"vpdpbusd", 8, "avxvnni", kU8, kI8, kI32, kDot256},
     {"vpdpbusd", 8, "avxvnni", kI8, kU8, kI32, kDot256, kLanes, true, true},
-    {"vpmaddubsw", 16, "", kU8, kI8, kI32, kBytePairs512, kLanes, false, false, kPairs512},
+    {"vpmaddubsw", 16, "", kU8, kI8, kI16, kBytePairs512, kLanes, false, false, kPairs512},
     {"vpmaddubsw", 16, "", kI8, kU4, kI16, kBytePairs512, kLanes, false, true, kPairs512},
-    {"vpmaddubsw", 8, "", kU8, kI8, kI32, kBytePairs256, kLanes, false, false, kPairs256},
+    {"vpmaddubsw", 8, "", kU8, kI8, kI16, kBytePairs256, kLanes, false, false, kPairs256},
     {"vpmaddubsw", 8, "", kI8, kU4, kI16, kBytePairs256, kLanes, false, true, kPairs256},
     {"vpmaddwd", 16, "", kI16, kI16, kI32, kPairs512, kLanes, false},
     {"vpmaddwd", 8, "", kI16, kI16, kI32, kPairs256, kLanes, false},
@@ -57,8 +58,8 @@ bool Has(const Target& target, const Instruction& instruction) {
 bool Serves(const Instruction& instruction, ir::MatmulOp matmul) {
   const ir::DType rhs = ir::DTypeOf(matmul.getRhs());
   if (ir::DTypeOf(matmul) == kI32) {
-    return instruction.sums == kI32 && instruction.lhs != kI8 &&
-           (instruction.widens == nullptr || matmul.getSmallPairs());
+    return ir::IsInteger(instruction.sums) && instruction.lhs != kI8 &&
+           (instruction.sums == kI32 || matmul.runs());
   }
   if (instruction.lhs == kF32) return true;
   if (matmul.getPrecision() == ir::Precision::kFull) return false;
@@ -72,20 +73,25 @@ bool Serves(const Instruction& instruction, ir::MatmulOp matmul) {
 int64_t LhsBlock(ir::MatmulOp matmul, const ProductForm& form) {
   // 16 products of at most 127 * 15 fit 16 bits, and each half of a word gets half of a block's.
   constexpr int64_t kShort = 32;
-  if (ir::DimsOf(matmul.scales())[1].Is(1)) return kShort;
-  const int64_t padding = ir::GroupCount(form.stored, 1) * ir::RowsInGroup(form.stored);
-  return std::gcd(form.block, form.instruction->sums == kI16 ? kShort : padding);
+  // So many products of an i16 and a u8 fit 32 bits, and make one block of K.
+  constexpr int64_t kLong = 512;
+  const int64_t depth = *ir::DimsOf(matmul.getRhs())[0].constant();
+  const int64_t padded = ir::GroupCount(form.stored, depth) * ir::RowsInGroup(form.stored);
+  if (!ir::DimsOf(matmul.scales())[1].Is(1)) {
+    return std::gcd(std::gcd(form.block, padded), form.instruction->sums == kI16 ? kShort : kLong);
+  }
+  if (form.instruction->lhs == kI8) return kShort;
+  return padded <= kLong ? padded : std::gcd(padded, kLong);
 }
 
 mlir::Type OperandType(Builder& b, ir::DType dtype) {
   return dtype == kBF16 ? b.BF16() : b.IntType(static_cast<int>(8 * ir::ByteSize(dtype)));
 }
 
-Value AddPairs(Builder& b, const Instruction& instruction, Value halves) {
-  const Value ones = b.Splat(b.Constant(0x00010001, b.IntType(32)));
-  return b.CallIntrinsic(instruction.widens,
-                         {b.Regroup(halves, b.IntType(16)), b.Regroup(ones, b.IntType(16))},
-                         ones.getType());
+// LLVM would otherwise regroup a chain of integer additions, for which it has no registers.
+Value Settled(Builder& b, Value sums) {
+  const Value bits = b.Bitcast(sums, b.F32());
+  return b.Bitcast(b.CallIntrinsic("llvm.arithmetic.fence", bits, bits.getType()), b.IntType(32));
 }
 
 }  // namespace
@@ -112,6 +118,7 @@ ProductForm ProductForm::Decoded() const {
 
 std::string ProductForm::Name() const {
   std::string name = absl::StrCat(instruction->name, "_", ir::stringifyDType(stored).str());
+  if (run != 0) return absl::StrCat(name, "_run", run, has_lhs_runs ? "_of_either" : "");
   if (block == 0) return name;
   return absl::StrCat(name, "_block", block, "_", lhs_block, "_",
                       ir::stringifyDType(scale_dtype).str(), "_zero",
@@ -125,6 +132,10 @@ ProductForm ChooseForm(ir::MatmulOp matmul, const Target& target) {
   PLIANT_CHECK(form.instruction != std::end(kInstructions));
   const bool is_given = matmul.getPacked() || ir::DTypeOf(matmul) == kI32;
   form.stored = is_given ? ir::DTypeOf(matmul.getRhs()) : form.instruction->rhs;
+  if (matmul.runs() && form.instruction->sums == kI16) {
+    form.run = matmul.getBlock();
+    form.has_lhs_runs = matmul.getSmallLhs();
+  }
   if (!matmul.scales()) return form;
   form.block = static_cast<int64_t>(matmul.getBlock());
   form.scale_dtype = ir::DTypeOf(matmul.scales());
@@ -137,7 +148,8 @@ ProductForm ChooseForm(ir::MatmulOp matmul, const Target& target) {
 Value EmitInstruction(Builder& b, const Instruction& instruction, Value sums, Value lhs,
                       Value rhs) {
   if (instruction.intrinsic == nullptr) {
-    return instruction.sums == kF32 ? b.Fma(lhs, rhs, sums) : b.Add(b.Mul(lhs, rhs), sums);
+    return instruction.sums == kF32 ? b.Fma(lhs, rhs, sums)
+                                    : Settled(b, b.Add(b.Mul(lhs, rhs), sums));
   }
   b.Need(instruction.feature);
   Values operands = {b.Regroup(b.Splat(lhs), OperandType(b, instruction.lhs)),
@@ -147,17 +159,26 @@ Value EmitInstruction(Builder& b, const Instruction& instruction, Value sums, Va
     operands.insert(operands.begin(), sums);
     return b.CallIntrinsic(instruction.intrinsic, operands, sums.getType());
   }
-  if (instruction.widens == nullptr) {
-    return b.Add(sums, b.CallIntrinsic(instruction.intrinsic, operands, sums.getType()));
-  }
-  const Value halves = b.Regroup(sums, b.IntType(16));
-  const Value pairs = b.CallIntrinsic(instruction.intrinsic, operands, halves.getType());
-  return instruction.sums == kI16 ? b.Regroup(b.Add(halves, pairs), b.IntType(32))
-                                  : b.Add(sums, AddPairs(b, instruction, pairs));
+  const Value held = instruction.sums == kI16 ? b.Regroup(sums, b.IntType(16)) : sums;
+  const Value products = b.CallIntrinsic(instruction.intrinsic, operands, held.getType());
+  return Settled(b, b.Regroup(b.Add(held, products), b.IntType(32)));
 }
 
-Value WidenSums(Builder& b, const Instruction& instruction, Value sums) {
-  return instruction.sums == kI16 ? AddPairs(b, instruction, sums) : sums;
+SumWidener::SumWidener(Builder& b, const Instruction& instruction)
+    : b_(b), instruction_(instruction) {
+  if (instruction.sums != kI16) return;
+  place_ = b.StackArray(b.IntType(32), 1);
+  b.Store(b.Constant(0x00010001, b.IntType(32)), place_);
+}
+
+void SumWidener::Start() {
+  if (place_) ones_ = b_.Regroup(b_.Splat(b_.LoadInOrder(b_.IntType(32), place_)), b_.IntType(16));
+}
+
+Value SumWidener::Widen(Value sums) const {
+  if (!place_) return sums;
+  return b_.CallIntrinsic(instruction_.widens, {b_.Regroup(sums, b_.IntType(16)), ones_},
+                          sums.getType());
 }
 
 }  // namespace pliant::codegen::cpu

@@ -34,8 +34,7 @@ struct Instruction {
   bool accumulates = true;
   // Whether it takes the right operand first.
   bool swaps = false;
-  // Set if it adds pairs of products in 16 bits, where they could saturate. This intrinsic then
-  // adds those up to 32 bits.
+  // For sums of i16, of which a word has two: the intrinsic that adds them up to 32 bits.
   const char* widens = nullptr;
 
   int64_t word_depth() const { return 4 / ir::ByteSize(lhs); }
@@ -51,7 +50,9 @@ struct ProductForm {
   int64_t TileRows(const Target& target) const;
   bool UsesMatrices() const { return instruction->shape == Instruction::Shape::kTiles; }
   // Whether the panels hold something other than the instruction's operands.
-  bool Decodes() const { return stored != instruction->rhs || Dequantizes(); }
+  bool Decodes() const {
+    return stored != instruction->rhs || ir::IsNibble(stored) || Dequantizes();
+  }
   // Whether the scales apply to each weight. If there are any, they otherwise apply to the sums.
   bool Dequantizes() const { return block != 0 && lhs_block == 0; }
   // Whether bytes in the panels get their sign bit flipped, which moves each by 128.
@@ -70,6 +71,10 @@ struct ProductForm {
   bool has_zero_points = false;
   // If not 0, the left operand is rounded to integers in blocks of so many.
   int64_t lhs_block = 0;
+  // If not 0, so many steps are summed in 16 bits wherever pl.matmul's `runs` allow it.
+  int64_t run = 0;
+  // Whether the left operand's runs allow it too.
+  bool has_lhs_runs = false;
 };
 
 // The fastest that `matmul`'s types and precision allow.
@@ -78,8 +83,21 @@ ProductForm ChooseForm(ir::MatmulOp matmul, const Target& target);
 // `sums` plus the products. Operands are vectors of words, which are i32 unless they are f32.
 mlir::Value EmitInstruction(Builder& b, const Instruction& instruction, mlir::Value sums,
                             mlir::Value lhs, mlir::Value rhs);
-// An instruction's sums as i32 or f32, if they are narrower.
-mlir::Value WidenSums(Builder& b, const Instruction& instruction, mlir::Value sums);
+
+// Gives an instruction's sums as i32, if they are narrower. The constant that this takes stays in
+// memory until Start, since a tile has no register to spare for it.
+class SumWidener {
+ public:
+  SumWidener(Builder& b, const Instruction& instruction);
+
+  void Start();
+  mlir::Value Widen(mlir::Value sums) const;
+
+ private:
+  Builder& b_;
+  const Instruction& instruction_;
+  mlir::Value place_, ones_;
+};
 
 }  // namespace pliant::codegen::cpu
 

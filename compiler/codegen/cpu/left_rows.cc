@@ -17,6 +17,7 @@ using mlir::ValueRange;
 using shape::Expr;
 
 constexpr int64_t kCacheLine = 64;
+constexpr int64_t kLongestUnrolledRun = 64;
 
 Expr RoundUp(Expr count, int64_t multiple) { return shape::CeilDiv(count, multiple) * multiple; }
 
@@ -42,7 +43,8 @@ Value CombineEachVector(Builder& b, Value vectors, Binary op) {
   return parts.front();
 }
 
-// Rounds blocks of floats to integers in [-127, 127], as many blocks at a time as there are lanes.
+// Rounds blocks of floats to integers, as many blocks at a time as there are lanes. An i16 uses 15
+// bits, so that a block's products with bytes add up within an i32.
 class BlockRounder {
  public:
   BlockRounder(Builder& b, const ProductForm& form)
@@ -79,11 +81,11 @@ class BlockRounder {
   }
 
   void EmitBody(Value floats, Value elements, Value scales, Value offsets, Value blocks) {
-    constexpr double kGreatest = 127;
+    const double greatest = dtype_ == DType::kI8 ? 127 : 127 * 128;
     // Adding this rounds to an integer, and leaves it in the low bits.
     constexpr double kRounder = 0x1.8p23;
     constexpr int64_t kRounderBits = 0x4B400000;
-    constexpr int64_t kBitsOfTiny = 0x04000000;  // 2^-119, so that 127 over it is finite
+    constexpr int64_t kBitsOfTiny = 0x07000000;  // 2^-113, so that `greatest` over it is finite
     const mlir::Type word = b_.IntType(32);
     const mlir::Type type = MemoryType(b_, dtype_);
     partial_ = b_.StackArray(word, b_.lanes() * b_.lanes());
@@ -101,7 +103,7 @@ class BlockRounder {
         return b_.And(b_.Bitcast(load(position), word), INT32_MAX);
       });
       const Value size = b_.Bitcast(bits, b_.F32());
-      b_.Store(b_.Apply(Binary::kDiv, kGreatest, b_.Bitcast(b_.Max(bits, kBitsOfTiny), b_.F32())),
+      b_.Store(b_.Apply(Binary::kDiv, greatest, b_.Bitcast(b_.Max(bits, kBitsOfTiny), b_.F32())),
                inverses);
       const Value sum = OverBlocks(first, count, Binary::kAdd, [&](Value i, Value position) {
         const Value inverse = b_.Load(b_.F32(), b_.Address(inverses, b_.F32(), i));
@@ -110,9 +112,9 @@ class BlockRounder {
         return rounded;
       });
       // An infinity leaves its block no meaning, so it makes the scale NaN.
-      const Value scale = b_.Add(b_.Apply(Binary::kDiv, size, kGreatest), b_.Sub(size, size));
+      const Value scale = b_.Add(b_.Apply(Binary::kDiv, size, greatest), b_.Sub(size, size));
       b_.Store(scale, b_.Address(scales, b_.F32(), first));
-      b_.Store(b_.Mul(b_.Convert(b_.Sub(kRounderBits * block_, sum), b_.F32()), scale),
+      b_.Store(b_.Convert(b_.Sub(kRounderBits * block_, sum), b_.F32()),
                b_.Address(offsets, b_.F32(), first));
     });
   }
@@ -187,15 +189,28 @@ void LeftRowWriter::Copy(ir::Index row, DType dtype, Value destination) {
   const Expr length = RunLength(matmul_, body_.indexing);
   const Expr runs = length == depth ? body_.indexing.Constant(1) : shape::FloorDiv(depth, length);
   const Expr run = body_.indexing.NewVariable(runs);
-  const Expr step = body_.indexing.NewVariable(length);
-  row.push_back(run * length + step);
+  const auto copy = [&](Expr step) {
+    ir::Index index = row;
+    index.push_back(run * length + step);
+    const Value x = ToOperand(b, body_.emitter.Use({lhs, index}), ir::DTypeOf(lhs), dtype);
+    b.Store(b.Splat(x), b.Address(destination, type, at.EmitFirst(index.back())), at.mask());
+    return Values();
+  };
   at.ForEach(run, 0, at.Emit(runs), [&] {
-    ForLanes(
-        at, {step, length, {}, CopiesFor({}, Traffic::kInCache)}, b.Int(0), at.Emit(length), [&] {
-          const Value x = ToOperand(b, body_.emitter.Use({lhs, row}), ir::DTypeOf(lhs), dtype);
-          b.Store(b.Splat(x), b.Address(destination, type, at.EmitFirst(row.back())), at.mask());
-          return Values();
-        });
+    const int64_t fixed = length.constant().value_or(0);
+    // AVX2 and NEON cannot mask narrow elements, so a short run's last vector overlaps instead.
+    if (fixed > b.lanes() && fixed < kLongestUnrolledRun) {
+      const Expr lane = body_.indexing.NewVariable(body_.indexing.Constant(b.lanes()));
+      for (int64_t first = 0; first < fixed; first += b.lanes()) {
+        const Coordinates::Scope scope(at);
+        at.BindLanes(lane, b.Int(0), {});
+        copy(lane + std::min(first, fixed - b.lanes()));
+      }
+      return;
+    }
+    const Expr step = body_.indexing.NewVariable(length);
+    ForLanes(at, {step, length, {}, CopiesFor({}, Traffic::kInCache)}, b.Int(0), at.Emit(length),
+             [&] { return copy(step); });
   });
 }
 

@@ -17,7 +17,7 @@ bool IsReadInPlace(ir::MatmulOp matmul, const ProductForm& form, ir::Indexing& i
 // rounded to integers, two f32 for each block follow:
 //
 //   | elements | scales | offsets |      x[k] is about elements[k] * scale,
-//                                        and offset = -scale * the sum of the block's elements.
+//                                        and offset is minus the sum of the block's elements.
 struct LeftRow {
   LeftRow(ir::MatmulOp matmul, const ProductForm& form);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/codegen/cpu/left_runs.h"
 #include "compiler/codegen/cpu/matrix_tile.h"
 #include "compiler/codegen/cpu/panel_writer.h"
 #include "llvm/Support/MathExtras.h"
@@ -92,6 +93,8 @@ PanelProduct::PanelProduct(Body& body, Bands& bands, int prefetches, Value left_
   sums_ =
       body.ReserveScratch(tiles * (bands_.tiles.height * kBandWidth), ir::DTypeOf(bands.matmul()));
   row_offsets_ = body.ReserveScratch(rows_.most_rows(), ir::DType::kI64);
+  if (form_.has_lhs_runs)
+    lhs_runs_ = body.ReserveScratch(bands.tiles.most() * RunBytes(), ir::DType::kU8);
   if (body.at.facts().RangeOf(bands.tiles.most()).max > MostTilesThatDecode(bands)) {
     decoded_ =
         body.ReserveScratch(body.indexing.Constant(kDepthOfBlock * kBandWidth), ir::DType::kI32);
@@ -156,6 +159,23 @@ void PanelProduct::LocateRows() {
     index.pop_back();
     writer_->Write(index, b_.Offset(lhs_base_, offset));
   });
+  if (lhs_runs_) MeasureRuns();
+}
+
+void PanelProduct::MeasureRuns() {
+  b_.For(0, bands_.tiles.Count(), 1, [&](Value position) {
+    b_.For(0, DepthBlockCount(), 1, [&](Value number) {
+      const Coordinates::Scope scope(body_.at);
+      TileArguments tile;
+      PointAtLhs(DepthBlockAt(number), tile);
+      PointAtRows(position, tile);
+      MeasureLeftRuns(b_, form_, tile);
+    });
+  });
+}
+
+Value PanelProduct::DepthBlockCount() {
+  return b_.Mul(b_.Max(body_.at.Emit(runs_), 1), body_.at.Emit(blocks_per_run_));
 }
 
 PanelProduct::DepthBlock PanelProduct::DepthBlockAt(Value number) {
@@ -184,6 +204,9 @@ void PanelProduct::PointAtLhs(const DepthBlock& block, TileArguments& tile) {
   tile.lhs_step = at.Emit(LhsOffset(zero, zero, body_.indexing.Constant(1)) - origin);
   tile.lhs = b_.Offset(lhs_base_, b_.Add(at.Emit(LhsOffset(zero, run_, zero) - origin),
                                          b_.Mul(block.step, tile.lhs_step)));
+  tile.depth = block.depth;
+  if (lhs_runs_)
+    tile.lhs_runs = b_.Offset(lhs_runs_, b_.Apply(Binary::kDivU, block.first, form_.Granule()));
   if (form_.lhs_block == 0) return;
   const Value notes =
       b_.Address(lhs_base_, b_.F32(), b_.Apply(Binary::kDivU, block.step, form_.lhs_block));
@@ -191,10 +214,24 @@ void PanelProduct::PointAtLhs(const DepthBlock& block, TileArguments& tile) {
   tile.lhs_offsets = b_.Offset(notes, at.Emit(left_row_.offsets));
 }
 
+// `tile` points at a block of K already.
+void PanelProduct::PointAtRows(Value position, TileArguments& tile) {
+  const Share computed = bands_.tiles.Computed(bands_.tiles.Own(position));
+  tile.rows = computed.count;
+  tile.row_offsets = b_.Address(row_offsets_, b_.I64(), computed.first);
+  if (lhs_runs_)
+    tile.lhs_runs = b_.Offset(tile.lhs_runs, b_.Mul(position, body_.at.Emit(RunBytes())));
+}
+
 // The current band, whose values are at `address`.
 Panels PanelProduct::PanelsAt(Value address) {
   Panels panels = {address, body_.at.Emit(panel_size_)};
   ir::MatmulOp matmul = bands_.matmul();
+  if (form_.run != 0) {
+    const Value earlier = b_.Apply(Binary::kDivU, bands_.first_column, ir::kPanelWidth);
+    panels.runs = b_.Offset(body_.emitter.StorageOf(matmul.runs()).base,
+                            b_.Mul(earlier, body_.at.Emit(ir::DimsOf(matmul.runs())[1])));
+  }
   if (!matmul.scales()) return panels;
   panels.blocks = body_.at.Emit(ir::DimsOf(matmul.scales())[1]);
   panels.first = b_.Int(0);
@@ -216,13 +253,12 @@ void PanelProduct::Multiply(Value band, Value address, const Share& tiles) {
   TileArguments tile;
   tile.vectors = b_.CeilDiv(b_.Sub(bands_.end_column, bands_.first_column), b_.lanes());
   tile.prefetch_stride = at.Emit(panel_size_);
-  const Value blocks = b_.Mul(b_.Max(at.Emit(runs_), 1), at.Emit(blocks_per_run_));
+  const Value blocks = DepthBlockCount();
   const Value turn = TurningPoint(blocks);
   b_.For(0, blocks, 1, [&](Value number) {
     const Coordinates::Scope scope(at);
     const DepthBlock block = DepthBlockAt(number);
     PointAtLhs(block, tile);
-    tile.depth = block.depth;
     tile.panels = panels.FromStep(block.first);
     const Value ahead =
         b_.Select(b_.Less(block.first, turn), tile.prefetch_stride, at.Emit(band_size()));
@@ -260,8 +296,7 @@ void PanelProduct::MultiplyDepthBlock(TileArguments tile, const Share& tiles, Va
     const Value position = b_.Add(tiles.first, number);
     const Share own = bands_.tiles.Own(position);
     const Share computed = bands_.tiles.Computed(own);
-    tile.rows = computed.count;
-    tile.row_offsets = b_.Address(row_offsets_, b_.I64(), computed.first);
+    PointAtRows(position, tile);
     tile.sums = HasOneDepthBlock() ? sums_
                                    : b_.Address(sums_, b_.F32(),
                                                 b_.Mul(position, bands_.tiles.height * kBandWidth));

@@ -37,12 +37,19 @@ class PanelProduct {
     mlir::Value run, step, first, depth;
   };
 
+  // In `lhs_runs_`, for one tile.
+  shape::Expr RunBytes() const {
+    return shape::FloorDiv(left_row_.depth, form_.Granule()) + b_.lanes();
+  }
   bool HasOneDepthBlock() const { return (runs_ * blocks_per_run_).Is(1); }
   DepthBlock DepthBlockAt(mlir::Value number);
   mlir::Value TurningPoint(mlir::Value blocks);
+  mlir::Value DepthBlockCount();
   TileForm Form() const;
   shape::Expr LhsOffset(shape::Expr row, shape::Expr run, shape::Expr step) const;
   void PointAtLhs(const DepthBlock& block, TileArguments& tile);
+  void PointAtRows(mlir::Value position, TileArguments& tile);
+  void MeasureRuns();
   Panels PanelsAt(mlir::Value address);
   void DecodeAndMultiply(const TileArguments& tile, const Share& tiles, mlir::Value is_last);
   void MultiplyDepthBlock(TileArguments tile, const Share& tiles, mlir::Value is_last,
@@ -65,7 +72,7 @@ class PanelProduct {
   // In bytes. For a copy in scratch, as if that held the rows before the block too.
   shape::Expr lhs_offset_;
   std::optional<LeftRowWriter> writer_;
-  mlir::Value lhs_base_, row_offsets_, sums_, decoded_;
+  mlir::Value lhs_base_, row_offsets_, sums_, decoded_, lhs_runs_;
 };
 
 }  // namespace pliant::codegen::cpu

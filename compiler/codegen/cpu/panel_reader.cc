@@ -55,6 +55,7 @@ Panels PanelReader::FromColumn(Value columns) const {
   Panels rest = panels_;
   rest.values = b_.Offset(rest.values, b_.Add(b_.Mul(panel, rest.panel_size),
                                               b_.Mul(within, ir::BytesInGroup(form_.stored))));
+  if (rest.runs) rest.runs = b_.Offset(rest.runs, b_.Mul(panel, GroupCount()));
   if (!rest.scales) return rest;
   const Value skipped = b_.Add(b_.Mul(b_.Mul(panel, rest.blocks), ir::kPanelWidth), within);
   rest.scales = b_.Address(rest.scales, MemoryType(b_, form_.scale_dtype), skipped);
@@ -65,8 +66,24 @@ Panels PanelReader::FromColumn(Value columns) const {
 Panels PanelReader::FromStep(Value steps) const {
   Panels rest = panels_;
   rest.values = b_.Offset(rest.values, BytesFor(steps));
+  if (rest.runs)
+    rest.runs = b_.Offset(rest.runs, b_.Apply(Binary::kDivU, steps, ir::RowsInGroup(form_.stored)));
   if (rest.first) rest.first = b_.Add(rest.first, steps);
   return rest;
+}
+
+Value PanelReader::GroupCount() const {
+  return b_.Apply(Binary::kDivU, panels_.panel_size, BytesFor(ir::RowsInGroup(form_.stored)));
+}
+
+Value PanelReader::RunAt(Value step, int64_t columns) const {
+  Value shortest;
+  for (int64_t column = 0; column < columns; column += width_) {
+    const Value place = b_.Offset(FromStep(step).runs, b_.Mul(GroupCount(), column / width_));
+    const Value groups = b_.Load(b_.IntType(8), place);
+    shortest = shortest ? b_.Min(shortest, groups) : groups;
+  }
+  return shortest;
 }
 
 // The padding at the end of K may reach past the last block.

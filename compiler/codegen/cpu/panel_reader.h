@@ -12,6 +12,8 @@ struct Panels {
   // These are null unless the matmul has them. They start at the first block of all K, and
   // `values` at step `first`.
   mlir::Value scales, zero_points, blocks, first;
+  // Null unless the form has runs. It starts at the group at which `values` does.
+  mlir::Value runs;
 };
 
 // The scales and zero points of a vector of columns, as f32. All may share one zero point.
@@ -35,11 +37,14 @@ class PanelReader {
 
   // Of the vector that starts at `column`, `step` steps into the panels.
   Scaling ScalingAt(mlir::Value step, int64_t column) const;
+  // The groups in the shortest run that starts at `step` in any of the first `columns`, as an i8.
+  mlir::Value RunAt(mlir::Value step, int64_t columns) const;
   // The words of one group of that vector, in the order of K. `position` is the group's address in
   // the first panel. `scaling` is needed if the form dequantizes.
   Values Words(mlir::Value position, int64_t column, const Scaling& scaling = {}) const;
 
  private:
+  mlir::Value GroupCount() const;
   mlir::Value Dequantize(mlir::Value group, int64_t row, const Scaling& scaling) const;
   Values SplitIntegers(mlir::Value group) const;
   Values SplitFloats(mlir::Value group, const Scaling& scaling) const;

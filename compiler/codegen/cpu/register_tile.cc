@@ -34,6 +34,7 @@ class TileFunction {
         shape_(shape),
         x_(x),
         reader_(b, form.product, form.panel_width, x.panels),
+        widener_(b, instruction_),
         in_pairs_(instruction_.shape == Instruction::Shape::kPairs),
         // An unsigned instruction sees signed weights 128 too great. One more column, with 128 in
         // every row, sums the excess.
@@ -45,6 +46,7 @@ class TileFunction {
       row_offsets_.push_back(b_.Load(b_.I64(), b_.Address(x_.row_offsets, b_.I64(), r)));
     }
     if (product_.lhs_block != 0) return EmitBlocks();
+    if (product_.run != 0) return EmitRuns();
     const int64_t depth = form_.IterationDepth();
     const Value whole = b_.And(x_.depth, -depth);
     Values sums = Zeros();
@@ -138,8 +140,9 @@ class TileFunction {
 
   // Multiplies the granule that starts at step `k` + `later`. `position` is at step `k`. Each value
   // is loaded at its first use, and the longer side is the outer loop, so that only the shorter
-  // side's values need registers for a whole word.
-  Values Step(Value k, Value position, int64_t later, Values sums) {
+  // side's values need registers for a whole word. A `mask` keeps some bits of each word of
+  // weights.
+  Values Step(Value k, Value position, int64_t later, Values sums, Value mask = {}) {
     const int64_t together = instruction_.words();
     const int64_t rows = llvm::divideCeilSigned(shape_.rows, together);
     const bool by_rows = shape_.rows >= shape_.vectors;
@@ -149,7 +152,10 @@ class TileFunction {
       for (int64_t i = 0; i < rows * columns_; ++i) {
         const int64_t r = by_rows ? i / columns_ : i % rows;
         const int64_t v = by_rows ? i % columns_ : i / rows;
-        if (columns[v].empty()) columns[v] = Rhs(v, k, position, later);
+        if (columns[v].empty()) {
+          columns[v] = Rhs(v, k, position, later);
+          for (Value& word : columns[v]) word = mask ? b_.And(word, mask) : word;
+        }
         if (!factors[r]) factors[r] = Lhs(r * together, k, later / instruction_.word_depth() + w);
         for (int64_t half = 0; half < together; ++half) {
           Value& sum = sums[(r * together + half) * columns_ + v];
@@ -179,13 +185,74 @@ class TileFunction {
     return sums;
   }
 
-  // The registers hold one block's integer sums, so the totals stay in memory.
-  void EmitBlocks() {
+  // For forms whose registers hold only a part of the sums, so that the totals stay in memory.
+  void StartTotals() {
     b_.If(b_.Not(x_.accumulate), [&] {
       ForEachSum([&](int64_t, int64_t, Value address) {
         b_.Store(b_.Splat(b_.Constant(0, b_.F32())), address);
       });
     });
+  }
+
+  // How many steps from `k` on either operand proves to fit 16 bits.
+  Value RunAt(Value k) {
+    Value groups = reader_.RunAt(k, shape_.vectors * b_.lanes());
+    if (product_.has_lhs_runs) {
+      const Value place = b_.Offset(x_.lhs_runs, b_.Apply(Binary::kDivU, k, product_.Granule()));
+      groups = b_.Max(groups, b_.Load(b_.IntType(8), place));
+    }
+    return b_.Mul(b_.Convert(groups, b_.I64()), product_.Granule());
+  }
+
+  void EmitRuns() {
+    StartTotals();
+    const int64_t run = product_.run;
+    b_.For(0, x_.depth, run, {x_.panels.values, x_.prefetch}, [&](Value k, ValueRange at) {
+      const Value left = b_.Sub(x_.depth, k);
+      const Value is_short = b_.Less(b_.Min(RunAt(k), left), run);
+      b_.If(b_.Not(is_short), [&] {
+        Values sums = Zeros();
+        sums.append(at.begin(), at.end());
+        AddRun(Iterate(k, sums));
+      });
+      b_.If(is_short, [&] { EmitShortRuns(k, b_.Add(k, b_.Min(left, run))); });
+      return Values{b_.Offset(at[0], reader_.BytesFor(run)),
+                    b_.Offset(at[1], b_.Mul(x_.prefetch_pace, shape_.prefetches))};
+    });
+  }
+
+  // A group that is no run goes in two parts, its even rows and its odd ones. One product fits.
+  void EmitShortRuns(Value begin, Value end) {
+    constexpr int64_t kEvenRows = 0x00FF00FF;
+    const int64_t group = product_.Granule();
+    b_.While(begin, end, [&](Value first) {
+      const Value length = RunAt(first);
+      const Value next = b_.Min(b_.Add(first, b_.Max(length, group)), end);
+      const auto step = [&](Value k, ValueRange sums, Value mask = {}) {
+        return Step(k, reader_.FromStep(k).values, 0, sums, mask);
+      };
+      b_.If(b_.Less(0, length),
+            [&] { AddRun(b_.For(b_.Add(first, group), next, group, step(first, Zeros()), step)); });
+      b_.If(b_.Equal(length, 0), [&] {
+        b_.For(0, 16, 8, [&](Value shift) {
+          const Value mask = b_.Apply(Binary::kShl, kEvenRows, b_.Convert(shift, b_.IntType(32)));
+          AddRun(step(first, Zeros(), mask));
+        });
+      });
+      return next;
+    });
+  }
+
+  void AddRun(const Values& sums) {
+    widener_.Start();
+    ForEachSum([&](int64_t r, int64_t v, Value address) {
+      const Value sum = widener_.Widen(sums[r * columns_ + v]);
+      b_.Store(b_.Add(sum, b_.LoadInOrder(sum.getType(), address)), address);
+    });
+  }
+
+  void EmitBlocks() {
+    StartTotals();
     const int64_t block = product_.lhs_block;
     const int64_t depth = form_.IterationDepth();
     b_.For(0, x_.depth, block, {x_.panels.values, x_.prefetch}, [&](Value k, ValueRange at) {
@@ -200,7 +267,7 @@ class TileFunction {
     });
   }
 
-  // total += (sum * row's scale + row's offset * zero point) * column's scale
+  // total += (sum + row's offset * zero point) * (row's scale * column's scale)
   void AddBlock(Value k, const Values& sums) {
     const Value note = b_.Mul(b_.Apply(Binary::kDivU, k, product_.lhs_block), 4);
     std::vector<Scaling> columns;
@@ -209,15 +276,16 @@ class TileFunction {
       if (product_.Flips()) column.zero_point = b_.Sub(column.zero_point, 128);
     }
     Scaling row;
+    widener_.Start();
     ForEachSum([&](int64_t r, int64_t v, Value address) {
       const auto load = [&](Value base) {
         return b_.LoadInOrder(b_.F32(), b_.Offset(b_.Offset(base, note), row_offsets_[r]));
       };
       if (v == 0) row = {load(x_.lhs_scales), load(x_.lhs_offsets)};
-      const Value sum = b_.Convert(WidenSums(b_, instruction_, sums[r * columns_ + v]), b_.F32());
-      const Value offset = b_.Apply(Binary::kExactMul, row.zero_point, columns[v].zero_point);
+      const Value sum = b_.Convert(widener_.Widen(sums[r * columns_ + v]), b_.F32());
+      const Value centred = b_.Add(sum, b_.Mul(row.zero_point, columns[v].zero_point));
       const Value total = b_.LoadInOrder(sum.getType(), address);
-      b_.Store(b_.Fma(b_.Fma(sum, row.scale, offset), columns[v].scale, total), address);
+      b_.Store(b_.Fma(centred, b_.Mul(row.scale, columns[v].scale), total), address);
     });
   }
 
@@ -228,6 +296,7 @@ class TileFunction {
   const TileShape shape_;
   const TileArguments x_;
   const PanelReader reader_;
+  SumWidener widener_;
   const bool in_pairs_;
   const int64_t columns_;  // Registers for each row
   Values row_offsets_;
@@ -310,7 +379,8 @@ std::vector<Value*> FieldsOf(TileArguments& x) {
       &x.sums,          &x.accumulate,    &x.panels.panel_size,  &x.prefetch,
       &x.prefetch_pace, &x.lhs_step,      &x.prefetch_stride,    &x.rows,
       &x.vectors,       &x.panels.scales, &x.panels.zero_points, &x.panels.blocks,
-      &x.panels.first,  &x.lhs_scales,    &x.lhs_offsets};
+      &x.panels.first,  &x.lhs_scales,    &x.lhs_offsets,        &x.panels.runs,
+      &x.lhs_runs};
   llvm::erase_if(fields, [](const Value* field) { return !*field; });
   return fields;
 }
@@ -320,7 +390,9 @@ std::vector<Value*> FieldsOf(TileArguments& x) {
 int64_t TileForm::IterationDepth() const {
   constexpr int64_t kWords = 4;
   constexpr int64_t kLongestUnrolledBlock = 32;
-  if (product.lhs_block != 0) return std::min(product.lhs_block, kLongestUnrolledBlock);
+  if (product.run != 0) return product.run;
+  if (product.lhs_block != 0 && product.instruction->word_depth() == 4)
+    return std::min(product.lhs_block, kLongestUnrolledBlock);
   return std::max(kWords * product.instruction->word_depth(), product.Granule());
 }
 

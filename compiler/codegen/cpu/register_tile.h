@@ -37,6 +37,8 @@ struct TileArguments {
   mlir::Value lhs, row_offsets, lhs_step;
   // For rows that are rounded to integers, the same for the scale and the offset of block 0.
   mlir::Value lhs_scales, lhs_offsets;
+  // For a form with runs of the left operand, the byte of the first group.
+  mlir::Value lhs_runs;
   Panels panels;
   mlir::Value sums, accumulate;
   // Where prefetching starts in a band's first panel, how far apart those panels are, and the bytes

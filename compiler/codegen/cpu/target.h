@@ -10,6 +10,10 @@
 #include "absl/types/span.h"
 #include "llvm/ADT/StringRef.h"
 
+namespace mlir {
+class Operation;
+}  // namespace mlir
+
 namespace pliant::codegen::cpu {
 
 struct Target {
@@ -25,6 +29,9 @@ struct Target {
   int tile_vectors;
   bool has_scalef;
   const Target* extends = nullptr;
+  // For running a level's code on a CPU that lacks it: replaces instructions in a module of
+  // kernels, and returns the level to compile that for.
+  const Target* (*stand_in)(mlir::Operation* module) = nullptr;
 
   // `feature` is in LLVM's spelling.
   bool Has(llvm::StringRef feature) const;

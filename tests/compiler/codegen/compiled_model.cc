@@ -15,6 +15,7 @@
 #include "ral/gpu_kernel_abi.h"
 #include "runtime/executable.h"
 #include "shape_analysis/status.h"
+#include "tests/compiler/codegen/stand_ins.h"
 #include "tests/compiler/plan/array_tensors.h"
 
 namespace pliant {
@@ -23,24 +24,20 @@ namespace {
 using codegen::cpu::Target;
 using reference::Array;
 
-// The schedules of x86-64-v4 in the instructions of x86-64-v3, for which LLVM splits each vector in
-// two. No --cpu level names it.
-const Target& WideOnAvx2() {
-  static const Target kTarget = [] {
-    const Target& avx2 = *codegen::cpu::FindTarget("x86-64-v3").value();
-    Target target = *codegen::cpu::FindTarget("x86-64-v4").value();
-    target.level = "x86-64-v4-on-avx2";
-    target.llvm_cpu = avx2.llvm_cpu;
-    target.features = avx2.features;
-    target.has_scalef = avx2.has_scalef;
-    return target;
-  }();
-  return kTarget;
-}
-
 absl::Status CheckRuns(const Target& target) {
   const std::vector<std::string> features = absl::StrSplit(target.features, ',');
   return runtime::CurrentBackEnd().check_supports(target.architecture, features);
+}
+
+// Absent if `level` runs as it is, or not even with stand-ins.
+std::optional<Target> StandInFor(const std::string& level) {
+  const absl::StatusOr<const Target*> target = codegen::cpu::FindTarget(level);
+  const Target& avx2 = *codegen::cpu::FindTarget("x86-64-v3").value();
+  if (!target.ok() || CheckRuns(**target).ok() || !CheckRuns(avx2).ok() ||
+      std::string_view((*target)->architecture) != avx2.architecture) {
+    return std::nullopt;
+  }
+  return OnAvx2(**target);
 }
 
 std::vector<TestedTarget> TestedTargets() {
@@ -48,16 +45,14 @@ std::vector<TestedTarget> TestedTargets() {
   for (const Target& target : codegen::cpu::Targets()) {
     if (target.extends == nullptr) targets.push_back({target.level, target.lanes});
   }
-  if (!CheckRuns(*codegen::cpu::FindTarget("x86-64-v4").value()).ok()) {
-    targets.push_back({WideOnAvx2().level, WideOnAvx2().lanes});
-  }
   return targets;
 }
 
 proto::Artifact CompileText(const std::string& text, const CompileOptions& options) {
   ParsedModel parsed(text);
-  if (options.cpu_levels == std::vector<std::string>{WideOnAvx2().level}) {
-    return CompileModelFor(WideOnAvx2(), parsed.model(), options).value();
+  if (const auto target =
+          options.cpu_levels.size() == 1 ? StandInFor(options.cpu_levels[0]) : std::nullopt) {
+    return CompileModelFor(*target, parsed.model(), options).value();
   }
   return CompileModel(parsed.model(), options).value();
 }
@@ -231,8 +226,8 @@ std::vector<TestedTarget> GpuTargets() {
 void KernelTest::SetUp() {
   if (OnGpu()) return;
   const std::string& level = GetParam().name;
-  const absl::Status runs = CheckRuns(
-      level == WideOnAvx2().level ? WideOnAvx2() : *codegen::cpu::FindTarget(level).value());
+  if (StandInFor(level)) return;
+  const absl::Status runs = CheckRuns(*codegen::cpu::FindTarget(level).value());
   if (!runs.ok()) GTEST_SKIP() << runs.message();
 }
 

@@ -49,13 +49,14 @@ std::string Constant(const Array& array) {
                           absl::StrJoin(array.dims(), ", "));
 }
 
-std::string IntegerLinear(const Array& weights) {
+std::string IntegerLinear(const Array& weights, bool small_lhs = false) {
   return absl::Substitute(R"(pl.model(%x "x": u8[m, $0]) -> ["y"] {
     %w = $2
-    %y = pl.matmul %x, %w : (u8[m, $0], i8[$0, $1]) -> i32[m, $1]
+    %y = pl.matmul %x, %w $3 : (u8[m, $0], i8[$0, $1]) -> i32[m, $1]
     pl.yield %y : i32[m, $1]
   })",
-                          weights.dims()[0], weights.dims()[1], Constant(weights));
+                          weights.dims()[0], weights.dims()[1], Constant(weights),
+                          small_lhs ? "{small_lhs}" : "");
 }
 
 TEST_P(ProductTest, IntegerWeights) {
@@ -72,6 +73,42 @@ TEST_P(ProductTest, IntegerSumsNeverSaturate) {
     CompiledModel model(IntegerLinear(Integers(DType::kI8, {128, 16}, least, least + 1)),
                         Options());
     for (int64_t m : {1, 25}) model.ExpectAgrees({Integers(DType::kU8, {m, 128}, 255, 255)});
+  }
+}
+
+// Column n has its weights in rows n, n + 4 and so on, which share a 16-bit sum. They add up to
+// just what a run allows, but for the few that are one greater, or as great as can be.
+TEST_P(ProductTest, RunsOfWeightsEndBeforeTheyOverflow) {
+  constexpr int64_t kDepth = 1100;
+  constexpr int64_t kColumns = 70;
+  for (int64_t size : {16, -32, 64}) {
+    Array weights(DType::kI8, {kDepth, kColumns});
+    for (int64_t n = 0; n < kColumns; ++n) {
+      for (int64_t k = n % 4; k < kDepth; k += 4) weights.SetInteger(k * kColumns + n, size);
+    }
+    for (int64_t k = 0, n = 0; k < kDepth; k += 93, n = (n + 21) % kColumns) {
+      const int64_t row = k / 4 * 4 + n % 4;
+      weights.SetInteger(row * kColumns + n, k % 2 == 0 ? size + (size < 0 ? -1 : 1)
+                                             : size < 0 ? -128
+                                                        : 127);
+      if (k % 2 == 1) weights.SetInteger((row ^ 1) * kColumns + n, size);
+    }
+    CompiledModel model(IntegerLinear(weights), Options());
+    for (int64_t m : {1, 3, 25}) model.ExpectAgrees({Integers(DType::kU8, {m, kDepth}, 255, 255)});
+  }
+}
+
+TEST_P(ProductTest, RunsOfActivationsEndBeforeTheyOverflow) {
+  for (int64_t depth : {100, 1031}) {
+    CompiledModel model(IntegerLinear(Integers(DType::kI8, {depth, 40}, -128, -127), true),
+                        Options());
+    // Runs of 8, 4, 2 and 1 groups fit up to 15, 31, 63 and 127.
+    for (int64_t size : {15, 17, 31, 33, 63, 65, 127, 129}) {
+      Array x = Integers(DType::kU8, {13, depth}, size, size);
+      for (int64_t i = size; i < x.size(); i += 331) x.SetInteger(i, 255);
+      model.ExpectAgrees({x});
+    }
+    for (int64_t m : kRowCounts) model.ExpectAgrees({Integers(DType::kU8, {m, depth}, 0, 33)});
   }
 }
 
@@ -93,18 +130,20 @@ TEST_P(ProductTest, IntegerInputs) {
 
 // Windows of three positions, as a convolution reads them.
 TEST_P(ProductTest, IntegerWindows) {
-  for (int64_t channels : {3, 64}) {
+  for (auto [channels, hint] : {std::pair(3, ""), {21, ""}, {64, ""}, {20, "{small_lhs}"}}) {
     const Array weights = Integers(DType::kI8, {3 * channels, 32}, -128, 127);
     CompiledModel model(absl::Substitute(R"(pl.model(%x "x": u8[b, 25, $0]) -> ["y"] {
     %windows = pl.window 1 stride 1 dilation 2 %x : (u8[b, 25, $0]) -> u8[b, 21, 3, $0]
     %rows = pl.reshape %windows : (u8[b, 21, 3, $0]) -> u8["21*b", $1]
     %w = $2
-    %y = pl.matmul %rows, %w : (u8["21*b", $1], i8[$1, 32]) -> i32["21*b", 32]
+    %y = pl.matmul %rows, %w $3 : (u8["21*b", $1], i8[$1, 32]) -> i32["21*b", 32]
     pl.yield %y : i32["21*b", 32]
   })",
-                                         channels, 3 * channels, Constant(weights)),
+                                         channels, 3 * channels, Constant(weights), hint),
                         Options());
-    for (int64_t b : {1, 11}) model.ExpectAgrees({Integers(DType::kU8, {b, 25, channels}, 0, 255)});
+    for (auto [b, most] : {std::pair(1, 255), {11, 70}}) {
+      model.ExpectAgrees({Integers(DType::kU8, {b, 25, channels}, 0, most)});
+    }
   }
 }
 
@@ -154,7 +193,7 @@ std::string BlockedLinear(const Blocked& form, const std::string& precision) {
         : (TYPE[75, BLOCKS, SIZE], TYPE[75, BLOCKS, SIZE], f32[75, BLOCKS, SIZE])
         -> f32[75, BLOCKS, SIZE]
     %flat = pl.reshape %wide : (f32[75, BLOCKS, SIZE]) -> f32[75, WHOLE]
-    %cut = pl.slice from [0, 0] by [1, 1] %flat : (f32[75, WHOLE]) -> f32[75, DEPTH]
+    %cut = pl.slice from <0, 0> by <1, 1> %flat : (f32[75, WHOLE]) -> f32[75, DEPTH]
     %w = pl.transpose [1, 0] %cut : (f32[75, DEPTH]) -> f32[DEPTH, 75]
     %y = pl.matmul in PRECISION %x, %w : (f32[m, DEPTH], f32[DEPTH, 75]) -> f32[m, 75]
     pl.yield %y : f32[m, 75]
@@ -180,8 +219,11 @@ bool HasPackedWeightsOf(const proto::Program& program, int64_t bits) {
 }
 
 TEST_P(ProductTest, BlocksOfWeights) {
-  constexpr Blocked kForms[] = {
-      {4, 32, 1147, false}, {4, 16, 128, true}, {4, 128, 250, true}, {8, 128, 300, true}};
+  constexpr Blocked kForms[] = {{4, 32, 1147, false},
+                                {4, 16, 128, true},
+                                {4, 128, 250, true},
+                                {8, 128, 300, true},
+                                {8, 1024, 700, false}};
   for (const Blocked& form : kForms) {
     for (const char* precision : {"full", "int8"}) {
       SCOPED_TRACE(absl::StrCat(form.bits, " bits in blocks of ", form.block, " in ", precision));

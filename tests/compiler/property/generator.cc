@@ -10,7 +10,9 @@ constexpr int kAttempts = 20;
 constexpr int kShapes = 14;
 
 using Wanted = llvm::function_ref<bool(const Value&)>;
-Value Grow(GraphBuilder& g, const Value& x, Wanted wanted);
+using Rules = std::vector<Rule>;  // Each as many times as its weight
+const Rules& AllRules();
+Value Grow(GraphBuilder& g, const Value& x, Wanted wanted, const Rules& rules = AllRules());
 
 // Fills in the symbols that are not free. Those that are 1 by choice have a 1 in `sizes`.
 Sizes Completed(const std::vector<Symbol>& symbols, Sizes sizes) {
@@ -91,25 +93,28 @@ Grown Loop(GraphBuilder& g, const Value& input) {
   return results.front();
 }
 
-const Rule& RandomRule(GraphBuilder& g) {
-  static const auto* const kByWeight = [] {
-    static constexpr Rule kControlFlow[] = {{2, Branch}, {2, Loop}};
-    auto* rules = new std::vector<Rule>;
-    for (auto family : {ElementwiseRules(), MovementRules(), ReductionRules(), MatmulRules(),
-                        WindowRules(), EdgeRules(), llvm::ArrayRef(kControlFlow)}) {
-      for (const Rule& rule : family) rules->insert(rules->end(), rule.weight, rule);
-    }
-    return rules;
-  }();
-  return (*kByWeight)[g.Below(kByWeight->size())];
+Rules ByWeight(std::initializer_list<llvm::ArrayRef<Rule>> families) {
+  Rules rules;
+  for (const llvm::ArrayRef<Rule> family : families) {
+    for (const Rule& rule : family) rules.insert(rules.end(), rule.weight, rule);
+  }
+  return rules;
+}
+
+const Rules& AllRules() {
+  static constexpr Rule kControlFlow[] = {{2, Branch}, {2, Loop}};
+  static const auto* const kAll =
+      new Rules(ByWeight({ElementwiseRules(), MovementRules(), ReductionRules(), MatmulRules(),
+                          NarrowMatmulRules(), WindowRules(), EdgeRules(), kControlFlow}));
+  return *kAll;
 }
 
 // The result of some rule, or `x` if no attempt gives one that is `wanted`.
-Value Grow(GraphBuilder& g, const Value& x, Wanted wanted) {
+Value Grow(GraphBuilder& g, const Value& x, Wanted wanted, const Rules& rules) {
   Values& steps = g.graph().steps;
   const size_t old_steps = steps.size();
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    const Rule& rule = RandomRule(g);
+    const Rule& rule = rules[g.Below(rules.size())];
     if (x.rank() < rule.least_rank) continue;
     const Grown y = rule.apply(g, x);
     const auto is_useful = [&](const Value& value) { return IsUseful(g, value); };
@@ -168,8 +173,11 @@ Graph RandomGraph(uint64_t seed) {
   GraphBuilder g(seed);
   Graph& graph = g.graph();
   Value x = FirstInput(g);
+  // Quantised and 16-bit matmuls have many forms for few rules, so every fourth graph favours them.
+  const Rules narrow = ByWeight({NarrowMatmulRules()});
   for (int64_t steps = g.Between(2, 7); steps > 0; --steps) {
-    const Value y = Grow(g, x, [&](const Value& grown) { return grown.name != x.name; });
+    const auto is_new = [&](const Value& grown) { return grown.name != x.name; };
+    const Value y = Grow(g, x, is_new, seed % 4 == 3 && g.OneIn(2) ? narrow : AllRules());
     if (y.name != x.name) g.Offer(y);
     const Values offered = g.Offered();
     x = g.OneIn(4) ? offered[g.Below(offered.size())] : y;

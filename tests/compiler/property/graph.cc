@@ -32,10 +32,12 @@ std::string TypeName(int dtype) { return ir::stringifyDType(static_cast<DType>(d
 
 std::string ToText(const onnx_schema::TensorProto& tensor) {
   constexpr int64_t kShown = 8;
-  const reference::Array array(static_cast<DType>(tensor.data_type()),
-                               {tensor.dims().begin(), tensor.dims().end()}, tensor.raw_data());
+  const auto dtype = static_cast<DType>(tensor.data_type());
   std::string text =
       absl::StrCat(TypeName(tensor.data_type()), "[", absl::StrJoin(tensor.dims(), ","), "]");
+  if (ir::IsNibble(dtype)) return text;
+  const reference::Array array(dtype, {tensor.dims().begin(), tensor.dims().end()},
+                               tensor.raw_data());
   for (int64_t i = 0; i < array.size() && array.size() <= kShown; ++i) {
     absl::StrAppend(&text, " ",
                     ir::IsFloat(array.dtype()) ? absl::StrCat(array.FloatAt(i))
@@ -108,6 +110,9 @@ onnx_schema::ModelProto ToModel(const Graph& graph) {
   onnx_schema::ModelProto model;
   model.set_ir_version(kIrVersion);
   model.add_opset_import()->set_version(kOpset);
+  onnx_schema::OperatorSetIdProto& microsoft = *model.add_opset_import();
+  microsoft.set_domain("com.microsoft");
+  microsoft.set_version(1);
   GraphProto& body = *model.mutable_graph();
   body.set_name("random");
   *body.mutable_node() = graph.body.node();

@@ -46,6 +46,14 @@ void Write(const Attribute& attribute, AttributeProto& proto) {
   }
 }
 
+std::string TwoToAByte(const Array& array) {
+  std::string bytes(llvm::divideCeil(array.size(), 2), '\0');
+  for (int64_t i = 0; i < array.size(); ++i) {
+    bytes[i / 2] = static_cast<char>(bytes[i / 2] | (array.IntegerAt(i) & 15) << (i % 2 * 4));
+  }
+  return bytes;
+}
+
 }  // namespace
 
 Array RandomArray(const Value& like, const Ints& dims, Random& random) {
@@ -64,7 +72,7 @@ onnx_schema::TensorProto ToTensor(const Array& array, const std::string& name) {
   onnx_schema::TensorProto tensor;
   tensor.set_name(name);
   tensor.set_data_type(static_cast<int>(array.dtype()));
-  tensor.set_raw_data(array.bytes().str());
+  tensor.set_raw_data(ir::IsNibble(array.dtype()) ? TwoToAByte(array) : array.bytes().str());
   tensor.mutable_dims()->Add(array.dims().begin(), array.dims().end());
   return tensor;
 }
@@ -154,7 +162,9 @@ Value GraphBuilder::Emit(const std::string& op, const Values& operands, Value re
 Values GraphBuilder::EmitMany(const std::string& op, const Values& operands, Values results,
                               const Attributes& attributes) {
   onnx_schema::NodeProto& node = *graph_.body.add_node();
-  node.set_op_type(op);
+  const size_t dot = op.rfind('.');
+  if (dot != std::string::npos) node.set_domain(op.substr(0, dot));
+  node.set_op_type(op.substr(dot + 1));
   for (const Value& operand : operands) node.add_input(operand.name);
   for (Value& result : results) {
     Christen(result);

@@ -48,7 +48,8 @@ class GraphBuilder : public Random {
   // An i64 of rank 0.
   Value SizeOf(const Dim& dim, const Value& near);
 
-  // Adds a node, and returns `result` with its name. An operand without a name is left out.
+  // Adds a node, and returns `result` with its name. An operand without a name is left out. `op`
+  // may begin with a domain, as in "com.microsoft.MatMulNBits".
   Value Emit(const std::string& op, const Values& operands, Value result,
              const Attributes& attributes = {});
   Values EmitMany(const std::string& op, const Values& operands, Values results,

@@ -41,6 +41,11 @@ constexpr const char* kExpected[] = {
     "kernel stitch: few long rows",
     "kernel attention: row blocks",
     "kernel scan: scan",
+    "packed weights of FLOAT16",
+    "packed weights of BFLOAT16",
+    "packed weights of INT8",
+    "packed weights of UINT8",
+    "packed weights of UINT4",
     "no broadcast",
     "32-bit indices",
     "whole vectors",
@@ -49,7 +54,7 @@ constexpr const char* kExpected[] = {
 
 struct Options {
   int64_t seed = 0;
-  int64_t graphs = 40;
+  int64_t graphs = 48;
   int64_t jobs = 1;
   std::optional<size_t> fusion;
   std::optional<std::string> save;

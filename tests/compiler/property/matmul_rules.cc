@@ -9,31 +9,6 @@ namespace {
 
 constexpr DType kF32 = DType::kF32;
 
-// A tame f32 of rank 2 or more whose last dim is static.
-Value AsTokens(GraphBuilder& g, Value x) {
-  x = Cast(g, AsFloat(g, x), kF32);
-  if (x.rank() > 1 && x.dims.back().is_static()) return x;
-  if (x.rank() > 1 && x.dims[x.rank() - 2].is_static()) return SwapLastAxes(g, x);
-  Dims dims = x.dims;
-  dims.emplace_back();
-  return Arithmetic(g, "Add", Reshape(g, x, dims), g.RandomConstant(kF32, {RandomWidth(g)}));
-}
-
-// Sparse weights, with a few elements in each column, keep the result and its error small.
-Value Project(GraphBuilder& g, const Value& x, const Dim& width, bool sparse) {
-  const int64_t depth = x.dims.back().factor;
-  reference::Array weights(kF32, {depth, width.factor});
-  std::vector<double> column_sums(width.factor);
-  for (int64_t i = 0; i < weights.size(); ++i) {
-    if (sparse && g.Below(depth) >= 6) continue;
-    weights.SetFloat(i, g.Between(-2, 2) / 4.0);
-    column_sums[i % width.factor] += std::abs(weights.FloatAt(i));
-  }
-  // For the bound of a product, each weight counts as the mean of the heaviest column.
-  const double mean = std::max(*llvm::max_element(column_sums), 1.0) / depth;
-  return Matmul(g, x, g.Constant(weights, mean, 2));
-}
-
 Value SplitHeads(GraphBuilder& g, const Value& x, int64_t heads) {
   Dims dims = x.dims;
   dims.back() = {heads};
@@ -42,17 +17,6 @@ Value SplitHeads(GraphBuilder& g, const Value& x, int64_t heads) {
   std::iota(permutation.begin(), permutation.end(), 0);
   std::swap(permutation[x.rank() - 1], permutation[x.rank() - 2]);
   return Transpose(g, Reshape(g, x, dims), permutation);
-}
-
-Value Epilogue(GraphBuilder& g, Value y) {
-  if (g.OneIn(2)) y = Arithmetic(g, "Add", y, g.RandomConstant(kF32, {y.dims.back()}));
-  const auto heads = g.Choose<int64_t>({2, 3, 4});
-  if (y.dims.back().factor % heads == 0 && y.dims.back().is_static() && g.OneIn(2)) {
-    y = SplitHeads(g, y, heads);
-  } else if (g.OneIn(5)) {
-    y = SwapLastAxes(g, y);
-  }
-  return g.OneIn(3) ? Arithmetic(g, g.Name({"Add", "Mul", "Max"}), y, Partner(g, y, kF32)) : y;
 }
 
 Grown Linear(GraphBuilder& g, const Value& input) {
@@ -91,7 +55,7 @@ Grown DynamicMatmul(GraphBuilder& g, const Value& input) {
   if (transposed) y = SwapLastAxes(g, y);
   if (x.dtype == kF32 && g.OneIn(4)) y = Arithmetic(g, "Mul", y, g.Scalar(kF32, 0.5));
   const Value product = Averaged(g, Matmul(g, x, y), x.dims.back(), x);
-  return x.dtype == kF32 && product.dims.back().is_static() ? Epilogue(g, product) : product;
+  return x.dtype == kF32 ? Epilogue(g, product) : product;
 }
 
 Grown IntegerMatmul(GraphBuilder& g, const Value& from) {
@@ -178,6 +142,41 @@ constexpr Rule kRules[] = {{5, Linear, 1},
                            {2, IntegerMatmul, 1}};
 
 }  // namespace
+
+Value AsTokens(GraphBuilder& g, Value x) {
+  x = Cast(g, AsFloat(g, x), kF32);
+  if (x.rank() > 1 && x.dims.back().is_static()) return x;
+  if (x.rank() > 1 && x.dims[x.rank() - 2].is_static()) return SwapLastAxes(g, x);
+  Dims dims = x.dims;
+  dims.emplace_back();
+  return Arithmetic(g, "Add", Reshape(g, x, dims), g.RandomConstant(kF32, {RandomWidth(g)}));
+}
+
+Value Project(GraphBuilder& g, const Value& x, const Dim& width, bool sparse) {
+  const int64_t depth = x.dims.back().factor;
+  reference::Array weights(x.dtype, {depth, width.factor});
+  std::vector<double> column_sums(width.factor);
+  for (int64_t i = 0; i < weights.size(); ++i) {
+    if (sparse && g.Below(depth) >= 6) continue;
+    weights.SetFloat(i, g.Between(-2, 2) / 4.0);
+    column_sums[i % width.factor] += std::abs(weights.FloatAt(i));
+  }
+  // For the bound of a product, each weight counts as the mean of the heaviest column.
+  const double mean = std::max(*llvm::max_element(column_sums), 1.0) / depth;
+  return Matmul(g, x, g.Constant(weights, mean, 2));
+}
+
+Value Epilogue(GraphBuilder& g, Value y) {
+  if (!y.dims.back().is_static()) return y;
+  if (g.OneIn(2)) y = Arithmetic(g, "Add", y, g.RandomConstant(kF32, {y.dims.back()}));
+  const auto heads = g.Choose<int64_t>({2, 3, 4});
+  if (y.dims.back().factor % heads == 0 && g.OneIn(2)) {
+    y = SplitHeads(g, y, heads);
+  } else if (g.OneIn(5)) {
+    y = SwapLastAxes(g, y);
+  }
+  return g.OneIn(3) ? Arithmetic(g, g.Name({"Add", "Mul", "Max"}), y, Partner(g, y, kF32)) : y;
+}
 
 Dim RandomWidth(GraphBuilder& g) {
   if (g.OneIn(16)) return {g.Choose<int64_t>({513, 600})};

@@ -72,6 +72,7 @@ std::optional<Value> NewPartner(GraphBuilder& g, const Value& x, DType dtype) {
 
 double Roundoff(DType dtype) {
   if (dtype == DType::kF16) return 0x1p-11;
+  if (dtype == DType::kBF16) return 0x1p-8;
   return dtype == DType::kF64 ? 0x1p-53 : 0x1p-24;
 }
 
@@ -234,17 +235,21 @@ Value Averaged(GraphBuilder& g, const Value& sum, const Dim& count, const Value&
   return g.Emit("Div", {sum, Cast(g, g.SizeOf(count, near), sum.dtype)}, mean);
 }
 
-Value Matmul(GraphBuilder& g, const Value& x, const Value& y) {
+Value ProductOf(GraphBuilder& g, const Value& x, const Value& y) {
   Dims dims =
       *BroadcastDims(g, {x.dims.begin(), x.dims.end() - 2}, {y.dims.begin(), y.dims.end() - 2});
   dims.insert(dims.end(), {x.dims[x.rank() - 2], y.dims.back()});
   const Dim multiplications = Product({Product(dims), x.dims.back()});
-  if (x.dtype == DType::kF32) {
+  if (x.dtype == DType::kF32 || ir::IsHalf(x.dtype)) {
     g.graph().products.push_back(multiplications);
   } else {
     g.graph().tensors.push_back({.name = x.name, .dims = {multiplications}});
   }
-  return g.Emit("MatMul", {x, y}, Summed(ProductTerm(x, y, dims), x.dims.back()));
+  return Summed(ProductTerm(x, y, dims), x.dims.back());
+}
+
+Value Matmul(GraphBuilder& g, const Value& x, const Value& y) {
+  return g.Emit("MatMul", {x, y}, ProductOf(g, x, y));
 }
 
 Value Softmax(GraphBuilder& g, const Value& x, int64_t axis) {

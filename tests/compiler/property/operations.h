@@ -48,7 +48,8 @@ Value Iota(GraphBuilder& g, const Value& x, int64_t axis);
 Value Summed(Value sum, const Dim& count);
 // Divides a sum by its count, if it is inexact and its error would otherwise grow with the shape.
 Value Averaged(GraphBuilder& g, const Value& sum, const Dim& count, const Value& near);
-// For ranks of 2 or more.
+// The type of a matrix product, for ranks of 2 or more. Adds its work to the graph's cost.
+Value ProductOf(GraphBuilder& g, const Value& x, const Value& y);
 Value Matmul(GraphBuilder& g, const Value& x, const Value& y);
 Value Softmax(GraphBuilder& g, const Value& x, int64_t axis);
 

@@ -193,6 +193,10 @@ class Referee {
                                                             .cpu_levels = {build.cpu},
                                                             .fusion = build.fusion}));
       ++counts_["compiles for " + artifact.program.code(0).level()];
+      for (const proto::Weight& weight : artifact.program.weights()) {
+        if (weight.layout() != proto::Weight::PANELS_16) continue;
+        ++counts_["packed weights of " + proto::DType_Name(weight.dtype())];
+      }
       MakeEveryLaunchWorthSharing(artifact.program);
       PLIANT_RETURN_IF_ERROR(CheckArtifact(artifact));
     }

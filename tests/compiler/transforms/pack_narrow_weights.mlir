@@ -9,6 +9,9 @@
 !x = !pl.tensor<f32[n, 3]>
 !w = !pl.tensor<f32[3, 2]>
 !y = !pl.tensor<f32[n, 2]>
+!a = !pl.tensor<u8[n, 5]>
+!column = !pl.tensor<i8[5, 1]>
+!sums = !pl.tensor<i32[n, 1]>
 
 // CHECK-LABEL: ["half"]
 // CHECK-NEXT: %[[W:.*]] = pl.constant packed <f16 {{.*}} : !pl.tensor<f16[3, 2]>
@@ -21,15 +24,21 @@ pl.model(%x "x": !x) -> ["half"] {
   pl.yield %0 : !y
 }
 
-// CHECK-LABEL: ["small", "large"]
-// CHECK: pl.matmul packed {{.*}} {small_pairs}
-// CHECK-NEXT: pl.matmul packed %arg0, %{{[0-9]+}} :
-pl.model(%a "a": !pl.tensor<u8[n, 3]>) -> ["small", "large"] {
-  %small = pl.constant <i8 [64, -128, -64, 0, 127, 127]> : !pl.tensor<i8[3, 2]>
-  %large = pl.constant <i8 [64, -128, -64, 1, 0, 0]> : !pl.tensor<i8[3, 2]>
-  %0 = pl.matmul %a, %small : (!pl.tensor<u8[n, 3]>, !pl.tensor<i8[3, 2]>) -> !pl.tensor<i32[n, 2]>
-  %1 = pl.matmul %a, %large : (!pl.tensor<u8[n, 3]>, !pl.tensor<i8[3, 2]>) -> !pl.tensor<i32[n, 2]>
-  pl.yield %0, %1 : !pl.tensor<i32[n, 2]>, !pl.tensor<i32[n, 2]>
+// Rows 0 and 4 of a column share a sum. In the first matrix they add up to -128, and in the second
+// to 129, so no run there has both. In the third, rows 0 and 1 alone are too great.
+// CHECK-LABEL: ["small", "large", "pair"]
+// CHECK-DAG: pl.constant <u8 [8, 8, 8, 8, 8, 8, 8, 8, 8, 7, 6, 5, 4, 3, 2, 1]>
+// CHECK-DAG: pl.constant <u8 [1, 8, 8, 8, 8, 8, 8, 8, 8, 7, 6, 5, 4, 3, 2, 1]>
+// CHECK-DAG: pl.constant <u8 [0, 8, 8, 8, 8, 8, 8, 8, 8, 7, 6, 5, 4, 3, 2, 1]>
+// CHECK: pl.matmul packed {{.*}} {block = 32 : i64}
+pl.model(%a "a": !a) -> ["small", "large", "pair"] {
+  %small = pl.constant <i8 [-64, 127, 127, 0, -64]> : !column
+  %large = pl.constant <i8 [64, -128, 0, 0, 65]> : !column
+  %pair = pl.constant <i8 [64, 65, 0, 0, 0]> : !column
+  %0 = pl.matmul %a, %small : (!a, !column) -> !sums
+  %1 = pl.matmul %a, %large : (!a, !column) -> !sums
+  %2 = pl.matmul %a, %pair : (!a, !column) -> !sums
+  pl.yield %0, %1, %2 : !sums, !sums, !sums
 }
 
 // Signed values move up with their zero point. A scale for each row has no packed form.
