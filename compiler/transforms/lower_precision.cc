@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <optional>
 #include <string>
 #include <utility>
@@ -26,6 +27,7 @@ using ir::Precision;
 using mlir::Operation;
 using mlir::Value;
 
+constexpr int64_t kRowsInBlock = 128;
 constexpr int64_t kZeroPoint = 128;
 constexpr float kGreatestStep = 127;
 // A convolution with a shorter K, as the first of a network has, gains little and loses most.
@@ -55,42 +57,63 @@ ir::DataAttr RoundedToBF16(const WeightMatrix& matrix, mlir::MLIRContext* contex
   return ir::DataAttr::get(context, DType::kBF16, ir::Bytes(std::move(bytes)));
 }
 
-// One for each column. Absent if a weight is not finite.
-std::optional<ir::DataAttr> ScalesOf(const WeightMatrix& matrix, mlir::MLIRContext* context) {
+// Each `block` rows of a column share a step.
+struct Steps {
+  int64_t block = 0;
+  std::vector<double> sizes;  // [blocks, N]
+};
+
+// Absent if a weight is not finite.
+std::optional<Steps> StepsOfBlocks(const WeightMatrix& matrix) {
   const int64_t width = matrix.columns();
   // The bits of magnitudes are in the order of the magnitudes, with NaN last.
-  std::vector<int32_t> greatest(width);
-  matrix.ForEachRow([&](int64_t, const float* elements) {
-    int32_t* line = greatest.data();
+  std::vector<int32_t> greatest(llvm::divideCeil(matrix.rows(), kRowsInBlock) * width);
+  matrix.ForEachRow([&](int64_t row, const float* elements) {
+    int32_t* line = greatest.data() + row / kRowsInBlock * width;
     for (int64_t j = 0; j < width; ++j) {
       line[j] = std::max(line[j], std::bit_cast<int32_t>(elements[j]) & INT32_MAX);
     }
   });
-  std::vector<double> scales;
+  Steps steps = {kRowsInBlock};
   for (int32_t bits : greatest) {
     if (!std::isfinite(std::bit_cast<float>(bits))) return std::nullopt;
-    scales.push_back(std::bit_cast<float>(bits) / kGreatestStep);
+    steps.sizes.push_back(std::bit_cast<float>(bits) / kGreatestStep);
   }
-  return ir::FloatData(context, DType::kF32, scales);
+  return steps;
 }
 
-ir::DataAttr Quantized(const WeightMatrix& matrix, ir::DataAttr scales) {
+// One step for each whole column is a little faster. It is taken unless outliers would then raise
+// the squared error, which goes with the squares of the steps, by more than half.
+Steps Coarsened(Steps fine, const WeightMatrix& matrix) {
+  Steps whole = {matrix.rows(), std::vector<double>(matrix.columns())};
+  for (auto [i, size] : llvm::enumerate(fine.sizes)) {
+    double& greatest = whole.sizes[i % whole.sizes.size()];
+    greatest = std::max(greatest, size);
+  }
+  const auto error = [](const Steps& steps) {
+    return std::inner_product(steps.sizes.begin(), steps.sizes.end(), steps.sizes.begin(), 0.0) /
+           steps.sizes.size();
+  };
+  return error(whole) <= 1.5 * error(fine) ? whole : fine;
+}
+
+ir::DataAttr Quantized(const WeightMatrix& matrix, const Steps& steps, mlir::MLIRContext* context) {
   const int64_t width = matrix.columns();
   std::string bytes(matrix.rows() * width, '\0');
   std::vector<float> divisors(width);
-  for (int64_t j = 0; j < width; ++j) {
-    const double scale = ir::FloatAt(scales, j);
-    divisors[j] = scale == 0 ? INFINITY : scale;
-  }
   matrix.ForEachRow([&](int64_t row, const float* elements) {
+    for (int64_t j = 0; row % steps.block == 0 && j < width; ++j) {
+      const double size = steps.sizes[row / steps.block * width + j];
+      divisors[j] = size == 0 ? INFINITY : size;
+    }
     char* line = bytes.data() + row * width;
     const float* by = divisors.data();
     for (int64_t j = 0, end = width; j < end; ++j) {
-      const float steps = std::clamp(elements[j] / by[j], -kGreatestStep, kGreatestStep);
-      line[j] = static_cast<char>(static_cast<int32_t>(RoundToWhole(steps)) + kZeroPoint);
+      const float count = std::clamp(elements[j] / by[j], -kGreatestStep, kGreatestStep);
+      line[j] = static_cast<char>(static_cast<int32_t>(RoundToWhole(count)) + kZeroPoint);
     }
   });
-  return ir::DataAttr::get(scales.getContext(), DType::kU8, ir::Bytes(std::move(bytes)));
+  return ir::DataAttr::get(context, DType::kU8, ir::Bytes(std::move(bytes)));
 }
 
 class MatmulLowerer {
@@ -144,16 +167,23 @@ class MatmulLowerer {
   // A dequantize, as a file would have it, or null.
   Value BuildQuantized(const WeightMatrix& weights, Value rhs) {
     mlir::MLIRContext* context = model_.getContext();
-    const std::optional<ir::DataAttr> scales = ScalesOf(weights, context);
-    if (!scales) return {};
+    const std::optional<Steps> finest = StepsOfBlocks(weights);
+    if (!finest) return {};
+    const Steps steps = Coarsened(*finest, weights);
     mlir::OpBuilder builder = AtStart();
     const mlir::Location at = rhs.getLoc();
     const ir::TensorType type = ir::TypeOf(rhs);
-    const Value line =
-        ir::ConstantOp::create(builder, at, *scales, llvm::ArrayRef<int64_t>{1, weights.columns()});
-    const Value scale = BroadcastTo(builder, at, line, type.getDims());
+    const int64_t blocks = llvm::divideCeil(weights.rows(), steps.block);
+    const auto number = [&](int64_t value) { return ir::ExprsOf(context).Constant(value); };
+
+    Value scale =
+        ir::ConstantOp::create(builder, at, ir::FloatData(context, DType::kF32, steps.sizes),
+                               llvm::ArrayRef<int64_t>{blocks, 1, weights.columns()});
+    scale = BroadcastTo(builder, at, scale, {number(blocks), number(steps.block), type.dim(1)});
+    scale = ReshapeTo(builder, at, scale, {number(blocks * steps.block), type.dim(1)});
+    scale = SliceAxis(builder, at, scale, 0, number(0), type.dim(0));
     const Value values = ir::ConstantOp::create(builder, at, type.withDtype(DType::kU8),
-                                                Quantized(weights, *scales));
+                                                Quantized(weights, steps, context));
     const Value zero_point =
         BuildSplat(builder, at, ir::IntegerData(context, DType::kU8, kZeroPoint), type.getDims());
     return ir::MapOp::create(builder, at, MapKind::kDequantize,

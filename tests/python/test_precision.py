@@ -103,3 +103,13 @@ def test_a_gelu_before_a_lowered_matmul_keeps_its_tails():
     y = pliant.compile(gelu, precision="int8").run({"x": np.tile(x[:, None], 16)})["y"][:, 0]
     expected = [each * math.erfc(-each / math.sqrt(2)) / 2 for each in x.tolist()]
     np.testing.assert_allclose(y, expected, rtol=2**-7, atol=7e-5)
+
+
+def test_an_outlier_coarsens_only_its_own_block_of_weights():
+    weights = WEIGHTS.copy()
+    weights[0] = 1000
+    x = X.copy()
+    x[:, :128] = 0
+    linear = model(LINEAR.graph.node, LINEAR.graph.input, LINEAR.graph.output, w=weights)
+    y = pliant.compile(linear, precision="int8").run({"x": x})["y"]
+    assert relative_error(y, x @ weights) < 2e-2

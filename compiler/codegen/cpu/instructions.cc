@@ -77,11 +77,12 @@ int64_t LhsBlock(ir::MatmulOp matmul, const ProductForm& form) {
   constexpr int64_t kLong = 512;
   const int64_t depth = *ir::DimsOf(matmul.getRhs())[0].constant();
   const int64_t padded = ir::GroupCount(form.stored, depth) * ir::RowsInGroup(form.stored);
-  if (!ir::DimsOf(matmul.scales())[1].Is(1)) {
-    return std::gcd(std::gcd(form.block, padded), form.instruction->sums == kI16 ? kShort : kLong);
-  }
-  if (form.instruction->lhs == kI8) return kShort;
-  return padded <= kLong ? padded : std::gcd(padded, kLong);
+  const bool has_blocks = !ir::DimsOf(matmul.scales())[1].Is(1);
+  // Beside 4-bit weights, the left operand's rounding hardly shows.
+  const bool is_short = form.instruction->sums == kI16 ||
+                        (form.instruction->lhs == kI8 && (form.stored == kU8 || !has_blocks));
+  const int64_t longest = is_short ? kShort : padded <= kLong ? padded : std::gcd(padded, kLong);
+  return has_blocks ? std::gcd(form.block, longest) : longest;
 }
 
 mlir::Type OperandType(Builder& b, ir::DType dtype) {

@@ -69,12 +69,12 @@ class Levels {
   size_t count_ = 0;
 };
 
-bool RunsHere(const Target& target) {
-  const std::vector<std::string> features = absl::StrSplit(target.features, ',');
-  return ral::cpu::CheckHostSupports(target.architecture, features).ok();
-}
-
 }  // namespace
+
+bool Target::RunsHere() const {
+  const std::vector<std::string> names = absl::StrSplit(features, ',');
+  return ral::cpu::CheckHostSupports(architecture, names).ok();
+}
 
 bool Target::Has(llvm::StringRef feature) const {
   return llvm::is_contained(llvm::split(features, ','), feature);
@@ -95,7 +95,7 @@ const Target& LeastLevelWith(const Target& target, const std::set<std::string>& 
 
 absl::StatusOr<const Target*> FindTarget(const std::string& level) {
   for (const Target& target : Targets()) {
-    if (level.empty() ? RunsHere(target) : level == target.level) return &target;
+    if (level.empty() ? target.RunsHere() : level == target.level) return &target;
   }
   const std::string levels = absl::StrJoin(
       Targets(), ", ", [](std::string* out, const Target& target) { out->append(target.level); });

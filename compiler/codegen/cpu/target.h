@@ -33,6 +33,7 @@ struct Target {
   // kernels, and returns the level to compile that for.
   const Target* (*stand_in)(mlir::Operation* module) = nullptr;
 
+  bool RunsHere() const;
   // `feature` is in LLVM's spelling.
   bool Has(llvm::StringRef feature) const;
   bool multiplies_bf16() const { return Has("avx512bf16") || Has("bf16"); }

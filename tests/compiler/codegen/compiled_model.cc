@@ -29,17 +29,6 @@ absl::Status CheckRuns(const Target& target) {
   return runtime::CurrentBackEnd().check_supports(target.architecture, features);
 }
 
-// Absent if `level` runs as it is, or not even with stand-ins.
-std::optional<Target> StandInFor(const std::string& level) {
-  const absl::StatusOr<const Target*> target = codegen::cpu::FindTarget(level);
-  const Target& avx2 = *codegen::cpu::FindTarget("x86-64-v3").value();
-  if (!target.ok() || CheckRuns(**target).ok() || !CheckRuns(avx2).ok() ||
-      std::string_view((*target)->architecture) != avx2.architecture) {
-    return std::nullopt;
-  }
-  return OnAvx2(**target);
-}
-
 std::vector<TestedTarget> TestedTargets() {
   std::vector<TestedTarget> targets = GpuTargets();
   for (const Target& target : codegen::cpu::Targets()) {
@@ -50,11 +39,7 @@ std::vector<TestedTarget> TestedTargets() {
 
 proto::Artifact CompileText(const std::string& text, const CompileOptions& options) {
   ParsedModel parsed(text);
-  if (const auto target =
-          options.cpu_levels.size() == 1 ? StandInFor(options.cpu_levels[0]) : std::nullopt) {
-    return CompileModelFor(*target, parsed.model(), options).value();
-  }
-  return CompileModel(parsed.model(), options).value();
+  return CompileWithStandIns(parsed.model(), options).value();
 }
 
 // Neighbouring floats have neighbouring ordinals.
@@ -225,10 +210,9 @@ std::vector<TestedTarget> GpuTargets() {
 
 void KernelTest::SetUp() {
   if (OnGpu()) return;
-  const std::string& level = GetParam().name;
-  if (StandInFor(level)) return;
-  const absl::Status runs = CheckRuns(*codegen::cpu::FindTarget(level).value());
-  if (!runs.ok()) GTEST_SKIP() << runs.message();
+  const Target& level = *codegen::cpu::FindTarget(GetParam().name).value();
+  const absl::Status runs = CheckRuns(level);
+  if (!runs.ok() && !NeedsStandIns(level)) GTEST_SKIP() << runs.message();
 }
 
 CompileOptions KernelTest::Options() {

@@ -82,8 +82,7 @@ std::vector<TestedTarget> GpuTargets();
 inline void PrintTo(const TestedTarget& target, std::ostream* out) { *out << target.name; }
 
 // Runs once for each GPU target and each CPU level, and skips the levels whose code the back end
-// cannot run. Without AVX-512 it also runs for "x86-64-v4-on-avx2": that level's lanes and tiles,
-// in AVX2 instructions.
+// cannot run, even with the stand-ins of stand_ins.h.
 class KernelTest : public ::testing::TestWithParam<TestedTarget> {
  protected:
   void SetUp() override;

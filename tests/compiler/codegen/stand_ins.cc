@@ -15,6 +15,7 @@ namespace pliant {
 namespace {
 
 namespace LLVM = mlir::LLVM;
+using codegen::cpu::Target;
 
 // One operand or result.
 struct Register {
@@ -191,15 +192,26 @@ void ReplaceIntrinsics(mlir::FunctionOpInterface function) {
   });
 }
 
+const Target& Avx2() { return *codegen::cpu::FindTarget("x86-64-v3").value(); }
+
 }  // namespace
 
-codegen::cpu::Target OnAvx2(const codegen::cpu::Target& level) {
-  codegen::cpu::Target target = level;
+bool NeedsStandIns(const Target& level) {
+  return !level.RunsHere() && Avx2().RunsHere() &&
+         llvm::StringRef(level.architecture) == Avx2().architecture;
+}
+
+absl::StatusOr<proto::Artifact> CompileWithStandIns(ir::ModelOp model,
+                                                    const CompileOptions& options) {
+  if (options.target != DeviceKind::kCpu || options.cpu_levels.size() != 1)
+    return CompileModel(model, options);
+  Target target = *codegen::cpu::FindTarget(options.cpu_levels.front()).value();
+  if (!NeedsStandIns(target)) return CompileModel(model, options);
   target.stand_in = [](mlir::Operation* module) {
     module->walk(ReplaceIntrinsics);
-    return codegen::cpu::FindTarget("x86-64-v3").value();
+    return &Avx2();
   };
-  return target;
+  return CompileModelFor(target, model, options);
 }
 
 }  // namespace pliant

@@ -5,11 +5,17 @@
 #define PLIANT_TESTS_COMPILER_CODEGEN_STAND_INS_H_
 
 #include "compiler/codegen/cpu/target.h"
+#include "compiler/pipeline.h"
 
 namespace pliant {
 
-// `level` with such stand-ins. Its code runs only in this process.
-codegen::cpu::Target OnAvx2(const codegen::cpu::Target& level);
+// Whether `level` runs here with stand-ins, and only so.
+bool NeedsStandIns(const codegen::cpu::Target& level);
+
+// CompileModel, with stand-ins if the options name one level that needs them. Such code runs only
+// in this process.
+absl::StatusOr<proto::Artifact> CompileWithStandIns(ir::ModelOp model,
+                                                    const CompileOptions& options);
 
 }  // namespace pliant
 

@@ -173,11 +173,11 @@ Graph RandomGraph(uint64_t seed) {
   GraphBuilder g(seed);
   Graph& graph = g.graph();
   Value x = FirstInput(g);
-  // Quantised and 16-bit matmuls have many forms for few rules, so every fourth graph favours them.
   const Rules narrow = ByWeight({NarrowMatmulRules()});
   for (int64_t steps = g.Between(2, 7); steps > 0; --steps) {
     const auto is_new = [&](const Value& grown) { return grown.name != x.name; };
-    const Value y = Grow(g, x, is_new, seed % 4 == 3 && g.OneIn(2) ? narrow : AllRules());
+    const Value y =
+        Grow(g, x, is_new, FavoursNarrowMatmuls(seed) && g.OneIn(2) ? narrow : AllRules());
     if (y.name != x.name) g.Offer(y);
     const Values offered = g.Offered();
     x = g.OneIn(4) ? offered[g.Below(offered.size())] : y;

@@ -17,6 +17,9 @@ std::vector<Sizes> RandomSizes(const Graph& graph, uint64_t seed);
 // `sizes` with one free symbol changed, and the symbols that depend on it.
 Sizes Resized(const Graph& graph, const Sizes& sizes, size_t symbol, int64_t size);
 
+// Quantised and 16-bit matmuls have many forms for few rules, so every fourth graph favours them.
+inline bool FavoursNarrowMatmuls(uint64_t seed) { return seed % 4 == 3; }
+
 }  // namespace pliant::property
 
 #endif  // PLIANT_TESTS_COMPILER_PROPERTY_GENERATOR_H_

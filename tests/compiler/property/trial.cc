@@ -12,9 +12,9 @@
 #include "compiler/reference/interpreter.h"
 #include "compiler/transforms/passes.h"
 #include "proto/atomic_write.h"
-#include "ral/cpu/host.h"
 #include "runtime/model.h"
 #include "shape_analysis/status.h"
+#include "tests/compiler/codegen/stand_ins.h"
 #include "tests/compiler/plan/array_tensors.h"
 #include "tests/compiler/property/generator.h"
 #include "tests/compiler/property/graph_builder.h"
@@ -41,13 +41,11 @@ absl::Status Fault(const Parts&... parts) {
   return absl::InternalError(absl::StrCat(parts...));
 }
 
-std::vector<std::string> HostLevels() {
+std::vector<std::string> HostLevels(bool with_stand_ins) {
   std::vector<std::string> levels;
   for (const codegen::cpu::Target& target : codegen::cpu::Targets()) {
-    const std::vector<std::string> features = absl::StrSplit(target.features, ',');
-    if (ral::cpu::CheckHostSupports(target.architecture, features).ok()) {
+    if (target.RunsHere() || (with_stand_ins && NeedsStandIns(target)))
       levels.emplace_back(target.level);
-    }
   }
   return levels;
 }
@@ -189,10 +187,11 @@ class Referee {
       progress_ = {.build = progress_.build + 1};
       const mlir::OwningOpRef<mlir::ModuleOp> copy = imported_->clone();
       PLIANT_ASSIGN_OR_RETURN(proto::Artifact artifact,
-                              CompileModel(ModelIn(*copy), {.target = build.target,
-                                                            .cpu_levels = {build.cpu},
-                                                            .fusion = build.fusion}));
-      ++counts_["compiles for " + artifact.program.code(0).level()];
+                              CompileWithStandIns(ModelIn(*copy), {.target = build.target,
+                                                                   .cpu_levels = {build.cpu},
+                                                                   .fusion = build.fusion}));
+      ++counts_["compiles for " +
+                (build.target == DeviceKind::kCpu ? build.cpu : artifact.program.code(0).level())];
       for (const proto::Weight& weight : artifact.program.weights()) {
         if (weight.layout() != proto::Weight::PANELS_16) continue;
         ++counts_["packed weights of " + proto::DType_Name(weight.dtype())];
@@ -314,10 +313,10 @@ Trial RandomTrial(uint64_t seed) {
   Trial trial = {seed, RandomGraph(seed)};
   trial.shapes = RandomSizes(trial.graph, seed);
   trial.ranges = RandomRanges(trial.graph, seed);
-  const std::vector<std::string> levels = HostLevels();
+  const std::vector<std::string> levels = HostLevels(/*with_stand_ins=*/FavoursNarrowMatmuls(seed));
   for (size_t fusion = 0; fusion < std::size(kFusionNames); ++fusion) {
     trial.builds.push_back(
-        {static_cast<FusionLevel>(fusion), levels[(seed + fusion) % levels.size()]});
+        {static_cast<FusionLevel>(fusion), levels[(seed + seed / 4 + fusion) % levels.size()]});
   }
   return trial;
 }
