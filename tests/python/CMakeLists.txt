@@ -15,6 +15,7 @@ foreach(topic arrays calls cuda_calls cuda_tensors files hosts loading package p
   pliant_python_test(python_${topic} test_${topic}.py)
 endforeach()
 
+pliant_python_test(python_onnx_cases test_onnx_cases.py CONFIGURATIONS all)
 pliant_python_test(python_random_graphs test_random_graphs.py)
 
 # These need gigabytes of memory, or download models.

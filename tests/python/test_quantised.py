@@ -285,9 +285,9 @@ def test_matmul_nbits_with_groups(order, zeros):
     fed = (0, 4) if order == "fed" else (0,)
     arrays.append(groups.astype(np.int32))
     actual = run(*one_node("ms.MatMulNBits", *arrays, fed=fed, **attributes))
-    # Beside a g_idx, ONNX Runtime can overlook packed zero points that are constant.
-    unpacked = one_node("ms.MatMulNBits", *arrays, fed=(0, 1, 2, 3, 4), **attributes)
-    assert_close(actual, by_onnx_runtime(*unpacked))
+    if zeros == "packed":  # Beside a g_idx, ONNX Runtime overlooks any that are not floats.
+        arrays[3] = np.stack([arrays[3] & 15, arrays[3] >> 4], 2).reshape(-1, 4)[:, :3].astype(F32)
+    assert_close(actual, by_onnx_runtime(*one_node("ms.MatMulNBits", *arrays, **attributes)))
 
 
 @pytest.mark.parametrize("bits", [2, 4, 8])

@@ -22,6 +22,7 @@ GRAPHS = 250
 REFUSALS = (errors.Fail, errors.InvalidArgument, errors.InvalidGraph, errors.NotImplemented)
 REFUSALS += (errors.RuntimeException,)
 FLOATS = (TensorProto.FLOAT16, TensorProto.FLOAT, TensorProto.DOUBLE)
+EXTREMES = ("MaxPool", "ReduceMax", "ReduceMin", "ScatterElements", "ScatterND")
 NOT_INTEGERS = (*FLOATS, TensorProto.BFLOAT16, TensorProto.BOOL)
 
 INTEGER_SUMS = ("ReduceSum", "ReduceProd", "ReduceL1", "ReduceSumSquare", "ReduceMean")
@@ -78,7 +79,7 @@ def doubt(step, node, dtype):
     x, op = node.input[0], node.op_type
     if op == "MatMulInteger":  # It leaves a sum of no terms unwritten.
         return step("Equal", step("Shape", x, start=-1), 0)
-    if dtype in FLOATS and op in ("MaxPool", "ReduceMax", "ReduceMin", "ScatterElements"):
+    if dtype in FLOATS and op in EXTREMES:
         return step("IsNaN", x)  # It loses a NaN beside a number.
     if dtype not in FLOATS and op in INTEGER_SUMS:  # They saturate, where its other ops wrap.
         sizes = step("Max", step("Abs", step("Cast", x, to=TensorProto.DOUBLE)), 1.0)
