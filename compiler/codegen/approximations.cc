@@ -108,7 +108,8 @@ Value ApproximateErf(Builder& b, Value x) {
   return b.Select(b.Less(kTailStart, size), b.Bitcast(tail, b.F32()), near_zero);
 }
 
-// This fit is of the absolute error, and ends just above 1.
+// These coefficients minimise the absolute error. At 3 the polynomial is just above 1, so the clamp
+// makes the tails exact.
 Value RoughErf(Builder& b, Value x) {
   x = AtLeast(b, AtMost(b, x, 3), -3);
   const Value ratio =

@@ -57,7 +57,7 @@ Tensor Undo(Tensor x, const Encoding& encoding, DType dtype) {
   }
   ir::MapOp dequantize = ir::MapOfKind(source, MapKind::kDequantize);
   const ir::DataAttr scale = ir::SplatOf(encoding.scale.value());
-  if (!dequantize || !scale || !encoding.zero_point) return {};
+  if (!dequantize || !scale || !ir::IsFloat(scale.getDtype()) || !encoding.zero_point) return {};
   const mlir::ValueRange in = dequantize.getInputs();
   const double size = std::abs(ir::FloatAt(scale, 0));
   if (ir::DTypeOf(in[0]) != dtype || ir::SplatOf(in[2]) != scale || !ir::SplatOf(in[1]) ||

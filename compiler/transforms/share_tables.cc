@@ -122,7 +122,7 @@ void ShareTables(ir::ModelOp model, llvm::ArrayRef<PackedWeights> weights) {
       const bool holds =
           ir::IsFloat(dtype)
               ? dtype == elements->dtype || (ir::IsHalf(dtype) && elements->dtype == DType::kF32)
-              : ir::IsInteger(elements->dtype) &&
+              : ir::IsInteger(dtype) && ir::IsInteger(elements->dtype) &&
                     ir::BitWidth(dtype) == ir::BitWidth(elements->dtype);
       if (!holds || !ir::TypeOf(table).staticDims() ||
           ir::TypeOf(table).elementCount() != ir::TypeOf(packed).elementCount())

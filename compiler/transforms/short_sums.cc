@@ -101,6 +101,7 @@ double Cost(const std::string& lengths, int64_t usual) {
 std::optional<Runs> FindRuns(const StoredMatrix& matrix, bool small_lhs) {
   // Widening both operands to 16 bits needs no proof.
   constexpr double kCostOfWidening = 2.4;
+  // As measured in ResNet-50, with the search for the activations' runs.
   constexpr double kCostWithSmallLhs = 1.5;
   double least_cost = small_lhs ? kCostWithSmallLhs : kCostOfWidening;
   Runs runs = {.panels = llvm::divideCeilSigned(matrix.columns(), kPanelWidth),

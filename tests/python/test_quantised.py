@@ -128,6 +128,19 @@ def test_blocks_along_a_dynamic_axis(block):
         compiled.run({"x0": x, "x1": scales(5, 2)})
 
 
+@pytest.mark.parametrize("scale", [F32(2), F32(4), np.int32(2)])
+def test_quantising_what_was_dequantised(scale):
+    x = np.arange(0, 256, 2, dtype=U8)
+    nodes = [
+        graphs.node("DequantizeLinear", ["x", "s", "z"], ["real"]),
+        graphs.node("QuantizeLinear", ["real", "t", "z"], ["y"], precision=1),
+    ]
+    ends = [[graphs.value(name, ["n"], U8)] for name in "xy"]
+    model = graphs.model(nodes, *ends, s=F32(2), t=scale, z=U8(4))
+    model.opset_import[0].version = 23
+    assert_array_equal(run(model, {"x": x}), (x.astype(int) - 4) * 2 // int(scale) + 4)
+
+
 def test_quantize_and_dequantize_of_com_microsoft():
     check("ms.QuantizeLinear", floats(3, 5), scales(5), integers(np.int16, 5))
     check("ms.DequantizeLinear", integers(I4, 3, 5), scales(3), integers(I4, 3), fed=(1,), axis=0)

@@ -107,3 +107,13 @@ def test_weights_of_two_bits_are_held_in_four(tmp_path):
     x, q = np.tile(X, 4), TABLE.reshape(WORDS, -1, 8)
     check(tmp_path, [nbits("x", 2)], x, x @ unpacked(2, scales).T, most=2, q=q, s=scales)
     assert pliant.load(tmp_path / "model.pliant", memory_limit=1 << 20).run({"x": x})["y"].size
+
+
+def test_a_table_of_another_type_is_not_taken_for_the_weights(tmp_path):
+    nodes = [
+        node("Gather", ["flags", "x"], ["rows"]),
+        node("Cast", ["rows"], ["bytes"], to=TensorProto.UINT8),
+        node("MatMulInteger", ["bytes", "q"], ["y"]),
+    ]
+    flags, q = TABLE > 99, TABLE.T.view(np.int8)
+    check(tmp_path, nodes, IDS, flags[IDS].astype(np.int64) @ q, flags=flags, q=q)

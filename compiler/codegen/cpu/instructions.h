@@ -41,6 +41,9 @@ struct Instruction {
   int64_t words() const { return shape == Shape::kLanes ? 1 : shape == Shape::kPairs ? 2 : 16; }
 };
 
+// Each block of pl.matmul's scales is a multiple of so many steps along K.
+inline constexpr int64_t kStepsWithOneScale = 16;
+
 // How one matmul is computed on one target. It is the same for every shape, so that no row's result
 // depends on how many others there are.
 struct ProductForm {

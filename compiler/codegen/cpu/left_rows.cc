@@ -140,6 +140,11 @@ bool IsReadInPlace(ir::MatmulOp matmul, const ProductForm& form, ir::Indexing& i
   if (form.Granule() == 1) return true;
   const std::optional<fusion::LhsAccess> access = fusion::FindLhsAccess(lhs, indexing);
   if (!access || indexing.facts().DivisorOf(access->run_length) % form.Granule() != 0) return false;
+  // Weights are scaled so many steps at a time, so no run may start among them.
+  if (form.Dequantizes() && access->run_length != ir::DimsOf(lhs).back() &&
+      indexing.facts().DivisorOf(access->run_length) % kStepsWithOneScale != 0) {
+    return false;
+  }
   if (form.UsesMatrices() && !access->is_strided) return false;
   ir::Index index = indexing.NewIndex(ir::DimsOf(lhs));
   const Expr step = indexing.NewVariable(access->run_length);

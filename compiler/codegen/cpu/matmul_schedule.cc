@@ -70,6 +70,7 @@ Work EmitPanelSection(Body& body, RowBlocks& rows, Bands& bands, Expr first_item
   const Items items(body, first_item, work.items);
   const Value slices = body.at.Emit(slice_count);
   const Value first = b.Apply(Binary::kDivU, items.begin, slices);
+  const Value end = b.CeilDiv(items.end, slices);
   const auto multiply = [&](Value number) {
     const Coordinates::Scope scope(body.at);
     const Value band = EnterBlock(body, rows, bands, number);
@@ -78,15 +79,19 @@ Work EmitPanelSection(Body& body, RowBlocks& rows, Bands& bands, Expr first_item
       return b.Apply(Binary::kDivU, b.Mul(slice, bands.tiles.Count()), slices);
     };
     const Value first_tile = tile_at(items.begin);
-    b.If(b.Or(b.Equal(band, 0), b.Equal(number, first)), [&] { product.LocateRows(); });
+    const Share own = {first_tile, b.Sub(tile_at(items.end), first_tile)};
+    b.If(b.Or(b.Equal(band, 0), b.Equal(number, first)), [&] {
+      const Value has_more_bands = b.Less(b.Add(number, 1), end);
+      product.LocateRows({b.Select(has_more_bands, 0, own.first),
+                          b.Select(has_more_bands, bands.tiles.Count(), own.count)});
+    });
     if (!is_weight) product.Pack(band, packed);
-    product.Multiply(band, is_weight ? product.WeightBand(band) : packed,
-                     {first_tile, b.Sub(tile_at(items.end), first_tile)});
+    product.Multiply(band, is_weight ? product.WeightBand(band) : packed, own);
   };
   b.If(b.Less(items.begin, items.end), [&] {
     const Coordinates::Scope scope(body.at);
     WithMatrixRegisters(b, bands.form.UsesMatrices(), body.at.Emit(rows.extents[1]),
-                        [&] { b.For(first, b.CeilDiv(items.end, slices), 1, multiply); });
+                        [&] { b.For(first, end, 1, multiply); });
   });
   return work;
 }

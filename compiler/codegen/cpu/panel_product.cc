@@ -94,7 +94,7 @@ PanelProduct::PanelProduct(Body& body, Bands& bands, int prefetches, Value left_
       body.ReserveScratch(tiles * (bands_.tiles.height * kBandWidth), ir::DTypeOf(bands.matmul()));
   row_offsets_ = body.ReserveScratch(rows_.most_rows(), ir::DType::kI64);
   if (form_.has_lhs_runs)
-    lhs_runs_ = body.ReserveScratch(bands.tiles.most() * RunBytes(), ir::DType::kU8);
+    sum_runs_ = body.ReserveScratch(bands.tiles.most() * SumRunBytes(), ir::DType::kU8);
   if (body.at.facts().RangeOf(bands.tiles.most()).max > MostTilesThatDecode(bands)) {
     decoded_ =
         body.ReserveScratch(body.indexing.Constant(kDepthOfBlock * kBandWidth), ir::DType::kI32);
@@ -146,9 +146,11 @@ Expr PanelProduct::LhsOffset(Expr row, Expr run, Expr step) const {
   return Replace(lhs_offset_, {{rows_.row, row}, {run_, run}, {step_, step}});
 }
 
-void PanelProduct::LocateRows() {
+void PanelProduct::LocateRows(const Share& tiles) {
   const Expr zero = body_.indexing.Constant(0);
-  b_.For(0, rows_.row_count, 1, [&](Value row) {
+  const Share first = bands_.tiles.Computed(bands_.tiles.Own(tiles.first));
+  const Share last = bands_.tiles.Own(b_.Sub(b_.Add(tiles.first, b_.Max(tiles.count, 1)), 1));
+  b_.For(first.first, b_.Min(b_.Add(last.first, last.count), rows_.row_count), 1, [&](Value row) {
     const Coordinates::Scope scope(body_.at);
     body_.at.Bind(rows_.row, b_.Add(rows_.first_row, row));
     const Value offset = writer_ ? b_.Mul(row, body_.at.Emit(left_row_.end))
@@ -159,11 +161,11 @@ void PanelProduct::LocateRows() {
     index.pop_back();
     writer_->Write(index, b_.Offset(lhs_base_, offset));
   });
-  if (lhs_runs_) MeasureRuns();
+  if (sum_runs_) MeasureSumRuns(tiles);
 }
 
-void PanelProduct::MeasureRuns() {
-  b_.For(0, bands_.tiles.Count(), 1, [&](Value position) {
+void PanelProduct::MeasureSumRuns(const Share& tiles) {
+  b_.For(tiles.first, b_.Add(tiles.first, tiles.count), 1, [&](Value position) {
     b_.For(0, DepthBlockCount(), 1, [&](Value number) {
       const Coordinates::Scope scope(body_.at);
       TileArguments tile;
@@ -205,8 +207,8 @@ void PanelProduct::PointAtLhs(const DepthBlock& block, TileArguments& tile) {
   tile.lhs = b_.Offset(lhs_base_, b_.Add(at.Emit(LhsOffset(zero, run_, zero) - origin),
                                          b_.Mul(block.step, tile.lhs_step)));
   tile.depth = block.depth;
-  if (lhs_runs_)
-    tile.lhs_runs = b_.Offset(lhs_runs_, b_.Apply(Binary::kDivU, block.first, form_.Granule()));
+  if (sum_runs_)
+    tile.lhs_runs = b_.Offset(sum_runs_, b_.Apply(Binary::kDivU, block.first, form_.Granule()));
   if (form_.lhs_block == 0) return;
   const Value notes =
       b_.Address(lhs_base_, b_.F32(), b_.Apply(Binary::kDivU, block.step, form_.lhs_block));
@@ -219,8 +221,8 @@ void PanelProduct::PointAtRows(Value position, TileArguments& tile) {
   const Share computed = bands_.tiles.Computed(bands_.tiles.Own(position));
   tile.rows = computed.count;
   tile.row_offsets = b_.Address(row_offsets_, b_.I64(), computed.first);
-  if (lhs_runs_)
-    tile.lhs_runs = b_.Offset(tile.lhs_runs, b_.Mul(position, body_.at.Emit(RunBytes())));
+  if (sum_runs_)
+    tile.lhs_runs = b_.Offset(tile.lhs_runs, b_.Mul(position, body_.at.Emit(SumRunBytes())));
 }
 
 // The current band, whose values are at `address`.

@@ -26,8 +26,8 @@ class PanelProduct {
   // A number that is the same for two matrices only if they have the same right operand, as the
   // heads of one group do in grouped-query attention.
   mlir::Value RhsIdentity();
-  // Finds the current block's rows of the left operand, or copies them. It must precede Multiply.
-  void LocateRows();
+  // Finds these tiles' rows of the left operand, or copies them. It must precede Multiply.
+  void LocateRows(const Share& tiles);
   // Multiplies some of the current block's tiles by a band, and runs the epilogue on them.
   void Multiply(mlir::Value band, mlir::Value address, const Share& tiles);
 
@@ -37,8 +37,8 @@ class PanelProduct {
     mlir::Value run, step, first, depth;
   };
 
-  // In `lhs_runs_`, for one tile.
-  shape::Expr RunBytes() const {
+  // In `sum_runs_`, for one tile.
+  shape::Expr SumRunBytes() const {
     return shape::FloorDiv(left_row_.depth, form_.Granule()) + b_.lanes();
   }
   bool HasOneDepthBlock() const { return (runs_ * blocks_per_run_).Is(1); }
@@ -49,7 +49,7 @@ class PanelProduct {
   shape::Expr LhsOffset(shape::Expr row, shape::Expr run, shape::Expr step) const;
   void PointAtLhs(const DepthBlock& block, TileArguments& tile);
   void PointAtRows(mlir::Value position, TileArguments& tile);
-  void MeasureRuns();
+  void MeasureSumRuns(const Share& tiles);
   Panels PanelsAt(mlir::Value address);
   void DecodeAndMultiply(const TileArguments& tile, const Share& tiles, mlir::Value is_last);
   void MultiplyDepthBlock(TileArguments tile, const Share& tiles, mlir::Value is_last,
@@ -72,7 +72,9 @@ class PanelProduct {
   // In bytes. For a copy in scratch, as if that held the rows before the block too.
   shape::Expr lhs_offset_;
   std::optional<LeftRowWriter> writer_;
-  mlir::Value lhs_base_, row_offsets_, sums_, decoded_, lhs_runs_;
+  mlir::Value lhs_base_, row_offsets_, sums_, decoded_;
+  // The tiles' runs of 16-bit sums, as in left_runs.h. They have nothing to do with `runs_`.
+  mlir::Value sum_runs_;
 };
 
 }  // namespace pliant::codegen::cpu

@@ -85,7 +85,6 @@ void PackBand(Body& body, const Bands& bands, int64_t panel_width, const Panels&
 
 void DecodePanels(Builder& b, const ProductForm& form, const Panels& weights, Value vectors,
                   Value depth, const Panels& destination) {
-  constexpr int64_t kStepsWithOneScale = 16;
   const std::string name = "decode_" + form.Name();
   Values arguments = {
       vectors,           depth, destination.values, destination.panel_size, weights.values,

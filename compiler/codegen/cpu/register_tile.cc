@@ -1,6 +1,7 @@
 #include "compiler/codegen/cpu/register_tile.h"
 
 #include <algorithm>
+#include <numeric>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -221,7 +222,8 @@ class TileFunction {
     });
   }
 
-  // A group that is no run goes in two parts, its even rows and its odd ones. One product fits.
+  // A group that is no run goes in two parts, its even rows and its odd ones. A single product
+  // always fits 16 bits.
   void EmitShortRuns(Value begin, Value end) {
     constexpr int64_t kEvenRows = 0x00FF00FF;
     const int64_t group = product_.Granule();
@@ -392,7 +394,7 @@ int64_t TileForm::IterationDepth() const {
   constexpr int64_t kLongestUnrolledBlock = 32;
   if (product.run != 0) return product.run;
   if (product.lhs_block != 0 && product.instruction->word_depth() == 4)
-    return std::min(product.lhs_block, kLongestUnrolledBlock);
+    return std::gcd(product.lhs_block, kLongestUnrolledBlock);
   return std::max(kWords * product.instruction->word_depth(), product.Granule());
 }
 

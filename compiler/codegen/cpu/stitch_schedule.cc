@@ -82,8 +82,8 @@ class StitchedProduct {
     b.If(b.Or(is_first_item, is_stale),
          [&] { ForBands([&](Value band) { packed_->Pack(band, address(band)); }); });
     b.Store(identity, packed_identity_);
-    packed_->LocateRows();
     const Share all_tiles = {b.Int(0), bands_.tiles.Count()};
+    packed_->LocateRows(all_tiles);
     ForBands([&](Value band) { packed_->Multiply(band, address(band), all_tiles); });
   }
 

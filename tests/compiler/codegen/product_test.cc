@@ -219,11 +219,8 @@ bool HasPackedWeightsOf(const proto::Program& program, int64_t bits) {
 }
 
 TEST_P(ProductTest, BlocksOfWeights) {
-  constexpr Blocked kForms[] = {{4, 32, 1147, false},
-                                {4, 16, 128, true},
-                                {4, 128, 250, true},
-                                {8, 128, 300, true},
-                                {8, 1024, 700, false}};
+  constexpr Blocked kForms[] = {{4, 32, 1147, false}, {4, 16, 128, true},    {4, 128, 250, true},
+                                {8, 128, 300, true},  {8, 1024, 700, false}, {4, 48, 288, true}};
   for (const Blocked& form : kForms) {
     for (const char* precision : {"full", "int8"}) {
       SCOPED_TRACE(absl::StrCat(form.bits, " bits in blocks of ", form.block, " in ", precision));
@@ -232,6 +229,19 @@ TEST_P(ProductTest, BlocksOfWeights) {
       for (int64_t m : {0, 1, 5, 37}) model.ExpectAgrees({Activations(m, form.depth)});
     }
   }
+}
+
+// A line of a window has 24 elements, so the second starts within a block of the weights.
+TEST_P(ProductTest, WindowsByBlocksOfWeights) {
+  const std::string linear = BlockedLinear({8, 16, 72, true}, "full");
+  CompiledModel model(
+      absl::StrReplaceAll(linear, {{R"(f32[m, 72]) -> ["y"] {)", R"(f32[b, 25, 24]) -> ["y"] {
+    %windows = pl.window 1 stride 1 dilation 2 %x : (f32[b, 25, 24]) -> f32[b, 21, 3, 24]
+    %rows = pl.reshape %windows : (f32[b, 21, 3, 24]) -> f32["21*b", 72])"},
+                                   {"%x, %w", "%rows, %w"},
+                                   {"[m,", R"(["21*b",)"}}),
+      Options());
+  for (int64_t b : {1, 3}) model.ExpectAgrees({Integers(DType::kF32, {b, 25, 24}, -9, 9)});
 }
 
 TEST_P(ProductTest, RoundedRowsDoNotDependOnTheirNeighbours) {
