@@ -42,7 +42,7 @@ struct PackedScales {
 };
 
 // What else reads such scales, as the gather from a tied table does, reads the panels.
-void ShareScales(ir::ModelOp model, llvm::ArrayRef<PackedScales> scales);
+void ShareScales(ir::ModelOp model, llvm::ArrayRef<PackedScales> all);
 
 }  // namespace pliant::transforms
 

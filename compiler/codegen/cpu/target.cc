@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "llvm/ADT/StringExtras.h"
 #include "ral/cpu/host.h"
+#include "shape_analysis/status.h"
 
 namespace pliant::codegen::cpu {
 namespace {
@@ -90,7 +91,7 @@ const Target& LeastLevelWith(const Target& target, const std::set<std::string>& 
     const auto has = [&](const std::string& feature) { return level.Has(feature); };
     if (&level.base() == &target.base() && llvm::all_of(extensions, has)) return level;
   }
-  return target;
+  PLIANT_BUG("instructions that no level has");
 }
 
 absl::StatusOr<const Target*> FindTarget(const std::string& level) {

@@ -22,7 +22,7 @@ struct Register {
   template <typename T>
   T Get(int i = 0) const {
     T value;
-    std::memcpy(&value, bytes + i * sizeof(T), sizeof(T));
+    std::memcpy(static_cast<void*>(&value), bytes + i * sizeof(T), sizeof(T));
     return value;
   }
   template <typename T>
