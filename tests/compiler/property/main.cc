@@ -115,9 +115,8 @@ Counts RunAll(const Options& options) {
   std::list<Job> jobs;
   for (int64_t started = 0; started < options.graphs || !jobs.empty();) {
     if (started < options.graphs && std::ssize(jobs) < options.jobs) {
-      Trial trial = RandomTrial(options.seed + started++);
+      Trial trial = RandomTrial(options.seed + started++, options.target);
       if (options.fusion) trial.builds = {trial.builds[*options.fusion]};
-      for (Build& build : trial.builds) build.target = options.target;
       jobs.emplace_back(std::move(trial));
       continue;
     }
@@ -152,7 +151,8 @@ bool CoversEnough(const Counts& counts) {
 
 bool ExportAll(const Options& options, const std::filesystem::path& folder) {
   for (int64_t seed = options.seed; seed < options.seed + options.graphs; ++seed) {
-    const absl::Status status = Export(RandomTrial(seed), folder / absl::StrCat(seed));
+    const absl::Status status =
+        Export(RandomTrial(seed, options.target), folder / absl::StrCat(seed));
     if (status.ok()) continue;
     std::cout << "FAILED --seed " << seed << " --graphs 1\n  " << status << "\n";
     return false;

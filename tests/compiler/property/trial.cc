@@ -309,14 +309,16 @@ class Referee {
 
 }  // namespace
 
-Trial RandomTrial(uint64_t seed) {
+Trial RandomTrial(uint64_t seed, DeviceKind target) {
   Trial trial = {seed, RandomGraph(seed)};
   trial.shapes = RandomSizes(trial.graph, seed);
   trial.ranges = RandomRanges(trial.graph, seed);
-  const std::vector<std::string> levels = HostLevels(/*with_stand_ins=*/FavoursNarrowMatmuls(seed));
+  const std::vector<std::string> levels =
+      HostLevels(/*with_stand_ins=*/target == DeviceKind::kCpu && FavoursNarrowMatmuls(seed));
   for (size_t fusion = 0; fusion < std::size(kFusionNames); ++fusion) {
     trial.builds.push_back(
         {static_cast<FusionLevel>(fusion), levels[(seed + seed / 4 + fusion) % levels.size()]});
+    trial.builds.back().target = target;
   }
   return trial;
 }
