@@ -3,10 +3,11 @@
     model = pliant.compile("model.onnx")
     outputs = model.run({"x": x})
 
-Code written for ONNX Runtime can instead `import pliant as ort`.
+Code written for ONNX Runtime can instead `import pliant as ort`, and
+pliant.replace_onnxruntime() moves the libraries that import it.
 """
 
-from pliant import _core
+from pliant import _core, capi
 from pliant._controls import Cancellation, ThreadPool, Trace
 from pliant._cuda import DeviceArray
 from pliant._declarations import ModelMetadata
@@ -24,9 +25,12 @@ from pliant._errors import (
     ResourceExhaustedError,
     UnimplementedError,
 )
+from pliant._io_binding import IOBinding
 from pliant._loading import compile, load
 from pliant._model import Model, Preview, TensorSpec
 from pliant._options import Options
+from pliant._ort_value import OrtValue
+from pliant._replacement import replace_onnxruntime
 from pliant._session import InferenceSession, NodeArg
 from pliant._session_options import (
     ExecutionMode,
@@ -35,11 +39,16 @@ from pliant._session_options import (
     RunOptions,
     SessionOptions,
     disable_telemetry_events,
+    enable_telemetry_events,
     get_all_providers,
     get_available_providers,
+    get_build_info,
     get_device,
+    preload_dlls,
     set_default_logger_severity,
     set_default_logger_verbosity,
+    set_global_thread_pool_sizes,
+    set_seed,
 )
 
 __version__: str = _core.version()
@@ -56,6 +65,7 @@ __all__ = [
     "ExecutionOrder",
     "FailedPreconditionError",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InvalidArgumentError",
     "InvalidTypeError",
@@ -64,6 +74,7 @@ __all__ = [
     "NodeArg",
     "NotFoundError",
     "Options",
+    "OrtValue",
     "PermissionDeniedError",
     "Preview",
     "ResourceExhaustedError",
@@ -73,14 +84,21 @@ __all__ = [
     "ThreadPool",
     "Trace",
     "UnimplementedError",
+    "capi",
     "compile",
     "disable_telemetry_events",
+    "enable_telemetry_events",
     "get_all_providers",
     "get_available_providers",
+    "get_build_info",
     "get_device",
     "load",
+    "preload_dlls",
+    "replace_onnxruntime",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_global_thread_pool_sizes",
+    "set_seed",
 ]
 
 # Tracebacks and pickles then use the public names.

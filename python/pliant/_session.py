@@ -2,30 +2,34 @@
 
 import copy
 import datetime
+import functools
 import itertools
 import json
 import os
 import re
+import sys
 import time
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn, Unpack
+from typing import Any, Unpack
 
-from pliant import _arguments, _declarations, _errors, _loading, _options
+from pliant import _arguments, _errors, _loading, _options, _ort_value, _session_loading
 from pliant._arrays import Array
-from pliant._controls import Trace
-from pliant._declarations import Declarations, Dim, ModelMetadata
+from pliant._controls import Cancellation, Trace
+from pliant._declarations import Dim, ModelMetadata
 from pliant._errors import InvalidArgumentError, UnimplementedError
+from pliant._io_binding import IOBinding
 from pliant._model import Model, TensorSpec
-from pliant._session_options import CPU_PROVIDER, RunOptions, SessionOptions, not_offered
+from pliant._ort_value import OrtValue
+from pliant._session_options import CPU_PROVIDER, RunOptions, SessionOptions
 
 Providers = Sequence[str | tuple[str, Mapping[Any, Any]]] | None
 ProviderOptions = Sequence[Mapping[Any, Any]] | None
 
 _CUDA_PROVIDER = "CUDAExecutionProvider"
-_TYPE_NAMES = {"float32": "float", "float64": "double"}
 _UNNAMED_DIM = re.compile(r".*\[[0-9]+\]'*", re.DOTALL)  # Pliant calls it after its input and axis.
 
 
@@ -63,23 +67,19 @@ class InferenceSession:
         self._sess_options = settings = SessionOptions() if sess_options is None else sess_options
         if not isinstance(settings, SessionOptions):
             raise _arguments.wrong_type("sess_options", "a pliant.SessionOptions", settings)
-        if settings.optimized_model_filepath:
-            not_offered(
-                "optimized_model_filepath", "session.model.save(path) keeps the compiled one"
-            )
         requested = _read_providers(providers, provider_options)
         source = _loading.as_source(path_or_bytes, "a path or bytes")
         # Private in ONNX Runtime too, but wrappers of it read this.
         self._model_path = os.fsdecode(source) if isinstance(source, bytes) else None
 
-        compiled = _loading.is_named(source, b".pliant")
-        self._declared = None if compiled else _declarations.read(source)
-        merged = _merge_options(settings, self._declared, _options.check(options))
-        load = _loading.load_compiled if compiled else _loading.load_onnx
-        self._model = load(source, merged)
+        self._model, self._declared, merged = _session_loading.load(
+            source, settings, options, disabled_optimizers
+        )
         # For what ONNX Runtime's interface cannot say. A subclass may have taken the name.
         vars(self).setdefault("model", self._model)
         self._warn_of_unused(requested)
+        self._providers = InferenceSession.get_providers(self)  # Wrappers read these two as well.
+        self._provider_options: dict[str, dict[str, str]] = {name: {} for name in self._providers}
         self._output_names = [spec.name for spec in self._model.outputs]
         self._fixed_dims: Mapping[str, object] = copy.copy(merged.get("dims", {}))
 
@@ -98,18 +98,18 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[Array]:
         """Returns the outputs that are named, or with None or an empty list, all of them."""
-        cancellation = None
-        if run_options is not None:
-            if not isinstance(run_options, RunOptions):
-                raise _arguments.wrong_type("run_options", "a pliant.RunOptions", run_options)
-            cancellation = run_options._cancellation
+        cancellation = None if run_options is None else _cancellation_of(run_options)
         if isinstance(output_names, str):
             raise _arguments.wrong_type("output_names", "a list of names or None", output_names)
         model = self._model
         outputs = model._run(input_feed, None, None, cancellation, self._trace, None)
         if outputs is None:
             if isinstance(input_feed, Mapping):
-                input_feed = {name: x for name, x in input_feed.items() if x is not None}
+                input_feed = {
+                    name: x.numpy() if isinstance(x, OrtValue) else x
+                    for name, x in input_feed.items()
+                    if x is not None
+                }
             outputs = model._convert_and_run(
                 input_feed, None, None, cancellation, self._trace, None
             )
@@ -117,6 +117,66 @@ class InferenceSession:
             return [outputs[name] for name in output_names or self._output_names]
         except KeyError as error:
             raise model._outputs.unknown(error.args[0]) from None
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        outputs = InferenceSession.run(self, output_names, input_dict_ort_values, run_options)
+        return [OrtValue(output) for output in outputs]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, object],
+        callback: Callable[[list[Array], Any, str], object],
+        user_data: object,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Returns at once. Another thread runs, and calls callback(outputs, user_data, error).
+
+        `error` is empty, or else the message of the failure, and then there are no outputs. The
+        input arrays must not change until then.
+        """
+        if not callable(callback):
+            raise _arguments.wrong_type("callback", "a function", callback)
+        if not isinstance(input_feed, Mapping):
+            raise _arguments.wrong_type("the inputs", "a dict from names to arrays", input_feed)
+        for spec in self._model.inputs:
+            if not spec.has_default and spec.name not in input_feed:
+                raise InvalidArgumentError(f"input {spec.name!r} is missing")
+        names, feed = copy.copy(output_names), dict(input_feed)
+
+        def work() -> None:
+            try:
+                outputs, message = InferenceSession.run(self, names, feed, run_options), ""
+            except Exception as error:
+                outputs, message = [], str(error) or repr(error)
+            try:
+                callback(outputs, user_data, message)
+            except Exception as error:  # The executor would keep it where nobody looks.
+                sys.excepthook(type(error), error, error.__traceback__)
+
+        _executor(os.getpid()).submit(work)
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        if not isinstance(iobinding, IOBinding):
+            raise _arguments.wrong_type("iobinding", "a pliant.IOBinding", iobinding)
+        if iobinding._model is not self._model:
+            raise InvalidArgumentError("this IOBinding was made for another session")
+        cancellation = None if run_options is None else _cancellation_of(run_options)
+        iobinding._run(
+            lambda inputs, out: self._model.run(
+                inputs, out=out, cancellation=cancellation, trace=self._trace
+            )
+        )
 
     def get_inputs(self) -> list[NodeArg]:
         """Those that a call must be given."""
@@ -172,15 +232,6 @@ class InferenceSession:
     def get_profiling_start_time_ns(self) -> int:
         return self._profiling_start_ns
 
-    def io_binding(self) -> NoReturn:
-        not_offered("IOBinding", "run copies no array, and session.model.run takes out=")
-
-    def run_with_ort_values(self, *arguments: object, **keywords: object) -> NoReturn:
-        not_offered("OrtValue", "run takes NumPy arrays and DLPack tensors without a copy")
-
-    def run_async(self, *arguments: object, **keywords: object) -> NoReturn:
-        not_offered("run_async", "call run from any thread, as with asyncio.to_thread")
-
     def _warn_of_unused(self, requested: dict[str, object]) -> None:
         used = self.get_providers()
         for name, options in requested.items():
@@ -205,11 +256,12 @@ class InferenceSession:
         if len(declared) != len(spec.shape):
             declared = [Dim()] * len(spec.shape)
         names = {dim for input_ in self._model.inputs for dim in input_.shape}
+        fixed = self._fixed_dims
         shape: list[int | str | None] = []
         for dim, as_declared in zip(spec.shape, declared, strict=True):
             if isinstance(dim, int):
                 shape.append(dim)
-            elif isinstance(size := self._fixed_dims.get(dim), int):
+            elif isinstance(size := fixed.get(dim, fixed.get(as_declared.name or "")), int):
                 shape.append(size)
             elif as_declared.size is not None:
                 shape.append(as_declared.size)
@@ -217,7 +269,7 @@ class InferenceSession:
                 shape.append(as_declared.name)
             else:
                 shape.append(dim if dim in names and not _UNNAMED_DIM.fullmatch(dim) else None)
-        return NodeArg(spec.name, f"tensor({_TYPE_NAMES.get(spec.dtype.name, spec.dtype)})", shape)
+        return NodeArg(spec.name, _ort_value.type_name(spec.dtype.name), shape)
 
 
 def _read_providers(providers: Providers, provider_options: ProviderOptions) -> dict[str, object]:
@@ -234,30 +286,16 @@ def _read_providers(providers: Providers, provider_options: ProviderOptions) -> 
     return read
 
 
-def _merge_options(
-    settings: SessionOptions, declared: Declarations | None, keywords: dict[str, Any]
-) -> dict[str, Any]:
-    """Pliant's options from both sources. The keywords win."""
-    options = dict(keywords)
-    threads = settings.intra_op_num_threads
-    if "thread_pool" not in options and not (isinstance(threads, int) and threads <= 0):
-        options.setdefault(
-            "threads", _arguments.count("intra_op_num_threads", threads, _arguments.INT32_MAX)
-        )
-    if declared is not None and (sizes := _overridden_dims(settings, declared)):
-        options["dims"] = {**sizes, **options.get("dims", {})}
-    return options
+def _cancellation_of(run_options: RunOptions) -> Cancellation:
+    if not isinstance(run_options, RunOptions):
+        raise _arguments.wrong_type("run_options", "a pliant.RunOptions", run_options)
+    return run_options._cancellation
 
 
-def _overridden_dims(settings: SessionOptions, declared: Declarations) -> dict[str, int]:
-    sizes = {}
-    for name, dims in declared.inputs.items():
-        for axis, dim in enumerate(dims):
-            size = settings._sizes_by_denotation.get((dim.denotation or "").lower())
-            size = settings._sizes_by_name.get(dim.name or "", size)
-            if size is not None and dim.size is None:
-                sizes[dim.name or f"{name}[{axis}]"] = size
-    return sizes
+@functools.cache
+def _executor(process_id: int) -> ThreadPoolExecutor:
+    """The threads of run_async. The child of a fork lacks its parent's, and gets its own."""
+    return ThreadPoolExecutor(thread_name_prefix="pliant-run-async")
 
 
 def _write_profile(trace: Trace, prefix: str) -> str:

@@ -1,14 +1,30 @@
 """ONNX Runtime's options and module functions. docs/from-onnx-runtime.md says what each does."""
 
 import enum
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from pliant import _arguments
-from pliant._controls import Cancellation
+from pliant import _arguments, _core, _ort_value
+from pliant._arrays import Array
+from pliant._controls import Cancellation, ThreadPool
 from pliant._errors import InvalidArgumentError, UnimplementedError
+from pliant._ort_value import OrtValue
 
 CPU_PROVIDER = "CPUExecutionProvider"
+
+
+@dataclass
+class _Process:
+    """What the module's functions have set for the sessions that are made afterwards."""
+
+    replaces_onnxruntime: bool = False
+    options: dict[str, Any] = field(default_factory=dict)  # Those of replace_onnxruntime
+    seed: int | None = None
+    thread_pool: ThreadPool | None = None
+
+
+process = _Process()
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -48,7 +64,8 @@ class SessionOptions:
     intra_op_num_threads: int = 0
     enable_profiling: bool = False
     profile_file_prefix: str = "onnxruntime_profile_"
-    optimized_model_filepath: str = ""  # A session refuses any other value.
+    optimized_model_filepath: str = ""  # Only ONNX Runtime can write it; see InferenceSession.
+    use_per_session_threads: bool = True
 
     # These tune ONNX Runtime's own workings, and change nothing here.
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
@@ -59,7 +76,6 @@ class SessionOptions:
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
     use_deterministic_compute: bool = False
-    use_per_session_threads: bool = True
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""
@@ -67,6 +83,9 @@ class SessionOptions:
     _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
     _sizes_by_name: dict[str, int] = field(default_factory=dict, init=False, repr=False)
     _sizes_by_denotation: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    _initializers: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
+    _external_initializers: dict[str, Array] = field(default_factory=dict, init=False, repr=False)
+    _files: dict[str, bytes] = field(default_factory=dict, init=False, repr=False)
 
     def add_free_dimension_override_by_name(self, name: str, size: int, /) -> None:
         """Compiles for this one size. A name that no input has is ignored."""
@@ -76,7 +95,7 @@ class SessionOptions:
         self._sizes_by_denotation[denotation.lower()] = _arguments.count("the size", size)
 
     def add_session_config_entry(self, key: str, value: str, /) -> None:
-        """Keeps the entry, which has no effect."""
+        """Only the entry that names a folder of external data has an effect."""
         self._entries[key] = value
 
     def get_session_config_entry(self, key: str, /) -> str:
@@ -85,11 +104,46 @@ class SessionOptions:
     def register_custom_ops_library(self, *arguments: object) -> NoReturn:
         not_offered("custom operators", "export the model with ONNX's own")
 
-    def add_initializer(self, *arguments: object) -> NoReturn:
-        not_offered("add_initializer", "store the tensor in the model, or make it an input")
+    def add_initializer(self, name: str, value: OrtValue, /) -> None:
+        """Replaces an initializer, if the model has it. A session copies the value as it loads."""
+        _add(self._initializers, name, _ort_value.array_of(f"initializer {name!r}", value))
 
-    def add_external_initializers(self, *arguments: object) -> NoReturn:
-        not_offered("add_external_initializers", "load the model by its path")
+    def add_external_initializers(
+        self, names: Sequence[str], values: Sequence[OrtValue], /
+    ) -> None:
+        """Gives initializers whose files are then not read. The model must have each of them."""
+        if len(names) != len(values):
+            raise InvalidArgumentError("the names and the values must have the same length")
+        for name, value in zip(names, values, strict=True):
+            array = _ort_value.array_of(f"initializer {name!r}", value)
+            _add(self._external_initializers, name, array)
+
+    def add_external_initializers_from_files_in_memory(
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int], /
+    ) -> None:
+        """Gives the contents of files of external data, by the locations that the model names."""
+        if not len(names) == len(buffers) == len(lengths):
+            raise InvalidArgumentError("the names, buffers and lengths must have the same length")
+        for name, buffer, length in zip(names, buffers, lengths, strict=True):
+            contents = buffer if type(buffer) is bytes else memoryview(buffer).tobytes()
+            length = _arguments.count(f"the length of {name!r}", length, len(contents))
+            _add(self._files, name, contents[:length])
+
+    def has_providers(self) -> bool:
+        return False
+
+    def _holds_weights(self) -> bool:
+        return bool(self._initializers or self._external_initializers or self._files)
+
+    def _overrides_dims(self) -> bool:
+        return bool(self._sizes_by_name or self._sizes_by_denotation)
+
+
+def _add(added: dict[str, Any], name: str, value: object) -> None:
+    _arguments.text("the name", name)
+    if name in added:
+        raise InvalidArgumentError(f"{name!r} has been added already")
+    added[name] = value
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
@@ -145,3 +199,29 @@ def set_default_logger_verbosity(verbosity: int, /) -> None:
 
 def disable_telemetry_events() -> None:
     """Has no effect, since Pliant sends none."""
+
+
+def enable_telemetry_events() -> None:
+    """Has no effect, since Pliant sends none."""
+
+
+def preload_dlls(
+    cuda: bool = True, cudnn: bool = True, msvc: bool = True, directory: str | None = None
+) -> None:
+    """Has no effect, since Pliant needs none of NVIDIA's libraries but the driver."""
+
+
+def get_build_info() -> str:
+    return f"Pliant {_core.version()}"
+
+
+def set_seed(seed: int, /) -> None:
+    """Sets the option `seed` of the sessions that are made afterwards."""
+    process.seed = _arguments.count("the seed", seed)
+
+
+def set_global_thread_pool_sizes(
+    intra_op_num_threads: int = 0, inter_op_num_threads: int = 0
+) -> None:
+    """Makes the pool of later sessions whose options turn off `use_per_session_threads`."""
+    process.thread_pool = ThreadPool(intra_op_num_threads)

@@ -185,11 +185,8 @@ def test_pliants_own_options_and_files(tmp_path):
         session.get_modelmeta()
 
 
-def test_what_is_not_offered_says_so(sessions):
+def test_what_is_not_offered_says_so():
     for attempt in (
-        sessions[1].io_binding,
-        sessions[1].run_async,
-        sessions[1].run_with_ort_values,
         pliant.SessionOptions().register_custom_ops_library,
         lambda: pliant.InferenceSession(MIXED, pliant.SessionOptions(optimized_model_filepath="a")),
     ):
