@@ -10,8 +10,9 @@ function(pliant_python_test name)
     ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python LABELS python)
 endfunction()
 
-foreach(topic arrays calls cuda_calls cuda_tensors files hosts loading package padding
-              padding_premise precision processes quantised session values weight_sizes)
+foreach(topic arrays bindings calls cuda_calls cuda_tensors files hosts loading package padding
+              padding_premise precision processes quantised replacement session session_options
+              values weight_sizes)
   pliant_python_test(python_${topic} test_${topic}.py)
 endforeach()
 
@@ -23,4 +24,5 @@ pliant_python_test(python_large_proto test_large_proto.py CONFIGURATIONS all)
 pliant_python_test(python_examples test_examples.py CONFIGURATIONS all)
 add_subdirectory(torch)
 add_subdirectory(ray_serve)
+add_subdirectory(libraries)
 set_property(TEST python_examples APPEND PROPERTY LABELS download)
