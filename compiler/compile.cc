@@ -21,7 +21,9 @@ absl::StatusOr<plan::PlannedModel> ImportAndPlan(onnx::Source& source,
                           onnx::Import(context, source,
                                        {.dims = options.dims,
                                         .ignore_dim_names = options.ignore_dim_names,
-                                        .freeze_initializers = options.freeze_initializers}));
+                                        .freeze_initializers = options.freeze_initializers,
+                                        .assume = options.assume,
+                                        .recompiles = options.recompiles}));
   return PlanModel(*module->getOps<ir::ModelOp>().begin(), options);
 }
 

@@ -51,6 +51,11 @@ struct CompileOptions {
   bool ignore_dim_names = false;
   // Treats an initializer as a constant even if it is also listed as an input.
   bool freeze_initializers = false;
+  // What to assume in place of the likely case, as the error of a call spells it.
+  std::string assume;
+  // Whether a call that breaks an assumption will have the model compiled again. A model that
+  // fails under what was only guessed then compiles, and fails in the calls that confirm the guess.
+  bool recompiles = false;
   // If not empty, the folder that gets the IR after each stage.
   std::string dump_ir;
   // If not null, is told whether padding is skipped, and why neighbouring kernels were not fused.

@@ -23,6 +23,9 @@ inline constexpr int kMaxExpressionParts = 256;
 // The steps of shape_analysis/cost.h that importing may take. The second is for each node.
 inline constexpr int64_t kImportSteps = 5'000'000;
 inline constexpr int64_t kImportStepsPerNode = 500;
+// So many of the nodes may each take this many more, as one whose sizes have long formulas does.
+inline constexpr int64_t kCostlyNodes = 1000;
+inline constexpr int64_t kImportStepsPerCostlyNode = 20'000;
 
 // The elements that constant folding may compute in all. The second is for each stored element.
 // Whatever is left is computed at run time.

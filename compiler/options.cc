@@ -8,6 +8,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/types/span.h"
 #include "compiler/codegen/cpu/target.h"
+#include "compiler/onnx/assumptions.h"
 #include "shape_analysis/status.h"
 
 namespace pliant {
@@ -51,6 +52,12 @@ absl::Status SetSkipPadding(CompileOptions& options, absl::string_view when) {
   return absl::OkStatus();
 }
 
+absl::Status SetAssume(CompileOptions& options, absl::string_view assume) {
+  PLIANT_RETURN_IF_ERROR(onnx::Assumptions::Parse(assume).status());
+  options.assume = std::string(assume);
+  return absl::OkStatus();
+}
+
 absl::Status AddCpuLevel(CompileOptions& options, absl::string_view level) {
   if (level.empty()) return absl::InvalidArgumentError("--cpu has an empty level");
   PLIANT_RETURN_IF_ERROR(codegen::cpu::FindTarget(std::string(level)).status());
@@ -80,6 +87,7 @@ absl::Status WithoutFlags(const absl::Status& status) {
                           {{"with --dim", "with the option dims"},
                            {"--dim ", "the dim "},
                            {"--cpu ", "the option cpu "},
+                           {"--assume ", "the option assume "},
                            {"--target takes", "the option target takes"},
                            {"--target ", "the target "},
                            {"--tf32", "the option allow_tf32"},

@@ -15,6 +15,7 @@ absl::Status SetTarget(CompileOptions& options, absl::string_view target);
 absl::Status SetPrecision(CompileOptions& options, absl::string_view precision);
 absl::Status SetFusion(CompileOptions& options, absl::string_view level);
 absl::Status SetSkipPadding(CompileOptions& options, absl::string_view when);
+absl::Status SetAssume(CompileOptions& options, absl::string_view assume);
 absl::Status AddCpuLevel(CompileOptions& options, absl::string_view level);
 absl::Status AddDim(CompileOptions& options, DimRange range);
 

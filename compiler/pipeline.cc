@@ -56,6 +56,7 @@ std::vector<Stage> Pipeline(const CompileOptions& options, llvm::ArrayRef<const 
     stages.push_back({"skip-padding", padding::CreateSkipPaddingPass(request, &padding)});
   }
   stages.push_back({"absorb-dequantization", transforms::CreateAbsorbDequantizationPass()});
+  if (on_cpu) stages.push_back({"keep-channels-first", transforms::CreateKeepChannelsFirstPass()});
   stages.push_back({"relax-arithmetic", transforms::AsPass(transforms::RelaxArithmetic)});
   if (on_cpu) {
     const transforms::Lowering lowering = LoweringFor(options.precision, targets);

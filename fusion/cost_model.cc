@@ -16,6 +16,8 @@ int64_t MapInstructionCount(ir::MapOp map) {
   constexpr int64_t kLaneByLane = 200;
   const ir::MapKind kind = map.getKind();
   if (llvm::is_contained({kExp, kErf, kTanh, kSqrt}, kind)) return kPolynomial;
+  const bool has_polynomial = kind >= kExp && kind < kTanh && ir::DTypeOf(map) != ir::DType::kF64;
+  if (has_polynomial) return kPolynomial + kPolynomial / 2;
   if (kind == kDiv) return ir::IsFloat(ir::DTypeOf(map)) ? kPolynomial : kLaneByLane;
   if ((kind >= kExp && kind < kFloor) || llvm::is_contained({kRem, kMod, kPow}, kind)) {
     return kLaneByLane;

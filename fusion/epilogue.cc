@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "fusion/reads.h"
+#include "llvm/ADT/DenseSet.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::fusion {
@@ -84,6 +85,52 @@ absl::StatusOr<std::vector<Section>> FindSections(ir::FusionOp fusion, ir::Index
     })->values.push_back(result);
   }
   return sections;
+}
+
+bool Scatters(const Section& section, ir::Indexing& indexing) {
+  constexpr int64_t kShortestSide = 8;
+  ir::MatmulOp matmul = section.matmul;
+  if (!matmul.getPacked()) return false;
+  const llvm::ArrayRef<shape::Expr> dims = ir::DimsOf(matmul);
+  if (llvm::any_of(dims.take_back(2), [&](shape::Expr dim) {
+        return indexing.facts().RangeOf(dim).max < kShortestSide;
+      }))
+    return false;
+  return llvm::any_of(section.values, [&](mlir::Value value) {
+    ir::Index index(dims.size(), indexing.Constant(0));
+    index.back() = indexing.Constant(1);
+    const shape::Expr step =
+        indexing.Flatten({value, EpilogueIndex(section.matmul, value, index, indexing)});
+    return indexing.facts().RangeOf(step).max >= kShortestSide;
+  });
+}
+
+ir::ReduceOp FindWindowReduction(ir::FusionOp fusion) {
+  llvm::DenseSet<mlir::Value> from_windows;
+  for (mlir::Operation& op : fusion.getBody()->without_terminator()) {
+    const bool follows =
+        llvm::any_of(op.getOperands(), [&](mlir::Value x) { return from_windows.contains(x); });
+    if (auto reduce = mlir::dyn_cast<ir::ReduceOp>(op); reduce && follows) return reduce;
+    if (mlir::isa<ir::WindowOp>(op) ||
+        (follows && mlir::isa<ir::MapOp, ir::ReshapeOp, ir::BroadcastOp>(op)))
+      from_windows.insert(op.getResult(0));
+  }
+  return {};
+}
+
+bool HasOnlyEpilogue(ir::FusionOp fusion, ir::ReduceOp reduce) {
+  llvm::DenseSet<mlir::Value> epilogue = {reduce.getResult()};
+  const auto is_in = [&](mlir::Value value) { return epilogue.contains(value); };
+  for (mlir::Operation& op : fusion.getBody()->without_terminator()) {
+    if (llvm::any_of(op.getOperands(), is_in)) {
+      if (!mlir::isa<ir::MapOp, ir::ReshapeOp, ir::StageOp>(op)) return false;
+      epilogue.insert(op.getResult(0));
+    } else if (&op != reduce.getOperation() &&
+               mlir::isa<ir::StageOp, ir::ReduceOp, ir::MatmulOp>(op)) {
+      return false;
+    }
+  }
+  return llvm::all_of(fusion.getBody()->getTerminator()->getOperands(), is_in);
 }
 
 }  // namespace pliant::fusion

@@ -1,4 +1,5 @@
-// Values that are computed from a matmul's accumulators, element for element.
+// Values that are computed from accumulators, element for element: those of a matmul, or of a
+// reduction of sliding windows.
 #ifndef PLIANT_FUSION_EPILOGUE_H_
 #define PLIANT_FUSION_EPILOGUE_H_
 
@@ -25,6 +26,16 @@ ir::Index EpilogueIndex(ir::MatmulOp matmul, mlir::Value value, const ir::Index&
 
 // The independent sections of a `matmul` fusion, or why it is not a legal one.
 absl::StatusOr<std::vector<Section>> FindSections(ir::FusionOp fusion, ir::Indexing& indexing);
+
+// Whether neighbouring columns of a product by weights go to places far apart, so that a
+// transposing loop of its own would store them faster.
+bool Scatters(const Section& section, ir::Indexing& indexing);
+
+// The reduction of a pool or a depthwise convolution in `fusion`, or null.
+ir::ReduceOp FindWindowReduction(ir::FusionOp fusion);
+
+// Whether each result and stage of `fusion` is computed from `reduce`, in its order.
+bool HasOnlyEpilogue(ir::FusionOp fusion, ir::ReduceOp reduce);
 
 }  // namespace pliant::fusion
 

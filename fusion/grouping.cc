@@ -45,6 +45,33 @@ std::vector<Operation*> LooseOps(ir::ModelOp model) {
   return ops;
 }
 
+// Whether a gather adds axes of taps to whole rows of a transpose, and so reads their scattered
+// elements again and again.
+bool IsSampledAcrossMemory(mlir::OpOperand& use) {
+  auto gather = mlir::dyn_cast<ir::GatherOp>(use.getOwner());
+  auto transpose = use.get().getDefiningOp<ir::TransposeOp>();
+  return gather && transpose && use.getOperandNumber() == 0 && gather.getSources().back() >= 0 &&
+         gather.getType().rank() > transpose.getType().rank() &&
+         transpose.getPermutation().back() != transpose.getType().rank() - 1;
+}
+
+// Testing for the border at each tap costs less than a padded copy.
+bool IsBorder(Operation* op) {
+  return mlir::isa<ir::PadOp>(op) && llvm::all_of(op->getUsers(), llvm::IsaPred<ir::WindowOp>);
+}
+
+// A matmul's border is a copy already.
+bool IsBorderOfReduction(Operation* op) {
+  if (!IsBorder(op)) return false;
+  while (!op->use_empty() && ir::IsView(*op->user_begin())) op = *op->user_begin();
+  return llvm::none_of(op->getUsers(), llvm::IsaPred<ir::MatmulOp>);
+}
+
+bool IsTransposed(Value value) {
+  while (auto reshape = value.getDefiningOp<ir::ReshapeOp>()) value = reshape.getInput();
+  return value.getDefiningOp<ir::TransposeOp>() != nullptr;
+}
+
 // Puts a copy, as a cast to the same type, after each view or source that has to be in memory.
 class CopyInserter {
  public:
@@ -72,8 +99,10 @@ class CopyInserter {
       return true;
     }
     // Windows read each element several times, so it pays to put the elements in order first.
-    if (mlir::isa<ir::WindowOp>(use.getOwner()) && value.getDefiningOp<ir::TransposeOp>())
+    if ((mlir::isa<ir::WindowOp>(use.getOwner()) || IsBorderOfReduction(use.getOwner())) &&
+        IsTransposed(value))
       return true;
+    if (IsSampledAcrossMemory(use)) return true;
     if (!mlir::isa<ir::MatmulOp>(use.getOwner()) || use.getOperandNumber() != 0) return false;
     Operation* origin = value.getDefiningOp();
     bool has_window = false;
@@ -151,11 +180,6 @@ Reach ReachThrough(mlir::OpOperand& use, const llvm::DenseMap<Operation*, Reach>
   return reach;
 }
 
-// Testing for the border at each tap costs less than a padded copy.
-bool IsBorder(Operation* op) {
-  return mlir::isa<ir::PadOp>(op) && llvm::all_of(op->getUsers(), llvm::IsaPred<ir::WindowOp>);
-}
-
 // Whether `op` is the last step of quantising or rounding, after which fewer bytes go to memory.
 bool EndsNarrowing(Operation* op) {
   const auto is_narrow = [](Operation* step) {
@@ -192,6 +216,15 @@ bool WidensAsItIsRead(Operation* op) {
           mlir::isa<ir::NibblesOp>(op) || ir::IsWidenedConstant(op->getResult(0)));
 }
 
+// Finding a row again for each vector costs less than copying the rows.
+bool FindsRowsForGather(Operation* op) {
+  auto gather = mlir::dyn_cast<ir::GatherOp>(op);
+  return gather && op->hasOneUse() && mlir::isa<ir::GatherOp>(*op->user_begin()) &&
+         op->use_begin()->getOperandNumber() == 0 &&
+         gather.getSources().back() == gather.getType().rank() - 1 &&
+         gather.getType().rank() == ir::TypeOf(gather.getInput()).rank();
+}
+
 int WidthOf(Operation* op) {
   return op->getNumOperands() * (mlir::isa<ir::ConcatOp>(op) ? kConcatOperandWeight : 1);
 }
@@ -222,7 +255,8 @@ llvm::SetVector<Operation*> ChooseRoots(ir::ModelOp model, const CopyInserter& c
                       ir::IsWidenedConstant(op->getResult(0));
     const bool joins = inline_producers && IsElementwise(op) && !copies.IsCopy(op) &&
                        !reach.in_memory && fits && !narrowed.contains(op) &&
-                       (once || recompute.IsCheap(op) || IsBorder(op) || WidensAsItIsRead(op));
+                       (once || recompute.IsCheap(op) || IsBorder(op) || WidensAsItIsRead(op) ||
+                        FindsRowsForGather(op));
     if (!IsFree(op) && !joins) {
       roots.insert(op);
       reach = {.root = op};

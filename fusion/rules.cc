@@ -85,7 +85,10 @@ absl::StatusOr<Merge> ProposeSections(FusionOp first, FusionOp second,
                                       const ConstraintGraph& facts) {
   PLIANT_ASSIGN_OR_RETURN(Merge merge, Merge::Propose(first, second, FusionKind::kMatmul));
   ir::Indexing indexing(facts);
-  PLIANT_RETURN_IF_ERROR(FindSections(merge.merged(), indexing).status());
+  PLIANT_ASSIGN_OR_RETURN(const auto sections, FindSections(merge.merged(), indexing));
+  if (llvm::any_of(sections, [&](const Section& section) { return Scatters(section, indexing); }))
+    return absl::FailedPreconditionError(
+        "the consumer swaps the product's rows and columns, which a loop of its own does faster");
   return merge;
 }
 
@@ -137,6 +140,11 @@ absl::StatusOr<Merge> Stitch(FusionOp first, FusionOp second, const ConstraintGr
     }
   }
   PLIANT_ASSIGN_OR_RETURN(Merge merge, Merge::Propose(first, second, FusionKind::kStitch));
+  if (const ir::ReduceOp windows = FindWindowReduction(merge.merged());
+      windows && !HasOnlyEpilogue(merge.merged(), windows))
+    return absl::FailedPreconditionError(
+        "a pool or a depthwise convolution takes only an epilogue, so that it can work on several "
+        "windows at once");
   ir::Indexing indexing(facts);
   PLIANT_ASSIGN_OR_RETURN(const RowTiling tiling, FindRowTiling(merge.merged(), indexing));
   if (!tiling.has_matmul() && tiling.rows.front().Is(1)) {

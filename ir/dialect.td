@@ -67,7 +67,9 @@ def MapKind : Pliant_Enum<"MapKind", [
   // (values, zero point, scale). The first two are integers of one type. Their exact difference is
   // cast to the scale's type, which is f32 or i32, and multiplied by it. Of a matrix of weights it
   // is never folded: its consumers absorb it.
-  Case<"kDequantize", 43, "dequantize">]>;
+  Case<"kDequantize", 43, "dequantize">,
+  // The same bits, between f32 or f64 and an integer of its width.
+  Case<"kBitCast", 44, "bitcast">]>;
 
 // How far a matmul may round its operands. Each target takes the fastest form that it allows.
 def Precision : Pliant_Enum<"Precision", [

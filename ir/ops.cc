@@ -66,7 +66,8 @@ void MatmulOp::build(mlir::OpBuilder& builder, mlir::OperationState& state, mlir
 bool LoopOp::Concatenates(mlir::OpResult result) {
   const mlir::Value part = getBody()->getTerminator()->getOperand(result.getResultNumber());
   return result.getResultNumber() >= getInits().size() &&
-         TypeOf(result).rank() == TypeOf(part).rank();
+         TypeOf(result).rank() == TypeOf(part).rank() &&
+         !llvm::is_contained(getSymbols(), TypeOf(result).dim(0));
 }
 
 // `pl.model(%x "x": !pl.tensor<f32[n]>) -> ["y"] { ... }`. An input whose declared type is not its

@@ -181,7 +181,8 @@ def MatmulOp : Primitive<"matmul", "(`in` $precision^)? (`packed` $packed^)? ope
 def ScatterOp : Primitive<"scatter", "(`by` $combine^)? operands"> {
   let summary = "`input`, with each of `updates` written at a flat i64 position, in row-major order";
   let description = [{
-    `positions` has the dims of `updates`, and is in bounds. With `combine`, which is not for bool,
+    `positions` has the dims of `updates`, or only the first of them. The updates that share one
+    then follow each other from there on. All are in bounds. With `combine`, which is not for bool,
     f16 or bf16, an update is combined with what is there instead of replacing it.
   }];
   let arguments = (ins Tensor:$input, Tensor:$positions, Tensor:$updates,
@@ -190,6 +191,7 @@ def ScatterOp : Primitive<"scatter", "(`by` $combine^)? operands"> {
 
 def ArgSortOp : Primitive<"arg_sort", "$axis (`descending` $descending^)? operands"> {
   let summary = "The i64 positions that sort `input` stably along `axis`, NaN being greatest";
+  let description = [{ The result may be shorter on `axis`, and then has only the first of them. }];
   let arguments = (ins Tensor:$input, I64Attr:$axis, UnitAttr:$descending);
 }
 
@@ -208,9 +210,15 @@ def CheckOp : Pliant_Op<"check"> {
   let description = [{
     `message` continues a sentence that begins with the op's origin; {0}, {1}, ... stand for
     `values`. It never contains a name from the model.
+
+    With a `remedy`, the condition is only an assumption. A call that breaks it where `when` holds
+    may be valid, and needs the model as compiled with `--assume remedy`. The remedy has the same
+    placeholders as the message.
   }];
-  let arguments = (ins ExprAttr:$condition, StrAttr:$message, ExprsAttr:$values);
-  let assemblyFormat = "$condition `else` $message $values attr-dict";
+  let arguments = (ins ExprAttr:$condition, StrAttr:$message, ExprsAttr:$values,
+                       OptionalAttr<StrAttr>:$remedy, OptionalAttr<ExprAttr>:$when);
+  let assemblyFormat =
+      "$condition `else` $message $values (`assume` $remedy^ `when` $when)? attr-dict";
 }
 
 def BindOp : Pliant_Op<"bind"> {
@@ -252,8 +260,9 @@ def LoopOp : Pliant_Op<"loop", [SingleBlock]> {
     is one of `symbols` takes the size of the carried value. The first results are the final
     carried values, with the arguments' types. Each further operand of `pl.continue` has dims that
     are known before the loop, and is stacked into a result whose first dim is `iteration`: a dim
-    symbol that counts from 0 in the body, and is the number of iterations after it. Or it has
-    the rank of its result, whose dims are known before the loop, and is concatenated along axis 0.
+    symbol that counts from 0 in the body, and is the number of iterations after it. Or it has the rank of its result, and is concatenated along axis 0. The result's dims
+    are then known before the loop. Any dim of a stacked or concatenated result may instead be one
+    of `symbols`, which a carried value must leave at the right size.
   }];
   let arguments = (ins Variadic<Tensor>:$inits, ExprAttr:$iteration, ExprAttr:$tripCount,
                        ExprAttr:$condition, ExprsAttr:$symbols);
@@ -264,6 +273,7 @@ def LoopOp : Pliant_Op<"loop", [SingleBlock]> {
     functional-type($inits, $results) $bodyRegion
   }];
   let extraClassDeclaration = [{
+    // Whether `result` is concatenated, to a length that is known before the loop.
     bool Concatenates(mlir::OpResult result);
   }];
   let hasRegionVerifier = 1;
@@ -285,9 +295,14 @@ def ModelOp : Pliant_Op<"model", [IsolatedFromAbove, SingleBlock]> {
     `inputTypes` is the contract with the caller: each dim is a constant or a dim symbol. The
     arguments' types say the same, but may have been simplified by the model's checks. `defaults`,
     if present, has for each input either `unit` or a pair of a #pl.data and its static type.
+
+    `otherRanks` and `assumed` are the compiled model's fields of those names. `entropy` is two
+    symbols that each call sets: its seed and its number.
   }];
   let arguments = (ins StrArrayAttr:$inputNames, TypeArrayAttr:$inputTypes,
-                       StrArrayAttr:$outputNames, OptionalAttr<ArrayAttr>:$defaults);
+                       StrArrayAttr:$outputNames, OptionalAttr<ArrayAttr>:$defaults,
+                       OptionalAttr<DenseI64ArrayAttr>:$otherRanks, OptionalAttr<StrAttr>:$assumed,
+                       OptionalAttr<ExprsAttr>:$entropy);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let hasCustomAssemblyFormat = 1;
   let hasRegionVerifier = 1;

@@ -30,7 +30,7 @@ bool AreSymbols(llvm::ArrayRef<Expr> exprs) {
 
 size_t Arity(MapKind kind) {
   if (kind == MapKind::kSelect || kind == MapKind::kDequantize) return 3;
-  return kind <= MapKind::kAbs || kind == MapKind::kNot ? 1 : 2;
+  return kind <= MapKind::kAbs || kind == MapKind::kNot || kind == MapKind::kBitCast ? 1 : 2;
 }
 
 bool Accepts(MapKind kind, DType dtype) {
@@ -136,6 +136,12 @@ LogicalResult MapOp::verify() {
       return emitOpError("expects operand ") << i << " to be " << getType().withDtype(wanted);
     }
   }
+  if (kind == MapKind::kBitCast) {
+    return Expect(*this,
+                  ByteSize(dtype) >= 4 && ByteSize(dtype) == ByteSize(DTypeOf(*this)) &&
+                      IsFloat(dtype) != IsFloat(DTypeOf(*this)),
+                  "f32 or f64 on one side, and an integer of its width on the other");
+  }
   const bool compares = kind >= MapKind::kEq && kind <= MapKind::kLe;
   return Expect(*this,
                 kind == MapKind::kCast || DTypeOf(*this) == (compares ? DType::kBool : dtype),
@@ -193,9 +199,11 @@ LogicalResult WindowOp::verify() {
 LogicalResult ScatterOp::verify() {
   return Expect(*this,
                 getType() == getInput().getType() && DTypeOf(getUpdates()) == DTypeOf(*this) &&
-                    getPositions().getType() == TypeOf(getUpdates()).withDtype(DType::kI64) &&
+                    DTypeOf(getPositions()) == DType::kI64 &&
+                    DimsOf(getPositions()) ==
+                        DimsOf(getUpdates()).take_front(TypeOf(getPositions()).rank()) &&
                     (!getCombine() || IsAccumulable(DTypeOf(*this))),
-                "the input's type, and an i64 position for each update");
+                "the input's type, and an i64 position for each update or run of them");
 }
 
 LogicalResult PadOp::verify() {
@@ -277,9 +285,13 @@ LogicalResult MatmulOp::verify() {
 }
 
 LogicalResult ArgSortOp::verify() {
-  return Expect(*this,
-                IsAxis(getAxis(), *this) && getType() == TypeOf(getInput()).withDtype(DType::kI64),
-                "an i64 result with the input's dims, and one of its axes");
+  if (!IsAxis(getAxis(), *this) || getType().rank() != TypeOf(getInput()).rank()) {
+    return emitOpError("expects its input's rank, and one of its axes");
+  }
+  shape::Dims dims = DimsOf(getInput());
+  dims[getAxis()] = getType().dim(getAxis());
+  return Expect(*this, getType() == getType().withDims(dims).withDtype(DType::kI64),
+                "an i64 result with the input's other dims");
 }
 
 LogicalResult TruePositionsOp::verify() {

@@ -1,6 +1,6 @@
 pliant_library(pliant_ral
   SOURCES cpu/affinity.cc cpu/cgroups.cc cpu/cpu_device.cc cpu/fork_safety.cc cpu/host.cc
-          cpu/library.cc cpu/linker.cc cpu/memory.cc cpu/thread_pool.cc cpu/workers.cc
+          cpu/library.cc cpu/linker.cc cpu/memory.cc cpu/sort.cc cpu/thread_pool.cc cpu/workers.cc
           cuda/context.cc cuda/cuda_device.cc cuda/matmul.cc
           gpu/device_errors.cc gpu/driver_library.cc gpu/gpu_stream.cc
           opencl/driver.cc opencl/llvm_isolation.cc opencl/opencl_device.cc
@@ -8,5 +8,5 @@ pliant_library(pliant_ral
        ${CMAKE_DL_LIBS}
   PCH base)
 # On the path of every call. A precompiled header serves only the level that it was built at.
-set_source_files_properties(cpu/cpu_device.cc cpu/library.cc cpu/thread_pool.cc
+set_source_files_properties(cpu/cpu_device.cc cpu/library.cc cpu/sort.cc cpu/thread_pool.cc
   PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)

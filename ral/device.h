@@ -53,18 +53,18 @@ struct Code {
 
 // What a back end provides without generated code. The first three are the CPU's alone.
 enum class LibraryFunction {
-  // Buffers: keys, int64 positions. Scalars: the keys' ONNX type, length, inner, descending. An
-  // item is a line of an [outer, length, inner] array. Stable, with NaN greatest. Needs 8 * length
-  // bytes of scratch.
+  // Buffers: keys, int64 positions. Scalars: the keys' ONNX type, length, inner, descending, count.
+  // An item is a line of an [outer, length, inner] array, and gives its first `count` positions.
+  // Stable, with NaN greatest. Needs 8 * length bytes of scratch.
   kArgSort,
   // Buffers: bools, int64 positions. Scalars: how many of each. The one item writes the position of
   // each true value.
   kTruePositions,
   // Buffers: input, int64 positions, updates, result. Scalars: the ONNX type, the number of
-  // elements, the number of updates, how to combine (0 replace, 1 sum, 2 product, 3 min, 4 max).
-  // The one item copies the input, then applies each update in turn; one whose position is outside
-  // the result writes nothing. Bools and 16-bit floats can only be replaced. A NaN wins min and
-  // max.
+  // elements, the number of updates, how to combine (0 replace, 1 sum, 2 product, 3 min, 4 max),
+  // the number of positions. Each position starts an equal run of the updates. The one item copies
+  // the input, then applies each run in turn; one that reaches outside the result writes nothing.
+  // Bools and 16-bit floats can only be replaced. A NaN wins min and max.
   kScatter,
   // Only where Properties::has_matmul. Its scalars are those of MATMUL in proto/model.proto.
   kMatmul,

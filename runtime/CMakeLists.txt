@@ -1,9 +1,9 @@
 set(call_path block_pool.cc call_memory.cc context.cc expr_table.cc input_binding.cc output_pool.cc
               shape_state.cc staging.cc tensor.cc)
 pliant_library(pliant_runtime
-  SOURCES ${call_path} call_errors.cc code_choice.cc executable.cc memory_budget.cc model.cc
+  SOURCES ${call_path} call_errors.cc code_choice.cc executable.cc fallbacks.cc memory_budget.cc model.cc
           plan_loader.cc preview.cc trace.cc
-  DEPS pliant_proto pliant_ral absl::inlined_vector
+  DEPS pliant_proto pliant_ral absl::cleanup absl::cord absl::inlined_vector
   PCH base)
 
 add_library(pliant_runtime_c_api OBJECT)

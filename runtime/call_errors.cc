@@ -1,15 +1,19 @@
 #include "runtime/call_errors.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "absl/strings/cord.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 
 namespace pliant::runtime {
 namespace {
+
+constexpr char kRemedyPayload[] = "pliant/remedy";
 
 // The origin holds names from the model, so nothing in it is a placeholder.
 std::string Expand(const Message& message, absl::Span<const Value> arguments) {
@@ -72,12 +76,38 @@ std::string DescribeBounds(const Plan& plan, absl::Span<const Value> values,
 
 }  // namespace
 
+absl::Status AssumptionBroken(absl::string_view cause, const std::string& assume) {
+  absl::Status status = absl::InvalidArgumentError(cause);
+  status.SetPayload(kRemedyPayload, absl::Cord(assume));
+  return status;
+}
+
+std::optional<std::string> RemedyOf(const absl::Status& status) {
+  const auto payload = status.GetPayload(kRemedyPayload);
+  return payload ? std::optional(std::string(*payload)) : std::nullopt;
+}
+
+absl::Status WithAdvice(const absl::Status& status) {
+  const std::optional<std::string> assume = RemedyOf(status);
+  if (!assume) return status;
+  return absl::InvalidArgumentError(
+      absl::StrCat(status.message(),
+                   assume == kUnrelatedDims
+                       ? ". If the model's dim names are wrong, compile it with --ignore-dim-names"
+                       : absl::StrCat("; this call needs the model compiled with --assume ",
+                                      *assume, ", or loaded from its ONNX file")));
+}
+
 absl::Status CheckFailed(const Plan& plan, absl::Span<const Value> values, const Check& check) {
   if (!values[check.condition]) return BadSize(plan, values, check.condition, check.message.origin);
   std::vector<Value> arguments;
   arguments.reserve(check.values.size());
   for (const ExprId id : check.values) arguments.push_back(values[id]);
   const std::string cause = Expand(check.message, arguments);
+  if (check.remedy && values[check.remedy->when].value_or(0) != 0 &&
+      std::ranges::count(arguments, Value()) == 0) {
+    return AssumptionBroken(cause, Expand({"", check.remedy->assume}, arguments));
+  }
   const std::string bounds = check.bounds ? DescribeBounds(plan, values, *check.bounds) : "";
   if (!bounds.empty()) return absl::InvalidArgumentError(absl::StrCat(bounds, " (", cause, ")"));
   return absl::InvalidArgumentError(absl::StrCat(cause, Blame(plan, values, check.condition)));

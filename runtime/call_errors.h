@@ -10,6 +10,16 @@
 
 namespace pliant::runtime {
 
+// The item of `--assume` for a call in which dims of one name differ.
+inline constexpr char kUnrelatedDims[] = "unrelated-dims";
+
+// The error of a call that may be valid, but needs the model as compiled with `--assume assume`.
+absl::Status AssumptionBroken(absl::string_view cause, const std::string& assume);
+// That `assume`. Absent for any other status.
+std::optional<std::string> RemedyOf(const absl::Status& status);
+// Tells the user of the remedy, if there is one.
+absl::Status WithAdvice(const absl::Status& status);
+
 // In each of these, `values` are those of the plan's expressions.
 
 absl::Status CheckFailed(const Plan& plan, absl::Span<const Value> values, const Check& check);

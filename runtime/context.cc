@@ -89,6 +89,10 @@ absl::Status Context::RunUntraced(absl::Span<const TensorView> inputs,
                                   std::vector<Tensor>& outputs) {
   const Plan& plan = executable_.plan;
   shapes_.Reset();
+  if (plan.entropy) {
+    shapes_.Set(plan.entropy->seed, entropy_.seed);
+    shapes_.Set(plan.entropy->call_number, entropy_.call_number);
+  }
   PLIANT_RETURN_IF_ERROR(BindInputs(plan, inputs, shapes_));
   PLIANT_RETURN_IF_ERROR(CheckOutputBuffers(plan.signature, inputs, options_->output_buffers));
   PLIANT_RETURN_IF_ERROR(CheckDeviceMemory(*executable_.main.device, plan.signature, inputs,

@@ -17,12 +17,21 @@
 
 namespace pliant::runtime {
 
+// The values of a plan's EntropySymbols.
+struct Entropy {
+  int64_t seed = 0;
+  int64_t call_number = 0;
+};
+
 // All the mutable state of a call. It serves one call at a time, and keeps its memory for the next.
 class Context {
  public:
   static absl::StatusOr<std::unique_ptr<Context>> Create(const Executable& executable);
 
-  // As Model's Run and RunByPosition.
+  // For the calls from now on.
+  void set_entropy(Entropy entropy) { entropy_ = entropy; }
+
+  // As Model's Run and RunByPosition, but a broken assumption is an error that has its remedy.
   absl::Status Run(absl::Span<const NamedInput> inputs, std::vector<Tensor>& outputs,
                    const RunOptions& options);
   absl::Status Run(absl::Span<const TensorView> inputs, std::vector<Tensor>& outputs,
@@ -64,6 +73,7 @@ class Context {
   std::unique_ptr<ral::Stream> host_stream_;  // For Executable::host
   ShapeState shapes_;
   CallMemory memory_;
+  Entropy entropy_;
   const RunOptions* options_ = nullptr;  // Of the call in progress
   std::optional<ral::StopSignal> stop_;  // Absent if nothing can stop that call
   int turns_ahead_ = 0;                  // Of loops, since the stream was last idle

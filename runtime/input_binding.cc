@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "runtime/call_errors.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::runtime {
@@ -53,12 +54,6 @@ bool IsAligned(const void* data, DType dtype) {
 }
 
 absl::Status CheckTensor(const TensorSpec& spec, const TensorView& view, bool has_data) {
-  if (view.dtype != spec.dtype) return WrongType(spec, view.dtype);
-  if (view.dims.size() != spec.dims.size()) {
-    return BadInput(spec, absl::StrCat("has rank ", view.dims.size(), " (shape ",
-                                       DimsToString(view.dims), "), but this model needs rank ",
-                                       spec.dims.size(), " (shape ", DeclaredDims(spec), ")"));
-  }
   const std::optional<int64_t> bytes = TensorBytes(view.dtype, view.dims);
   if (!bytes) {
     return BadInput(spec, absl::StrCat("has shape ", DimsToString(view.dims),
@@ -79,6 +74,35 @@ absl::Status CheckTensor(const TensorSpec& spec, const TensorView& view, bool ha
   return absl::OkStatus();
 }
 
+// The remedy that adds `more` to what the plan assumes.
+std::string AssumingAlso(const Plan& plan, const std::string& more) {
+  return plan.assumed.empty() ? more : absl::StrCat(plan.assumed, ",", more);
+}
+
+bool IsListOfOne(absl::Span<const int64_t> dims) { return dims.size() == 1 && dims[0] == 1; }
+
+bool NeedsAnotherRank(const Input& input, const TensorView& view) {
+  return !IsOmitted(view) && view.dims.size() != input.dims.size() &&
+         (input.other_ranks == OtherRanks::kAny ||
+          (input.other_ranks == OtherRanks::kListDiffers && IsListOfOne(view.dims)));
+}
+
+absl::Status RankMismatch(const Plan& plan, absl::Span<const TensorView> inputs, size_t index) {
+  const TensorSpec& spec = plan.signature.inputs[index];
+  const absl::Span<const int64_t> dims = inputs[index].dims;
+  const absl::Status error =
+      BadInput(spec, absl::StrCat("has rank ", dims.size(), " (shape ", DimsToString(dims),
+                                  "), but this model needs rank ", spec.dims.size(), " (shape ",
+                                  DeclaredDims(spec), ")"));
+  if (!NeedsAnotherRank(plan.inputs[index], inputs[index])) return error;
+  std::vector<std::string> ranks;
+  for (size_t i = index; i < inputs.size(); ++i) {
+    if (!NeedsAnotherRank(plan.inputs[i], inputs[i])) continue;
+    ranks.push_back(absl::StrCat("rank", i, "=", inputs[i].dims.size()));
+  }
+  return AssumptionBroken(error.message(), AssumingAlso(plan, absl::StrJoin(ranks, ",")));
+}
+
 // Dim `axis` of input number `index` is not the `expected` constant or earlier value of its symbol.
 absl::Status DimMismatch(const Plan& plan, size_t index, absl::Span<const int64_t> dims,
                          size_t axis, int64_t expected) {
@@ -93,12 +117,12 @@ absl::Status DimMismatch(const Plan& plan, size_t index, absl::Span<const int64_
   size_t first = 0;
   while (std::ranges::count(plan.inputs[first].dims, symbol) == 0) ++first;
   const std::vector<ExprId>& first_dims = plan.inputs[first].dims;
-  return BadInput(
-      spec, absl::StrCat("has ", dim.text, " = ", dims[axis], " (dim ", axis, "), but input '",
-                         plan.signature.inputs[first].name, "' has ", dim.text, " = ", expected,
-                         " (dim ", std::ranges::find(first_dims, symbol) - first_dims.begin(),
-                         "); dims with the same name must be equal. If the model's dim names are "
-                         "wrong, compile it with --ignore-dim-names"));
+  return AssumptionBroken(
+      absl::StrCat("input '", spec.name, "' has ", dim.text, " = ", dims[axis], " (dim ", axis,
+                   "), but input '", plan.signature.inputs[first].name, "' has ", dim.text, " = ",
+                   expected, " (dim ", std::ranges::find(first_dims, symbol) - first_dims.begin(),
+                   "); dims with the same name must be equal"),
+      AssumingAlso(plan, kUnrelatedDims));
 }
 
 absl::Status BindAll(const Plan& plan, absl::Span<const TensorView> inputs, bool has_data,
@@ -112,8 +136,13 @@ absl::Status BindAll(const Plan& plan, absl::Span<const TensorView> inputs, bool
     const Input& input = plan.inputs[i];
     absl::Span<const int64_t> dims = input.default_dims;
     if (!IsOmitted(inputs[i])) {
-      PLIANT_RETURN_IF_ERROR(CheckTensor(plan.signature.inputs[i], inputs[i], has_data));
+      const TensorSpec& spec = plan.signature.inputs[i];
+      if (inputs[i].dtype != spec.dtype) return WrongType(spec, inputs[i].dtype);
       dims = inputs[i].dims;
+      const bool is_scalar = input.other_ranks == OtherRanks::kListIsTheSame && IsListOfOne(dims);
+      if (!is_scalar && dims.size() != input.dims.size()) return RankMismatch(plan, inputs, i);
+      PLIANT_RETURN_IF_ERROR(CheckTensor(spec, inputs[i], has_data));
+      if (is_scalar) continue;
     } else if (!input.default_weight) {
       return MissingInputs(plan.signature, inputs);
     }

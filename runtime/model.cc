@@ -1,5 +1,7 @@
 #include "runtime/model.h"
 
+#include <sys/random.h>
+
 #include <mutex>
 #include <utility>
 
@@ -9,8 +11,10 @@
 #include "ral/cpu/affinity.h"
 #include "ral/cpu/fork_safety.h"
 #include "ral/cpu/workers.h"
+#include "runtime/call_errors.h"
 #include "runtime/context.h"
 #include "runtime/executable.h"
+#include "runtime/fallbacks.h"
 #include "shape_analysis/status.h"
 
 namespace pliant {
@@ -33,14 +37,28 @@ absl::StatusOr<std::shared_ptr<ral::cpu::Workers>> StartWorkers(int threads) {
 }
 
 struct Model::State {
-  explicit State(runtime::Executable loaded) : executable(std::move(loaded)) {}
+  State(runtime::Executable loaded, const LoadOptions& options)
+      : executable(std::move(loaded)), seed(options.seed) {
+    if (options.recompile) fallbacks.emplace(options);
+  }
+
+  // The kernel gives a fresh seed, so a forked child does not repeat its parent's.
+  absl::StatusOr<runtime::Entropy> EntropyFor(const RunOptions& options) {
+    const std::optional<uint64_t> given = options.seed ? options.seed : seed;
+    if (given) return runtime::Entropy{.seed = static_cast<int64_t>(*given)};
+    runtime::Entropy fresh = {.call_number = random_calls++};
+    if (getentropy(&fresh.seed, sizeof(fresh.seed)) == 0) return fresh;
+    return absl::UnavailableError("the system gives no random numbers; give the model a seed");
+  }
 
   template <typename Inputs>
-  absl::Status Run(Inputs inputs, std::vector<Tensor>& outputs, const RunOptions& options) {
+  absl::Status Run(Inputs inputs, std::vector<Tensor>& outputs, const RunOptions& options,
+                   runtime::Entropy entropy) {
     std::unique_ptr<runtime::Context> context = TakeIdleContext();
     if (context == nullptr) {
       PLIANT_ASSIGN_OR_RETURN(context, runtime::Context::Create(executable));
     }
+    context->set_entropy(entropy);
     absl::Status status = context->Run(inputs, outputs, options);
     const std::scoped_lock lock(mutex);
     idle.push_back(std::move(context));
@@ -57,6 +75,9 @@ struct Model::State {
   }
 
   const runtime::Executable executable;
+  const std::optional<uint64_t> seed;
+  std::atomic<int64_t> random_calls = 0;
+  std::optional<runtime::Fallbacks> fallbacks;
   std::mutex& mutex = ral::cpu::PickForkSafeMutex();
   std::vector<std::unique_ptr<runtime::Context>> idle;
 };
@@ -80,8 +101,13 @@ absl::StatusOr<std::unique_ptr<Model>> Model::LoadFromBytes(
 
 absl::StatusOr<std::unique_ptr<Model>> Model::LoadVerified(const proto::VerifiedFile& file,
                                                            const LoadOptions& options) {
-  PLIANT_ASSIGN_OR_RETURN(runtime::Executable executable, runtime::LoadExecutable(file, options));
-  return std::unique_ptr<Model>(new Model(std::make_unique<State>(std::move(executable))));
+  LoadOptions shared = options;
+  // All of a model's versions use the same threads.
+  if (options.recompile && options.workers == nullptr) {
+    PLIANT_ASSIGN_OR_RETURN(shared.workers, StartWorkers(std::exchange(shared.threads, 0)));
+  }
+  PLIANT_ASSIGN_OR_RETURN(runtime::Executable executable, runtime::LoadExecutable(file, shared));
+  return std::unique_ptr<Model>(new Model(std::make_unique<State>(std::move(executable), shared)));
 }
 
 Model::Model(std::unique_ptr<State> state) : state_(std::move(state)) {}
@@ -102,16 +128,39 @@ int Model::threads() const { return state_->executable.threads; }
 int64_t Model::memory_limit() const { return state_->executable.memory_limit; }
 const std::string& Model::code_level() const { return state_->executable.code_level; }
 
+absl::Status Model::WithRightVersion(absl::FunctionRef<absl::Status(const Model&)> attempt,
+                                     const RunOptions& options) const {
+  absl::Status status = attempt(*this);
+  if (status.ok()) return status;
+  if (!state_->fallbacks) return runtime::WithAdvice(status);
+  return state_->fallbacks->Retry(std::move(status), attempt,
+                                  {options.cancelled, options.deadline});
+}
+
+template <typename Inputs>
+absl::Status Model::RunRightVersion(Inputs inputs, std::vector<Tensor>& outputs,
+                                    const RunOptions& options) const {
+  // Each attempt draws the same numbers, since they may decide which version is right.
+  std::optional<runtime::Entropy> entropy;
+  const auto attempt = [&](const Model& version) -> absl::Status {
+    if (!entropy && version.plan().entropy) {
+      PLIANT_ASSIGN_OR_RETURN(entropy, state_->EntropyFor(options));
+    }
+    return version.state_->Run(inputs, outputs, options, entropy.value_or(runtime::Entropy()));
+  };
+  return WithRightVersion(attempt, options);
+}
+
 absl::StatusOr<std::vector<Tensor>> Model::Run(absl::Span<const NamedInput> inputs,
                                                const RunOptions& options) const {
   std::vector<Tensor> outputs;
-  PLIANT_RETURN_IF_ERROR(state_->Run(inputs, outputs, options));
+  PLIANT_RETURN_IF_ERROR(RunRightVersion(inputs, outputs, options));
   return outputs;
 }
 
 absl::Status Model::RunByPosition(absl::Span<const TensorView> inputs, std::vector<Tensor>& outputs,
                                   const RunOptions& options) const {
-  return state_->Run(inputs, outputs, options);
+  return RunRightVersion(inputs, outputs, options);
 }
 
 }  // namespace pliant

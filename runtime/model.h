@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
@@ -28,7 +29,9 @@ class Workers;
 namespace runtime {
 struct Plan;
 }  // namespace runtime
+class Model;
 class Trace;
+struct LoadOptions;
 
 // Threads that several models may share. `threads` is as in LoadOptions.
 absl::StatusOr<std::shared_ptr<ral::cpu::Workers>> StartWorkers(int threads);
@@ -36,6 +39,10 @@ absl::StatusOr<std::shared_ptr<ral::cpu::Workers>> StartWorkers(int threads);
 // For tests: gives every buffer a mapping of its own, filled with 0xFF and flush against an
 // inaccessible page after or before it, so that a kernel that strays stops the process.
 enum class GuardPages { kOff, kAfter, kBefore };
+
+// Compiles the model again with `--assume assume`, and loads it. Any thread may call it.
+using Recompile = std::function<absl::StatusOr<std::shared_ptr<const Model>>(
+    const std::string& assume, const LoadOptions& options)>;
 
 struct LoadOptions {
   // Threads for one call, the caller included. 0 is as many as the process's CPUs and quota
@@ -53,6 +60,10 @@ struct LoadOptions {
   std::shared_ptr<ral::cpu::Workers> workers;
   // Which of the machine's devices of the model's target, from 0. There is only one CPU.
   int device = 0;
+  // With a seed, random operators draw the same numbers in every call.
+  std::optional<uint64_t> seed;
+  // Without this, a call that breaks one of the model's assumptions fails.
+  Recompile recompile;
 };
 
 struct DimSpec {
@@ -111,6 +122,8 @@ struct RunOptions {
   absl::Span<const OutputBuffer> output_buffers;
   // A CUstream for the call's work, which then follows what the caller has submitted to it.
   std::optional<void*> stream;
+  // Takes the place of LoadOptions::seed.
+  std::optional<uint64_t> seed;
 };
 
 // Immutable: any number of threads may run one model at once, and an error affects one call only.
@@ -149,7 +162,16 @@ class Model {
   absl::Status RunByPosition(absl::Span<const TensorView> inputs, std::vector<Tensor>& outputs,
                              const RunOptions& options = {}) const;
 
+  // Calls `attempt` with this model and then, for as long as it breaks an assumption, with the
+  // version that remedies that. `options` say when to stop waiting for another thread's compile.
+  absl::Status WithRightVersion(absl::FunctionRef<absl::Status(const Model&)> attempt,
+                                const RunOptions& options = {}) const;
+
  private:
+  template <typename Inputs>
+  absl::Status RunRightVersion(Inputs inputs, std::vector<Tensor>& outputs,
+                               const RunOptions& options) const;
+
   struct State;
   explicit Model(std::unique_ptr<State> state);
 

@@ -34,11 +34,15 @@ struct PlannedBuffer {
   ExprId bytes = 0;
 };
 
+// With the numbers of model.proto.
+enum class OtherRanks : uint8_t { kInvalid, kListIsTheSame, kListDiffers, kAny };
+
 struct Input {
   std::vector<ExprId> dims;  // Constants and symbols
   BufferId buffer = 0;
   std::optional<uint32_t> default_weight;
   std::vector<int64_t> default_dims;
+  OtherRanks other_ranks = OtherRanks::kInvalid;
 };
 
 struct Output {
@@ -58,11 +62,17 @@ struct DimBounds {
   int64_t max = 0;
 };
 
+struct Remedy {
+  ExprId when = 0;
+  std::string assume;
+};
+
 struct Check {
   ExprId condition = 0;
   Message message;
   std::vector<ExprId> values;
   std::optional<DimBounds> bounds;
+  std::optional<Remedy> remedy;
 };
 
 struct Launch {
@@ -165,6 +175,11 @@ struct DeviceSymbols {
   ExprId has_matmul = 0;
 };
 
+struct EntropySymbols {
+  ExprId seed = 0;
+  ExprId call_number = 0;
+};
+
 struct Plan {
   Signature signature;
   std::vector<Input> inputs;    // Parallel to the signature's
@@ -178,6 +193,8 @@ struct Plan {
   std::vector<Step> steps;  // The others
   // Set for a GPU. Once there is a device, their values are among `constants`.
   std::optional<DeviceSymbols> device_symbols;
+  std::optional<EntropySymbols> entropy;
+  std::string assumed;
 };
 
 }  // namespace pliant::runtime

@@ -69,6 +69,10 @@ class PlanLoader {
     for (const proto::Output& output : program_.outputs()) LoadOutput(output);
     Require(std::ranges::find(unclaimed_, true) == unclaimed_.end(),
             "an input or output buffer belongs to no input or output");
+    if (program_.has_entropy()) {
+      plan_.entropy = {Symbol(program_.entropy().seed()), Symbol(program_.entropy().call_number())};
+    }
+    plan_.assumed = program_.assumed();
     plan_.arena_bytes = Expr(program_.arena_bytes());
     plan_.steps = LoadSteps(program_.steps(), 0);
     Require(!program_.steps().empty() && program_.steps(0).has_evaluate(),
@@ -240,6 +244,10 @@ class PlanLoader {
       if (HasOp(dim, ExprOp::kSymbol)) Symbol(dim);
       spec.dims.push_back(Dim(dim, ""));
     }
+    input.other_ranks = static_cast<OtherRanks>(source.other_ranks());
+    Require(input.other_ranks == OtherRanks::kInvalid || input.other_ranks == OtherRanks::kAny ||
+                (proto::Input::OtherRanks_IsValid(source.other_ranks()) && input.dims.empty()),
+            "an input allows other ranks that do not suit it");
     if (spec.has_default && InRange(source.default_weight(), plan_.weights.size(), "weight")) {
       const proto::Weight& weight = program_.weights(source.default_weight());
       input.default_weight = source.default_weight();
@@ -272,6 +280,8 @@ class PlanLoader {
     for (const proto::Check& check : source.checks()) {
       step.checks.push_back(
           {Expr(check.condition()), {check.origin(), check.message()}, Exprs(check.values())});
+      if (check.has_remedy())
+        step.checks.back().remedy = {Expr(check.remedy().when()), check.remedy().assume()};
       if (!check.has_bounds()) continue;
       step.checks.back().bounds = {Expr(check.bounds().symbol()), check.bounds().min(),
                                    check.bounds().max()};
@@ -323,14 +333,18 @@ class PlanLoader {
       return launch;
     }
     if (source.library() == proto::SCATTER) {
-      Require(buffers >= 4 && source.scalars_size() == 4,
+      // Format 1 has a position for each update.
+      if (launch.scalars.size() == 4) launch.scalars.push_back(launch.scalars[2]);
+      Require(buffers >= 4 && launch.scalars.size() == 5,
               "a library function has the wrong number of arguments");
       launch.library = ral::LibraryFunction::kScatter;
       return launch;
     }
     const bool sorts = source.library() == proto::ARG_SORT;
     Require(sorts || source.library() == proto::TRUE_POSITIONS, "a launch calls nothing known");
-    Require(buffers >= 2 && source.scalars_size() == (sorts ? 4 : 2),
+    // Format 1 has no count.
+    if (sorts && launch.scalars.size() == 4) launch.scalars.push_back(launch.scalars[1]);
+    Require(buffers >= 2 && launch.scalars.size() == (sorts ? 5 : 2),
             "a library function has the wrong number of arguments");
     launch.library = sorts ? ral::LibraryFunction::kArgSort : ral::LibraryFunction::kTruePositions;
     return launch;

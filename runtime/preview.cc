@@ -232,8 +232,10 @@ absl::StatusOr<CallPreview> PreviewCall(const proto::VerifiedFile& file,
   PLIANT_ASSIGN_OR_RETURN(const runtime::Plan plan, runtime::LoadPlan(file, code));
   runtime::ShapeState shapes(plan);
   PLIANT_RETURN_IF_ERROR(runtime::BindDims(plan, dims, shapes));
-  PLIANT_ASSIGN_OR_RETURN(CallPreview preview,
-                          runtime::Previewer(plan, shapes, ral::cpu::ThreadCount(threads)).Run({}));
+  absl::StatusOr<CallPreview> found =
+      runtime::Previewer(plan, shapes, ral::cpu::ThreadCount(threads)).Run({});
+  if (!found.ok()) return runtime::WithAdvice(found.status());
+  CallPreview preview = *std::move(found);
   const proto::Program& program = file.program();
   preview.code_level = program.code(plan.device_symbols ? 0 : code).level();
   if (plan.device_symbols && program.code_size() > 1) {
@@ -243,11 +245,21 @@ absl::StatusOr<CallPreview> PreviewCall(const proto::VerifiedFile& file,
 }
 
 absl::StatusOr<CallPreview> PreviewCall(const Model& model, absl::Span<const TensorView> inputs) {
-  runtime::ShapeState shapes(model.plan());
-  PLIANT_RETURN_IF_ERROR(runtime::BindShapes(model.plan(), inputs, shapes));
-  PLIANT_ASSIGN_OR_RETURN(CallPreview preview,
-                          runtime::Previewer(model.plan(), shapes, model.threads()).Run(inputs));
-  preview.code_level = model.code_level();
+  CallPreview preview;
+  const auto attempt = [&](const Model& version) -> absl::Status {
+    runtime::ShapeState shapes(version.plan());
+    PLIANT_RETURN_IF_ERROR(runtime::BindShapes(version.plan(), inputs, shapes));
+    PLIANT_ASSIGN_OR_RETURN(
+        preview, runtime::Previewer(version.plan(), shapes, version.threads()).Run(inputs));
+    preview.code_level = version.code_level();
+    return absl::OkStatus();
+  };
+  PLIANT_RETURN_IF_ERROR(model.WithRightVersion(attempt));
+  // Callers take the ranks from the signature.
+  for (size_t i = 0; i < preview.output_dims.size(); ++i) {
+    const size_t rank = model.signature().outputs[i].dims.size();
+    if (preview.output_dims[i].size() != rank) preview.output_dims[i].assign(rank, std::nullopt);
+  }
   return preview;
 }
 

@@ -250,6 +250,7 @@ Command BenchCommand() {
                 kThreadsFlag,
                 kDeviceFlag,
                 kMemoryLimitFlag,
+                kSeedFlag,
                 {"--seconds", "S", "Time each shape for this long. The default is 1."},
                 {"--runs", "N", "Time this many calls at each shape instead."},
                 {"--warm-up", "N", "Make this many calls first. The default is a fifth as many."},

@@ -51,6 +51,7 @@ absl::StatusOr<CallRequest> ReadCallFlags(const Arguments& arguments) {
   PLIANT_ASSIGN_OR_RETURN(const std::optional<size_t> side,
                           arguments.Choice(kGuardPagesFlag.name, {"after", "before"}));
   if (side) request.load.guard_pages = *side == 0 ? GuardPages::kAfter : GuardPages::kBefore;
+  PLIANT_ASSIGN_OR_RETURN(request.load.seed, arguments.Integer(kSeedFlag.name, 0, INT64_MAX));
   PLIANT_ASSIGN_OR_RETURN(request.run.force_version,
                           arguments.Integer(kForceVersionFlag.name, 0, UINT32_MAX));
   for (const std::string& input : arguments.Values(kInputFlag.name)) {

@@ -21,6 +21,8 @@ inline constexpr Flag kDeviceFlag = {"--device", "N",
 inline constexpr Flag kMemoryLimitFlag = {
     "--memory-limit", "BYTES",
     "Refuse a call that needs more, such as 512M or 2G. The default is the device's memory."};
+inline constexpr Flag kSeedFlag = {"--seed", "N",
+                                   "Make random operators draw the same numbers in every call."};
 inline constexpr Flag kForceVersionFlag = {
     "--force-version", "K",
     "For tests: in each kernel, run number K mod N of the N versions whose guards hold."};

@@ -312,6 +312,7 @@ Command CheckCommand() {
                 kThreadsFlag,
                 kDeviceFlag,
                 kMemoryLimitFlag,
+                kSeedFlag,
                 kDimPromiseFlag,
                 kForceVersionFlag,
                 kGuardPagesFlag},

@@ -29,6 +29,9 @@ constexpr Flag kFlags[] = {
     {"--no-versions", "", "Give each kernel only its general version."},
     {"--ignore-dim-names", "", "Do not take input dims with one name to have one size."},
     {"--freeze-initializers", "", "Treat initializers that are also inputs as constants."},
+    {"--assume", "LIST",
+     "What to assume in place of the likely case. The error of a call that needs this spells it "
+     "out."},
     {"--dump-ir", "DIR", "Write the IR after each stage into DIR."},
 };
 
@@ -95,6 +98,7 @@ absl::StatusOr<CompileRequest> ReadCompileFlags(const Arguments& arguments, DimS
   if (const std::optional<std::string> when = arguments.Text("--skip-padding")) {
     PLIANT_RETURN_IF_ERROR(AsUsageError(SetSkipPadding(options, *when)));
   }
+  PLIANT_RETURN_IF_ERROR(AsUsageError(SetAssume(options, arguments.Text("--assume").value_or(""))));
   options.versions = !arguments.Has("--no-versions");
   options.ignore_dim_names = arguments.Has("--ignore-dim-names");
   options.freeze_initializers = arguments.Has("--freeze-initializers");

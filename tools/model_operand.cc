@@ -25,18 +25,23 @@ auto ShowingProgress(CompileOptions options, CompileWith compile) {
   return compile(options);
 }
 
-absl::StatusOr<proto::VerifiedFile> FindOrCompile(const std::string& path,
-                                                  const CompileRequest& request) {
+void ShowWarning(const std::string& text) { std::cerr << "warning: " << Printable(text) << '\n'; }
+
+absl::StatusOr<jit::FirstVersion> FindOrCompile(const std::string& path, CompileRequest request) {
+  request.options.recompiles = true;
   std::vector<std::string> warnings;  // They wait until the line of progress is erased.
-  const absl::StatusOr<jit::Compiled> compiled =
+  absl::StatusOr<jit::FirstVersion> first =
       ShowingProgress(request.options, [&](const CompileOptions& options) {
-        return jit::FindOrCompile([&] { return onnx::Source::Read(path); }, options, request.cache,
-                                  [&](const std::string& text) { warnings.push_back(text); });
+        return jit::CompileFile(path, options, request.cache,
+                                [&](const std::string& text) { warnings.push_back(text); });
       });
-  for (const std::string& text : warnings) std::cerr << "warning: " << Printable(text) << '\n';
-  PLIANT_RETURN_IF_ERROR(compiled.status());
-  if (const auto* entry = std::get_if<jit::Entry>(&*compiled)) return entry->file;
-  return proto::VerifiedFile::FromArtifact(std::get<proto::Artifact>(*compiled));
+  for (const std::string& text : warnings) ShowWarning(text);
+  return first;
+}
+
+absl::StatusOr<proto::VerifiedFile> FileOf(const jit::Compiled& compiled) {
+  if (const auto* entry = std::get_if<jit::Entry>(&compiled)) return entry->file;
+  return proto::VerifiedFile::FromArtifact(std::get<proto::Artifact>(compiled));
 }
 
 }  // namespace
@@ -67,7 +72,9 @@ absl::StatusOr<ModelOperand> ModelOperand::Resolve(const std::string& path,
   operand.path_ = path;
   PLIANT_ASSIGN_OR_RETURN(const bool compiled, IsCompiledModel(path));
   if (!compiled) {
-    PLIANT_ASSIGN_OR_RETURN(operand.compiled_, FindOrCompile(path, request));
+    PLIANT_ASSIGN_OR_RETURN(const jit::FirstVersion first, FindOrCompile(path, request));
+    PLIANT_ASSIGN_OR_RETURN(operand.compiled_, FileOf(first.compiled));
+    operand.recompiler_ = first.recompiler;
   } else if (!request.flag_given.empty()) {
     return UsageError(absl::StrCat(request.flag_given, " is for compiling an ONNX model, but '",
                                    path, "' is compiled already"));
@@ -75,7 +82,19 @@ absl::StatusOr<ModelOperand> ModelOperand::Resolve(const std::string& path,
   return operand;
 }
 
-absl::StatusOr<std::unique_ptr<Model>> ModelOperand::Load(const LoadOptions& options) const {
+absl::StatusOr<std::unique_ptr<Model>> ModelOperand::Load(const LoadOptions& given) const {
+  LoadOptions options = given;
+  if (recompiler_ != nullptr) {
+    options.recompile =
+        [recompiler = recompiler_](
+            const std::string& assume,
+            const LoadOptions& its) -> absl::StatusOr<std::shared_ptr<const Model>> {
+      PLIANT_ASSIGN_OR_RETURN(const jit::Compiled compiled,
+                              recompiler->Compile(assume, ShowWarning));
+      PLIANT_ASSIGN_OR_RETURN(const proto::VerifiedFile file, FileOf(compiled));
+      return Model::LoadVerified(file, its);
+    };
+  }
   return compiled_ ? Model::LoadVerified(*compiled_, options) : Model::Load(path_, options);
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "compiler/jit/recompiler.h"
 #include "proto/file.h"
 #include "runtime/model.h"
 #include "tools/compile_flags.h"
@@ -28,13 +29,14 @@ class ModelOperand {
   static absl::StatusOr<ModelOperand> Resolve(const std::string& path,
                                               const CompileRequest& request);
 
-  absl::StatusOr<std::unique_ptr<Model>> Load(const LoadOptions& options) const;
+  absl::StatusOr<std::unique_ptr<Model>> Load(const LoadOptions& given) const;
   // Links no code, so it serves a file for any CPU.
   absl::StatusOr<proto::VerifiedFile> Open() const;
 
  private:
   std::string path_;
   std::optional<proto::VerifiedFile> compiled_;  // Set if `path_` is an ONNX model
+  std::shared_ptr<const jit::Recompiler> recompiler_;
 };
 
 // Resolve, then Load.

@@ -149,6 +149,7 @@ Command RunCommand() {
                 kThreadsFlag,
                 kDeviceFlag,
                 kMemoryLimitFlag,
+                kSeedFlag,
                 {"--timeout", "SECONDS", "Stop the call once it has lasted so long."},
                 {"--trace", "FILE", "Write when each kernel ran, as a Chrome trace."},
                 kDimPromiseFlag,

@@ -26,8 +26,8 @@ absl::StatusOr<ModelOperand> ModelOperand::Resolve(const std::string& path,
   return operand;
 }
 
-absl::StatusOr<std::unique_ptr<Model>> ModelOperand::Load(const LoadOptions& options) const {
-  return Model::Load(path_, options);
+absl::StatusOr<std::unique_ptr<Model>> ModelOperand::Load(const LoadOptions& given) const {
+  return Model::Load(path_, given);
 }
 
 absl::StatusOr<proto::VerifiedFile> ModelOperand::Open() const {

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import onnx
 import onnxruntime
+from onnx import TensorProto, helper
 
 from pliant_cli import Array, Inputs
 
@@ -12,6 +14,31 @@ def existing(path: Path) -> Path:
     if not path.exists():
         raise SystemExit(f"error: there is no {path}; run published.fetch and published.export")
     return path
+
+
+def with_precise_spectra(path: Path) -> bytes | None:
+    """The model with each STFT in f64, if it has one.
+
+    In f32, ONNX Runtime's transform of 400 points is over 100 times further from the exact one
+    than Pliant's, and the logarithm of a quiet band shows that.
+    """
+    model = onnx.load(path)
+    if all(node.op_type != "STFT" for node in model.graph.node):
+        return None
+    nodes = []
+    for node in model.graph.node:
+        if node.op_type != "STFT":
+            nodes.append(node)
+            continue
+        result, node.output[0] = node.output[0], f"{node.output[0]} in f64"
+        for position in 0, 2:  # The signal and the window
+            if position < len(node.input) and (name := node.input[position]):
+                node.input[position] = wide = f"{result} operand {position}"
+                nodes.append(helper.make_node("Cast", [name], [wide], to=TensorProto.DOUBLE))
+        nodes += [node, helper.make_node("Cast", node.output, [result], to=TensorProto.FLOAT)]
+    del model.graph.node[:]
+    model.graph.node.extend(nodes)
+    return bytes(model.SerializeToString())
 
 
 class Reference:
@@ -26,7 +53,9 @@ class Reference:
         if not optimized:
             options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         self._session = onnxruntime.InferenceSession(
-            variant or self.path, options, providers=["CPUExecutionProvider"]
+            variant or with_precise_spectra(self.path) or self.path,
+            options,
+            providers=["CPUExecutionProvider"],
         )
         self.shapes = {spec.name: spec.shape for spec in self._session.get_inputs()}
         self.output_names: list[str] = [spec.name for spec in self._session.get_outputs()]

@@ -3,12 +3,15 @@
 
 #include <unistd.h>
 
+#include <functional>
 #include <string>
 #include <variant>
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/compile.h"
 #include "compiler/jit/jit.h"
+#include "compiler/jit/recompiler.h"
 #include "compiler/onnx/source.h"
 #include "compiler/options.h"
 #include "google/protobuf/stubs/logging.h"
@@ -16,12 +19,13 @@
 #include "proto/atomic_write.h"
 #include "proto/file.h"
 #include "runtime/c_api/boundary.h"
-#include "runtime/c_api/cache_entry.h"
+#include "runtime/c_api/for_compiler.h"
 #include "shape_analysis/status.h"
 
 struct PliantCompileOptions {
   pliant::CompileOptions compile;
   pliant::jit::CacheOptions cache;
+  bool recompile = true;  // For a load. A file that is only written has nobody to compile it again.
   PliantWarningHandler warning_handler = nullptr;
   void* warning_context = nullptr;
 };
@@ -86,14 +90,40 @@ absl::StatusOr<onnx::FilesInMemory> ByLocation(absl::Span<const PliantExternalFi
   return contents;
 }
 
-absl::StatusOr<PliantModel*> JitLoad(const jit::OpenSource& open, const PliantCompileOptions* given,
+absl::StatusOr<PliantModel*> Load(const jit::Compiled& compiled, const PliantLoadOptions* options) {
+  return std::visit([&](const auto& result) { return Load(result, options); }, compiled);
+}
+
+using SharedRecompiler = std::shared_ptr<const jit::Recompiler>;
+
+// The caller's warning handler was only for the load, so warnings go to standard error.
+PliantStatus* Recompile(void* context, const char* assume, const PliantLoadOptions* options,
+                        PliantModel** model) {
+  return GuardNew(model, [&]() -> absl::StatusOr<PliantModel*> {
+    const absl::StatusOr<jit::Compiled> compiled =
+        (*static_cast<SharedRecompiler*>(context))->Compile(assume, [](const std::string& text) {
+          Warn({}, text);
+        });
+    return compiled.ok() ? Load(*compiled, options) : WithoutFlags(compiled.status());
+  });
+}
+
+// `compile` is jit::CompileFile or jit::CompileBytes, bound to the model.
+template <typename Compile>
+absl::StatusOr<PliantModel*> JitLoad(Compile compile, const PliantCompileOptions* given,
                                      const PliantLoadOptions* load_options) {
-  const PliantCompileOptions options = given != nullptr ? *given : PliantCompileOptions();
-  const absl::StatusOr<jit::Compiled> compiled =
-      jit::FindOrCompile(open, options.compile, options.cache,
-                         [&](const std::string& message) { Warn(options, message); });
-  if (!compiled.ok()) return WithoutFlags(compiled.status());
-  return std::visit([&](const auto& result) { return Load(result, load_options); }, *compiled);
+  PliantCompileOptions options = given != nullptr ? *given : PliantCompileOptions();
+  options.compile.recompiles = options.recompile;
+  const absl::StatusOr<jit::FirstVersion> first = compile(
+      options.compile, options.cache, [&](const std::string& message) { Warn(options, message); });
+  if (!first.ok()) return WithoutFlags(first.status());
+  if (first->recompiler == nullptr) return Load(first->compiled, load_options);
+  PliantLoadOptions* with_recompile = nullptr;
+  PLIANT_RETURN_IF_ERROR(FromC(PliantPrivateAddRecompile(
+      load_options, Recompile, new SharedRecompiler(first->recompiler),
+      [](void* context) { delete static_cast<SharedRecompiler*>(context); }, &with_recompile)));
+  const absl::Cleanup destroy = [&] { PliantLoadOptionsDestroy(with_recompile); };
+  return Load(first->compiled, with_recompile);
 }
 
 }  // namespace
@@ -156,6 +186,15 @@ void PliantCompileOptionsSetFreezeInitializers(PliantCompileOptions* options, bo
   options->compile.freeze_initializers = freeze;
 }
 
+PliantStatus* PliantCompileOptionsSetAssume(PliantCompileOptions* options, const char* assume) {
+  return GuardSetter(options, {"assume", assume},
+                     [&] { return pliant::SetAssume(options->compile, assume); });
+}
+
+void PliantCompileOptionsSetRecompile(PliantCompileOptions* options, bool recompile) {
+  options->recompile = recompile;
+}
+
 PliantStatus* PliantCompileOptionsSetDumpIr(PliantCompileOptions* options, const char* folder) {
   return GuardSetter(options, {"folder", folder},
                      [&] { return pliant::c_api::SetFolder(options->compile.dump_ir, folder); });
@@ -207,7 +246,7 @@ PliantStatus* PliantJitLoad(const char* onnx_path, const PliantCompileOptions* c
                             const PliantLoadOptions* load_options, PliantModel** model) {
   return GuardNew(model, [&]() -> absl::StatusOr<PliantModel*> {
     PLIANT_RETURN_IF_ERROR(RequireNonNull({{"onnx_path", onnx_path}}));
-    return pliant::c_api::JitLoad([&] { return pliant::onnx::Source::Read(onnx_path); },
+    return pliant::c_api::JitLoad(std::bind_front(pliant::jit::CompileFile, onnx_path),
                                   compile_options, load_options);
   });
 }
@@ -230,7 +269,7 @@ PliantStatus* PliantJitLoadFromMemoryWithExternalData(const void* onnx, size_t o
         RequireNonNull({{"onnx", onnx, onnx_bytes > 0}, {"files", files, file_count > 0}}));
     const absl::string_view bytes(static_cast<const char*>(onnx), onnx_bytes);
     PLIANT_ASSIGN_OR_RETURN(const auto external, pliant::c_api::ByLocation({files, file_count}));
-    return pliant::c_api::JitLoad([&] { return pliant::onnx::Source::InMemory(bytes, external); },
+    return pliant::c_api::JitLoad(std::bind_front(pliant::jit::CompileBytes, bytes, external),
                                   compile_options, load_options);
   });
 }

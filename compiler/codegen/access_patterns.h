@@ -16,13 +16,16 @@ struct Space {
   shape::Dims extents;  // {lines, length}
   ir::Index position;   // A variable for each
   int64_t block_length = 4096;
+  // Each position stands for so many neighbouring elements.
+  int64_t run = 1;
 
   shape::Expr length() const { return extents[1]; }
   shape::Expr BlocksPerLine(const shape::ConstraintGraph& facts) const;
   shape::Expr BlockCount(const shape::ConstraintGraph& facts) const;
   shape::Expr LongestBlock() const { return shape::Min(length(), block_length); }
   // `value` has as many elements as the space.
-  ir::Element ElementOf(mlir::Value value, const ir::Indexing& indexing) const;
+  ir::Element ElementOf(mlir::Value value, const ir::Indexing& indexing, int64_t within = 0) const;
+  fusion::Reads ReadsOf(mlir::ValueRange values, ir::Indexing& indexing) const;
 };
 
 // The space over `dims` with the longest lines along which all of `reads` is contiguous or
@@ -31,6 +34,14 @@ Space ChooseSpace(ir::Indexing& indexing, llvm::ArrayRef<shape::Expr> dims,
                   llvm::function_ref<fusion::Reads(const Space&)> reads, bool strided = false);
 // The same for one loop that computes all of `values`.
 Space ChooseLoopSpace(ir::Indexing& indexing, mlir::ValueRange values, bool strided = false);
+
+// Where the lines of `plain` are no longer than `longest`, or follow memory only at every second,
+// third or so element: a space whose positions are runs of that many.
+std::optional<Space> ChooseSpaceOfRuns(ir::Indexing& indexing, mlir::ValueRange values,
+                                       const Space& plain, int64_t longest);
+
+bool AreEvenlySpaced(const fusion::Reads& reads, shape::Expr variable,
+                     const ir::Indexing& indexing);
 
 // The last that is not 1.
 int64_t InnermostAxis(llvm::ArrayRef<shape::Expr> dims);
@@ -42,6 +53,9 @@ bool ReadsBetterAlong(const ir::Element& element, shape::Expr variable, shape::E
 
 // The axis, other than its innermost, along which `value` is better computed.
 std::optional<int64_t> FindTransposedAxis(mlir::Value value, ir::Indexing& indexing);
+// The same with `value` reshaped to `dims`.
+std::optional<int64_t> FindTransposedAxis(mlir::Value value, llvm::ArrayRef<shape::Expr> dims,
+                                          ir::Indexing& indexing);
 
 // The reduction that `value` is, if it combines its input's innermost dim; else null.
 ir::ReduceOp AsRowReduction(mlir::Value value);

@@ -1,7 +1,12 @@
 // The coefficients are minimax fits of the relative error, lowest power first.
 #include "compiler/codegen/approximations.h"
 
+#include <bit>
+#include <cfloat>
+#include <limits>
 #include <numbers>
+
+#include "compiler/codegen/wide_math.h"
 
 namespace pliant::codegen {
 namespace {
@@ -13,6 +18,9 @@ constexpr double kRounder = 0x1.8p23;
 
 // Twice the exponent's bias, so that each half of n plus this is a float's exponent field.
 constexpr double kTwoBiases = 254;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kLn2High = 0x1.62e4p-1;
+constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
 
 // `biased` has n + kTwoBiases in its low bits. It takes two steps, because 2^n alone may overflow
 // or be denormal where x * 2^n does not.
@@ -26,15 +34,173 @@ Value ScaleByPowerOfTwo(Builder& b, Value x, Value biased) {
 
 // `factor` times e^x / 2^n, for the integer n that is nearest to x / ln 2.
 Value ReducedExp(Builder& b, Value x, Value n, double factor) {
-  constexpr double kLn2High = 0x1.62e4p-1;
-  constexpr double kLn2Low = std::numbers::ln2 - kLn2High;
   double coefficients[] = {
       1, 1, 0.499999934, 0.166665205, 0.0416683899, 0.00836873581, 0.00138145599};
   for (double& coefficient : coefficients) coefficient *= factor;
   return Polynomial(b, b.Fma(n, -kLn2Low, b.Fma(n, -kLn2High, x)), coefficients);
 }
 
+Value Bits(Builder& b, Value x) { return b.Bitcast(x, b.IntType(32)); }
+
+// Flips the sign of `x` where the i32 `sign` is negative.
+Value Flipped(Builder& b, Value x, Value sign) {
+  return b.Bitcast(b.Apply(Binary::kXor, Bits(b, x), b.And(sign, INT32_MIN)), b.F32());
+}
+
+// x + x^3 * P(x^2)
+Value OddSeries(Builder& b, Value x, llvm::ArrayRef<double> coefficients) {
+  const Value square = b.Mul(x, x);
+  return b.Fma(b.Mul(x, square), Polynomial(b, square, coefficients), x);
+}
+
+// log(x) + `small`, which must be far below 1. The mantissa is taken to lie around 1.
+Value LogPlus(Builder& b, Value x, Number small) {
+  constexpr int64_t kLeastMantissa = std::bit_cast<int32_t>(std::numbers::sqrt2_v<float> / 2);
+  const Value is_denormal = b.Less(x, double{FLT_MIN});
+  const Value bits = Bits(b, b.Select(is_denormal, b.Mul(x, 0x1p24), x));
+  const Value whole = b.Apply(Binary::kShr, b.Sub(bits, kLeastMantissa), 23);
+  const Value f = b.Sub(b.Bitcast(b.Sub(bits, b.Apply(Binary::kShl, whole, 23)), b.F32()), 1);
+  const Value exponent = b.Convert(whole, b.F32());
+  const Value n = b.Select(is_denormal, b.Sub(exponent, 24), exponent);
+  const Value curve = Polynomial(b, f,
+                                 {-0.499999916, 0.333339502, -0.250017553, 0.199620719,
+                                  -0.165705076, 0.149179753, -0.14307527, 0.0873484491});
+  const Value result =
+      b.Fma(n, kLn2High,
+            b.Apply(Binary::kExactAdd, f, b.Fma(b.Mul(f, f), curve, b.Fma(n, kLn2Low, small))));
+  const Value of_positive = b.Select(b.Less(x, kInfinity), result, x);
+  return b.Select(b.Less(x, 0), std::numeric_limits<double>::quiet_NaN(),
+                  b.Select(b.Equal(x, 0), -kInfinity, of_positive));
+}
+
+Value Log(Builder& b, Value x) { return LogPlus(b, x, 0); }
+
+// What the sum with 1 has lost goes back in, to first order.
+Value Log1p(Builder& b, Value x) {
+  const Value sum = b.Apply(Binary::kExactAdd, x, 1);
+  return b.Select(b.Equal(sum, 1), x,
+                  LogPlus(b, sum, b.Apply(Binary::kDiv, b.Sub(x, b.Sub(sum, 1)), sum)));
+}
+
+// (e^x - 1) / 2, up to just past where even that overflows. Halving keeps the power of 2 finite.
+Value HalfExpm1(Builder& b, Value x) {
+  x = AtLeast(b, AtMost(b, x, 89.6), -20);
+  constexpr double kBias = 127 - 2;
+  const Value shifted = b.Fma(x, std::numbers::log2e, kRounder + kBias);
+  const Value n = b.Sub(shifted, kRounder + kBias);
+  const Value rest = b.Fma(n, -kLn2Low, b.Fma(n, -kLn2High, x));
+  const Value growth = b.Fma(
+      b.Mul(rest, rest),
+      Polynomial(b, rest, {0.49999998, 0.166665387, 0.041667221, 0.00836717336, 0.00138823973}),
+      rest);
+  const Value quarter = b.Bitcast(b.Apply(Binary::kShl, Bits(b, shifted), 23), b.F32());
+  return b.Apply(Binary::kExactMul, b.Fma(growth, quarter, b.Sub(quarter, 0.25)), 2);
+}
+
+// Below this, a function that starts as x is x to the last bit, and a fraction of x may lose bits.
+Value UnlessTiny(Builder& b, Value x, Value result) {
+  return b.Select(b.Less(b.Apply(Unary::kAbs, x), 0x1p-30), x, result);
+}
+
+Value Expm1(Builder& b, Value x) {
+  return UnlessTiny(b, x, b.Apply(Binary::kExactMul, HalfExpm1(b, x), 2));
+}
+
+Value Sinh(Builder& b, Value x) {
+  const Value half = HalfExpm1(b, b.Apply(Unary::kAbs, x));
+  const Value bounded = AtMost(b, half, 0x1p40);
+  return UnlessTiny(
+      b, x,
+      Flipped(b, b.Add(half, b.Apply(Binary::kDiv, bounded, b.Fma(bounded, 2, 1))), Bits(b, x)));
+}
+
+Value Cosh(Builder& b, Value x) {
+  const Value half = b.Add(HalfExpm1(b, b.Apply(Unary::kAbs, x)), 0.5);
+  return b.Add(half, b.Apply(Binary::kDiv, 0.25, AtMost(b, half, 0x1p40)));
+}
+
+// The sine of `size`, or with `quarter_turn` its cosine, by way of the nearest zero of that
+// function.
+Value SineOf(Builder& b, Value size, bool quarter_turn) {
+  const Value shifted =
+      quarter_turn ? b.Apply(Binary::kExactAdd, b.Fma(size, std::numbers::inv_pi, 0.5), kRounder)
+                   : b.Fma(size, std::numbers::inv_pi, kRounder);
+  Value n = b.Sub(shifted, kRounder);
+  if (quarter_turn) n = b.Sub(n, 0.5);
+  Value rest = size;
+  for (const double part_of_pi : {0x1.921fb6p+1, -0x1.777a5cp-24, -0x1.ee59dap-49})
+    rest = b.Fma(n, -part_of_pi, rest);
+  return Flipped(b,
+                 OddSeries(b, rest, {-0.166666575, 0.00833301087, -0.00019805404, 2.5962693e-06}),
+                 b.Apply(Binary::kShl, Bits(b, shifted), 31));
+}
+
+// Three parts of pi do not reduce a huge angle well enough. No lane's result depends on another's.
+Value UnlessHuge(Builder& b, llvm::StringRef function, Value x, Value result) {
+  const Value is_huge = b.Less(0x1p17, b.Apply(Unary::kAbs, x));
+  return b.If(
+      b.AnyLane(is_huge),
+      [&] { return b.Select(is_huge, CallMathLibrary(b, function, x), result); },
+      [&] { return result; });
+}
+
+Value Sin(Builder& b, Value x) {
+  return UnlessHuge(b, "sin", x, Flipped(b, SineOf(b, b.Apply(Unary::kAbs, x), false), Bits(b, x)));
+}
+
+Value Cos(Builder& b, Value x) {
+  const Value size = b.Apply(Unary::kAbs, x);
+  // The series falls one unit short of the 1 that a rotation by 0 needs.
+  return UnlessHuge(b, "cos", x, b.Select(b.Less(size, 0x1p-12), 1, SineOf(b, size, true)));
+}
+
+Value Tan(Builder& b, Value x) {
+  const Value size = b.Apply(Unary::kAbs, x);
+  return UnlessHuge(
+      b, "tan", x,
+      Flipped(b, b.Apply(Binary::kDiv, SineOf(b, size, false), SineOf(b, size, true)), Bits(b, x)));
+}
+
+Value Atan(Builder& b, Value x) {
+  const Value size = b.Apply(Unary::kAbs, x);
+  const Value is_steep = b.Less(1, size);
+  const Value angle = OddSeries(b, b.Select(is_steep, b.Apply(Binary::kDiv, 1, size), size),
+                                {-0.333331527, 0.199937728, -0.142110551, 0.106660037,
+                                 -0.0755221217, 0.0432118343, -0.0163679108, 0.00292068769});
+  return Flipped(b, b.Select(is_steep, b.Sub(std::numbers::pi / 2, angle), angle), Bits(b, x));
+}
+
+// asin(|x|) up to 0.5, and past that half of acos(|x|).
+Value SmallArc(Builder& b, Value x, Value& is_small) {
+  const Value size = b.Apply(Unary::kAbs, x);
+  is_small = b.Less(size, 0.5);
+  return OddSeries(b, b.Select(is_small, size, b.Apply(Unary::kSqrt, b.Fma(size, -0.5, 0.5))),
+                   {0.166667525, 0.0749529763, 0.0454703781, 0.0241795031, 0.0421663295});
+}
+
+Value Asin(Builder& b, Value x) {
+  Value is_small;
+  const Value arc = SmallArc(b, x, is_small);
+  return Flipped(b, b.Select(is_small, arc, b.Fma(arc, -2, std::numbers::pi / 2)), Bits(b, x));
+}
+
+Value Acos(Builder& b, Value x) {
+  Value is_small;
+  const Value arc = SmallArc(b, x, is_small);
+  const Value near_an_end = b.Select(b.Less(x, 0), b.Fma(arc, -2, std::numbers::pi), b.Mul(arc, 2));
+  return b.Select(is_small, b.Sub(std::numbers::pi / 2, Flipped(b, arc, Bits(b, x))), near_an_end);
+}
+
 }  // namespace
+
+Approximation FindApproximation(ir::MapKind kind) {
+  using enum ir::MapKind;
+  constexpr std::pair<ir::MapKind, Approximation> kAll[] = {
+      {kLog, Log}, {kLog1p, Log1p}, {kExpm1, Expm1}, {kSinh, Sinh}, {kCosh, Cosh}, {kSin, Sin},
+      {kCos, Cos}, {kTan, Tan},     {kAtan, Atan},   {kAsin, Asin}, {kAcos, Acos}};
+  const auto* found = llvm::find_if(kAll, [&](const auto& entry) { return entry.first == kind; });
+  return found == std::end(kAll) ? nullptr : found->second;
+}
 
 Value Polynomial(Builder& b, Value x, llvm::ArrayRef<double> coefficients) {
   Value sum = b.Constant(coefficients.back(), ElementTypeOf(x));

@@ -1,9 +1,10 @@
-// f32 exp, erf and tanh in vector instructions, each within 4e-7 of the true value, relatively.
+// The common f32 functions in vector instructions, each within 4e-7 of the true value, relatively.
 // NaN stays NaN, and infinities and denormals give what the exact functions give.
 #ifndef PLIANT_COMPILER_CODEGEN_APPROXIMATIONS_H_
 #define PLIANT_COMPILER_CODEGEN_APPROXIMATIONS_H_
 
 #include "compiler/codegen/builder.h"
+#include "ir/dialect.h"
 
 namespace pliant::codegen {
 
@@ -21,6 +22,11 @@ mlir::Value ApproximateErf(Builder& b, mlir::Value x);
 // In half the instructions, and within 3e-5 absolutely. From 3 on it is exactly 1.
 mlir::Value RoughErf(Builder& b, mlir::Value x);
 mlir::Value ApproximateTanh(Builder& b, mlir::Value x);
+
+// Of the logarithms, the circular functions and their inverses, expm1, sinh and cosh. Null for
+// others.
+using Approximation = mlir::Value (*)(Builder& b, mlir::Value x);
+Approximation FindApproximation(ir::MapKind kind);
 
 }  // namespace pliant::codegen
 

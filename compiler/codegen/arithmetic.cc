@@ -4,6 +4,7 @@
 
 #include "compiler/codegen/approximations.h"
 #include "compiler/codegen/element_types.h"
+#include "compiler/codegen/wide_math.h"
 #include "ir/softmax.h"
 #include "shape_analysis/status.h"
 
@@ -14,19 +15,6 @@ using ir::DType;
 using mlir::Value;
 using mlir::ValueRange;
 using enum ir::MapKind;
-
-Value CallMathLibrary(Builder& b, llvm::StringRef function, ValueRange operands) {
-  const mlir::Type type = ElementTypeOf(operands.front());
-  const std::string name = function.str() + (type.isF32() ? "f" : "");
-  if (llvm::none_of(operands, IsVector)) return b.Call(name, operands, type);
-  Values results;
-  for (int lane = 0; lane < b.lanes(); ++lane) {
-    Values arguments;
-    for (Value operand : operands) arguments.push_back(b.Lane(operand, lane));
-    results.push_back(b.Call(name, arguments, type));
-  }
-  return b.FromLanes(results);
-}
 
 Value Extreme(Builder& b, Value x, Value y, DType dtype, bool greatest) {
   if (ir::IsSignedInteger(dtype)) return b.Apply(greatest ? Binary::kMax : Binary::kMin, x, y);
@@ -87,6 +75,8 @@ Value EmitFloatMap(Builder& b, ir::MapOp map, ValueRange x, bool has_scalef) {
       if (approximate) return ApproximateTanh(b, x[0]);
       break;
     default:
+      if (const auto function = approximate ? FindApproximation(map.getKind()) : nullptr)
+        return function(b, x[0]);
       break;
   }
   return CallMathLibrary(b, ir::stringifyMapKind(map.getKind()), x);
@@ -201,6 +191,8 @@ Value EmitMap(Builder& b, ir::MapOp map, ValueRange operands, bool has_scalef) {
       // The store rounds it.
       if (map.getRelaxed() && dtype == DType::kF32) return operands[0];
       return EmitCast(b, operands[0], dtype, ir::DTypeOf(map));
+    case kBitCast:
+      return b.Bitcast(operands[0], RegisterType(b, ir::DTypeOf(map)));
     case kSelect:
       return b.Select(operands[0], operands[1], operands[2]);
     case kDequantize:

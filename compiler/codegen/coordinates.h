@@ -27,6 +27,9 @@ struct Addressing {
   int64_t buffer_alignment = 0;
   // Divides and computes offsets in 32 bits. That is right only where Coordinates::needs() hold.
   bool narrow = false;
+  // Whether whole vectors are so much faster than gathers and masks that they repay shuffles and
+  // branches.
+  bool prefers_whole_vectors = false;
 };
 
 class Coordinates {
@@ -50,6 +53,7 @@ class Coordinates {
   Builder& builder() { return builder_; }
   ir::Indexing& indexing() { return indexing_; }
   const shape::ConstraintGraph& facts() const { return indexing_.facts(); }
+  const Addressing& addressing() const { return addressing_; }
   Wishes& wishes() { return wishes_; }
   const shape::Dims& needs() const { return needs_; }
   const shape::Dims& scalars() const { return scalar_symbols_; }

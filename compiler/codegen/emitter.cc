@@ -18,6 +18,12 @@ using shape::Expr;
 
 // Terms that are summed among themselves before they join the total, which limits rounding error.
 constexpr int64_t kTermsInBlock = 512;
+constexpr int64_t kMostTermsWrittenOut = 9;
+
+// `earlier` may be null.
+Value Both(Builder& b, Value earlier, Value condition) {
+  return earlier ? b.And(earlier, condition) : condition;
+}
 
 }  // namespace
 
@@ -45,8 +51,8 @@ void Emitter::Place(Value value, const Storage& storage) {
   destinations_[value].push_back(storage);
 }
 
-void Emitter::Store(const ir::Element& element, Value value) {
-  for (const Storage& storage : destinations_[element.value]) storage.Store(at_, element, value);
+void Emitter::Store(const ir::Element& element, ValueRange run) {
+  for (const Storage& storage : destinations_[element.value]) storage.Store(at_, element, run);
 }
 
 void Emitter::Prefetch(Expr count, Value position) {
@@ -145,41 +151,103 @@ Value Emitter::ComputeGather(ir::GatherOp gather, const ir::Index& index) {
       b_.Constant(0, RegisterType(b_, ir::DTypeOf(gather))));
 }
 
+// Each axis is a loop of its own, so that no position has to be divided to find a term. The taps of
+// a small window are written out instead.
 Value Emitter::ComputeReduce(ir::ReduceOp reduce, const ir::Index& index) {
   const Reducer reducer = {reduce.getKind(), ir::DTypeOf(reduce)};
-  const Expr extent = at_.indexing().Product(ir::ReducedDims(reduce));
-  const Expr variable = at_.indexing().NewVariable(extent);
-  const ir::Element term = {reduce.getInput(),
-                            at_.indexing().ReducedIndex(reduce, index, variable, extent)};
-  const Value count = at_.Emit(extent);
   const Value identity = at_.has_lanes() ? b_.Splat(reducer.Identity(b_)) : reducer.Identity(b_);
-  const auto add_term = [&](Value position, ValueRange sum) -> Values {
-    const Coordinates::Scope scope(at_);
-    at_.Bind(variable, position);
-    return {reducer.Combine(b_, sum[0], Use(term))};
+  const shape::Dims dims = ir::ReducedDims(reduce);
+  ir::Index position;
+  const auto add_terms = [&](const auto& again, Value sum) -> Value {
+    if (position.size() == dims.size()) {
+      const Value term =
+          Use({reduce.getInput(), at_.indexing().ReducedIndex(reduce, index, position, dims)});
+      return reducer.Combine(b_, sum, term);
+    }
+    const Expr extent = dims[position.size()];
+    const Expr terms = at_.indexing().Product(llvm::ArrayRef(dims).drop_front(position.size()));
+    const auto add_at = [&](Expr coordinate, Value so_far) {
+      position.push_back(coordinate);
+      so_far = again(again, so_far);
+      position.pop_back();
+      return so_far;
+    };
+    if (terms.constant().value_or(INT64_MAX) <= kMostTermsWrittenOut &&
+        extent.constant().value_or(INT64_MAX) <= kMostTermsWrittenOut) {
+      for (int64_t i = 0; i < *extent.constant(); ++i)
+        sum = add_at(at_.indexing().Constant(i), sum);
+      return sum;
+    }
+    const Expr variable = at_.indexing().NewVariable(extent);
+    const auto add_one = [&](Value coordinate, ValueRange so_far) -> Values {
+      const Coordinates::Scope scope(at_);
+      at_.Bind(variable, coordinate);
+      return {add_at(variable, so_far[0])};
+    };
+    const Value count = at_.Emit(extent);
+    if (at_.facts().RangeOf(terms).max <= kTermsInBlock)
+      return b_.For(0, count, 1, sum, add_one)[0];
+    const auto add_block = [&](Value first, ValueRange total) -> Values {
+      const Value end = b_.Min(b_.Add(first, kTermsInBlock), count);
+      return {reducer.Combine(b_, total[0], b_.For(first, end, 1, identity, add_one)[0])};
+    };
+    return b_.For(0, count, kTermsInBlock, sum, add_block)[0];
   };
-  const auto add_block = [&](Value first, ValueRange total) -> Values {
-    const Value end = b_.Min(b_.Add(first, kTermsInBlock), count);
-    return {reducer.Combine(b_, total[0], b_.For(first, end, 1, identity, add_term)[0])};
-  };
-  return b_.For(0, count, kTermsInBlock, identity, add_block)[0];
+  return add_terms(add_terms, identity);
+}
+
+bool Emitter::IsLoad(Value value) const {
+  for (; !sources_.contains(value); value = value.getDefiningOp()->getOperand(0)) {
+    if (!ir::IsView(value.getDefiningOp()) && !value.getDefiningOp<ir::GatherOp>()) return false;
+  }
+  return true;
 }
 
 Value Emitter::UseIfInBounds(mlir::OpOperand& operand, const ir::Index& index,
                              llvm::ArrayRef<int64_t> axes, Value otherwise) {
   const ir::Element element = {operand.get(), at_.indexing().OperandIndex(operand, index)};
-  Value inside;
+  // The position and the size on each axis that is not proved to fit.
+  llvm::SmallVector<std::pair<Expr, Expr>> bounds;
   for (int64_t axis : axes) {
     const Expr position = element.index[axis];
     const Expr size = ir::DimsOf(element.value)[axis];
     const Expr fits = shape::And(shape::LessEqual(0, position), shape::Less(position, size));
     if (fits.Is(0) || size.Is(0)) return otherwise;
-    if (fits.Is(1)) continue;
-    const Value test = b_.Test(Compare::kLtU, at_.Emit(position), at_.Emit(size));
-    inside = inside ? b_.And(inside, test) : test;
+    if (!fits.Is(1)) bounds.emplace_back(position, size);
   }
   const auto use = [&] { return Use(element); };
-  return inside ? Where(inside, use, otherwise) : use();
+  const auto tested = [&] {
+    Value inside;
+    for (auto [position, size] : bounds)
+      inside = Both(b_, inside, b_.Test(Compare::kLtU, at_.Emit(position), at_.Emit(size)));
+    return inside ? Where(inside, use, otherwise) : use();
+  };
+
+  // Most vectors lie wholly inside or outside, which their first and last lanes show. Only a load
+  // is worth emitting twice for that.
+  const auto varies = [&](const auto& bound) { return at_.Varies(bound.first); };
+  const auto stride = [&](const auto& bound) {
+    const std::optional<Expr> step = at_.LaneStride(bound.first);
+    return step ? step->constant().value_or(-1) : -1;
+  };
+  if (!at_.addressing().prefers_whole_vectors || llvm::none_of(bounds, varies) ||
+      !IsLoad(element.value) ||
+      llvm::any_of(bounds, [&](const auto& bound) { return stride(bound) < 0; }))
+    return tested();
+  Value some;
+  Value all;
+  for (const auto& bound : bounds) {
+    const Value first = at_.EmitFirst(bound.first);
+    const Value last = b_.Add(first, stride(bound) * (b_.lanes() - 1));
+    const Value size = at_.Emit(bound.second);
+    some = Both(b_, some, b_.And(b_.Less(-1, last), b_.Less(first, size)));
+    all = Both(b_, all, b_.And(b_.Less(-1, first), b_.Less(last, size)));
+  }
+  const auto whole = [&] {
+    const Coordinates::Scope scope(at_);
+    return use();
+  };
+  return b_.If(all, whole, [&] { return Where(some, tested, otherwise); });
 }
 
 Value Emitter::AmongActive(Value condition) {

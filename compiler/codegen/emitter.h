@@ -25,8 +25,8 @@ class Emitter {
   mlir::Value Use(const ir::Element& element);
   // Computes it even if it has a place. A reduction becomes a loop in each lane.
   mlir::Value Compute(const ir::Element& element);
-  // Writes it to its place, and to the results that it is.
-  void Store(const ir::Element& element, mlir::Value value);
+  // Writes it to its place, and to the results that it is. `run` is as for Storage::Store.
+  void Store(const ir::Element& element, mlir::ValueRange run);
 
   // Prefetches from each operand and result that has `count` elements, at `position`, which may be
   // past its end.
@@ -38,6 +38,8 @@ class Emitter {
   mlir::Value ComputeNibble(ir::NibblesOp nibbles, const ir::Index& index);
   mlir::Value ComputeGather(ir::GatherOp gather, const ir::Index& index);
   mlir::Value ComputeReduce(ir::ReduceOp reduce, const ir::Index& index);
+  // Whether each element of `value` is one that lies in memory.
+  bool IsLoad(mlir::Value value) const;
   // `operand`'s element where its position on `axes` is in bounds, else `otherwise`.
   mlir::Value UseIfInBounds(mlir::OpOperand& operand, const ir::Index& index,
                             llvm::ArrayRef<int64_t> axes, mlir::Value otherwise);

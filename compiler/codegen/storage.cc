@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "compiler/codegen/element_types.h"
+#include "compiler/codegen/interleaving.h"
 #include "compiler/codegen/kernel.h"
 
 namespace pliant::codegen {
@@ -83,6 +84,8 @@ Value Storage::LoadBits(Coordinates& at, const ir::Element& element) const {
   const std::optional<Expr> stride = at.LaneStride(offset);
   const shape::Range range = stride ? at.facts().RangeOf(*stride) : shape::Range();
   if (range.min < 0 || range.max > 1) {
+    if (at.addressing().prefers_whole_vectors && range.min == range.max && IsShortStride(range.min))
+      return LoadStrided(b, type, FirstAddress(at, *this, element, offset), range.min, at.mask());
     const Value addresses = LaneAddresses(at, *this, element);
     return b.Load(b.VectorOf(type), addresses, at.mask());
   }
@@ -96,12 +99,18 @@ Value Storage::LoadBits(Coordinates& at, const ir::Element& element) const {
   return b.If(b.Equal(at.EmitFirst(*stride), 0), one, contiguous);
 }
 
-void Storage::Store(Coordinates& at, const ir::Element& element, Value value) const {
+void Storage::Store(Coordinates& at, const ir::Element& element, mlir::ValueRange run) const {
   Builder& b = at.builder();
-  value = IsNarrowedOperand(element.value) ? NarrowOperand(b, value)
-                                           : ToMemory(b, value, ir::DTypeOf(element.value));
-  if (at.has_lanes()) value = b.Splat(value);
+  Values stored;
+  for (Value value : run) {
+    value = IsNarrowedOperand(element.value) ? NarrowOperand(b, value)
+                                             : ToMemory(b, value, ir::DTypeOf(element.value));
+    stored.push_back(at.has_lanes() ? b.Splat(value) : value);
+  }
   const Expr offset = OffsetOf(element, at.indexing());
+  if (run.size() > 1)
+    return StoreInterleaved(b, stored, FirstAddress(at, *this, element, offset), at.mask());
+  const Value value = stored.front();
   const std::optional<Expr> stride = at.LaneStride(offset);
   const bool scatters = at.has_lanes() && !(stride && stride->Is(1));
   if (scatters) return b.Store(value, LaneAddresses(at, *this, element), at.mask());

@@ -21,7 +21,8 @@ struct Storage {
 
   // Both deal in the element's register type, and touch only the active lanes' memory.
   mlir::Value Load(Coordinates& at, const ir::Element& element) const;
-  void Store(Coordinates& at, const ir::Element& element, mlir::Value value) const;
+  // A `run` of several is that element and the next ones, and fills the gaps between the lanes.
+  void Store(Coordinates& at, const ir::Element& element, mlir::ValueRange run) const;
   // The element in its memory type.
   mlir::Value LoadBits(Coordinates& at, const ir::Element& element) const;
 };

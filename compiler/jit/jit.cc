@@ -30,10 +30,22 @@ absl::string_view WithoutAdvice(absl::string_view message) {
   return message.substr(0, message.rfind("; "));
 }
 
+// `expected` is empty, or the fingerprint that the model must have.
+absl::StatusOr<Key> KeyOf(onnx::Source& source, const CompileOptions& options,
+                          const std::string& expected) {
+  PLIANT_ASSIGN_OR_RETURN(Key key, Key::Of(source, options));
+  if (expected.empty() || key.fingerprint() == expected) return key;
+  return absl::FailedPreconditionError(
+      absl::StrCat(source.name(), " has changed since it was loaded; load it again"));
+}
+
 absl::StatusOr<Compiled> ThroughCache(const Cache& cache, std::optional<onnx::Source> source,
                                       const OpenSource& open, const CompileOptions& options,
-                                      std::chrono::milliseconds patience, Warnings& warnings) {
-  PLIANT_ASSIGN_OR_RETURN(Key key, Key::Of(*source, options));
+                                      std::chrono::milliseconds patience, Warnings& warnings,
+                                      std::string& fingerprint) {
+  const std::string expected = fingerprint;
+  PLIANT_ASSIGN_OR_RETURN(Key key, KeyOf(*source, options, expected));
+  fingerprint = key.fingerprint();
   if (absl::StatusOr<Entry> entry = cache.Find(key); entry.ok()) return *std::move(entry);
 
   absl::StatusOr<std::unique_ptr<FileLock>> lock = FileLock::Try(cache.LockPath(key));
@@ -52,7 +64,8 @@ absl::StatusOr<Compiled> ThroughCache(const Cache& cache, std::optional<onnx::So
   if (!source) {
     const std::string awaited = key.text();
     PLIANT_ASSIGN_OR_RETURN(source, open());
-    PLIANT_ASSIGN_OR_RETURN(key, Key::Of(*source, options));
+    PLIANT_ASSIGN_OR_RETURN(key, KeyOf(*source, options, expected));
+    fingerprint = key.fingerprint();
     if (key.text() != awaited) lock = FileLock::Try(cache.LockPath(key));
   }
 
@@ -76,22 +89,32 @@ absl::StatusOr<Compiled> ThroughCache(const Cache& cache, std::optional<onnx::So
 }  // namespace
 
 absl::StatusOr<Compiled> FindOrCompile(const OpenSource& open, const CompileOptions& options,
-                                       const CacheOptions& cache, const Warn& warn) {
+                                       const CacheOptions& cache, const Warn& warn,
+                                       std::string* fingerprint) {
   PLIANT_RETURN_IF_ERROR(proto::RequireRoom(0, "the compiler"));
   PLIANT_ASSIGN_OR_RETURN(onnx::Source source, open());
+  const auto compile_alone = [&]() -> absl::StatusOr<Compiled> {
+    if (fingerprint != nullptr) {
+      PLIANT_ASSIGN_OR_RETURN(const Key key, KeyOf(source, options, *fingerprint));
+      *fingerprint = key.fingerprint();
+    }
+    return Compile(source, options);
+  };
   // An entry cannot show how it was compiled.
   if (!cache.use.value_or(source.is_stored()) || !options.dump_ir.empty() ||
       options.explain != nullptr) {
-    return Compile(source, options);
+    return compile_alone();
   }
   const absl::StatusOr<std::shared_ptr<const TrustedFolder>> folder = OpenFolder(cache);
   if (!folder.ok()) {
     warn(absl::StrCat("the cache is not used: ", folder.status().message()));
-    return Compile(source, options);
+    return compile_alone();
   }
   Warnings warnings;
-  absl::StatusOr<Compiled> compiled = ThroughCache(Cache(*folder, cache.limit), std::move(source),
-                                                   open, options, cache.patience, warnings);
+  std::string unwanted;
+  absl::StatusOr<Compiled> compiled =
+      ThroughCache(Cache(*folder, cache.limit), std::move(source), open, options, cache.patience,
+                   warnings, fingerprint != nullptr ? *fingerprint : unwanted);
   for (const std::string& warning : warnings) warn((*folder)->Reword(warning));
   return compiled;
 }

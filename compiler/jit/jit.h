@@ -44,8 +44,11 @@ using Warn = std::function<void(const std::string& message)>;
 
 // Fails only as Compile would: trouble with the cache goes to `warn`, which is called on this
 // thread with no lock held. Safe for any number of threads and processes.
+//
+// An empty `fingerprint` is set to the model's. Any other makes it an error if the model differs.
 absl::StatusOr<Compiled> FindOrCompile(const OpenSource& open, const CompileOptions& options,
-                                       const CacheOptions& cache, const Warn& warn);
+                                       const CacheOptions& cache, const Warn& warn,
+                                       std::string* fingerprint = nullptr);
 
 }  // namespace pliant::jit
 

@@ -55,7 +55,8 @@ std::string HashCompiler() {
 absl::StatusOr<std::string> HashOptions(const CompileOptions& options) {
   // Names every field, so that a new one cannot be forgotten. The last three only look on.
   const auto& [device, allow_tf32, cpu_levels, dims, precision, fusion, skip_padding, versions,
-               ignore_dim_names, freeze_initializers, dump_ir, explain, progress] = options;
+               ignore_dim_names, freeze_initializers, assume, recompiles, dump_ir, explain,
+               progress] = options;
   std::set<std::string> levels;
   for (const std::string& level : cpu_levels.empty() ? std::vector<std::string>(1) : cpu_levels) {
     PLIANT_ASSIGN_OR_RETURN(const codegen::cpu::Target* target, codegen::cpu::FindTarget(level));
@@ -67,7 +68,7 @@ absl::StatusOr<std::string> HashOptions(const CompileOptions& options) {
   Hash hash;
   hash.Add(static_cast<int>(device), allow_tf32, static_cast<int>(precision),
            static_cast<int>(fusion), static_cast<int>(skip_padding), versions, ignore_dim_names,
-           freeze_initializers, levels.size());
+           freeze_initializers, assume, recompiles, levels.size());
   for (const std::string& level : levels) hash.Add(level);
   for (const auto& [name, min, max] : ranges) hash.Add(name, min, max);
   return hash.Text();
@@ -113,7 +114,8 @@ absl::StatusOr<Key> Key::Of(onnx::Source& source, const CompileOptions& options)
   Key key;
   // Nothing is ever stored with an empty hash, since StillCovers is then false.
   key.external_hash_ = HashExternalData(source.external()).value_or("");
-  key.text_ = Hash().Add(*compiler_hash, options_hash, source.bytes(), key.external_hash_).Text();
+  key.fingerprint_ = Hash().Add(source.bytes(), key.external_hash_).Text();
+  key.text_ = Hash().Add(*compiler_hash, options_hash, key.fingerprint_).Text();
   return key;
 }
 

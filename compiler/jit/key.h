@@ -25,6 +25,9 @@ class Key {
   // In lower-case hexadecimal.
   const std::string& text() const { return text_; }
 
+  // Of the model and its external data alone.
+  const std::string& fingerprint() const { return fingerprint_; }
+
   // After compiling the source: whether this is the key of the external data that it read.
   bool StillCovers(const onnx::ExternalFiles& files) const;
 
@@ -35,6 +38,7 @@ class Key {
   Key() = default;
 
   std::string text_;
+  std::string fingerprint_;
   std::string external_hash_;
 };
 

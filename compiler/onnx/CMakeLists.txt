@@ -29,17 +29,19 @@ pliant_library(pliant_onnx_schema
   PCH base)
 
 pliant_library(pliant_onnx_source
-  SOURCES external_data.cc source.cc
+  SOURCES assumptions.cc external_data.cc source.cc
   DEPS pliant_onnx_schema pliant_proto
   PCH base)
 
 pliant_library(pliant_onnx
-  SOURCES activation_ops.cc attention_ops.cc builder.cc control_flow_ops.cc elementwise_ops.cc
-          encoder_ops.cc functions.cc node_order.cc
-          blockwise_ops.cc integer_matmul_ops.cc qlinear_ops.cc quantization.cc quantization_ops.cc
-          gather_ops.cc graph_importer.cc import.cc matmul_ops.cc model_file.cc node.cc
-          normalization_ops.cc op_table.cc primitives.cc reduction_ops.cc reshape_ops.cc
-          signature.cc slice_ops.cc source_ops.cc symbolic_values.cc weights.cc
-          channel_norm_ops.cc convolution_ops.cc pool_ops.cc resample.cc resize_ops.cc windows.cc
+  SOURCES activation_ops.cc attention_ops.cc bit_ops.cc blockwise_ops.cc branch_ops.cc branches.cc builder.cc
+          channel_norm_ops.cc convolution_ops.cc detection_ops.cc elementwise_ops.cc encoder_ops.cc
+          fourier.cc functions.cc gather_ops.cc graph_importer.cc import.cc integer_matmul_ops.cc
+          linear_algebra_ops.cc loop_ops.cc loops.cc loss_ops.cc matmul_ops.cc model_file.cc node.cc
+          node_order.cc normalization_ops.cc op_table.cc pool_ops.cc primitives.cc qlinear_ops.cc
+          quantization.cc quantization_ops.cc random_ops.cc recurrent_ops.cc reduction_ops.cc
+          region.cc resample.cc reshape_ops.cc resize_ops.cc sampling_ops.cc sequence_ops.cc
+          sequences.cc signal_ops.cc signature.cc slice_ops.cc sorting_ops.cc source_ops.cc
+          stateful_ops.cc symbolic_values.cc unread_parts.cc weights.cc windows.cc
   DEPS absl::cleanup absl::flat_hash_map pliant_ir pliant_onnx_source pliant_reference
   PCH mlir)

@@ -52,14 +52,15 @@ Tensor Elu(const Node& node, Tensor x) {
   return Where(Lt(x, 0), node.Float("alpha", 1) * Expm1(x), x);
 }
 
-// In both forms the halving comes first, or the largest floats would overflow.
+// The halving comes first, or the largest floats would overflow.
 Tensor ErfGelu(const Node& /*node*/, Tensor x) {
   return x * 0.5 * (Map(MapKind::kErf, {x * (1 / std::numbers::sqrt2)}) + 1);
 }
 
+// (tanh(u) + 1) / 2 is 1 / (1 + exp(-2u)), where nothing cancels.
 Tensor TanhGelu(const Node& /*node*/, Tensor x) {
-  constexpr double kScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-  return x * 0.5 * (Tanh((x + x * x * x * 0.044715) * kScale) + 1);
+  constexpr double kScale = -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  return x / (Exp(x * (x * x * (0.044715 * kScale) + kScale)) + 1);
 }
 
 Tensor Gelu(const Node& node, Tensor x) {
@@ -105,6 +106,21 @@ Tensor ThresholdedRelu(const Node& node, Tensor x) {
   return Where(Lt(node.Float("alpha", 1), x), x, 0);
 }
 
+// These four are from before ONNX 1.5, and ONNX Runtime still runs them.
+Tensor Affine(const Node& node, Tensor x) {
+  return x * node.Float("alpha", 1) + node.Float("beta");
+}
+
+Tensor ParametricSoftplus(const Node& node, Tensor x) {
+  return Softplus(node, x * node.Float("beta", 1)) * node.Float("alpha", 1);
+}
+
+Tensor Scale(const Node& node, Tensor x) { return x * node.Float("scale", 1); }
+
+Tensor ScaledTanh(const Node& node, Tensor x) {
+  return Tanh(x * node.Float("beta", 1)) * node.Float("alpha", 1);
+}
+
 Result ImportRelu(const Node& node) { return Maximum(node.input(0), 0); }
 
 Result ImportPRelu(const Node& node) {
@@ -115,6 +131,7 @@ Result ImportPRelu(const Node& node) {
 }
 
 constexpr OpRule kRules[] = {
+    {"Affine", 1, "F", "alpha:f beta:f", ImportActivation<Affine>},
     {"Celu", 12, "F", "alpha:f", ImportActivation<Celu>},
     {"Elu", 6, "F", "alpha:f", ImportActivation<Elu>},
     {"GeGLU", 29, "FF", "approximate:s", ImportActivation<Gelu>},
@@ -124,7 +141,10 @@ constexpr OpRule kRules[] = {
     {"LeakyRelu", 6, "F", "alpha:f", ImportActivation<LeakyRelu>},
     {"Mish", 18, "F", "", ImportActivation<Mish>},
     {"PRelu", 7, "NN", "", ImportPRelu},
+    {"ParametricSoftplus", 1, "F", "alpha:f beta:f", ImportActivation<ParametricSoftplus>},
     {"Relu", 6, "N", "", ImportRelu},
+    {"Scale", 1, "F", "scale:f", ImportActivation<Scale>},
+    {"ScaledTanh", 1, "F", "alpha:f beta:f", ImportActivation<ScaledTanh>},
     {"Selu", 6, "F", "alpha:f gamma:f", ImportActivation<Selu>},
     {"Shrink", 9, "N", "bias:f lambd:f", ImportActivation<Shrink>},
     {"Sigmoid", 6, "F", "", ImportActivation<Sigmoid>},
@@ -132,7 +152,7 @@ constexpr OpRule kRules[] = {
     {"Softsign", 1, "F", "", ImportActivation<Softsign>},
     {"SwiGLU", 28, "FF", "alpha:f", ImportActivation<Swish>},
     {"Swish", 24, "F", "alpha:f", ImportActivation<Swish>},
-    {"ThresholdedRelu", 10, "F", "alpha:f", ImportActivation<ThresholdedRelu>},
+    {"ThresholdedRelu", 1, "F", "alpha:f", ImportActivation<ThresholdedRelu>},
     {"com.microsoft.BiasGelu", 1, "FF", "", ImportBiasedActivation<ErfGelu>},
     {"com.microsoft.FastGelu", 1, "F?F", "", ImportBiasedActivation<TanhGelu>},
     {"com.microsoft.Gelu", 1, "F", "", ImportActivation<ErfGelu>},

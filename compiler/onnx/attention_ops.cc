@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "compiler/onnx/graph_importer.h"
 #include "compiler/onnx/op_table.h"
 
 namespace pliant::onnx {
@@ -182,6 +183,35 @@ Result ImportAttention(const Node& node) {
                  Cast(stages[node.Int("qk_matmul_output_mode")], q.dtype())};
 }
 
+// Passes `x` through the graph in `attribute`, if there is one.
+absl::StatusOr<Tensor> Modified(const Node& node, const char* attribute, Tensor x) {
+  if (!node.Has(attribute)) return x;
+  PLIANT_ASSIGN_OR_RETURN(const Values results,
+                          node.importer().ImportSubgraph(node, attribute, {x}));
+  const Tensor y = results.size() == 1 ? results[0].tensor : Tensor();
+  if (!y || y.dtype() != x.dtype() || y.rank() != x.rank())
+    return node.Error("needs its ", attribute, " to give ", TypeToString(x.type()));
+  return BroadcastInto(y, x.dims());
+}
+
+Result ImportFlexAttention(const Node& node) {
+  for (size_t i : {kQuery, kKey, kValue}) PLIANT_RETURN_IF_ERROR(node.ExpectRank(i, 4, 4));
+  const Tensor q = node.input(kQuery);
+  PLIANT_ASSIGN_OR_RETURN(
+      const DType dtype,
+      node.Dtype("softmax_precision", q.dtype() == DType::kF64 ? q.dtype() : DType::kF32));
+  if (!ir::IsFloat(dtype)) return node.Error("needs a float as its softmax_precision");
+  const Tensor products = Matmul(q, SwapLastAxes(RepeatHeads(node.input(kKey), q.dim(1))));
+  PLIANT_ASSIGN_OR_RETURN(
+      Tensor scores, Modified(node, "score_mod", Cast(Scale(node, products, q.dim(3)), dtype)));
+  scores = Widen(scores);
+  Tensor weights = Exp(scores - Reduce(ReduceKind::kMax, scores, {3}));
+  PLIANT_ASSIGN_OR_RETURN(
+      weights,
+      Modified(node, "prob_mod", Cast(weights / Reduce(ReduceKind::kSum, weights, {3}), dtype)));
+  return Cast(Matmul(weights, RepeatHeads(Cast(node.input(kValue), dtype), q.dim(1))), q.dtype());
+}
+
 // The cosines or sines for `x`, as [batch, 1, sequence, half].
 absl::StatusOr<Tensor> Angles(const Node& node, size_t input, Tensor x, Expr half) {
   Tensor table = node.input(input);
@@ -239,6 +269,8 @@ constexpr OpRule kRules[] = {
      PLIANT_ATTENTION_ATTRIBUTES " left_window_size:i right_window_size:i", ImportAttention, 4},
     {"RotaryEmbedding", 23, "FFF?i", "interleaved:b num_heads:i rotary_embedding_dim:i",
      ImportRotaryEmbedding},
+    {"ai.onnx.preview.FlexAttention", 1, "FFF",
+     "prob_mod:g scale:f score_mod:g softmax_precision:i", ImportFlexAttention},
 };
 
 #undef PLIANT_ATTENTION_ATTRIBUTES

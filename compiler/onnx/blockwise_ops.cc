@@ -294,7 +294,43 @@ Result ImportGatherBlockQuantized(const Node& node) {
   return Cast(Where(AppendAxes(inside, rank - 1 - gathered), y, 0), node.input(2).dtype());
 }
 
+// The weights are [N, K] codes into a table, the high half of each byte first, with a scale for
+// each block of them in that order.
+Result ImportMatMulBnb4(const Node& node) {
+  constexpr double kTables[2][16] = {
+      {0, 1.0 / 192, 2.0 / 3, 1, 1.0 / 3, 0.5, 1.0 / 6, 0.25, -0.0, -1.0 / 192, -2.0 / 3, -1,
+       -1.0 / 3, -0.5, -1.0 / 6, -0.25},
+      {-1, -0.6961928009986877, -0.5250730514526367, -0.39491748809814453, -0.28444138169288635,
+       -0.18477343022823334, -0.09105003625154495, 0, 0.07958029955625534, 0.16093020141124725,
+       0.24611230194568634, 0.33791524171829224, 0.44070982933044434, 0.5626170039176941,
+       0.7229568362236023, 1}};
+  Builder& builder = node.builder();
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 1));
+  const int64_t block = node.Int("block_size");
+  for (const char* name : {"K", "N", "block_size"}) {
+    if (node.Int(name) < 1 || node.Int(name) > INT32_MAX)
+      return node.Error("has ", name, " = ", node.Int(name), ", which must be from 1 to ",
+                        INT32_MAX);
+  }
+  const Expr count = builder.Int(node.Int("N")) * node.Int("K");
+  const Node flat = node.With({node.input(0), Flatten(node.input(1)), Flatten(node.input(2))}, {});
+  PLIANT_RETURN_IF_ERROR(flat.ExpectDims(1, BlockCount(count, 2)));
+  PLIANT_RETURN_IF_ERROR(flat.ExpectDims(2, BlockCount(count, block)));
+  const Tensor pairs =
+      Nibbles(Cast(flat.input(1), DType::kU8), DType::kU4, {BlockCount(count, 2), builder.Int(2)});
+  const Tensor codes = Cast(WithSize(Flatten(Reverse(pairs, 1)), 0, count), DType::kI32);
+  const Tensor values =
+      Take(List(builder, DType::kF32, kTables[node.Int("quant_type")]), codes, 0) *
+      SpreadOverBlocks(Cast(flat.input(2), DType::kF32), 0, block, count);
+  const Tensor weights = Reshape(values, {builder.Int(node.Int("N")), builder.Int(node.Int("K"))});
+  return Cast(
+      MatrixProduct(node.input(0), node.Flag("transB", true) ? SwapLastAxes(weights) : weights),
+      node.input(0).dtype());
+}
+
 constexpr OpRule kRules[] = {
+    {"com.microsoft.MatMulBnb4", 1, "SeS",
+     "K:i! N:i! block_size:i! quant_type:b! training_mode:b transB:b", ImportMatMulBnb4},
     {"com.microsoft.GatherBlockQuantized", 1, "Qis?Q",
      "bits:i block_size:i gather_axis:i quantize_axis:i", ImportGatherBlockQuantized},
     {"com.microsoft.MatMulNBits", 1, "SeS?niS",

@@ -6,6 +6,7 @@
 #include "compiler/onnx/symbolic_values.h"
 #include "compiler/reference/interpreter.h"
 #include "ir/data.h"
+#include "llvm/Support/JSON.h"
 #include "shape_analysis/cost.h"
 
 namespace pliant::onnx {
@@ -121,8 +122,8 @@ bool Scope::Owns(Expr expr) const {
   return llvm::any_of(symbols, [&](Expr symbol) { return expr.Uses(symbol); });
 }
 
-Builder::Builder(mlir::MLIRContext& context, Scope& scope)
-    : ops_(&context), scope_(&scope), location_(ops_.getUnknownLoc()) {}
+Builder::Builder(mlir::MLIRContext& context, Scope& scope, Questions& questions)
+    : ops_(&context), scope_(&scope), questions_(questions), location_(ops_.getUnknownLoc()) {}
 
 Expr Builder::Simplify(Expr expr) const {
   // What is left of the op then finishes quickly.
@@ -141,20 +142,113 @@ ir::TensorType Builder::Type(DType dtype, llvm::ArrayRef<Expr> dims) const {
 }
 
 void Builder::set_origin(std::string origin) {
-  origin_ = std::move(origin);
+  // The compiled model keeps it as text.
+  origin_ = llvm::json::isUTF8(origin) ? std::move(origin) : llvm::json::fixUTF8(origin);
   shape::CountSteps(exprs(), std::ssize(origin_) / kNameBytesPerStep);
   location_ = ir::OriginLocation(context(), origin_);
 }
 
 void Builder::Require(Expr condition, llvm::StringRef message, llvm::ArrayRef<Expr> values) {
+  AddCheck(condition, message, values);
+}
+
+bool Builder::Expect(Expr usual, Expr valid, llvm::StringRef message, llvm::ArrayRef<Expr> values) {
+  if (usual.Is(1) || facts().Proves(usual)) return true;
+  valid = Simplify(valid);
+  if (valid.Is(0) || valid == Simplify(usual)) {
+    Require(usual, message, values);
+    return true;
+  }
+  if (questions_.given().rare_shapes || facts().Refutes(usual)) {
+    Require(valid, message, values);
+    return false;
+  }
+  questions_.NoteUsualShape();
+  if (ir::CheckOp check = AddCheck(usual, message, values)) {
+    check.setRemedy(questions_.RemedyForRareShapes());
+    check.setWhenAttr(ir::ExprAttr::get(context(), valid));
+  }
+  return true;
+}
+
+std::vector<int64_t> Builder::Settle(llvm::ArrayRef<Expr> exprs,
+                                     llvm::ArrayRef<std::vector<int64_t>> guesses,
+                                     llvm::StringRef what) {
+  const int64_t first = questions_.count();
+  const bool may_fork = fork_ != nullptr && fork_->at == scope_;
+  std::vector<int64_t> values;
+  Dims asked;
+  std::vector<std::string> found;
+  std::vector<int64_t> assumed;
+  Expr all = Int(1);
+  for (auto [expr, given] : llvm::zip_equal(Simplify(exprs), guesses)) {
+    std::vector<int64_t> likely = given;
+    if (expr.constant() || contradiction_) {
+      values.push_back(expr.constant().value_or(likely.front()));
+      continue;
+    }
+    if (const auto usual = shape::Evaluate(expr, default_elements_))
+      likely.insert(likely.begin(), *usual);
+    const auto is_refuted = [&](int64_t guess) {
+      return facts().Refutes(shape::Equal(expr, guess));
+    };
+    if (!llvm::all_of(likely, is_refuted)) llvm::erase_if(likely, is_refuted);
+    if (may_fork && questions_.given().varying_ranks && !is_refuted(likely.front())) {
+      fork_->condition = shape::Equal(expr, likely.front());
+      set_scope(fork_->discarded.emplace(fork_->block, facts(), scope_));
+      contradiction_ = {absl::InternalError("the import is to branch here")};
+      values.push_back(likely.front());
+      continue;
+    }
+    assumed.push_back(values.emplace_back(questions_.Ask(std::move(likely))));
+    all = shape::And(all, shape::Equal(expr, values.back()));
+    found.push_back(absl::StrCat("{", asked.size(), "}"));
+    asked.push_back(expr);
+  }
+  if (asked.empty()) return values;
+  const std::string message =
+      absl::StrCat("was compiled for ", absl::StrJoin(assumed, ", "), " as ", what.str(),
+                   ", but this call has ", absl::StrJoin(found, ", "));
+  ir::CheckOp check = AddCheck(all, message, asked);
+  // Even a guess that cannot be right has the call report the answer.
+  if (contradiction_)
+    check = Create<ir::CheckOp>(Int(0), message, llvm::ArrayRef(asked), mlir::StringAttr(),
+                                ir::ExprAttr());
+  if (check) {
+    // In a loop, an answer that the call itself gave can only fail by changing.
+    const Assumptions& known = questions_.given();
+    check.setRemedy(may_fork && !known.varying_ranks && known.answers.contains(first)
+                        ? questions_.RemedyForVaryingRanks()
+                        : questions_.RemedyFrom(first));
+    check.setWhenAttr(ir::ExprAttr::get(context(), Int(1)));
+  }
+  return values;
+}
+
+bool Builder::Settle(Expr condition, bool guess, llvm::StringRef what) {
+  if (facts().Proves(condition)) return true;
+  if (facts().Refutes(condition)) return false;
+  return Settle(llvm::ArrayRef(condition), {{guess ? 1 : 0, guess ? 0 : 1}}, what)[0] != 0;
+}
+
+int64_t Builder::NewRandomStream() {
+  if (entropy_.empty()) {
+    entropy_ = {exprs().Fresh(shape::SymbolKind::kValue, "seed"),
+                exprs().Fresh(shape::SymbolKind::kValue, "call")};
+  }
+  return random_streams_++;
+}
+
+ir::CheckOp Builder::AddCheck(Expr condition, llvm::StringRef message,
+                              llvm::ArrayRef<Expr> values) {
   Spend(1);
   RequireSmall(values);
-  if (contradiction_ || condition.Is(1)) return;
+  if (contradiction_ || condition.Is(1)) return {};
   if (condition.kind() == shape::ExprKind::kUndefined) condition = Int(0);
   const absl::StatusOr<Expr> check = scope_->facts.Require(condition, origin_);
   if (check.ok()) {
-    if (!check->Is(1)) Create<ir::CheckOp>(*check, message, values);
-    return;
+    if (check->Is(1)) return {};
+    return Create<ir::CheckOp>(*check, message, values, mlir::StringAttr(), ir::ExprAttr());
   }
   std::vector<std::pair<std::string, std::string>> replacements;
   for (auto [i, value] : llvm::enumerate(values)) {
@@ -165,6 +259,7 @@ void Builder::Require(Expr condition, llvm::StringRef message, llvm::ArrayRef<Ex
                    condition.Is(0) ? BlameReplacements(facts(), values)
                                    : absl::StrCat("\n(", check.status().message(), ")"));
   contradiction_ = {absl::InvalidArgumentError(text), origin_, message.str(), values.vec()};
+  return {};
 }
 
 void Builder::PassLimit(const std::string& how) {
@@ -216,7 +311,11 @@ Tensor Builder::Track(mlir::Operation* op) {
     return result;
   }
   std::optional<Dims> elements = EvaluateSymbolically(*this, op);
-  if (elements) RequireSmall(*elements);
+  // A long formula is left to the kernels, and is bound to a symbol if it is needed.
+  const auto is_short = [](Expr element) {
+    return shape::HasAtMostParts(element, kMostPartsOfAKeptFormula);
+  };
+  if (elements && !llvm::all_of(*elements, is_short)) return result;
   if (contradiction_) return result;
   if (!elements) {
     const ir::DataAttr data = Fold(*this, op);
@@ -310,11 +409,23 @@ Dims Builder::BindElements(mlir::Value value, int depth) {
           Create<ir::MapOp>(type.withDtype(DType::kI64), MapKind::kCast, mlir::ValueRange(value));
     }
     elements = Bind(wide, shape::SymbolKind::kValue, "value");
+    if (const ir::DataAttr fallback = defaults_.lookup(value)) {
+      for (auto [i, symbol] : llvm::enumerate(*elements))
+        default_elements_[symbol] = ir::IntegerAt(fallback, i);
+    }
     if (type.getDtype() == DType::kBool) {
       for (Expr& element : *elements) element = shape::NotEqual(element, 0);
     }
   }
   return scope_->elements[value] = *elements;
+}
+
+Expr Builder::NameOf(Expr size) {
+  for (const Scope* scope = scope_; scope != nullptr; scope = scope->parent) {
+    if (const auto found = scope->names.find(size); found != scope->names.end())
+      return found->second;
+  }
+  return scope_->names[size] = Bind(Create<ir::DimOp>(size), shape::SymbolKind::kDim, "size")[0];
 }
 
 Dims Builder::Bind(mlir::Value value, shape::SymbolKind kind, absl::string_view stem) {

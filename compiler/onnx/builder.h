@@ -8,11 +8,14 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "compiler/limits.h"
+#include "compiler/onnx/assumptions.h"
 #include "ir/ops.h"
 #include "llvm/ADT/DenseMap.h"
 #include "shape_analysis/constraint_graph.h"
+#include "shape_analysis/substitute.h"
 
 namespace pliant::onnx {
 
@@ -23,6 +26,9 @@ using shape::Dims;
 using shape::Expr;
 
 class Builder;
+
+// Past this, a size or an element gets a symbol of its own, which keeps the work on shapes linear.
+inline constexpr int kMostPartsOfAKeptFormula = 64;
 
 // An IR value with its builder, so that formulas read as formulas. A default one is null.
 class Tensor {
@@ -61,6 +67,8 @@ struct Scope {
   shape::ConstraintGraph facts;
   const Scope* parent;
   Dims symbols;
+  Expr iteration;                         // Set for the body of a loop.
+  absl::flat_hash_map<Expr, Expr> names;  // What NameOf has given
   // Of small integer and bool tensors. A bool is a condition.
   llvm::DenseMap<mlir::Value, Dims> elements;
   // Of the other small tensors that come from constants alone.
@@ -75,11 +83,20 @@ struct Contradiction {
   Dims values;
 };
 
+// Lets a question of one node, in the scope `at`, become a branch. Settle then sets `condition`,
+// and gives the node up: it leaves a contradiction, and a scope that is thrown away.
+struct Fork {
+  const Scope* at = nullptr;
+  Expr condition;
+  mlir::Block block;
+  std::optional<Scope> discarded;
+};
+
 // The first contradiction sticks. Emitting more IR after it is safe, but that IR means nothing,
 // so the code for an op need not test for one. Passing a limit counts as one that cannot be taken.
 class Builder {
  public:
-  Builder(mlir::MLIRContext& context, Scope& scope);
+  Builder(mlir::MLIRContext& context, Scope& scope, Questions& questions);
 
   mlir::MLIRContext* context() const { return ops_.getContext(); }
   shape::ExprContext& exprs() const { return scope_->facts.context(); }
@@ -100,6 +117,27 @@ class Builder {
 
   // Makes `condition` a fact, with a pl.check unless it is provable.
   void Require(Expr condition, llvm::StringRef message, llvm::ArrayRef<Expr> values = {});
+  // Requires `valid`. If this returns true it has also assumed `usual`, which implies that and
+  // allows simpler dims. A call that is only valid then needs the version for rare shapes.
+  bool Expect(Expr usual, Expr valid, llvm::StringRef message, llvm::ArrayRef<Expr> values = {});
+  // The values that `exprs` have in this version of the model. Those that only a call can tell are
+  // questions, with `guesses` for each, and another answer needs another version. So they must have
+  // few possible values, as axes and conditions do. `what` is such as "the axes".
+  std::vector<int64_t> Settle(llvm::ArrayRef<Expr> exprs,
+                              llvm::ArrayRef<std::vector<int64_t>> guesses, llvm::StringRef what);
+  // The same for one condition.
+  bool Settle(Expr condition, bool guess, llvm::StringRef what);
+  Questions& questions() const { return questions_; }
+  // Returns the one before. Either may be null.
+  Fork* SetFork(Fork* fork) { return std::exchange(fork_, fork); }
+  // Makes the default of an input the first guess for whatever comes from its elements.
+  void NoteDefault(mlir::Value input, ir::DataAttr data) { defaults_[input] = data; }
+
+  // The model's `entropy`, which is empty until it is first asked for.
+  const Dims& entropy() const { return entropy_; }
+  // A number for one random op, which no other has.
+  int64_t NewRandomStream();
+
   const std::optional<Contradiction>& contradiction() const { return contradiction_; }
   std::optional<Contradiction> TakeContradiction() {
     return over_limit_ ? contradiction_ : std::exchange(contradiction_, {});
@@ -135,10 +173,14 @@ class Builder {
   // The same, but those that come from data are bound to fresh symbols. The dims must be static.
   Dims BindElements(mlir::Value value);
 
+  // A dim symbol that has the value of `size`. One size keeps one symbol.
+  Expr NameOf(Expr size);
   // A pl.bind of an i64 tensor with static dims.
   Dims Bind(mlir::Value value, shape::SymbolKind kind, absl::string_view stem);
 
  private:
+  // Returns the check, if one was needed and can be met.
+  ir::CheckOp AddCheck(Expr condition, llvm::StringRef message, llvm::ArrayRef<Expr> values);
   Tensor Track(mlir::Operation* op);
   void RequireSaneSize(ir::TensorType type);
   void RequireSmall(llvm::ArrayRef<Expr> exprs);
@@ -147,6 +189,12 @@ class Builder {
 
   mlir::OpBuilder ops_;
   Scope* scope_;
+  Questions& questions_;
+  Fork* fork_ = nullptr;
+  llvm::DenseMap<mlir::Value, ir::DataAttr> defaults_;
+  shape::Assignment default_elements_;
+  Dims entropy_;
+  int64_t random_streams_ = 0;
   std::string origin_;
   mlir::Location location_;
   std::optional<Contradiction> contradiction_;

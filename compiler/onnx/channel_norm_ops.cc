@@ -1,5 +1,6 @@
 // The norms of [N, C, spatial...] tensors, whose parameters are per channel.
 #include "compiler/onnx/op_table.h"
+#include "compiler/onnx/windows.h"
 
 namespace pliant::onnx {
 namespace {
@@ -40,7 +41,16 @@ Standardized Standardize(const Node& node, Tensor x, const Axes& axes) {
 
 Result ImportBatchNormalization(const Node& node) {
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 1));
-  if (!node.Flag("spatial", true)) return node.Error("has spatial = 0, which is not supported");
+  if (!node.Flag("spatial", true) && node.input(0).rank() > 2) {
+    // Each position of each channel then has parameters of its own.
+    const Tensor images = node.input(0);
+    Tensors flat = {
+        Reshape(images, {images.dim(0), Product(node.builder(), images.dims().drop_front())})};
+    for (Tensor parameter : llvm::drop_begin(node.inputs())) flat.push_back(Flatten(parameter));
+    PLIANT_ASSIGN_OR_RETURN(const Outputs y,
+                            ImportBatchNormalization(node.With(flat, node.attributes())));
+    return Reshape(y.tensors()[0], images.dims());
+  }
   const Tensor input = node.input(0);
   const Tensor x = AppendAxes(Widen(input), input.rank() == 1 ? 1 : 0);
   PLIANT_ASSIGN_OR_RETURN(const Tensors parameters, Parameters(node, x));
@@ -94,6 +104,51 @@ Result ImportGroupNormalization(const Node& node) {
   return Reshape(Cast(y * parameters[0] + parameters[1], input.dtype()), input.dims());
 }
 
+Result ImportMeanVarianceNormalization(const Node& node) {
+  const Tensor x = Widen(node.input(0));
+  std::vector<int64_t> given = node.Ints("axes");
+  if (!node.Has("axes")) given = node.Flag("across_channels") ? Axes{0, 1, 2, 3} : Axes{0, 2, 3};
+  PLIANT_ASSIGN_OR_RETURN(const Axes axes,
+                          node.AxisList(given.empty() ? AxisRange(0, x.rank()) : given, x.rank()));
+  Tensor y = x - Mean(x, axes);
+  if (node.Flag("normalize_variance", true))
+    y = y / (Sqrt(Mean(y * y, axes)) + node.Float("epsilon", 1e-9F));
+  return Cast(y, node.input(0).dtype());
+}
+
+Result ImportLocalResponseNormalization(const Node& node) {
+  Builder& builder = node.builder();
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 2));
+  const int64_t size = node.Int("size");
+  if (size < 1 || size > INT32_MAX)
+    return node.Error("has size = ", size, ", which must be from 1 to ", INT32_MAX);
+  const Tensor input = node.input(0);
+  const Tensor x = Reshape(
+      Widen(input), {input.dim(0), input.dim(1), Product(builder, input.dims().drop_front(2))});
+  const Window channels = {.taps = builder.Int(size),
+                           .low = builder.Int((size - 1) / 2),
+                           .high = builder.Int(size / 2),
+                           .count = x.dim(1)};
+  const Tensor near = Slide(x, {channels}, 0);
+  const Tensor base =
+      ReduceAway(ReduceKind::kSum, near * near, {2}) * (node.Float("alpha", 1e-4F) / size) +
+      node.Float("bias", 1);
+  const float beta = node.Float("beta", 0.75F);
+  const Tensor divisor =
+      beta == 0.75F ? Sqrt(base) * Sqrt(Sqrt(base)) : Binary(MapKind::kPow, base, beta);
+  return Reshape(Cast(x / divisor, input.dtype()), input.dims());
+}
+
+// An op from before ONNX 1.5.
+Result ImportImageScaler(const Node& node) {
+  const Tensor x = Widen(node.input(0));
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 2));
+  const Tensor bias = AppendAxes(
+      List(node.builder(), x.dtype(), node.Has("bias") ? node.Floats("bias") : std::vector{0.0}),
+      x.rank() - 2);
+  return Cast(x * node.Float("scale", 1) + BroadcastInto(bias, x.dims()), node.input(0).dtype());
+}
+
 constexpr OpRule kRules[] = {
     {"BatchNormalization", 7, "FFFFF", "epsilon:f momentum:f spatial:b", ImportBatchNormalization},
     {"BatchNormalization", 14, "fffff", "epsilon:f momentum:f training_mode:b",
@@ -101,6 +156,12 @@ constexpr OpRule kRules[] = {
     {"GroupNormalization", 18, "FFF", "epsilon:f num_groups:i! stash_type:i",
      ImportGroupNormalization},
     {"InstanceNormalization", 6, "FFF", "epsilon:f", ImportInstanceNormalization},
+    {"ImageScaler", 1, "F", "bias:F scale:f", ImportImageScaler},
+    {"LRN", 1, "F", "alpha:f beta:f bias:f size:i!", ImportLocalResponseNormalization},
+    {"MeanVarianceNormalization", 1, "F", "across_channels:b normalize_variance:b",
+     ImportMeanVarianceNormalization},
+    {"MeanVarianceNormalization", 9, "F", "axes:I", ImportMeanVarianceNormalization},
+    {"MeanVarianceNormalization", 29, "F", "axes:I epsilon:f", ImportMeanVarianceNormalization},
 };
 
 }  // namespace

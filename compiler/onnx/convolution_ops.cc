@@ -7,7 +7,7 @@
 namespace pliant::onnx {
 namespace {
 
-constexpr int64_t kMostSpatialAxes = 3;
+constexpr int64_t kMostSpatialAxes = 6;
 
 // [N, counts..., channels]
 Dims ResultDims(Tensor x, const Windows& windows, Expr channels) {
@@ -15,13 +15,6 @@ Dims ResultDims(Tensor x, const Windows& windows, Expr channels) {
   for (const Window& window : windows) dims.push_back(window.count);
   dims.push_back(channels);
   return dims;
-}
-
-Tensor SplitAxis(Tensor x, int64_t axis, Expr outer, Expr inner) {
-  Dims dims = x.dims().vec();
-  dims[axis] = inner;
-  dims.insert(dims.begin() + axis, outer);
-  return Reshape(x, dims);
 }
 
 // Each result reads one channel, which leaves a matmul nothing to share.
@@ -64,8 +57,45 @@ Tensor ConvolveByMatmul(Tensor patches, Tensor weights, const Windows& windows, 
       Matmul(Reshape(lhs, {count, rows, depth}), Reshape(rhs, {count, depth, columns})), {1, 0, 2});
 }
 
+// So few columns would leave most of a matmul's lanes idle.
+bool HasFewOutputs(Tensor weights, const Windows& windows, int64_t groups) {
+  constexpr int64_t kMostOutputsOfAGroup = 4;
+  constexpr int64_t kMostTerms = 1024;
+  constexpr int64_t kLongestStride = 4;
+  const auto sizes = weights.type().staticDims();
+  if (!sizes || !ir::IsFloat(weights.dtype()) ||
+      (groups > 1 && weights.dim(0).Is(groups) && weights.dim(1).Is(1)))
+    return false;
+  const int64_t terms = *Product(weights.builder(), weights.dims().drop_front()).constant();
+  return (*sizes)[0] <= kMostOutputsOfAGroup * groups && terms > (*sizes)[1] &&
+         terms <= kMostTerms && windows.back().stride <= kLongestStride && windows.size() <= 3;
+}
+
+// Works on one channel's image at a time, so that the lanes can run along its lines.
+Tensor ConvolveByLines(Tensor x, Tensor weights, const Windows& windows, int64_t groups) {
+  Builder& builder = x.builder();
+  const Expr one = builder.Int(1);
+  const Expr outputs = shape::FloorDiv(weights.dim(0), groups);
+  // The terms are [N, G, outputs, inputs, (count, taps)...].
+  Dims images = {x.dim(0), builder.Int(groups), one, weights.dim(1)};
+  Dims kernel = {builder.Int(groups), outputs, weights.dim(1)};
+  Dims result = {x.dim(0), weights.dim(0)};
+  Axes summed = {3};
+  for (const Window& window : windows) {
+    images.insert(images.end(), {window.count, window.taps});
+    kernel.insert(kernel.end(), {one, window.taps});
+    result.push_back(window.count);
+    summed.push_back(std::ssize(images) - 1);
+  }
+  const Tensor patches = Slide(AppendAxes(JoinAxes(ChannelsFirst(x), 0), 1), windows, 0);
+  return ChannelsLast(
+      Reshape(Reduce(ReduceKind::kSum, Reshape(patches, images) * Reshape(weights, kernel), summed),
+              result));
+}
+
 // The channels of `x` and of the result come last. `weights` is [M, C / groups, taps...].
 Tensor Convolve(Tensor x, Tensor weights, const Windows& windows, int64_t groups) {
+  if (HasFewOutputs(weights, windows, groups)) return ConvolveByLines(x, weights, windows, groups);
   const Tensor patches = Slide(x, windows, 0);
   const Tensor sums = groups > 1 && weights.dim(1).Is(1)
                           ? ConvolveDepthwise(patches, weights, windows)
@@ -162,15 +192,13 @@ Result ImportQLinearConv(const Node& node) {
 // A convolution, plus an optional addend, then an activation.
 Result ImportFusedConv(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(const Outputs convolved, ImportConv(node));
-  Tensor y = convolved.tensors.front();
+  Tensor y = convolved.tensors().front();
   if (node.input(3)) {
     PLIANT_RETURN_IF_ERROR(node.ExpectRank(3, y.rank(), y.rank()));
     y = y + BroadcastInto(node.input(3), y.dims());
   }
   const std::string name = node.String("activation");
-  const onnx_schema::AttributeProto* given = node.Attribute("activation_params");
-  std::vector<double> p;
-  if (given != nullptr) p.assign(given->floats().begin(), given->floats().end());
+  const std::vector<double> p = node.Floats("activation_params");
   if (name.empty()) return y;
   if (name == "LeakyRelu" && p.size() == 1) return Where(Lt(y, 0), y * p[0], y);
   if (name == "Clip" && p.size() == 2) return Minimum(Maximum(y, p[0]), p[1]);
@@ -182,23 +210,10 @@ Result ImportFusedConv(const Node& node) {
                     " parameters, which Pliant does not support");
 }
 
-// Puts `stride` - 1 zeros after each element along `axis`.
-Tensor InsertZeros(Tensor x, int64_t axis, int64_t stride) {
-  if (stride == 1) return x;
-  Builder& builder = x.builder();
-  Dims dims = x.dims().vec();
-  dims[axis] = dims[axis] * stride;
-  x = SplitAxis(x, axis, x.dim(axis), builder.Int(1));
-  Dims spread = x.dims().vec();
-  spread[axis + 1] = builder.Int(stride);
-  return Reshape(Pad(x, Scalar(builder, x.dtype(), 0), Dims(x.rank(), builder.Int(0)), spread),
-                 dims);
-}
-
-// A transposed convolution before any cropping, as an ordinary one by the reversed kernel. Where
-// the stride divides the kernel, each position modulo the stride, or phase, has taps of its own and
-// becomes an output channel. On other axes the input is spread out with zeros.
-Tensor ConvolveTransposed(Tensor x, Tensor weights, const Windows& declared, int64_t groups) {
+// A transposed convolution before any cropping, where each stride divides its kernel. It is then an
+// ordinary one by the reversed kernel: each position modulo the stride, or phase, has taps of its
+// own and becomes an output channel.
+Tensor ConvolveByPhases(Tensor x, Tensor weights, const Windows& declared, int64_t groups) {
   Builder& builder = x.builder();
   const int64_t rank = declared.size();
   const Expr inputs = shape::FloorDiv(weights.dim(0), groups);
@@ -210,14 +225,10 @@ Tensor ConvolveTransposed(Tensor x, Tensor weights, const Windows& declared, int
   Dims result = {x.dim(0)};
   for (int64_t i = 0; i < rank; ++i) {
     const Window& given = declared[i];
-    const bool phased = given.dilation == 1 && shape::Mod(given.taps, given.stride).Is(0);
-    const int64_t phases = phased ? given.stride : 1;
-    const int64_t spacing = given.stride / phases;
+    const int64_t phases = given.stride;
     Window window = {.taps = shape::FloorDiv(given.taps, phases), .dilation = given.dilation};
-    window.low = window.span() - 1;
-    window.high = window.span() - spacing;
-    window.count = (x.dim(i + 1) - 1) * spacing + window.span();
-    x = InsertZeros(x, i + 1, spacing);
+    window.low = window.high = window.span() - 1;
+    window.count = x.dim(i + 1) - 1 + window.span();
     weights = Slice(SplitAxis(weights, 3 + 2 * i, window.taps, builder.Int(phases)), 3 + 2 * i,
                     window.taps - 1, window.taps, builder.Int(-1));
     windows.push_back(window);
@@ -245,6 +256,48 @@ Tensor ConvolveTransposed(Tensor x, Tensor weights, const Windows& declared, int
   Dims split = sums.dims().drop_back().vec();
   llvm::append_range(split, channels);
   return Reshape(Transpose(Reshape(sums, split), sum_order), result);
+}
+
+// The same for any kernel: each position is multiplied by all the taps, and the products are added
+// up where they land.
+Tensor ConvolveByOverlapping(Tensor x, Tensor weights, const Windows& windows, int64_t groups) {
+  Builder& builder = x.builder();
+  const int64_t rank = windows.size();
+  const Expr inputs = builder.Simplify(shape::FloorDiv(weights.dim(0), groups));
+  const Expr rows = Product(builder, x.dims().drop_back());
+  const Expr taps = Product(builder, weights.dims().drop_front(2));
+  const Expr outputs = weights.dim(1);
+  // From [G, C, M, taps] to [G, C, taps, M]
+  const Tensor kernel =
+      SwapLastAxes(Reshape(weights, {builder.Int(groups), inputs, outputs, taps}));
+  const Tensor grouped = Reshape(x, {rows, builder.Int(groups), inputs});
+  Tensor products;  // [rows, taps, G, M]
+  if (groups == 1) {
+    products = Matmul(DropAxes(grouped, {1}), Reshape(kernel, {inputs, taps * outputs}));
+  } else if (inputs.Is(1)) {
+    products = InsertAxis(grouped, 1) * Transpose(kernel, {1, 2, 0, 3});
+  } else {
+    products =
+        Transpose(SplitAxis(Matmul(MoveAxis(grouped, 1, 0), JoinAxes(kernel, 2)), 2, taps, outputs),
+                  {1, 2, 0, 3});
+  }
+  Dims dims = x.dims().drop_back().vec();
+  llvm::append_range(dims, weights.dims().drop_front(2));
+  dims.push_back(outputs * groups);
+  Axes interleaved = {0};
+  for (int64_t i = 1; i <= rank; ++i) interleaved.insert(interleaved.end(), {i, rank + i});
+  interleaved.push_back(2 * rank + 1);
+  return OverlapAdd(Transpose(Reshape(products, dims), interleaved), windows);
+}
+
+Tensor ConvolveTransposed(Tensor x, Tensor weights, const Windows& windows, int64_t groups) {
+  const bool has_phases = llvm::all_of(windows, [](const Window& window) {
+    return window.stride == 1 ||
+           (window.dilation == 1 && shape::Mod(window.taps, window.stride).Is(0));
+  });
+  const bool is_depthwise = groups > 1 && weights.dim(0).Is(groups);
+  return (has_phases && !is_depthwise ? ConvolveByPhases : ConvolveByOverlapping)(x, weights,
+                                                                                  windows, groups);
 }
 
 // Gives `y`, whose channels come last, the size that the attributes ask for.

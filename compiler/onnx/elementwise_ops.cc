@@ -13,13 +13,21 @@ Result ImportMap(const Node& node) {
   return Map(kKind, node.inputs());
 }
 
+Result ImportBinarizer(const Node& node) {
+  const Tensor x = node.input(0);
+  return Cast(Lt(node.Float("threshold"), ir::IsInteger(x.dtype()) ? Cast(x, DType::kF32) : x),
+              x.dtype());
+}
+
+Result ImportLog(const Node& node) { return Log(node.input(0)); }
+
 template <MapKind kKind>
 Result ImportSwapped(const Node& node) {
   return Binary(kKind, node.input(1), node.input(0));
 }
 
 Tensor Chain(MapKind kind, Tensor first, llvm::ArrayRef<Tensor> rest) {
-  for (Tensor next : rest) first = Binary(kind, first, Cast(next, first.dtype()));
+  for (Tensor next : rest) first = NameLongDims(Binary(kind, first, Cast(next, first.dtype())));
   return first;
 }
 
@@ -178,19 +186,7 @@ Result ImportCast(const Node& node) {
 
 Result ImportCastLike(const Node& node) { return CastTo(node.input(0), node.input(1).dtype()); }
 
-Result ImportIdentity(const Node& node) { return node.input(0); }
-
-Result ImportDropout(const Node& node) {
-  const bool drops_nothing = node.input(1) && OnlyElement(node.input(1)) == 0;
-  if (node.input(2) && OnlyElement(node.input(2)) != 0 && !drops_nothing) {
-    PLIANT_ASSIGN_OR_RETURN(const Tensor training, node.ScalarInput(2));
-    node.builder().Require(shape::Not(node.builder().BindElements(training.value())[0]),
-                           "is in training mode, which Pliant does not support");
-  }
-  const Tensor x = node.input(0);
-  const DType mask = node.opset() < 10 ? x.dtype() : DType::kBool;
-  return Tensors{x, BroadcastTo(Scalar(node.builder(), mask, 1), x.dims())};
-}
+Result ImportIdentity(const Node& node) { return node.value(0); }
 
 constexpr OpRule kRules[] = {
     {"Abs", 6, "N", "", ImportMap<MapKind::kAbs>},
@@ -219,8 +215,6 @@ constexpr OpRule kRules[] = {
     {"Cos", 7, "F", "", ImportMap<MapKind::kCos>},
     {"Cosh", 9, "F", "", ImportMap<MapKind::kCosh>},
     {"Div", 7, "NN", "", ImportMap<MapKind::kDiv>},
-    {"Dropout", 7, "F", "ratio:f", ImportDropout, 2},
-    {"Dropout", 12, "F?fb", "seed:i", ImportDropout, 2},
     {"Equal", 7, "AA", "", ImportMap<MapKind::kEq>},
     {"Erf", 9, "F", "", ImportMap<MapKind::kErf>},
     {"Exp", 6, "F", "", ImportMap<MapKind::kExp>},
@@ -228,12 +222,12 @@ constexpr OpRule kRules[] = {
     {"Floor", 6, "F", "", ImportMap<MapKind::kFloor>},
     {"Greater", 7, "NN", "", ImportSwapped<MapKind::kLt>},
     {"GreaterOrEqual", 12, "NN", "", ImportSwapped<MapKind::kLe>},
-    {"Identity", 1, "A", "", ImportIdentity},
+    {"Identity", 1, "v", "", ImportIdentity},
     {"IsInf", 10, "F", "detect_negative:b detect_positive:b", ImportIsInf},
     {"IsNaN", 9, "F", "", ImportIsNaN},
     {"Less", 7, "NN", "", ImportMap<MapKind::kLt>},
     {"LessOrEqual", 12, "NN", "", ImportMap<MapKind::kLe>},
-    {"Log", 6, "F", "", ImportMap<MapKind::kLog>},
+    {"Log", 6, "F", "", ImportLog},
     {"Log1p", 29, "F", "", ImportMap<MapKind::kLog1p>},
     {"Max", 6, "N+", "", ImportVariadic<MapKind::kMax>},
     {"Mean", 6, "F+", "", ImportMean},
@@ -256,6 +250,7 @@ constexpr OpRule kRules[] = {
     {"Tanh", 6, "F", "", ImportMap<MapKind::kTanh>},
     {"Where", 9, "BAA", "", ImportMap<MapKind::kSelect>},
     {"Xor", 7, "BB", "", ImportMap<MapKind::kXor>},
+    {"ai.onnx.ml.Binarizer", 1, "N", "threshold:f", ImportBinarizer},
 };
 
 }  // namespace

@@ -1,4 +1,6 @@
 // Ops that take positions from data, or give them.
+#include <algorithm>
+
 #include "compiler/onnx/op_table.h"
 #include "llvm/ADT/StringSwitch.h"
 
@@ -23,12 +25,6 @@ Result ImportGather(const Node& node) {
   Dims dims = x.dims().vec();
   dims.insert(dims.erase(dims.begin() + axis), indices.rank(), builder.Int(1));
   return Reshape(Slice(x, axis, start, builder.Int(1)), dims);
-}
-
-Tensor GatherAlong(Tensor x, Tensor indices, int64_t axis) {
-  Axes sources = AxisRange(0, x.rank());
-  sources[axis] = -1;
-  return Gather(x, {indices}, sources, indices.dims());
 }
 
 // For an op whose first inputs are data and an index for each element. Gives its axis.
@@ -69,11 +65,18 @@ Result ImportGatherND(const Node& node) {
   const Tensor indices = node.input(1);
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(1, 1));
   const int64_t batch = node.Int("batch_dims");
-  const int64_t count = indices.dim(-1).constant().value_or(0);
+  const Expr last = indices.dim(-1);
+  if (!last.constant()) {
+    node.builder().Require(shape::LessEqual(last, x.rank()),
+                           "has indices for {0} axes, but its data has only {1}",
+                           {last, node.builder().Int(x.rank())});
+  }
+  const int64_t count =
+      node.builder().Settle(llvm::ArrayRef(last), {{1, 2, 3, 4}}, "the last dim of its indices")[0];
   if (batch < 0 || batch >= indices.rank() || count < 1 || count > x.rank() - batch) {
     return node.Error("cannot index ", TypeToString(x.type()), " by ", TypeToString(indices.type()),
                       " with batch_dims = ", batch,
-                      "; the last dim of the indices must be a fixed number of the data's axes");
+                      "; the last dim of the indices must be a number of the data's axes");
   }
   for (int64_t i = 0; i < batch; ++i) {
     node.builder().Require(shape::Equal(x.dim(i), indices.dim(i)),
@@ -88,20 +91,42 @@ Result ImportGatherND(const Node& node) {
   llvm::append_range(dims, rest);
   Tensors coordinates;
   for (int64_t i = 0; i < count; ++i) {
-    coordinates.push_back(AppendAxes(Coordinate(indices, i), rest.size()));
+    coordinates.push_back(AppendAxes(Coordinate(Refresh(indices), i), rest.size()));
   }
   return Gather(x, coordinates, sources, dims);
 }
 
-// The positions that `indices` stand for. Fails the call for one that is out of range.
-Tensor InBounds(Tensor indices, Expr size, Negative negative = Negative::kFromEnd) {
-  return Take(Iota(indices.builder(), size), indices, 0, negative);
+// The old value counts too. Integers are divided before they are summed, so that nothing overflows,
+// and the mean is rounded down.
+Tensor ScatterMean(Tensor x, Tensor positions, Tensor updates) {
+  Builder& builder = x.builder();
+  const bool is_float = ir::IsFloat(x.dtype());
+  const DType wide =
+      is_float ? DType::kF64 : (ir::IsSignedInteger(x.dtype()) ? DType::kI64 : DType::kU64);
+  const auto sum = [&](Tensor old, Tensor added) {
+    return Scatter(old, positions, added, ReduceKind::kSum);
+  };
+  const Tensor one = Scalar(builder, wide, 1);
+  const Tensor counts = sum(BroadcastTo(one, x.dims()), BroadcastTo(one, updates.dims()));
+  const Tensor old = Cast(x, wide);
+  const Tensor added = Cast(updates, wide);
+  const Tensor own_counts = Take(Flatten(counts), positions, 0);
+  if (is_float) return Cast(sum(old / counts, added / own_counts), x.dtype());
+  const auto rest = [](Tensor a, Tensor b) { return Binary(MapKind::kMod, a, b); };
+  const auto quotient = [](Tensor a, Tensor b) {
+    return a / b - Cast(Lt(Binary(MapKind::kRem, a, b), 0), a.dtype());
+  };
+  return Cast(sum(quotient(old, counts), quotient(added, own_counts)) +
+                  sum(rest(old, counts), rest(added, own_counts)) / counts,
+              x.dtype());
 }
 
 // `coordinates` has, for each axis of `x`, positions in bounds that broadcast to `updates`.
-Result Scatter(const Node& node, Tensor x, const Tensors& coordinates, Tensor updates) {
+Result ScatterAt(const Node& node, Tensor x, const Tensors& coordinates, Tensor updates,
+                 int64_t whole_axes) {
   Builder& builder = node.builder();
-  const std::string reduction = node.String("reduction", "none");
+  PLIANT_ASSIGN_OR_RETURN(const std::string reduction,
+                          node.Choice("reduction", {"none", "add", "mul", "min", "max", "mean"}));
   const bool is_bool = x.dtype() == DType::kBool;
   const auto kind = llvm::StringSwitch<std::optional<ReduceKind>>(reduction)
                         .Case("add", is_bool ? ReduceKind::kMax : ReduceKind::kSum)
@@ -109,22 +134,24 @@ Result Scatter(const Node& node, Tensor x, const Tensors& coordinates, Tensor up
                         .Case("min", ReduceKind::kMin)
                         .Case("max", ReduceKind::kMax)
                         .Default(std::nullopt);
-  if (!kind && reduction != "none")
-    return node.Error("has the unknown reduction '", reduction, "'");
-  Tensor positions = coordinates[0];
-  for (int64_t axis = 1; axis < x.rank(); ++axis) {
-    positions = positions * Scalar(builder, x.dim(axis)) + coordinates[axis];
+  const auto flattened = [&](int64_t axes) {
+    Tensor positions = axes == 0 ? Scalar(builder, builder.Int(0)) : coordinates[0];
+    for (int64_t axis = 1; axis < axes; ++axis)
+      positions = positions * Scalar(builder, x.dim(axis)) + coordinates[axis];
+    return positions;
+  };
+  if (reduction == "mean") {
+    if (is_bool) return node.Error("cannot take the mean of bools");
+    return ScatterMean(x, flattened(x.rank()), updates);
   }
-  updates = Refresh(updates);
-  positions = BroadcastTo(positions, updates.dims());
+  // Along the last `whole_axes` the positions follow each other, so only the first is needed.
+  Tensor starts = flattened(x.rank() - whole_axes) *
+                  Scalar(builder, Product(builder, x.dims().take_back(whole_axes)));
+  starts = Reshape(starts, starts.dims().drop_back(std::min(whole_axes, starts.rank())));
   const auto operand = [&](Tensor t) {
     return !kind ? t : (is_bool ? Cast(t, DType::kU8) : Widen(t));
   };
-  const Tensor input = operand(x);
-  const Tensor result = builder.Emit<ir::ScatterOp>(
-      input.type(), input.value(), positions.value(), operand(updates).value(),
-      kind ? ir::ReduceKindAttr::get(builder.context(), *kind) : ir::ReduceKindAttr());
-  return Cast(result, x.dtype());
+  return Cast(Scatter(operand(x), starts, operand(updates), kind, whole_axes), x.dtype());
 }
 
 void RequireUpdates(Tensor updates, llvm::ArrayRef<Expr> dims) {
@@ -138,14 +165,14 @@ void RequireUpdates(Tensor updates, llvm::ArrayRef<Expr> dims) {
 
 // Each update keeps its own position, except on `axis`.
 Result ScatterAlong(const Node& node, Tensor indices, Tensor updates, int64_t axis,
-                    Negative negative) {
+                    Negative negative, int64_t whole_axes = 0) {
   const Tensor x = node.input(0);
   Tensors coordinates;
   for (int64_t i = 0; i < x.rank(); ++i) {
     coordinates.push_back(i == axis ? InBounds(indices, x.dim(i), negative)
                                     : Iota(node.builder(), updates.dim(i), i, x.rank()));
   }
-  return Scatter(node, x, coordinates, updates);
+  return ScatterAt(node, x, coordinates, updates, whole_axes);
 }
 
 Result ImportScatterElements(const Node& node) {
@@ -181,7 +208,7 @@ Result ImportScatterND(const Node& node) {
         i < count ? AppendAxes(InBounds(Coordinate(indices, i), x.dim(i)), x.rank() - count)
                   : Iota(node.builder(), x.dim(i), rank - x.rank() + i, rank));
   }
-  return Scatter(node, x, coordinates, node.input(2));
+  return ScatterAt(node, x, coordinates, node.input(2), x.rank() - count);
 }
 
 Result ImportTensorScatter(const Node& node) {
@@ -209,7 +236,23 @@ Result ImportTensorScatter(const Node& node) {
     const Tensor size = Scalar(builder, shape::Max(cache.dim(axis), 1));
     indices = Where(Lt(indices, 0), indices, Binary(MapKind::kRem, indices, size));
   }
-  return ScatterAlong(node, indices, updates, axis, Negative::kRefused);
+  return ScatterAlong(node, indices, updates, axis, Negative::kRefused, cache.rank() - 1 - axis);
+}
+
+Result ImportReverseSequence(const Node& node) {
+  Builder& builder = node.builder();
+  const Tensor x = node.input(0);
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 2));
+  const int64_t time = node.Int("time_axis");
+  const int64_t batch = node.Int("batch_axis", 1);
+  if ((time != 0 && time != 1) || batch != 1 - time)
+    return node.Error("needs 0 and 1 as its time_axis and batch_axis");
+  PLIANT_RETURN_IF_ERROR(node.ExpectDims(1, x.dim(batch)));
+  const Tensor lengths = AppendAxes(InBounds(node.input(1), x.dim(time) + 1, Negative::kRefused),
+                                    x.rank() - 1 - batch);
+  const Tensor steps = Iota(builder, x.dim(time), time, x.rank());
+  return GatherAlong(
+      x, BroadcastTo(Where(Lt(steps, lengths), lengths - 1 - steps, steps), x.dims()), time);
 }
 
 Result ImportOneHot(const Node& node) {
@@ -233,49 +276,10 @@ Result ImportOneHot(const Node& node) {
   return Where(Eq(indices, Iota(builder, depth, axis, rank)), value(1), value(0));
 }
 
-// The result is sorted even where `sorted` leaves the order open.
-Result ImportTopK(const Node& node) {
-  Builder& builder = node.builder();
-  const Tensor x = node.input(0);
-  PLIANT_ASSIGN_OR_RETURN(const int64_t axis, node.Axis(node.Int("axis", -1), x.rank()));
-  PLIANT_ASSIGN_OR_RETURN(const Dims k,
-                          node.input(1) ? node.List(1, 1) : Dims{builder.Int(node.Int("k"))});
-  for (Expr fits : {shape::LessEqual(0, k[0]), shape::LessEqual(k[0], x.dim(axis))}) {
-    builder.Require(fits, "cannot take k = {0} of {1} elements", {k[0], x.dim(axis)});
-  }
-  const Tensor order = builder.Emit<ir::ArgSortOp>(x.type().withDtype(DType::kI64), x.value(), axis,
-                                                   node.Flag("largest", true));
-  const Tensor indices = Slice(order, axis, builder.Int(0), k[0]);
-  return Tensors{GatherAlong(x, indices, axis), indices};
-}
-
-// The flat positions of the elements that are not zero.
-Tensor TruePositions(Tensor x) {
-  Builder& builder = x.builder();
-  const Expr size = Product(builder, x.dims());
-  const Tensor mask = Reshape(Cast(x, DType::kBool), size);
-  const Tensor total = Reduce(ReduceKind::kSum, Cast(mask, DType::kI64), {0});
-  Expr count;
-  if (const std::optional<Dims> known = builder.ElementsOf(total.value())) {
-    count = known->front();
-  } else if (const ir::DataAttr splat = ir::SplatOf(x.value())) {
-    // Old exporters write arange(n) as the NonZero of n ones.
-    const Tensor element = builder.Emit<ir::ConstantOp>(x.type().withDims({}), splat);
-    if (builder.BindElements(Cast(element, DType::kBool).value())[0].Is(1)) {
-      return Iota(builder, size);
-    }
-    count = builder.Int(0);
-  } else {
-    count = builder.Bind(total.value(), shape::SymbolKind::kDim, "count")[0];
-  }
-  return builder.Emit<ir::TruePositionsOp>(builder.Type(DType::kI64, count), mask.value());
-}
-
 Result ImportNonZero(const Node& node) {
   Builder& builder = node.builder();
-  const Tensor x = node.input(0);
-  // ONNX and its runtimes disagree about the shape of the result for a scalar.
-  PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 1));
+  // As in ONNX Runtime, a scalar counts as a list of one.
+  const Tensor x = node.input(0).rank() == 0 ? Flatten(node.input(0)) : node.input(0);
   Tensor rest = TruePositions(x);
   rest = Reshape(rest, {builder.Int(1), rest.dim(0)});
   Tensors rows(x.rank());
@@ -296,6 +300,13 @@ Result ImportCompress(const Node& node) {
   return Take(x, TruePositions(node.input(1)), axis);
 }
 
+// scikit-learn's classifiers end in it, to turn a position into a label.
+Result ImportArrayFeatureExtractor(const Node& node) {
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 1));
+  const Tensor x = node.input(0).rank() == 1 ? InsertAxis(node.input(0), 0) : node.input(0);
+  return Take(x, Flatten(node.input(1)), x.rank() - 1, Negative::kRefused);
+}
+
 constexpr OpRule kRules[] = {
     {"Compress", 9, "AB", "axis:i", ImportCompress},
     {"Gather", 1, "Ai", "axis:i", ImportGather},
@@ -304,15 +315,15 @@ constexpr OpRule kRules[] = {
     {"GatherND", 12, "Ai", "batch_dims:i", ImportGatherND},
     {"NonZero", 9, "A", "", ImportNonZero},
     {"OneHot", 9, "nna", "axis:i", ImportOneHot},
+    {"ReverseSequence", 10, "Ai", "batch_axis:i time_axis:i", ImportReverseSequence},
     {"Scatter", 9, "AiA", "axis:i", ImportScatterElements},
     {"ScatterElements", 11, "AiA", "axis:i", ImportScatterElements},
     {"ScatterElements", 16, "AiA", "axis:i reduction:s", ImportScatterElements},
     {"ScatterND", 11, "AiA", "", ImportScatterND},
     {"ScatterND", 16, "AiA", "reduction:s", ImportScatterND},
     {"TensorScatter", 24, "AA?i", "axis:i mode:s", ImportTensorScatter},
-    {"TopK", 1, "N", "axis:i k:i!", ImportTopK, 2},
-    {"TopK", 10, "Ni", "axis:i", ImportTopK, 2},
-    {"TopK", 11, "Ni", "axis:i largest:b sorted:b", ImportTopK, 2},
+    {"ai.onnx.ml.ArrayFeatureExtractor", 1, "Ni", "", ImportArrayFeatureExtractor},
+    {"com.microsoft.GatherND", 1, "Ai", "", ImportGatherND},
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_set.h"
+#include "compiler/onnx/branches.h"
 #include "compiler/onnx/node_order.h"
 #include "compiler/onnx/op_table.h"
 #include "compiler/onnx/tensor_data.h"
@@ -16,6 +17,13 @@ using onnx_schema::NodeProto;
 // imported on trial, and nested trials multiply.
 constexpr int64_t kStepsPerEntry = 20;
 
+// Each one doubles what is left of a loop's body.
+constexpr int64_t kMostForks = 64;
+
+bool IsInLoop(const Scope& scope) {
+  return scope.iteration || (scope.parent != nullptr && IsInLoop(*scope.parent));
+}
+
 absl::Status UndefinedName(const google::protobuf::RepeatedPtrField<NodeProto>& nodes,
                            const NodeProto& user, const std::string& name) {
   const std::string start = absl::StrCat(NodeOrigin(user), " uses '", name, "'");
@@ -27,10 +35,10 @@ absl::Status UndefinedName(const google::protobuf::RepeatedPtrField<NodeProto>& 
   return absl::InvalidArgumentError(start + ", which no input, initializer or node defines");
 }
 
-Result ImportOp(const NodeProto& proto, const Node& node) {
-  const OpRule& rule = *FindRule(RuleName(proto), node.opset());
-  PLIANT_RETURN_IF_ERROR(Validate(rule, proto, node));
-  return rule.import(node);
+// Whether the op takes a scalar there, and a list of one alike.
+bool TakesOneElement(llvm::StringRef op, size_t input) {
+  return op == "If" || op == "Range" || (op == "Loop" && input < 2) ||
+         (op == "NonMaxSuppression" && input >= 2);
 }
 
 }  // namespace
@@ -40,10 +48,12 @@ GraphImporter::GraphImporter(Builder& builder, WeightLoader& weights, const Mode
       weights_(weights),
       functions_(summary.functions),
       frame_{.opset = summary.opset} {
-  builder_.AllowSteps(kImportSteps + kImportStepsPerNode * summary.node_count);
+  builder_.AllowSteps(kImportSteps + kImportStepsPerNode * summary.node_count +
+                      kImportStepsPerCostlyNode *
+                          std::min<int64_t>(summary.node_count, kCostlyNodes));
 }
 
-absl::StatusOr<Tensors> GraphImporter::Import(const GraphProto& graph, Names inputs) {
+absl::StatusOr<Values> GraphImporter::Import(const GraphProto& graph, Names inputs) {
   frame_.names.push_back(std::move(inputs));
   const absl::Cleanup leave = [this, origin = builder_.origin()] {
     frame_.names.pop_back();
@@ -53,16 +63,79 @@ absl::StatusOr<Tensors> GraphImporter::Import(const GraphProto& graph, Names inp
                  (graph.initializer_size() + graph.input_size() + graph.output_size()));
   if (builder_.contradiction()) return builder_.contradiction()->status;
   PLIANT_RETURN_IF_ERROR(ImportInitializers(graph));
-  PLIANT_RETURN_IF_ERROR(ImportNodes(graph.node()));
-  Tensors outputs;
+  // A branch would pack a sequence that its loop expects to grow.
+  const bool may_fork =
+      IsInLoop(builder_.scope()) && llvm::none_of(frame_.names.back(), [](const auto& named) {
+        return named.second.sequence != nullptr;
+      });
+  return ImportRest(graph, InDependencyOrder(graph.node()), may_fork);
+}
+
+absl::StatusOr<Values> GraphImporter::ImportRest(const GraphProto& graph,
+                                                 llvm::ArrayRef<const NodeProto*> nodes,
+                                                 bool may_fork) {
+  for (; !nodes.empty(); nodes = nodes.drop_front()) {
+    const NodeProto& proto = *nodes.front();
+    Scope& scope = builder_.scope();
+    Fork fork;
+    fork.at = &scope;
+    const bool forks =
+        may_fork && forks_ < kMostForks && functions_.CalledBy(proto, opset()) == nullptr;
+    Fork* const outer = builder_.SetFork(forks ? &fork : nullptr);
+    const absl::Status status = ImportNode(graph.node(), proto);
+    builder_.SetFork(nullptr);
+    const absl::Cleanup restore = [&] { builder_.SetFork(outer); };
+    if (fork.condition) {
+      ++forks_;
+      builder_.set_scope(scope);
+      builder_.TakeContradiction();
+      for (const std::string& name : proto.output()) frame_.names.back().erase(name);
+      return EmitBranches(Node(*this, proto, {}, NamedAttributes()), fork.condition,
+                          [&](bool /*taken*/) {
+                            frame_.names.emplace_back();
+                            const absl::Cleanup leave = [this] { frame_.names.pop_back(); };
+                            return ImportRest(graph, nodes, may_fork);
+                          });
+    }
+    if (builder_.contradiction()) return builder_.contradiction()->status;
+    PLIANT_RETURN_IF_ERROR(status);
+  }
+  Values outputs;
   for (const onnx_schema::ValueInfoProto& output : graph.output()) {
-    const Tensor tensor = Find(output.name()).value_or(Tensor());
-    if (!tensor) {
+    const Value value = Find(output.name()).value_or(Value());
+    if (!value) {
       return absl::InvalidArgumentError(absl::StrCat("nothing defines the output '", output.name(),
                                                      "' of graph '", graph.name(), "'"));
     }
     builder_.set_origin(absl::StrCat("output '", output.name(), "'"));
-    outputs.push_back(Refresh(tensor));
+    tells_lists_from_scalars_ |= value.may_be_list;
+    outputs.push_back(value.tensor ? Refresh(value.tensor) : value);
+  }
+  return outputs;
+}
+
+absl::StatusOr<Values> GraphImporter::ImportSubgraph(const Node& node, llvm::StringRef attribute,
+                                                     const Values& inputs) {
+  const GraphProto& graph = node.Attribute(attribute)->g();
+  if (graph.input_size() != std::ssize(inputs)) {
+    return node.Error("needs its ", attribute.str(), " to take ", inputs.size(),
+                      " inputs, but it takes ", graph.input_size());
+  }
+  Names names;
+  for (auto [declared, input] : llvm::zip_equal(graph.input(), inputs))
+    names[declared.name()] = input;
+  return Import(graph, std::move(names));
+}
+
+Result GraphImporter::ImportOp(const NodeProto& proto, const Node& node) {
+  const OpRule& rule = *FindRule(RuleName(proto), node.opset());
+  PLIANT_RETURN_IF_ERROR(Validate(rule, proto, node));
+  PLIANT_ASSIGN_OR_RETURN(Outputs outputs, rule.import(node));
+  for (auto [i, input] : llvm::enumerate(node.values())) {
+    if (!input.may_be_list || TakesOneElement(rule.name, i)) continue;
+    tells_lists_from_scalars_ |= !IsElementwise(rule);
+    for (Value& output : outputs.values)
+      output.may_be_list = output.tensor && output.tensor.rank() == 0;
   }
   return outputs;
 }
@@ -86,16 +159,16 @@ Result GraphImporter::ImportCall(const onnx_schema::FunctionProto& function, con
                  .names = {Names()}};
   PLIANT_ASSIGN_OR_RETURN(other.attributes, BindAttributes(function, call));
   for (auto [i, name] : llvm::enumerate(function.input())) {
-    if (!other.names.back().try_emplace(name, call.input(i)).second) {
+    if (!other.names.back().try_emplace(name, call.value(i)).second) {
       return call.Error("calls a function that has the input '", name, "' twice");
     }
   }
   std::swap(frame_, other);
   const absl::Cleanup leave = [&] { std::swap(frame_, other); };
   PLIANT_RETURN_IF_ERROR(ImportNodes(function.node()));
-  Tensors outputs;
+  Values outputs;
   for (const std::string& name : function.output()) {
-    outputs.push_back(Find(name).value_or(Tensor()));
+    outputs.push_back(Find(name).value_or(Value()));
     if (!outputs.back())
       return call.Error("calls a function that does not define its output '", name, "'");
   }
@@ -103,10 +176,10 @@ Result GraphImporter::ImportCall(const onnx_schema::FunctionProto& function, con
 }
 
 absl::Status GraphImporter::ImportInitializers(const GraphProto& graph) {
-  if (!graph.sparse_initializer().empty()) {
-    return absl::UnimplementedError(
-        absl::StrCat("initializer '", graph.sparse_initializer(0).values().name(),
-                     "' is sparse, which Pliant does not support; store it as a dense tensor"));
+  for (const onnx_schema::SparseTensorProto& sparse : graph.sparse_initializer()) {
+    builder_.set_origin(absl::StrCat("initializer '", sparse.values().name(), "'"));
+    PLIANT_ASSIGN_OR_RETURN(const Tensor dense, weights_.EmitSparse(sparse, builder_));
+    frame_.names.back().try_emplace(sparse.values().name(), dense);
   }
   absl::flat_hash_set<absl::string_view> seen;
   for (const onnx_schema::TensorProto& initializer : graph.initializer()) {
@@ -124,24 +197,28 @@ absl::Status GraphImporter::ImportInitializers(const GraphProto& graph) {
 absl::Status GraphImporter::ImportNode(const Nodes& nodes, const NodeProto& proto) {
   builder_.set_origin(NodeOrigin(proto) + frame_.place);
   builder_.Spend(kStepsPerEntry * (1 + proto.input_size() + proto.output_size()));
-  Tensors inputs;
+  Values inputs;
   for (const std::string& name : proto.input()) {
-    const std::optional<Tensor> input = name.empty() ? Tensor() : Find(name);
+    std::optional<Value> input = name.empty() ? Value() : Find(name);
     if (!input) return UndefinedName(nodes, proto, name);
-    inputs.push_back(*input ? Refresh(*input) : *input);
+    if (input->tensor) input->tensor = Refresh(input->tensor);
+    inputs.push_back(*std::move(input));
   }
   const Node node(*this, proto, std::move(inputs), ResolveAttributes(proto, frame_.attributes));
   const onnx_schema::FunctionProto* function = functions_.CalledBy(proto, opset());
-  PLIANT_ASSIGN_OR_RETURN(const Outputs outputs, function != nullptr ? ImportCall(*function, node)
-                                                                     : ImportOp(proto, node));
-  if (proto.output_size() > std::ssize(outputs.tensors)) {
-    return node.Error("has ", proto.output_size(), " outputs, but gives ", outputs.tensors.size());
+  PLIANT_ASSIGN_OR_RETURN(
+      Outputs outputs, function != nullptr ? ImportCall(*function, node) : ImportOp(proto, node));
+  if (proto.output_size() > std::ssize(outputs.values)) {
+    return node.Error("has ", proto.output_size(), " outputs, but gives ", outputs.values.size());
   }
-  for (auto [name, output] : llvm::zip(proto.output(), outputs.tensors)) {
+  ++nodes_imported_;
+  for (auto [name, output] : llvm::zip(proto.output(), outputs.values)) {
     if (name.empty()) continue;
-    if (output.rank() > kMaxRank) {
-      return node.Error("gives rank ", output.rank(), ", but Pliant allows at most ", kMaxRank);
+    if (output.tensor && output.tensor.rank() > kMaxRank) {
+      return node.Error("gives rank ", output.tensor.rank(), ", but Pliant allows at most ",
+                        kMaxRank);
     }
+    if (output.tensor) output.tensor = NameLongDims(output.tensor);
     if (!frame_.names.back().try_emplace(name, output).second) {
       return node.Error("defines '", name, "', which is defined already");
     }
@@ -149,7 +226,7 @@ absl::Status GraphImporter::ImportNode(const Nodes& nodes, const NodeProto& prot
   return absl::OkStatus();
 }
 
-std::optional<Tensor> GraphImporter::Find(const std::string& name) const {
+std::optional<Value> GraphImporter::Find(const std::string& name) const {
   for (const Names& names : llvm::reverse(frame_.names)) {
     if (const auto found = names.find(name); found != names.end()) return found->second;
   }

@@ -22,6 +22,8 @@ struct ImportOptions {
   std::vector<DimRange> dims;
   bool ignore_dim_names = false;
   bool freeze_initializers = false;
+  std::string assume;
+  bool recompiles = false;
 };
 
 // Gives a module with one pl.model, and loads the dialect if need be. The model is not trusted:

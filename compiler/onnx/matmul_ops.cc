@@ -56,6 +56,13 @@ Result ImportFusedMatMul(const Node& node) {
   return Cast(alpha == 1 ? y : y * alpha, a.dtype());
 }
 
+Result ImportMatMulInteger16(const Node& node) {
+  for (size_t i : {0, 1}) PLIANT_RETURN_IF_ERROR(node.ExpectRank(i, 1));
+  const auto is_unsigned = [](Tensor x) { return ir::IsUnsignedInteger(x.dtype()); };
+  const DType sums = llvm::all_of(node.inputs(), is_unsigned) ? DType::kU32 : DType::kI32;
+  return MatrixProduct(Cast(node.input(0), sums), Cast(node.input(1), sums));
+}
+
 // The activation is an ONNX op, whose attributes have the prefix "activation_".
 Result ImportFusedGemm(const Node& node) {
   constexpr llvm::StringRef kActivations[] = {"Elu",  "HardSigmoid",    "LeakyRelu", "Relu",
@@ -70,7 +77,7 @@ Result ImportFusedGemm(const Node& node) {
   for (NamedAttribute attribute : node.attributes()) {
     if (attribute.name.consume_front("activation_")) attributes.push_back(attribute);
   }
-  return FindRule(name, kLatestOpset)->import(node.With(product.tensors, attributes));
+  return FindRule(name, kLatestOpset)->import(node.With(product.tensors(), attributes));
 }
 
 // A letter is its character. The axes under an ellipsis are negative, counted from its end.
@@ -238,6 +245,8 @@ constexpr OpRule kRules[] = {
      ImportFusedGemm},
     {"com.microsoft.FusedMatMul", 1, "FF", "alpha:f transA:i transB:i transBatchA:i transBatchB:i",
      ImportFusedMatMul},
+    {"com.microsoft.TransposeMatMul", 1, "FF", "alpha:f transA:i transB:i", ImportFusedMatMul},
+    {"com.microsoft.MatMulInteger16", 1, "zz", "", ImportMatMulInteger16},
 };
 
 }  // namespace

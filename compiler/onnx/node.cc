@@ -2,6 +2,7 @@
 
 #include "compiler/onnx/graph_importer.h"
 #include "compiler/onnx/tensor_data.h"
+#include "llvm/ADT/StringExtras.h"
 
 namespace pliant::onnx {
 
@@ -15,11 +16,18 @@ std::string TypeToString(ir::TensorType type) {
   return ir::stringifyDType(type.getDtype()).str() + DimsToString(type.getDims());
 }
 
-Node::Node(GraphImporter& importer, const onnx_schema::NodeProto& proto, Tensors inputs,
+Tensors TensorsOf(llvm::ArrayRef<Value> values) {
+  Tensors tensors;
+  for (const Value& value : values) tensors.push_back(value.tensor);
+  return tensors;
+}
+
+Node::Node(GraphImporter& importer, const onnx_schema::NodeProto& proto, Values inputs,
            NamedAttributes attributes)
     : importer_(importer),
       proto_(proto),
-      inputs_(std::move(inputs)),
+      values_(std::move(inputs)),
+      inputs_(TensorsOf(values_)),
       attributes_(std::move(attributes)),
       origin_(importer.builder().origin()) {}
 
@@ -49,6 +57,19 @@ std::string Node::String(llvm::StringRef name, const char* fallback) const {
 std::vector<int64_t> Node::Ints(llvm::StringRef name) const {
   if (!Has(name)) return {};
   return {Attribute(name)->ints().begin(), Attribute(name)->ints().end()};
+}
+
+std::vector<double> Node::Floats(llvm::StringRef name) const {
+  if (!Has(name)) return {};
+  return {Attribute(name)->floats().begin(), Attribute(name)->floats().end()};
+}
+
+absl::StatusOr<std::string> Node::Choice(llvm::StringRef name,
+                                         llvm::ArrayRef<llvm::StringRef> choices) const {
+  std::string choice = Has(name) ? String(name) : choices.front().str();
+  if (llvm::is_contained(choices, choice)) return choice;
+  return Error("has ", name.str(), " = '", choice, "', which is none of ",
+               llvm::join(choices, ", "));
 }
 
 absl::StatusOr<DType> Node::Dtype(llvm::StringRef name, DType fallback) const {
@@ -94,12 +115,27 @@ absl::StatusOr<Axes> Node::AxisList(const std::vector<int64_t>& axes, int64_t ra
   return normalized;
 }
 
+absl::StatusOr<Axes> Node::AxisSet(const std::vector<int64_t>& axes, int64_t rank) const {
+  Axes normalized;
+  for (int64_t given : axes) {
+    PLIANT_ASSIGN_OR_RETURN(normalized.emplace_back(), Axis(given, rank));
+  }
+  llvm::sort(normalized);
+  normalized.erase(llvm::unique(normalized), normalized.end());
+  return normalized;
+}
+
 absl::StatusOr<Tensor> Node::ScalarInput(size_t input) const {
   const Expr count = Product(builder(), inputs_[input].dims());
   builder().Require(shape::Equal(count, 1), "needs one element in its input {1}, but has {0}",
                     {count, builder().Int(input)});
   if (builder().contradiction()) return builder().contradiction()->status;
   return Reshape(inputs_[input], {});
+}
+
+absl::StatusOr<Expr> Node::ScalarValue(size_t input) const {
+  PLIANT_ASSIGN_OR_RETURN(const Tensor scalar, ScalarInput(input));
+  return ValueOf(scalar);
 }
 
 absl::StatusOr<Dims> Node::List(size_t input, std::optional<int64_t> length) const {
@@ -110,12 +146,19 @@ absl::StatusOr<Dims> Node::List(size_t input, std::optional<int64_t> length) con
                       "needs {1} elements in its input {2}, but has {0}",
                       {count, builder().Int(*length), builder().Int(input)});
   } else {
-    length = count.constant();
+    // The length decides a rank, or goes with some of its axes.
+    if (!count.constant()) {
+      builder().Require(shape::LessEqual(count, 2 * kMaxRank),
+                        "has {0} elements in its input {1}, which is more than any rank allows",
+                        {count, builder().Int(input)});
+    }
+    length = builder().Settle(llvm::ArrayRef(count), {{1, 2, 3, 4}},
+                              absl::StrCat("the length of its input ", input))[0];
   }
   if (builder().contradiction()) return builder().contradiction()->status;
-  if (!length || *length > kMaxListLength) {
-    return Error("has ", count.ToString(), " elements in its input '", proto_.input(input),
-                 "'; ranks must be static, so that must be a small number known at compile time");
+  if (*length > kMaxListLength) {
+    return Error("has ", *length, " elements in its input '", proto_.input(input),
+                 "', but Pliant allows at most ", kMaxListLength);
   }
   const Tensor list = inputs_[input];
   return builder().BindElements(
@@ -128,18 +171,20 @@ absl::StatusOr<Dims> Node::Shape(size_t input) const {
   return Error("gives rank ", dims.size(), ", but Pliant allows at most ", kMaxRank);
 }
 
-absl::StatusOr<std::vector<int64_t>> Node::Constants(size_t i, llvm::StringRef attribute) const {
+absl::StatusOr<std::vector<int64_t>> Node::GivenAxes(size_t i, llvm::StringRef attribute) const {
   if (!input(i)) return Ints(attribute);
   PLIANT_ASSIGN_OR_RETURN(const Dims elements, List(i));
-  std::vector<int64_t> values;
-  for (Expr element : elements) {
-    if (!element.constant()) {
-      return Error("needs its input '", proto_.input(i), "' to be known at compile time; make it ",
-                   "a constant, or pass --freeze-initializers if it is an input with a default");
-    }
-    values.push_back(*element.constant());
+  std::vector<std::vector<int64_t>> guesses;
+  for (Expr axis : elements) {
+    const int64_t next = std::ssize(guesses);
+    guesses.push_back({next, next + 1, next + 2, next + 3});
+    if (axis.constant()) continue;
+    builder().Require(shape::And(shape::LessEqual(-kMaxRank, axis), shape::Less(axis, kMaxRank)),
+                      "has axis {0}, which is out of range", axis);
   }
-  return values;
+  std::vector<int64_t> axes = builder().Settle(elements, guesses, "its axes");
+  if (builder().contradiction()) return builder().contradiction()->status;
+  return axes;
 }
 
 }  // namespace pliant::onnx

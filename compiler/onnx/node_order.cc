@@ -12,7 +12,8 @@ namespace {
 using onnx_schema::NodeProto;
 using Names = std::vector<absl::string_view>;
 
-// Its inputs, and what its subgraphs take from outside themselves.
+}  // namespace
+
 Names NamesUsedBy(const NodeProto& node) {
   Names used(node.input().begin(), node.input().end());
   for (const onnx_schema::AttributeProto& attribute : node.attribute()) {
@@ -33,8 +34,6 @@ Names NamesUsedBy(const NodeProto& node) {
   }
   return used;
 }
-
-}  // namespace
 
 std::vector<const NodeProto*> InDependencyOrder(
     const google::protobuf::RepeatedPtrField<NodeProto>& nodes) {

@@ -4,9 +4,13 @@
 
 #include <vector>
 
+#include "absl/strings/string_view.h"
 #include "compiler/onnx/onnx.pb.h"
 
 namespace pliant::onnx {
+
+// Its inputs, and what its subgraphs take from outside themselves, once for each use.
+std::vector<absl::string_view> NamesUsedBy(const onnx_schema::NodeProto& node);
 
 // Each node after those whose outputs it uses, and otherwise as listed. ONNX asks for that order
 // in the file, but some converters ignore it. Nodes in a cycle come in any order.

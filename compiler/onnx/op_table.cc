@@ -18,81 +18,52 @@ struct Family {
 };
 
 constexpr Family kFamilies[] = {
-    {"Element-wise", ElementwiseRules},      {"Activations", ActivationRules},
-    {"Reductions", ReductionRules},          {"Softmax and norms", NormalizationRules},
-    {"Matrix products", MatmulRules},        {"Attention", AttentionRules},
-    {"Constants and shapes", SourceRules},   {"Rearranging", ReshapeRules},
-    {"Slicing and joining", SliceRules},     {"Indexing by data", GatherRules},
-    {"Convolution", ConvolutionRules},       {"Pooling", PoolRules},
-    {"Norms of channels", ChannelNormRules}, {"Resizing", ResizeRules},
-    {"Quantisation", QuantizationRules},     {"Products of 8-bit matrices", IntegerMatmulRules},
-    {"Other 8-bit layers", QLinearRules},    {"Weights in blocks", BlockwiseRules},
-    {"Fused encoder layers", EncoderRules},  {"Control flow", ControlFlowRules},
+    {"Element-wise", ElementwiseRules},
+    {"Activations", ActivationRules},
+    {"Reductions", ReductionRules},
+    {"Softmax and norms", NormalizationRules},
+    {"Matrix products", MatmulRules},
+    {"Attention", AttentionRules},
+    {"Constants and shapes", SourceRules},
+    {"Rearranging", ReshapeRules},
+    {"Slicing and joining", SliceRules},
+    {"Indexing by data", GatherRules},
+    {"Convolution", ConvolutionRules},
+    {"Pooling", PoolRules},
+    {"Norms of channels", ChannelNormRules},
+    {"Resizing", ResizeRules},
+    {"Quantisation", QuantizationRules},
+    {"Products of 8-bit matrices", IntegerMatmulRules},
+    {"Other 8-bit layers", QLinearRules},
+    {"Weights in blocks", BlockwiseRules},
+    {"Fused encoder layers", EncoderRules},
+    {"Recurrent layers", RecurrentRules},
+    {"Layers with a state", StatefulRules},
+    {"Signals", SignalRules},
+    {"Sampling at points", SamplingRules},
+    {"Boxes and regions", DetectionRules},
+    {"Sorting and counting", SortingRules},
+    {"Linear algebra", LinearAlgebraRules},
+    {"Losses", LossRules},
+    {"Bits", BitsRules},
+    {"Random numbers", RandomRules},
+    {"Sequences and optionals", SequenceRules},
+    {"Branches", BranchRules},
+    {"Loops", LoopRules},
 };
 
 // The ops of ONNX that Pliant refuses, in all opsets or in some, each with its first opset.
 constexpr struct {
   llvm::StringLiteral name;
   int64_t since;
-} kOpsWithoutRules[] = {{"AffineGrid", 20},
-                        {"Bernoulli", 15},
-                        {"BitCast", 26},
-                        {"BlackmanWindow", 17},
-                        {"CausalConvWithState", 27},
-                        {"CenterCropPad", 18},
-                        {"Col2Im", 18},
-                        {"ConcatFromSequence", 11},
-                        {"DFT", 17},
-                        {"DeformConv", 19},
-                        {"DequantizePacked", 29},
-                        {"Det", 11},
-                        {"GRU", 1},
-                        {"GridSample", 16},
-                        {"GroupedMatMul", 29},
-                        {"HammingWindow", 17},
-                        {"HannWindow", 17},
-                        {"Hardmax", 1},
+} kOpsWithoutRules[] = {{"GRU", 1},
                         {"ImageDecoder", 20},
-                        {"LRN", 1},
                         {"LSTM", 1},
-                        {"LinearAttention", 27},
-                        {"LogCumSumExp", 29},
-                        {"MaxRoiPool", 1},
-                        {"MaxUnpool", 9},
-                        {"MeanVarianceNormalization", 9},
-                        {"MelWeightMatrix", 17},
-                        {"Multinomial", 7},
-                        {"NegativeLogLikelihoodLoss", 12},
-                        {"NonMaxSuppression", 10},
-                        {"Optional", 15},
-                        {"OptionalGetElement", 15},
-                        {"OptionalHasElement", 15},
-                        {"Pack", 29},
                         {"RNN", 1},
-                        {"RandomNormal", 1},
-                        {"RandomNormalLike", 1},
-                        {"RandomUniform", 1},
-                        {"RandomUniformLike", 1},
                         {"RegexFullMatch", 20},
-                        {"ReverseSequence", 10},
-                        {"RoiAlign", 10},
-                        {"STFT", 17},
-                        {"Scan", 8},
-                        {"SequenceAt", 11},
-                        {"SequenceConstruct", 11},
-                        {"SequenceEmpty", 11},
-                        {"SequenceErase", 11},
-                        {"SequenceInsert", 11},
-                        {"SequenceLength", 11},
-                        {"SequenceMap", 17},
-                        {"SoftmaxCrossEntropyLoss", 12},
-                        {"SplitToSequence", 11},
                         {"StringConcat", 20},
                         {"StringNormalizer", 10},
-                        {"StringSplit", 20},
-                        {"TfIdfVectorizer", 9},
-                        {"Unique", 11},
-                        {"Unpack", 29}};
+                        {"StringSplit", 20}};
 
 struct AttributeKind {
   char letter;
@@ -109,6 +80,9 @@ constexpr AttributeKind kAttributeKinds[] = {
     {'g', AttributeProto::GRAPH, "a graph"},
     {'I', AttributeProto::INTS, "a list of integers"},
     {'F', AttributeProto::FLOATS, "a list of floats"},
+    {'S', AttributeProto::STRINGS, "a list of strings"},
+    {'x', AttributeProto::SPARSE_TENSOR, "a sparse tensor"},
+    {'p', AttributeProto::TYPE_PROTO, "a type"},
 };
 
 absl::Status ValidateAttribute(const NamedAttribute& named, char letter, const Node& node) {
@@ -187,19 +161,24 @@ absl::Status ValidateInputs(const OpRule& rule, const onnx_schema::NodeProto& pr
     }
   }
   size_t count = node.inputs().size();
-  while (!repeats && count > letters.size() && !node.input(count - 1)) --count;
+  while (!repeats && count > letters.size() && !node.value(count - 1)) --count;
   if (count > letters.size() && !repeats) {
     return node.Error("has ", count, " inputs, but takes at most ", letters.size());
   }
   std::map<char, size_t> firsts;
   for (size_t i = 0; i < std::max(count, letters.size()); ++i) {
     const Tensor input = node.input(i);
-    if (!input) {
+    if (!node.value(i)) {
       const bool is_repeated = repeats && i < count && i + 1 >= letters.size();
       if (!is_repeated && optional[i]) continue;
       return node.Error("lacks its input ", i, ", which is not optional");
     }
     const char letter = letters[std::min(i, letters.size() - 1)];
+    if (letter != 'v' && (letter == 'l') == static_cast<bool>(input)) {
+      return node.Error("needs a ", input ? "sequence" : "tensor", " as its input '",
+                        proto.input(i), "'");
+    }
+    if (!input) continue;
     if (const char* wanted = Unmet(letter, input.dtype())) {
       return node.Error("needs ", wanted, " as its input '", proto.input(i), "', which is ",
                         TypeToString(input.type()));
@@ -231,6 +210,13 @@ const OpRule* FindRule(llvm::StringRef name, int64_t opset) {
     }
   }
   return newest;
+}
+
+bool IsElementwise(const OpRule& rule) {
+  const auto has = [&](llvm::ArrayRef<OpRule> rules) {
+    return llvm::is_contained(llvm::make_pointer_range(rules), &rule);
+  };
+  return has(ElementwiseRules()) || has(ActivationRules());
 }
 
 bool IsOperator(const onnx_schema::NodeProto& node, int64_t opset) {

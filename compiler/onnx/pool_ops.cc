@@ -1,6 +1,8 @@
 // Pools, as reductions over the taps of sliding windows or over whole images.
+#include <algorithm>
 #include <cmath>
 
+#include "compiler/limits.h"
 #include "compiler/onnx/op_table.h"
 #include "compiler/onnx/windows.h"
 
@@ -10,18 +12,41 @@ namespace {
 // Greater than any position, and exact as a double.
 constexpr double kNowhere = 0x1p62;
 
-absl::StatusOr<Windows> PoolWindows(const Node& node) {
-  PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 3, 5));
+absl::StatusOr<Dims> DeclaredTaps(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(const auto sizes,
                           SpatialInts(node, "kernel_shape", node.input(0).rank() - 2, 1));
   Dims taps;
   for (int64_t size : sizes) taps.push_back(node.builder().Int(size));
-  return PlacedWindows(node, taps);
+  return taps;
+}
+
+absl::StatusOr<Windows> PoolWindows(const Node& node) {
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 3, 5));
+  PLIANT_ASSIGN_OR_RETURN(const Dims taps, DeclaredTaps(node));
+  return PlacedWindows(node, taps, Fit::kNearly);
+}
+
+// Large windows that overlap go an axis at a time, so that their taps add up and do not multiply.
+Tensor CombineTaps(ReduceKind kind, Tensor x, const Windows& windows, double fill) {
+  constexpr int64_t kMostTapsAtOnce = 16;
+  const Axes taps = TapAxes(windows);
+  int64_t reads = 1;
+  for (const Window& window : windows)
+    reads *= std::min(*window.taps.constant() / window.stride, kMostTapsAtOnce + 1);
+  if (reads <= kMostTapsAtOnce) return ReduceAway(kind, Slide(x, windows, fill), taps);
+  const Expr zero = x.builder().Int(0);
+  for (size_t axis = 0; axis < windows.size(); ++axis) {
+    Windows along;
+    for (Expr size : x.dims().drop_front().drop_back())
+      along.push_back({.taps = zero + 1, .low = zero, .high = zero, .count = size});
+    along[axis] = windows[axis];
+    x = ReduceAway(kind, Slide(x, along, fill), taps);
+  }
+  return x;
 }
 
 Tensor SumOfTaps(Tensor x, const Windows& windows) {
-  const Axes taps = TapAxes(windows);
-  return DropAxes(Reduce(ReduceKind::kSum, Slide(x, windows, 0), taps), taps);
+  return CombineTaps(ReduceKind::kSum, x, windows, 0);
 }
 
 Tensor Finish(const Node& node, Tensor y) { return ChannelsFirst(Cast(y, node.input(0).dtype())); }
@@ -56,10 +81,11 @@ Tensor PositionsOf(const Node& node, Tensor x, Tensor wins, const Windows& windo
 Result ImportMaxPool(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(const Windows windows, PoolWindows(node));
   const Tensor x = Widen(ChannelsLast(node.input(0)));
+  if (node.output_count() < 2)
+    return Finish(node, CombineTaps(ReduceKind::kMax, x, windows, LeastOf(x.dtype())));
   const Tensor patches = Slide(x, windows, LeastOf(x.dtype()));
   const Tensor greatest = Reduce(ReduceKind::kMax, patches, TapAxes(windows));
   const Tensor y = Finish(node, DropAxes(greatest, TapAxes(windows)));
-  if (node.output_count() < 2) return y;
   return Tensors{y, PositionsOf(node, x, Eq(patches, greatest) | ~Eq(patches, patches), windows)};
 }
 
@@ -105,6 +131,62 @@ Result ImportLpPool(const Node& node) {
 
 Result ImportNhwcMaxPool(const Node& node) { return ImportWithChannelsLast(node, ImportMaxPool); }
 
+Result ImportMaxUnpool(const Node& node) {
+  Builder& builder = node.builder();
+  const Tensor x = node.input(0);
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 3));
+  PLIANT_RETURN_IF_ERROR(node.ExpectDims(1, x.dims()));
+  PLIANT_ASSIGN_OR_RETURN(const Dims taps, DeclaredTaps(node));
+  PLIANT_ASSIGN_OR_RETURN(const Windows windows, DeclaredWindows(node, taps));
+  Dims dims = x.dims().vec();
+  for (auto [dim, window] : llvm::zip_equal(llvm::drop_begin(dims, 2), windows))
+    dim = (dim - 1) * window.stride + window.taps - window.low - window.high;
+  if (node.input(2)) {
+    PLIANT_ASSIGN_OR_RETURN(dims, node.List(2, x.rank()));
+  }
+  for (Expr dim : dims)
+    builder.Require(shape::LessEqual(0, dim), "would have the negative size {0}", dim);
+  return Scatter(Zeros(builder, x.dtype(), dims),
+                 InBounds(node.input(1), Product(builder, dims), Negative::kRefused), x);
+}
+
+// The input is [N, C * taps, windows].
+Result ImportCol2Im(const Node& node) {
+  Builder& builder = node.builder();
+  const Tensor x = node.input(0);
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 3, 3));
+  PLIANT_ASSIGN_OR_RETURN(const Dims sizes, node.List(1));
+  const int64_t rank = std::ssize(sizes);
+  if (rank < 1 || 2 * rank + 2 > kMaxRank)
+    return node.Error("cannot make an image with ", rank, " spatial axes");
+  PLIANT_ASSIGN_OR_RETURN(const Dims taps, node.List(2, rank));
+  PLIANT_ASSIGN_OR_RETURN(Windows windows, DeclaredWindows(node, taps));
+  Dims counts;
+  for (auto [window, size] : llvm::zip_equal(windows, sizes)) {
+    const Expr spare = size + window.low + window.high - window.span();
+    builder.Require(shape::LessEqual(0, shape::Min(size, spare)),
+                    "has a window of {0}, which does not fit the size {1}", {window.span(), size});
+    counts.push_back(shape::FloorDiv(spare, window.stride) + 1);
+  }
+  if (builder.contradiction()) return builder.contradiction()->status;
+  const Expr channels = shape::FloorDiv(x.dim(1), Product(builder, taps));
+  PLIANT_RETURN_IF_ERROR(
+      node.ExpectDims(0, {Expr(), channels * Product(builder, taps), Product(builder, counts)}));
+  // Each channel is an image of its own, and is [taps..., counts...] at first.
+  Dims dims = {x.dim(0) * channels};
+  llvm::append_range(dims, llvm::concat<const Expr>(taps, std::as_const(counts)));
+  Axes interleaved = {0};
+  for (int64_t i = 1; i <= rank; ++i) interleaved.insert(interleaved.end(), {rank + i, i});
+  const Tensor padded = OverlapAdd(Transpose(Reshape(Widen(x), dims), interleaved), windows);
+  Dims lows = {builder.Int(0)};
+  for (const Window& window : windows) lows.push_back(-window.low);
+  dims.resize(1);
+  llvm::append_range(dims, sizes);
+  return Cast(
+      SplitAxis(Pad(padded, Scalar(builder, padded.dtype(), 0), lows, dims), 0, x.dim(0), channels),
+      x.dtype());
+}
+
 enum class Statistic { kMean, kMax, kNorm };
 
 template <Statistic kStatistic>
@@ -124,6 +206,7 @@ constexpr OpRule kRules[] = {
     {"AveragePool", 1, "F",
      "auto_pad:s ceil_mode:b count_include_pad:b dilations:I kernel_shape:I! pads:I strides:I",
      ImportAveragePool},
+    {"Col2Im", 18, "Nii", "dilations:I pads:I strides:I", ImportCol2Im},
     {"GlobalAveragePool", 1, "F", "", ImportGlobalPool<Statistic::kMean>},
     {"GlobalLpPool", 2, "F", "p:i", ImportGlobalPool<Statistic::kNorm>},
     {"GlobalMaxPool", 1, "F", "", ImportGlobalPool<Statistic::kMax>},
@@ -132,6 +215,7 @@ constexpr OpRule kRules[] = {
     {"MaxPool", 1, "N",
      "auto_pad:s ceil_mode:b dilations:I kernel_shape:I! pads:I storage_order:b strides:I",
      ImportMaxPool, 2},
+    {"MaxUnpool", 9, "Fi?i", "kernel_shape:I! pads:I strides:I", ImportMaxUnpool},
     {"com.microsoft.NhwcMaxPool", 1, "E",
      "auto_pad:s ceil_mode:b dilations:I kernel_shape:I! pads:I strides:I", ImportNhwcMaxPool},
 };

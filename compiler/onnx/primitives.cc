@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ir/data.h"
+#include "shape_analysis/cost.h"
 
 namespace pliant::onnx {
 namespace {
@@ -35,6 +36,28 @@ Tensor Stretch(Tensor x, llvm::ArrayRef<Expr> dims) {
   x = Rename(x, from);
   if (x.dims() == dims) return x;
   return builder.Emit<ir::BroadcastOp>(x.type().withDims(dims), x.value());
+}
+
+// Each fact makes the next one dearer. So once many names have met in broadcasts, as where every
+// input has its own for the batch, those that follow are expected to be equal.
+bool ShouldExpectEqual(const Builder& builder, Expr a, Expr b) {
+  constexpr int64_t kMostBroadcastFacts = 128;
+  const auto is_name = [](Expr dim) { return dim.kind() == shape::ExprKind::kSymbol; };
+  return is_name(a) && is_name(b) &&
+         std::ranges::count(builder.facts().facts(), shape::FactKind::kBroadcast,
+                            &shape::Fact::kind) > kMostBroadcastFacts;
+}
+
+// Whether `sum` adds up exp(x - max(x)).
+bool IsSumOfSoftmax(ir::ReduceOp sum) {
+  auto terms = sum.getOperand().getDefiningOp<ir::MapOp>();
+  if (sum.getKind() != ReduceKind::kSum || !terms || terms.getKind() != MapKind::kExp) return false;
+  auto shifted = terms.getOperand(0).getDefiningOp<ir::MapOp>();
+  if (!shifted || shifted.getKind() != MapKind::kSub) return false;
+  auto spread = shifted.getOperand(1).getDefiningOp<ir::BroadcastOp>();
+  auto greatest = spread ? spread.getOperand().getDefiningOp<ir::ReduceOp>() : nullptr;
+  return greatest && greatest.getKind() == ReduceKind::kMax &&
+         greatest.getAxes() == sum.getAxes() && greatest.getOperand() == shifted.getOperand(0);
 }
 
 Tensor Convert(Tensor x, DType dtype, bool relaxed) {
@@ -87,6 +110,26 @@ Tensor Scalar(Builder& builder, Expr value) {
   return builder.Literal(DType::kI64, {}, {builder.Simplify(value)});
 }
 
+Tensor Zeros(Builder& builder, DType dtype, llvm::ArrayRef<Expr> dims) {
+  return BroadcastTo(Scalar(builder, dtype, 0), dims);
+}
+
+Tensor List(Builder& builder, DType dtype, llvm::ArrayRef<double> values) {
+  const ir::DataAttr data =
+      ir::IsFloat(dtype) ? ir::FloatData(builder.context(), dtype, values)
+                         : ir::IntegerData(builder.context(), dtype,
+                                           std::vector<int64_t>(values.begin(), values.end()));
+  return builder.Emit<ir::ConstantOp>(builder.Type(dtype, builder.Int(std::ssize(values))), data);
+}
+
+Expr ValueOf(Tensor x) { return x.builder().BindElements(Reshape(x, {}).value())[0]; }
+
+Expr SizeFrom(Tensor x) {
+  const mlir::Value size = Cast(Reshape(x, {}), DType::kI64).value();
+  if (const std::optional<Dims> known = x.builder().ElementsOf(size)) return known->front();
+  return x.builder().Bind(size, shape::SymbolKind::kDim, "count")[0];
+}
+
 Tensor Iota(Builder& builder, Expr size, int64_t axis, int64_t rank) {
   Dims dims(rank, builder.Int(1));
   dims[axis] = builder.Simplify(size);
@@ -98,6 +141,43 @@ Tensor Reshape(Tensor x, llvm::ArrayRef<Expr> dims) {
 }
 
 Tensor Refresh(Tensor x) { return Reshape(x, x.dims()); }
+
+Tensor NameLongDims(Tensor x) {
+  // Each further dim in a broadcast needs a fact about each of the others. This allows six.
+  constexpr int kMostPartsOfABroadcast = 11;
+  Builder& builder = x.builder();
+  Dims dims = x.dims().vec();
+  for (Expr& dim : dims) {
+    const bool broadcasts = dim.kind() == shape::ExprKind::kBroadcast;
+    if (builder.contradiction() ||
+        shape::HasAtMostParts(dim, broadcasts ? kMostPartsOfABroadcast : kMostPartsOfAKeptFormula))
+      continue;
+    dim = builder.NameOf(dim);
+  }
+  return Rename(x, dims);
+}
+
+Tensor Flatten(Tensor x) { return Reshape(x, Product(x.builder(), x.dims())); }
+
+Tensor SplitAxis(Tensor x, int64_t axis, Expr outer, Expr inner) {
+  Dims dims = x.dims().vec();
+  dims[axis] = inner;
+  dims.insert(dims.begin() + axis, outer);
+  return Reshape(x, dims);
+}
+
+Tensor JoinAxes(Tensor x, int64_t axis) {
+  Dims dims = x.dims().vec();
+  dims[axis + 1] = dims[axis] * dims[axis + 1];
+  dims.erase(dims.begin() + axis);
+  return Reshape(x, dims);
+}
+
+Tensor InsertAxis(Tensor x, int64_t axis) {
+  Dims dims = x.dims().vec();
+  dims.insert(dims.begin() + axis, x.builder().Int(1));
+  return Reshape(x, dims);
+}
 
 Tensor AppendAxes(Tensor x, int64_t count) {
   return Reshape(x, Joined(x.dims(), Dims(count, x.builder().Int(1))));
@@ -122,15 +202,23 @@ Tensor SwapLastAxes(Tensor x) {
   return Transpose(x, permutation);
 }
 
+Tensor MoveAxis(Tensor x, int64_t from, int64_t to) {
+  Axes permutation = AxisRange(0, x.rank());
+  permutation.erase(permutation.begin() + from);
+  permutation.insert(permutation.begin() + to, from);
+  return Transpose(x, permutation);
+}
+
 Dims BroadcastDims(Builder& builder, llvm::ArrayRef<Expr> a, llvm::ArrayRef<Expr> b) {
   const size_t rank = std::max(a.size(), b.size());
   Dims dims = WithRank(builder, a, rank);
   for (auto [dim, other] : llvm::zip_equal(dims, WithRank(builder, b, rank))) {
     if (dim.Is(1)) dim = other;
     if (dim == other || other.Is(1)) continue;
-    builder.Require(shape::CanBroadcast(dim, other),
-                    "cannot broadcast sizes {0} and {1}; they must be equal, or one must be 1",
-                    {dim, other});
+    const Expr valid = shape::CanBroadcast(dim, other);
+    builder.Expect(ShouldExpectEqual(builder, dim, other) ? shape::Equal(dim, other) : valid, valid,
+                   "cannot broadcast sizes {0} and {1}; they must be equal, or one must be 1",
+                   {dim, other});
     if (!builder.contradiction()) dim = shape::Broadcast(dim, other);
   }
   return builder.Simplify(dims);
@@ -161,6 +249,27 @@ Tensor Slice(Tensor x, int64_t axis, Expr start, Expr size, Expr step) {
   }
   return builder.Emit<ir::SliceOp>(x.type().withDims(dims), x.value(), llvm::ArrayRef(starts),
                                    llvm::ArrayRef(steps));
+}
+
+Tensor Pick(Tensor x, int64_t axis, Expr position) {
+  return DropAxes(Slice(x, axis, position, x.builder().Int(1)), {axis});
+}
+
+Tensor Pick(Tensor x, int64_t axis, int64_t position) {
+  return Pick(x, axis, x.builder().Int(position));
+}
+
+Tensor Reverse(Tensor x, int64_t axis) {
+  return Slice(x, axis, x.dim(axis) - 1, x.dim(axis), x.builder().Int(-1));
+}
+
+Tensor WithSize(Tensor x, int64_t axis, Expr size) {
+  Builder& builder = x.builder();
+  if (builder.facts().Proves(shape::LessEqual(size, x.dim(axis))))
+    return Slice(x, axis, builder.Int(0), size);
+  Dims dims = x.dims().vec();
+  dims[axis] = size;
+  return Pad(x, Scalar(builder, x.dtype(), 0), Dims(x.rank(), builder.Int(0)), dims);
 }
 
 Tensor Pad(Tensor x, Tensor fill, llvm::ArrayRef<Expr> low, llvm::ArrayRef<Expr> dims) {
@@ -196,16 +305,25 @@ Tensor Concat(const Tensors& parts, int64_t axis) {
     }
   }
   Dims dims = builder.Simplify(parts[0].dims());
+  Dims sizes;
+  for (Tensor part : parts) sizes.push_back(builder.Simplify(part.dim(axis)));
+  const bool is_long =
+      !shape::HasAtMostParts(builder.exprs().Sum(sizes), 2 * kMostPartsOfAKeptFormula);
   Expr total = builder.Int(0);
   Tensors operands;
-  for (Tensor part : parts) {
-    dims[axis] = builder.Simplify(part.dim(axis));
+  for (auto [part, size] : llvm::zip_equal(parts, sizes)) {
+    dims[axis] = is_long && !shape::HasAtMostParts(size, 1) ? builder.NameOf(size) : size;
     total = total + dims[axis];
     if (!dims[axis].Is(0)) operands.push_back(Rename(part, dims));
   }
   if (operands.size() < 2) return operands.empty() ? Refresh(parts[0]) : operands[0];
   dims[axis] = builder.Simplify(total);
   return builder.Emit<ir::ConcatOp>(parts[0].type().withDims(dims), ValuesOf(operands), axis);
+}
+
+Tensor Stack(Tensors parts, int64_t axis) {
+  for (Tensor& part : parts) part = InsertAxis(part, axis);
+  return Concat(parts, axis);
 }
 
 Tensor Nibbles(Tensor bytes, DType dtype, llvm::ArrayRef<Expr> dims) {
@@ -231,11 +349,58 @@ Tensor Take(Tensor x, Tensor indices, int64_t axis, Negative negative) {
   return Gather(x, {AppendAxes(indices, after.size())}, sources, dims, negative);
 }
 
+Tensor GatherAlong(Tensor x, Tensor indices, int64_t axis) {
+  Axes sources = AxisRange(0, x.rank());
+  sources[axis] = -1;
+  return Gather(x, {indices}, sources, indices.dims());
+}
+
+Tensor InBounds(Tensor indices, Expr size, Negative negative) {
+  return Take(Iota(indices.builder(), size), indices, 0, negative);
+}
+
+Tensor Scatter(Tensor x, Tensor positions, Tensor updates, std::optional<ReduceKind> combine,
+               int64_t run_axes) {
+  Builder& builder = x.builder();
+  updates = Refresh(updates);
+  return builder.Emit<ir::ScatterOp>(
+      x.type(), x.value(), BroadcastTo(positions, updates.dims().drop_back(run_axes)).value(),
+      updates.value(),
+      combine ? ir::ReduceKindAttr::get(builder.context(), *combine) : ir::ReduceKindAttr());
+}
+
+Tensor TruePositions(Tensor x) {
+  Builder& builder = x.builder();
+  const Tensor mask = Flatten(Cast(x, DType::kBool));
+  Expr count = builder.Int(0);
+  if (const ir::DataAttr splat = ir::SplatOf(x.value())) {
+    // Old exporters write arange(n) as the NonZero of n ones.
+    const Tensor element = builder.Emit<ir::ConstantOp>(x.type().withDims({}), splat);
+    if (ValueOf(Cast(element, DType::kBool)).Is(1)) return Iota(builder, mask.dim(0));
+  } else {
+    count = SizeFrom(Reduce(ReduceKind::kSum, Cast(mask, DType::kI64), {0}));
+  }
+  return builder.Emit<ir::TruePositionsOp>(builder.Type(DType::kI64, count), mask.value());
+}
+
+Tensor ArgSort(Tensor x, int64_t axis, bool descending, Expr count) {
+  Dims dims = x.dims().vec();
+  if (count) dims[axis] = x.builder().Simplify(count);
+  return x.builder().Emit<ir::ArgSortOp>(x.builder().Type(DType::kI64, dims), x.value(), axis,
+                                         descending);
+}
+
 Tensor Cast(Tensor x, DType dtype) {
   return Convert(x, dtype, /*relaxed=*/ir::IsHalf(x.dtype()) || ir::IsHalf(dtype));
 }
 
 Tensor ExplicitCast(Tensor x, DType dtype) { return Convert(x, dtype, /*relaxed=*/false); }
+
+Tensor BitCast(Tensor x, DType dtype) {
+  if (ir::IsFloat(x.dtype()) == ir::IsFloat(dtype)) return Cast(x, dtype);
+  return x.builder().Emit<ir::MapOp>(x.type().withDtype(dtype), MapKind::kBitCast, ValuesOf(x),
+                                     /*relaxed=*/false);
+}
 
 Tensor Widen(Tensor x) { return ir::IsHalf(x.dtype()) ? Cast(x, DType::kF32) : x; }
 
@@ -252,6 +417,18 @@ Tensor Binary(MapKind kind, Term a, Term b) {
   return Map(kind, {TensorOf(a, b.tensor), TensorOf(b, a.tensor)});
 }
 
+Tensor Log(Tensor x) {
+  auto sum = x.value().getDefiningOp<ir::ReduceOp>();
+  if (!sum || !IsSumOfSoftmax(sum)) return Map(MapKind::kLog, {x});
+  const Tensor terms(x.builder(), sum.getOperand());
+  const Tensor is_greatest =
+      Eq(Tensor(x.builder(), terms.value().getDefiningOp()->getOperand(0)), 0);
+  const Axes axes(sum.getAxes().begin(), sum.getAxes().end());
+  const Tensor ties = Reduce(ReduceKind::kSum, Cast(is_greatest, x.dtype()), axes) - 1;
+  return Map(MapKind::kLog1p,
+             {ties + Reduce(ReduceKind::kSum, Where(is_greatest, 0, terms), axes)});
+}
+
 Tensor Where(Tensor condition, Term a, Term b) {
   return Map(MapKind::kSelect, {condition, TensorOf(a, b.tensor), TensorOf(b, a.tensor)});
 }
@@ -261,6 +438,25 @@ Tensor Reduce(ReduceKind kind, Tensor x, Axes axes) {
   if (axes.empty()) return x;
   llvm::sort(axes);
   return x.builder().Emit<ir::ReduceOp>(kind, x.value(), llvm::ArrayRef(axes));
+}
+
+Tensor ReduceAway(ReduceKind kind, Tensor x, const Axes& axes) {
+  return DropAxes(Reduce(kind, x, axes), axes);
+}
+
+Tensor Scan(ReduceKind kind, Tensor x, int64_t axis) {
+  return x.builder().Emit<ir::ScanOp>(x.type(), kind, x.value(), axis);
+}
+
+Tensor ArgExtreme(ReduceKind kind, Tensor x, int64_t axis, bool last) {
+  Builder& builder = x.builder();
+  x = Widen(x);
+  Tensor found = Eq(x, Reduce(kind, x, {axis}));
+  if (ir::IsFloat(x.dtype())) found = found | ~Eq(x, x);
+  const Tensor positions = Iota(builder, x.dim(axis), axis, x.rank());
+  const Tensor elsewhere = Scalar(builder, last ? builder.Int(-1) : x.dim(axis));
+  return Reduce(last ? ReduceKind::kMax : ReduceKind::kMin, Where(found, positions, elsewhere),
+                {axis});
 }
 
 // A norm's mean and variance shift and scale a whole row at once, so their rounding errors do not

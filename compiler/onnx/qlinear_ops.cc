@@ -40,7 +40,7 @@ absl::StatusOr<Tensor> StepsOf(const Node& node, const char* name, const Encodin
   PLIANT_ASSIGN_OR_RETURN(const Encoding x, EncodingAt(node, 1));
   const Node real = node.With({Dequantize(node.input(0), x)}, node.attributes());
   PLIANT_ASSIGN_OR_RETURN(const Outputs outputs, FindRule(name, kLatestOpset)->import(real));
-  return outputs.tensors[0] / y.scale;
+  return outputs.tensors()[0] / y.scale;
 }
 
 Result ImportActivation(const Node& node, const char* name) {

@@ -1,6 +1,7 @@
 // Reductions, scans, and the positions of extreme elements.
 #include <limits>
 
+#include "compiler/onnx/loops.h"
 #include "compiler/onnx/op_table.h"
 
 namespace pliant::onnx {
@@ -37,23 +38,11 @@ Tensor LogSumExp(Tensor x, const Axes& axes) {
 template <Formula kFormula>
 Result ImportReduce(const Node& node) {
   const Tensor x = node.input(0);
-  PLIANT_ASSIGN_OR_RETURN(const std::vector<int64_t> given, node.Constants(1, "axes"));
-  PLIANT_ASSIGN_OR_RETURN(Axes axes, node.AxisList(given, x.rank()));
+  PLIANT_ASSIGN_OR_RETURN(const std::vector<int64_t> given, node.GivenAxes(1, "axes"));
+  PLIANT_ASSIGN_OR_RETURN(Axes axes, node.AxisSet(given, x.rank()));
   if (axes.empty() && !node.Flag("noop_with_empty_axes")) axes = AxisRange(0, x.rank());
   const Tensor y = Cast(kFormula(Widen(x), axes), x.dtype());
   return node.Flag("keepdims", true) ? y : DropAxes(y, axes);
-}
-
-// Keeps the axis. A NaN counts as the extreme, as in NumPy.
-Tensor ArgExtreme(ReduceKind kind, Tensor x, int64_t axis, bool last) {
-  Builder& builder = x.builder();
-  x = Widen(x);
-  Tensor found = Eq(x, Reduce(kind, x, {axis}));
-  if (ir::IsFloat(x.dtype())) found = found | ~Eq(x, x);
-  const Tensor positions = Iota(builder, x.dim(axis), axis, x.rank());
-  const Tensor elsewhere = Scalar(builder, last ? builder.Int(-1) : x.dim(axis));
-  return Reduce(last ? ReduceKind::kMax : ReduceKind::kMin, Where(found, positions, elsewhere),
-                {axis});
 }
 
 template <ReduceKind kKind>
@@ -68,31 +57,57 @@ Result ImportArgExtreme(const Node& node) {
 }
 
 Result ImportHardmax(const Node& node) {
-  const Tensor x = node.input(0);
-  PLIANT_ASSIGN_OR_RETURN(const int64_t axis, node.Axis(node.Int("axis", -1), x.rank()));
-  const Tensor first = ArgExtreme(ReduceKind::kMax, x, axis, /*last=*/false);
-  return Cast(Eq(Iota(node.builder(), x.dim(axis), axis, x.rank()), first), x.dtype());
+  Tensor x = node.input(0);
+  // Before opset 13, all the axes from `axis` on count as one.
+  const bool flattens = node.opset() < 13;
+  PLIANT_ASSIGN_OR_RETURN(const int64_t axis,
+                          node.Axis(node.Int("axis", flattens ? 1 : -1), x.rank()));
+  if (flattens) {
+    Dims dims = x.dims().take_front(axis).vec();
+    dims.push_back(Product(node.builder(), x.dims().drop_front(axis)));
+    x = Reshape(x, dims);
+  }
+  const Tensor wins =
+      Eq(Iota(node.builder(), x.dim(axis), axis, x.rank()), ArgExtreme(ReduceKind::kMax, x, axis));
+  return Reshape(Cast(wins, x.dtype()), node.input(0).dims());
 }
 
 template <ReduceKind kKind>
 Result ImportScan(const Node& node) {
   Builder& builder = node.builder();
   Tensor x = Widen(node.input(0));
-  PLIANT_ASSIGN_OR_RETURN(const std::vector<int64_t> given, node.Constants(1, ""));
+  PLIANT_ASSIGN_OR_RETURN(const std::vector<int64_t> given, node.GivenAxes(1, ""));
   if (given.size() != 1) return node.Error("needs one axis, but has ", given.size());
   PLIANT_ASSIGN_OR_RETURN(const int64_t axis, node.Axis(given[0], x.rank()));
-  const Expr size = x.dim(axis);
-  const auto orient = [&](Tensor y) {
-    return node.Flag("reverse") ? Slice(y, axis, size - 1, size, builder.Int(-1)) : y;
-  };
+  const auto orient = [&](Tensor y) { return node.Flag("reverse") ? Reverse(y, axis) : y; };
   x = orient(x);
   if (node.Flag("exclusive")) {
     Dims low(x.rank(), builder.Int(0));
     low[axis] = builder.Int(1);
     x = Pad(x, Scalar(builder, x.dtype(), kKind == ReduceKind::kSum ? 0 : 1), low, x.dims());
   }
-  x = builder.Emit<ir::ScanOp>(x.type(), kKind, x.value(), axis);
+  x = Scan(kKind, x, axis);
   return Cast(orient(x), node.input(0).dtype());
+}
+
+// No one shift would keep every prefix in range, so each round adds in what lies twice as far back.
+Result ImportLogCumSumExp(const Node& node) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  Builder& builder = node.builder();
+  const Tensor x = Widen(node.input(0));
+  PLIANT_ASSIGN_OR_RETURN(const int64_t axis, node.Axis(node.Int("axis"), x.rank()));
+  const Tensor distances = PowersOfTwo(builder);
+  const auto round = [&](Expr number, const Tensors& sums) -> absl::StatusOr<Turn> {
+    Dims low(x.rank(), builder.Int(0));
+    low[axis] = SizeFrom(Pick(distances, 0, number));
+    const Tensor earlier = Pad(sums[0], Scalar(builder, x.dtype(), -kInfinity), low, x.dims());
+    const Tensor greater = Maximum(sums[0], earlier);
+    const Tensor excess = Map(MapKind::kLog1p, {Exp(-Abs(sums[0] - earlier))});
+    return Turn{{Where(Lt(Abs(greater), kInfinity), greater + excess, greater)}};
+  };
+  PLIANT_ASSIGN_OR_RETURN(const Turn last,
+                          Repeat(node, DoublingsToReach(builder, x.dim(axis)), {x}, round));
+  return Cast(last.carried[0], node.input(0).dtype());
 }
 
 constexpr char kOld[] = "axes:I keepdims:b";
@@ -107,7 +122,8 @@ constexpr OpRule kRules[] = {
      ImportArgExtreme<ReduceKind::kMin>},
     {"CumProd", 26, "Ni", "exclusive:b reverse:b", ImportScan<ReduceKind::kProduct>},
     {"CumSum", 11, "Ni", "exclusive:b reverse:b", ImportScan<ReduceKind::kSum>},
-    {"Hardmax", 13, "F", "axis:i", ImportHardmax},
+    {"LogCumSumExp", 29, "F", "axis:i", ImportLogCumSumExp},
+    {"Hardmax", 1, "F", "axis:i", ImportHardmax},
     {"ReduceL1", 1, "N", kOld, ImportReduce<L1>},
     {"ReduceL1", 18, "N?i", kNew, ImportReduce<L1>},
     {"ReduceL2", 1, "N", kOld, ImportReduce<L2>},

@@ -21,9 +21,26 @@ Tensor NonZero(Tensor total) { return Where(Eq(total, 0), 1, total); }
 
 }  // namespace
 
+Tensor Taps::AreInside(Expr size) const {
+  return Le(0, places) & Lt(places, Cast(Scalar(places.builder(), size), places.dtype()));
+}
+
+Tensor Taps::Clamped(Expr size) const {
+  return Maximum(Minimum(Cast(places, DType::kI64), Scalar(places.builder(), size - 1)), 0);
+}
+
+Taps TapsAround(Tensor positions, int64_t axis, const Filter& filter) {
+  Builder& builder = positions.builder();
+  const Tensor offsets =
+      Cast(Iota(builder, builder.Int(2 * filter.support()), axis, positions.rank()),
+           positions.dtype()) +
+      (1 - filter.support());
+  const Tensor places = Floor(positions) + offsets;
+  return {places, Weigh(filter, places, places - positions, {})};
+}
+
 Tensor SampleNearest(Tensor x, int64_t axis, Tensor positions) {
-  const Tensor last = Scalar(x.builder(), x.dim(axis) - 1);
-  return Take(x, Maximum(Minimum(Cast(positions, DType::kI64), last), 0), axis);
+  return Take(x, Taps{positions}.Clamped(x.dim(axis)), axis);
 }
 
 Tensor Interpolate(Tensor x, int64_t axis, Tensor positions, const Filter& filter) {

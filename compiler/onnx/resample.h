@@ -18,6 +18,19 @@ struct Filter {
   bool excludes_outside = false;
 };
 
+// The elements that make up the value at each of some positions along an axis of `size`.
+struct Taps {
+  Tensor places;  // Whole floats, which may lie outside the axis
+  Tensor weights;
+
+  Tensor AreInside(Expr size) const;
+  // The nearest i64 positions inside the axis.
+  Tensor Clamped(Expr size) const;
+};
+
+// `positions` are floats with a dim of 1 on `axis`, which in the result runs over the taps.
+Taps TapsAround(Tensor positions, int64_t axis, const Filter& filter = {});
+
 // In each of these, `positions` is a list of floats whose length replaces the dim of `axis`.
 
 // The positions are whole numbers, and are clamped.

@@ -28,11 +28,12 @@ Expr CopyIfZero(Tensor x, int64_t axis, Expr entry) {
   }
   // The entry is zero only for an empty input, so the simpler dim is worth a check.
   const Expr harmless = exists ? shape::Equal(x.dim(axis), 0) : builder.Int(0);
-  builder.Require(shape::Or(shape::NotEqual(entry, 0), harmless),
-                  "has size 0 on axis {0} of its target, which ONNX reads as \"copy the input's "
-                  "size\" unless allowzero is set; this input cannot be empty",
-                  builder.Int(axis));
-  return entry;
+  const Expr usual = shape::Or(shape::NotEqual(entry, 0), harmless);
+  const bool is_usual = builder.Expect(usual, exists ? builder.Int(1) : usual,
+                                       "has size 0 on axis {0} of its target, which ONNX reads as "
+                                       "\"copy the input's size\" unless allowzero is set",
+                                       builder.Int(axis));
+  return is_usual ? entry : shape::Select(shape::Equal(entry, 0), x.dim(axis), entry);
 }
 
 // For a target whose -1 is known to be on `axis`.
@@ -115,21 +116,27 @@ Result ImportFlatten(const Node& node) {
                      Product(node.builder(), x.dims().drop_front(axis))});
 }
 
+Axes AxesOfSizeOne(Tensor x) {
+  Builder& builder = x.builder();
+  Dims tests;
+  for (Expr dim : x.dims()) {
+    const Expr is_one = shape::Equal(dim, 1);
+    tests.push_back(builder.facts().Refutes(is_one) ? builder.Int(0) : is_one);
+  }
+  const std::vector<int64_t> are_one =
+      builder.Settle(tests, std::vector(tests.size(), std::vector<int64_t>{0, 1}),
+                     "whether each of its dynamic dims is 1");
+  Axes axes = AxisRange(0, x.rank());
+  llvm::erase_if(axes, [&](int64_t axis) { return are_one[axis] == 0; });
+  return axes;
+}
+
 Result ImportSqueeze(const Node& node) {
   Builder& builder = node.builder();
   const Tensor x = node.input(0);
-  PLIANT_ASSIGN_OR_RETURN(const std::vector<int64_t> given, node.Constants(1, "axes"));
-  PLIANT_ASSIGN_OR_RETURN(Axes axes, node.AxisList(given, x.rank()));
-  for (int64_t axis = 0; given.empty() && axis < x.rank(); ++axis) {
-    const Expr is_one = shape::Equal(x.dim(axis), 1);
-    if (builder.facts().Refutes(is_one)) continue;
-    if (!builder.facts().Proves(is_one)) {
-      return node.Error("has no axes, so the rank of its result depends on whether ",
-                        x.dim(axis).ToString(), " is 1; ranks must be static, so give it axes, ",
-                        "or settle the question with --dim");
-    }
-    axes.push_back(axis);
-  }
+  PLIANT_ASSIGN_OR_RETURN(const std::vector<int64_t> given, node.GivenAxes(1, "axes"));
+  PLIANT_ASSIGN_OR_RETURN(Axes axes, node.AxisSet(given, x.rank()));
+  if (given.empty()) axes = AxesOfSizeOne(x);
   for (int64_t axis : axes) {
     builder.Require(shape::Equal(x.dim(axis), 1), "cannot drop axis {1}, whose size is {0}, not 1",
                     {x.dim(axis), builder.Int(axis)});
@@ -139,7 +146,7 @@ Result ImportSqueeze(const Node& node) {
 
 Result ImportUnsqueeze(const Node& node) {
   const Tensor x = node.input(0);
-  PLIANT_ASSIGN_OR_RETURN(const std::vector<int64_t> given, node.Constants(1, "axes"));
+  PLIANT_ASSIGN_OR_RETURN(const std::vector<int64_t> given, node.GivenAxes(1, "axes"));
   PLIANT_ASSIGN_OR_RETURN(Axes axes, node.AxisList(given, x.rank() + std::ssize(given)));
   llvm::sort(axes);
   Dims dims = x.dims().vec();
@@ -196,6 +203,7 @@ constexpr OpRule kRules[] = {
     {"Transpose", 1, "A", "perm:I", ImportTranspose},
     {"Unsqueeze", 1, "A", "axes:I!", ImportUnsqueeze},
     {"Unsqueeze", 13, "Ai", "", ImportUnsqueeze},
+    {"com.microsoft.ExpandDims", 1, "Ai", "", ImportUnsqueeze},
 };
 
 }  // namespace

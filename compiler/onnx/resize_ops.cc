@@ -1,7 +1,7 @@
 // Ops that change an image's size: by sampling it, or by trading positions for channels.
+#include <algorithm>
 #include <cmath>
 
-#include "absl/strings/str_join.h"
 #include "compiler/onnx/onnx.pb.h"
 #include "compiler/onnx/op_table.h"
 #include "compiler/onnx/resample.h"
@@ -19,15 +19,6 @@ struct Change {
   Tensor crop_end;
 };
 using Changes = std::vector<Change>;
-
-// The value of a string attribute, whose default is the first choice.
-absl::StatusOr<std::string> Choice(const Node& node, const char* name,
-                                   std::initializer_list<const char*> choices) {
-  std::string value = node.String(name, *choices.begin());
-  if (llvm::is_contained(choices, value)) return value;
-  return node.Error("has ", name, " '", value, "', which is none of ",
-                    absl::StrJoin(choices, ", "));
-}
 
 // Before opset 11, Resize is Upsample: one coordinate transform, and no sizes.
 bool IsUpsample(const Node& node) { return node.opset() < 11; }
@@ -71,7 +62,7 @@ absl::StatusOr<Tensors> ScalesOf(const Node& node, int64_t length) {
   return node.Error("has ", scales.size(), " scales for an input of rank ", length);
 }
 
-Expr Floor(Tensor size) {
+Expr WholePartOf(Tensor size) {
   return size.builder().BindElements(Cast(Map(MapKind::kFloor, {size}), DType::kI64).value())[0];
 }
 
@@ -92,7 +83,7 @@ absl::StatusOr<Changes> ChangesByScales(const Node& node, const Axes& axes) {
       const auto numerator = static_cast<int64_t>(known * kDenominator);
       if (numerator == known * kDenominator) size = shape::FloorDiv(from * numerator, kDenominator);
     }
-    if (!size) size = Floor(Cast(Real(node, from), DType::kF32) * Cast(scale, DType::kF32));
+    if (!size) size = WholePartOf(Cast(Real(node, from), DType::kF32) * Cast(scale, DType::kF32));
     changes.push_back({axis, size, scale});
   }
   return changes;
@@ -101,7 +92,7 @@ absl::StatusOr<Changes> ChangesByScales(const Node& node, const Axes& axes) {
 absl::StatusOr<Changes> ChangesBySizes(const Node& node, const Axes& axes) {
   PLIANT_ASSIGN_OR_RETURN(
       const std::string policy,
-      Choice(node, "keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"}));
+      node.Choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"}));
   PLIANT_ASSIGN_OR_RETURN(const Dims sizes, node.List(3, axes.size()));
   Changes changes;
   Tensor common;
@@ -117,7 +108,7 @@ absl::StatusOr<Changes> ChangesBySizes(const Node& node, const Axes& axes) {
   if (policy == "stretch") return changes;
   for (Change& change : changes) {
     change.scale = common;
-    change.size = Floor(common * Real(node, node.input(0).dim(change.axis)) + 0.5);
+    change.size = WholePartOf(common * Real(node, node.input(0).dim(change.axis)) + 0.5);
   }
   return changes;
 }
@@ -199,20 +190,27 @@ Tensor Round(const Node& node, const std::string& rounding, Tensor positions, Te
   return Where(Lt(rounding == "round_prefer_ceil" ? -kTie : kTie, past_half), below + 1, below);
 }
 
+bool Enlarges(const Change& change) {
+  const ir::DataAttr scale = change.scale.builder().DataOf(change.scale.value());
+  return scale && ir::FloatAt(scale, 0) >= 1;
+}
+
 Result ImportResize(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(const std::string mode,
-                          Choice(node, "mode", {"nearest", "linear", "cubic"}));
+                          node.Choice("mode", {"nearest", "linear", "cubic"}));
   PLIANT_ASSIGN_OR_RETURN(
       const std::string rounding,
-      Choice(node, "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}));
+      node.Choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"}));
   PLIANT_ASSIGN_OR_RETURN(
       std::string transform,
-      Choice(node, "coordinate_transformation_mode",
-             {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-              "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}));
+      node.Choice("coordinate_transformation_mode",
+                  {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                   "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}));
   if (IsUpsample(node)) transform = "asymmetric";
   const bool crops = transform == "tf_crop_and_resize";
-  PLIANT_ASSIGN_OR_RETURN(const Changes changes, ChangesOf(node, crops));
+  PLIANT_ASSIGN_OR_RETURN(Changes changes, ChangesOf(node, crops));
+  // Only the last axis takes its elements one by one, so it goes where there are fewest.
+  if (llvm::all_of(changes, Enlarges)) std::ranges::reverse(changes);
   const Filter filter = {mode == "cubic", node.Float("cubic_coeff_a", -0.75F),
                          node.Flag("exclude_outside")};
   const Tensor x = node.input(0);
@@ -248,7 +246,7 @@ Result ImportResize(const Node& node) {
 template <bool kToSpace>
 Result ImportBlocks(const Node& node) {
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 4, 4));
-  PLIANT_ASSIGN_OR_RETURN(const std::string mode, Choice(node, "mode", {"DCR", "CRD"}));
+  PLIANT_ASSIGN_OR_RETURN(const std::string mode, node.Choice("mode", {"DCR", "CRD"}));
   Builder& builder = node.builder();
   const int64_t size = node.Int("blocksize");
   if (size < 1 || size > INT32_MAX) {

@@ -6,6 +6,7 @@
 #include "compiler/onnx/node.h"
 #include "compiler/onnx/tensor_data.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/JSON.h"
 
 namespace pliant::onnx {
 namespace {
@@ -25,11 +26,17 @@ bool IsAnonymous(llvm::StringRef name) {
   return name == "?" || name == "None" || llvm::all_of(name, llvm::isDigit);
 }
 
+std::string AsText(const std::string& name) {
+  return llvm::json::isUTF8(name) ? name : llvm::json::fixUTF8(name);
+}
+
 class SignatureReader {
  public:
   SignatureReader(mlir::MLIRContext& context, const onnx_schema::GraphProto& graph,
-                  bool ignore_dim_names)
-      : context_(context), ignore_dim_names_(ignore_dim_names) {
+                  bool ignore_dim_names, Questions& questions)
+      : context_(context),
+        ignore_dim_names_(ignore_dim_names || questions.given().unrelated_dims),
+        questions_(questions) {
     for (const ValueInfoProto& input : graph.input()) {
       for (const auto& dim : input.type().tensor_type().shape().dim()) {
         taken_.insert(dim.dim_param());
@@ -47,7 +54,7 @@ class SignatureReader {
       return InputError(input, "is ", TypeToString(type), ", but its initializer is ",
                         TypeToString(fallback->type));
     }
-    signature_.inputs.push_back({input.name(), type, fallback});
+    signature_.inputs.push_back({input.name(), type, fallback, !has_shape && !fallback});
     return absl::OkStatus();
   }
 
@@ -58,9 +65,14 @@ class SignatureReader {
     if (!input.type().has_tensor_type()) {
       return InputError(input, "is not a tensor; Pliant takes no sequences, maps or optionals");
     }
-    const onnx_schema::TypeProto::Tensor& type = input.type().tensor_type();
+    onnx_schema::TypeProto::Tensor type = input.type().tensor_type();
+    const int64_t position = std::ssize(signature_.inputs);
+    const std::map<int64_t, int64_t>& ranks = questions_.given().ranks;
     if (!type.has_shape()) {
-      return InputError(input, "has no shape; declare its rank, leaving any of its dims dynamic");
+      for (int64_t rank = questions_.AskRank(position); rank > 0; --rank)
+        type.mutable_shape()->add_dim();
+    } else if (type.shape().dim().empty() && ranks.contains(position) && ranks.at(position) == 1) {
+      type.mutable_shape()->add_dim()->set_dim_value(1);
     }
     // A tensor with the static dims meets the same limits as a weight.
     onnx_schema::TensorProto smallest;
@@ -75,7 +87,7 @@ class SignatureReader {
     for (const auto& dim : type.shape().dim()) {
       dims.push_back(dim.has_dim_value() && dim.dim_value() >= 0
                          ? ir::ExprsOf(&context_).Constant(dim.dim_value())
-                         : Symbol(dim.dim_param(), input.name(), dims.size()));
+                         : Symbol(AsText(dim.dim_param()), input.name(), dims.size()));
     }
     return ir::TensorType::get(&context_, static_cast<DType>(type.elem_type()), dims);
   }
@@ -87,6 +99,7 @@ class SignatureReader {
       while (!taken_.insert(name).second) name += "'";
     }
     const Expr symbol = ir::ExprsOf(&context_).Dim(name);
+    if (signature_.symbols.contains(name)) questions_.NoteSharedDimName();
     signature_.symbols[name] = {symbol};
     if (name != declared && !IsAnonymous(declared)) signature_.symbols[declared].push_back(symbol);
     return symbol;
@@ -94,6 +107,7 @@ class SignatureReader {
 
   mlir::MLIRContext& context_;
   bool ignore_dim_names_;
+  Questions& questions_;
   std::set<std::string> taken_;
   Signature signature_;
 };
@@ -102,12 +116,12 @@ class SignatureReader {
 
 absl::StatusOr<Signature> ReadSignature(mlir::MLIRContext& context,
                                         const onnx_schema::ModelProto& model, WeightLoader& weights,
-                                        const ImportOptions& options) {
+                                        const ImportOptions& options, Questions& questions) {
   std::map<std::string, const onnx_schema::TensorProto*> initializers;
   for (const auto& tensor : model.graph().initializer()) initializers[tensor.name()] = &tensor;
   const bool frozen =
       options.freeze_initializers || model.ir_version() < kFirstIrVersionWithDefaults;
-  SignatureReader reader(context, model.graph(), options.ignore_dim_names);
+  SignatureReader reader(context, model.graph(), options.ignore_dim_names, questions);
   std::set<std::string> names;
   for (const ValueInfoProto& input : model.graph().input()) {
     if (!names.insert(input.name()).second) return InputError(input, "is listed twice");

@@ -18,6 +18,7 @@ struct Signature {
     std::string name;
     ir::TensorType type;
     std::optional<Weight> fallback;
+    bool rank_is_a_guess = false;
   };
 
   std::vector<Input> inputs;
@@ -27,7 +28,7 @@ struct Signature {
 
 absl::StatusOr<Signature> ReadSignature(mlir::MLIRContext& context,
                                         const onnx_schema::ModelProto& model, WeightLoader& weights,
-                                        const ImportOptions& options);
+                                        const ImportOptions& options, Questions& questions);
 
 absl::Status RequireRanges(Builder& builder, const Signature& signature,
                            const std::vector<DimRange>& ranges);

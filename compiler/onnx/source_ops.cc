@@ -19,11 +19,14 @@ absl::StatusOr<Tensor> ValueAttribute(const Node& node) {
 
 Result ImportConstant(const Node& node) {
   Builder& builder = node.builder();
-  const char* const names[] = {"value", "value_float", "value_floats", "value_int", "value_ints"};
+  const char* const names[] = {"sparse_value", "value",     "value_float",
+                               "value_floats", "value_int", "value_ints"};
   if (llvm::count_if(names, [&](const char* name) { return node.Has(name); }) != 1) {
     return node.Error("needs exactly one attribute with its value");
   }
   if (node.Has("value")) return ValueAttribute(node);
+  if (const auto* sparse = node.Attribute("sparse_value"))
+    return node.importer().weights().EmitSparse(sparse->sparse_tensor(), builder);
   if (node.Has("value_float")) return Scalar(builder, DType::kF32, node.Float("value_float"));
   if (node.Has("value_int")) return Scalar(builder, builder.Int(node.Int("value_int")));
   const auto* floats = node.Attribute("value_floats");
@@ -91,14 +94,14 @@ Tensor IntegerRange(Builder& builder, Expr start, Expr limit, Expr delta) {
 Tensor FloatRange(Tensor start, Tensor limit, Tensor delta) {
   Builder& builder = start.builder();
   const Dims whole = {WholeValueOf(start), WholeValueOf(limit), WholeValueOf(delta)};
-  if (!llvm::is_contained(whole, Expr())) {
-    for (Expr bound : whole) {
-      if (start.dtype() == DType::kF64) break;
-      builder.Require(shape::LessEqual(shape::Max(bound, -bound), kMaxExactFloat),
-                      "counts to {0} in f32, which cannot hold that exactly", bound);
-    }
+  const auto is_exact = [&](Expr bound) {
+    return start.dtype() == DType::kF64 ||
+           builder.Expect(shape::LessEqual(shape::Max(bound, -bound), kMaxExactFloat),
+                          builder.Int(1), "counts to {0} in f32, which cannot hold that exactly",
+                          bound);
+  };
+  if (!llvm::is_contained(whole, Expr()) && llvm::all_of(whole, is_exact))
     return IntegerRange(builder, whole[0], whole[1], whole[2]);
-  }
   const Tensor moves = ~Eq(delta, 0);
   const Tensor steps = Cast(limit, DType::kF64) - Cast(start, DType::kF64);
   const Tensor count = Map(MapKind::kCeil, {steps / Cast(delta, DType::kF64)});
@@ -115,7 +118,8 @@ Result ImportRange(const Node& node) {
   if (!ir::IsFloat(stash)) return node.Error("needs a float as its stash_type");
   Tensors bounds;
   for (size_t i : {0, 1, 2}) {
-    PLIANT_ASSIGN_OR_RETURN(const Tensor bound, node.ScalarInput(i));
+    PLIANT_ASSIGN_OR_RETURN(const Tensor bound,
+                            node.input(i) ? node.ScalarInput(i) : Scalar(builder, dtype, 1));
     const bool stashed = ir::IsFloat(dtype) && ir::ByteSize(dtype) == 2 && stash == DType::kF64;
     bounds.push_back(stashed ? Cast(bound, stash) : Widen(bound));
   }
@@ -136,7 +140,9 @@ Result ImportEyeLike(const Node& node) {
 
 constexpr OpRule kRules[] = {
     {"Constant", 1, "", "value:t!", ImportConstant},
-    {"Constant", 12, "", "value:t value_float:f value_floats:F value_int:i value_ints:I",
+    {"Constant", 11, "", "sparse_value:x value:t", ImportConstant},
+    {"Constant", 12, "",
+     "sparse_value:x value:t value_float:f value_floats:F value_int:i value_ints:I",
      ImportConstant},
     {"ConstantOfShape", 9, "i", "value:t", ImportConstantOfShape},
     {"EyeLike", 9, "A", "dtype:i k:i", ImportEyeLike},
@@ -145,6 +151,7 @@ constexpr OpRule kRules[] = {
     {"Shape", 1, "A", "", ImportShape},
     {"Shape", 15, "A", "start:i end:i", ImportShape},
     {"Size", 1, "A", "", ImportSize},
+    {"com.microsoft.Range", 1, "NN?N", "", ImportRange},
 };
 
 }  // namespace

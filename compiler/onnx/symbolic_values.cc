@@ -201,10 +201,12 @@ class Evaluator {
         llvm::all_of(
             exact.symbols(),
             [](Expr symbol) { return symbol.symbol_kind() == shape::SymbolKind::kDim; })) {
-      for (Expr fits : {shape::LessEqual(min, exact), shape::Less(exact, min + span)}) {
-        builder_.Require(fits, "computes the size {0}, which does not fit in int32", exact);
-      }
-      return exact;
+      const auto expect = [&](Expr fits) {
+        return builder_.Expect(fits, builder_.Int(1),
+                               "computes the size {0}, which does not fit in int32", exact);
+      };
+      if (expect(shape::LessEqual(min, exact)) && expect(shape::Less(exact, min + span)))
+        return exact;
     }
     const Expr wrapped = shape::Mod(exact - min, span) + min;
     return wrapped.kind() == shape::ExprKind::kUndefined ? Expr() : wrapped;

@@ -59,6 +59,33 @@ absl::StatusOr<Weight> WeightLoader::Load(const TensorProto& tensor, const std::
                              ir::TensorType::get(&context_, dtype, dims)};
 }
 
+absl::StatusOr<Tensor> WeightLoader::EmitSparse(const onnx_schema::SparseTensorProto& sparse,
+                                                Builder& builder) {
+  PLIANT_ASSIGN_OR_RETURN(const Weight values, Load(sparse.values(), builder.origin()));
+  PLIANT_ASSIGN_OR_RETURN(const Weight indices, Load(sparse.indices(), builder.origin()));
+  TensorProto dense;
+  dense.set_data_type(sparse.values().data_type());
+  *dense.mutable_dims() = sparse.dims();
+  Dims dims;
+  for (int64_t dim : sparse.dims()) dims.push_back(builder.Int(dim));
+  const bool is_flat = indices.type.rank() == 1;
+  if (!ExpectedByteSize(dense).ok() || values.type.rank() != 1 ||
+      ir::IsNibble(values.type.getDtype()) || !ir::IsInteger(indices.type.getDtype()) ||
+      indices.type.getDims() != llvm::ArrayRef({values.type.dim(0), builder.Int(std::ssize(dims))})
+                                    .take_front(is_flat ? 1 : 2)) {
+    return absl::InvalidArgumentError(
+        builder.origin() + " is sparse, but its dims, values and indices do not fit each other");
+  }
+  const Tensor given = Cast(indices.Emit(builder), DType::kI64);
+  Tensor positions = is_flat ? InBounds(given, Product(builder, dims), Negative::kRefused)
+                             : Scalar(builder, builder.Int(0));
+  for (size_t axis = 0; !is_flat && axis < dims.size(); ++axis) {
+    positions = positions * Scalar(builder, dims[axis]) +
+                InBounds(Pick(given, 1, axis), dims[axis], Negative::kRefused);
+  }
+  return Scatter(Zeros(builder, values.type.getDtype(), dims), positions, values.Emit(builder));
+}
+
 absl::StatusOr<ir::Bytes> WeightLoader::BytesOf(const TensorProto& tensor) {
   PLIANT_ASSIGN_OR_RETURN(const int64_t size, ExpectedByteSize(tensor));
   if (tensor.data_location() == TensorProto::EXTERNAL) return ExternalBytesOf(tensor, size);

@@ -34,6 +34,8 @@ class WeightLoader {
 
   // `tensor` is part of the model. An error begins with `subject`, such as "initializer 'w'".
   absl::StatusOr<Weight> Load(const onnx_schema::TensorProto& tensor, const std::string& subject);
+  // The dense tensor, which each call fills. An error begins with the builder's origin.
+  absl::StatusOr<Tensor> EmitSparse(const onnx_schema::SparseTensorProto& sparse, Builder& builder);
 
  private:
   absl::StatusOr<ir::Bytes> BytesOf(const onnx_schema::TensorProto& tensor);

@@ -13,19 +13,71 @@ void PadToSame(Window& window, Expr size, AutoPad mode, Builder& builder) {
   window.high = total - window.low;
 }
 
-void CountWindows(Window& window, Expr size, bool rounds_up, Builder& builder) {
+// ONNX Runtime rounds a pool's count towards 0. So an axis that is shorter than the window by less
+// than a stride has one window, and by less than two strides none.
+void CountWindows(Window& window, Expr size, bool rounds_up, Fit fit, Builder& builder) {
   const Expr padded = size + window.low + window.high;
+  const Expr spare = padded - window.span();
   window.overhang = rounds_up ? window.stride - 1 : 0;
-  const Expr room = padded + window.overhang - window.span();
-  builder.Require(shape::LessEqual(0, room),
-                  "has a window of {0}, which does not fit an axis of {1} with its padding; the "
-                  "input must be larger",
-                  {window.span(), padded});
-  window.count = shape::FloorDiv(room, window.stride) + 1;
+  const Expr fits = shape::LessEqual(0, spare + window.overhang);
+  const Expr valid = fit == Fit::kWhole ? fits : shape::Less(-2 * window.stride, spare);
+  if (builder.Expect(fits, valid,
+                     "has a window of {0}, which does not fit an axis of {1} with its padding; the "
+                     "input must be larger",
+                     {window.span(), padded})) {
+    window.count = shape::FloorDiv(spare + window.overhang, window.stride) + 1;
+  } else {
+    window.overhang = window.stride - 1;
+    window.count = shape::Max(
+        (rounds_up ? shape::CeilDiv(spare, window.stride) : shape::TruncDiv(spare, window.stride)) +
+            1,
+        0);
+  }
   // Rounding up adds no window that would start in the padding at the end.
   if (rounds_up) {
     window.count = shape::Min(window.count, shape::CeilDiv(size + window.low, window.stride));
   }
+}
+
+// `axis` runs over the windows, and the next over their taps. Both are cut into steps of one
+// stride, so that step p of the result is the sum over j of step j of window p - j.
+Tensor OverlapAddAlong(Tensor x, int64_t axis, const Window& window) {
+  constexpr int64_t kMostStepsWrittenOut = 4;
+  Builder& builder = x.builder();
+  const Expr count = x.dim(axis);
+  const int64_t spacing = window.stride == 1 ? window.dilation : 1;
+  if (spacing != window.dilation) {
+    x = JoinAxes(WithSize(InsertAxis(x, axis + 2), axis + 2, builder.Int(window.dilation)),
+                 axis + 1);
+  }
+  const Expr steps = window.stride == 1
+                         ? window.taps
+                         : builder.Simplify(shape::CeilDiv(window.span(), window.stride));
+  x = SplitAxis(WithSize(x, axis + 1, steps * window.stride), axis + 1, steps,
+                builder.Int(window.stride));
+  Dims dims = x.dims().vec();
+  dims[axis] = count + (steps - 1) * spacing;
+  if (steps.constant() > 1 && steps.constant() <= kMostStepsWrittenOut) {
+    dims[axis + 1] = builder.Int(1);
+    Dims low(x.rank(), builder.Int(0));
+    Tensor sum;
+    for (int64_t step = 0; step < steps.constant(); ++step) {
+      low[axis] = builder.Int(step * spacing);
+      const Tensor term = Pad(Slice(x, axis + 1, builder.Int(step), builder.Int(1)),
+                              Scalar(builder, x.dtype(), 0), low, dims);
+      sum = sum ? sum + term : term;
+    }
+    x = sum;
+  } else if (!steps.Is(1)) {
+    const Tensor source = Iota(builder, dims[axis], axis, x.rank()) -
+                          Iota(builder, steps, axis + 1, x.rank()) * spacing;
+    const Tensor nearest = Clamp(source, 0, Scalar(builder, count - 1));
+    x = Reduce(ReduceKind::kSum,
+               Where(Eq(source, nearest), GatherAlong(x, BroadcastTo(nearest, dims), axis), 0),
+               {axis + 1});
+  }
+  return WithSize(JoinAxes(DropAxes(x, {axis + 1}), axis), axis,
+                  (count - 1) * window.stride + window.span());
 }
 
 }  // namespace
@@ -79,7 +131,7 @@ absl::StatusOr<Windows> DeclaredWindows(const Node& node, llvm::ArrayRef<Expr> t
   return windows;
 }
 
-absl::StatusOr<Windows> PlacedWindows(const Node& node, llvm::ArrayRef<Expr> taps) {
+absl::StatusOr<Windows> PlacedWindows(const Node& node, llvm::ArrayRef<Expr> taps, Fit fit) {
   Builder& builder = node.builder();
   PLIANT_ASSIGN_OR_RETURN(const AutoPad mode, AutoPadOf(node));
   PLIANT_ASSIGN_OR_RETURN(Windows windows, DeclaredWindows(node, taps));
@@ -87,7 +139,7 @@ absl::StatusOr<Windows> PlacedWindows(const Node& node, llvm::ArrayRef<Expr> tap
     if (mode == AutoPad::kSameUpper || mode == AutoPad::kSameLower) {
       PadToSame(window, size, mode, builder);
     } else {
-      CountWindows(window, size, mode == AutoPad::kNotSet && node.Flag("ceil_mode"), builder);
+      CountWindows(window, size, mode == AutoPad::kNotSet && node.Flag("ceil_mode"), fit, builder);
     }
     window.count = builder.Simplify(window.count);
   }
@@ -112,7 +164,7 @@ Result ImportWithChannelsLast(const Node& node, Result (*import)(const Node&)) {
   Tensors inputs = node.inputs();
   inputs[0] = ChannelsFirst(inputs[0]);
   PLIANT_ASSIGN_OR_RETURN(const Outputs outputs, import(node.With(inputs, node.attributes())));
-  return ChannelsLast(outputs.tensors[0]);
+  return ChannelsLast(outputs.tensors()[0]);
 }
 
 Tensor Slide(Tensor x, const Windows& windows, double fill) {
@@ -137,6 +189,12 @@ Tensor Slide(Tensor x, const Windows& windows, double fill) {
     }
   }
   return x;
+}
+
+Tensor OverlapAdd(Tensor patches, const Windows& windows) {
+  for (auto [i, window] : llvm::enumerate(windows))
+    patches = OverlapAddAlong(patches, i + 1, window);
+  return patches;
 }
 
 Axes TapAxes(const Windows& windows) {

@@ -35,8 +35,11 @@ absl::StatusOr<AutoPad> AutoPadOf(const Node& node);
 // What the attributes strides, dilations and pads say. Leaves `count` null.
 absl::StatusOr<Windows> DeclaredWindows(const Node& node, llvm::ArrayRef<Expr> taps);
 
-// The same over the node's first input, with auto_pad and ceil_mode. Requires that a window fits.
-absl::StatusOr<Windows> PlacedWindows(const Node& node, llvm::ArrayRef<Expr> taps);
+// Whether an axis must hold a whole window, or as for a pool may fall a little short.
+enum class Fit { kWhole, kNearly };
+// The same over the node's first input, with auto_pad and ceil_mode. Requires that they fit.
+absl::StatusOr<Windows> PlacedWindows(const Node& node, llvm::ArrayRef<Expr> taps,
+                                      Fit fit = Fit::kWhole);
 
 // Between [N, C, spatial...] and [N, spatial..., C].
 Tensor ChannelsLast(Tensor x);
@@ -55,6 +58,9 @@ Result InEitherLayout(const Node& node) {
 // Turns [N, spatial..., C] into a view [N, count 1, taps 1, count 2, taps 2, ..., C].
 Tensor Slide(Tensor x, const Windows& windows, double fill);
 
+// The opposite: adds each element of such a tensor to the position that it stands for. The spatial
+// axes of the result are just long enough for the windows, and include their padding.
+Tensor OverlapAdd(Tensor patches, const Windows& windows);
 // The axes of such a view that run over taps.
 Axes TapAxes(const Windows& windows);
 

@@ -161,6 +161,8 @@ Bounds Unrounded(MapKind kind, DType dtype, llvm::ArrayRef<Bounds> operands) {
       return Compared(kind, x, y);
     case MapKind::kCast:
       return Cast(x, dtype);
+    case MapKind::kBitCast:
+      return Bounds::Anything();
     case MapKind::kNot:
       return is_bool ? Sum(Bounds::Exactly(1), Negated(x)) : Bounds::Anything();
     case MapKind::kNeg:

@@ -102,14 +102,15 @@ codegen::Version LibraryVersion(Operation* op) {
     const Expr outer = context.Product(dims.take_front(sort.getAxis()));
     const Expr inner = context.Product(dims.drop_front(sort.getAxis() + 1));
     launch = {.scalars = {context.Constant(static_cast<int64_t>(ir::DTypeOf(input))), length, inner,
-                          sort.getDescending() ? one : zero},
-              .work = outer * inner * shape::Min(length, 1),
-              .item_cost = kSortCost * length,
+                          sort.getDescending() ? one : zero, ir::DimsOf(sort)[sort.getAxis()]},
+              .work = outer * inner * shape::Min(ir::DimsOf(sort)[sort.getAxis()], 1),
+              .item_cost = kScanCost * length + kSortCost * ir::DimsOf(sort)[sort.getAxis()],
               .scratch_bytes = 8 * length};
   }
   if (auto scatter = mlir::dyn_cast<ir::ScatterOp>(op)) {
     launch.scalars = {context.Constant(static_cast<int64_t>(ir::DTypeOf(input))), CountOf(input),
-                      CountOf(scatter.getUpdates()), context.Constant(CombinationOf(scatter))};
+                      CountOf(scatter.getUpdates()), context.Constant(CombinationOf(scatter)),
+                      CountOf(scatter.getPositions())};
   }
   launch.library = LibraryFunctionOf(op);
   return {op->getName().stripDialect().str(), one, one, zero, {launch}};

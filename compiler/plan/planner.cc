@@ -125,6 +125,11 @@ absl::StatusOr<std::vector<ir::Bytes>> Planner::Run() {
     output.set_name(NameAt(model_.getOutputNames(), i));
     output.set_buffer(NewBuffer(proto::Buffer::OUTPUT));
   }
+  program_.set_assumed(model_.getAssumed().value_or("").str());
+  if (const auto entropy = model_.getEntropy()) {
+    program_.mutable_entropy()->set_seed(exprs_.Add(entropy->front()));
+    program_.mutable_entropy()->set_call_number(exprs_.Add(entropy->back()));
+  }
   AddDeviceSymbols();
   AddArena();
   PlanOps(*model_.getBody(), steps);
@@ -147,6 +152,9 @@ void Planner::AddInput(mlir::BlockArgument argument) {
   input.set_dtype(ToProto(declared.getDtype()));
   exprs_.AddAll(declared.getDims(), *input.mutable_dims());
   input.set_buffer(buffers_[argument] = NewBuffer(proto::Buffer::INPUT));
+  if (const auto ranks = model_.getOtherRanks()) {
+    input.set_other_ranks(static_cast<proto::Input::OtherRanks>((*ranks)[position]));
+  }
   if (!model_.getDefaults()) return;
   if (auto pair = mlir::dyn_cast<mlir::ArrayAttr>((*model_.getDefaults())[position])) {
     input.set_default_weight(
@@ -200,6 +208,11 @@ void Planner::AddCheck(ir::CheckOp op) {
   check.set_origin(ir::OriginOf(op));
   check.set_message(op.getMessage().str());
   exprs_.AddAll(op.getValues(), *check.mutable_values());
+  if (op.getRemedy()) {
+    check.mutable_remedy()->set_when(exprs_.Add(*op.getWhen()));
+    check.mutable_remedy()->set_assume(op.getRemedy()->str());
+    return;
+  }
   // Elsewhere a bound holds only for some calls, and is not the model's.
   if (op->getParentOp() != model_) return;
   if (condition.symbols().size() != 1 || !input_dims_.contains(condition.symbols()[0])) return;

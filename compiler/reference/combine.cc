@@ -164,11 +164,13 @@ Array DequantizeBlocks(const Array& values, llvm::ArrayRef<Array> parameters, in
 
 absl::StatusOr<Array> Scatter(const Array& input, const Array& positions, const Array& updates,
                               std::optional<ReduceKind> combine) {
-  if (positions.dims() != updates.dims()) return Misfit();
+  if (positions.dims() != llvm::ArrayRef(updates.dims()).take_front(positions.rank()).vec())
+    return Misfit();
   Array result(input.dtype(), input.dims(), input.bytes().str());
   const int64_t width = input.element_bytes();
   for (int64_t i = 0; i < updates.size(); ++i) {
-    const int64_t at = positions.IntegerAt(i);
+    const int64_t run = updates.size() / positions.size();
+    const int64_t at = positions.IntegerAt(i / run) + i % run;
     if (at < 0 || at >= result.size()) return Misfit();
     if (combine) {
       Accumulator total(*combine, input.dtype());

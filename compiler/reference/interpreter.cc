@@ -106,8 +106,10 @@ absl::StatusOr<Array> Compute(mlir::Operation* op, llvm::ArrayRef<Array> in, con
                               : in[1];
         return Matmul(in[0], rhs, ir::DTypeOf(matmul));
       })
-      .Case(
-          [&](ir::ArgSortOp sort) { return ArgSort(in[0], sort.getAxis(), sort.getDescending()); })
+      .Case([&](ir::ArgSortOp sort) {
+        return Slice(ArgSort(in[0], sort.getAxis(), sort.getDescending()), Ints(dims.size(), 0),
+                     Ints(dims.size(), 1), dims);
+      })
       .Case(
           [&](ir::ScatterOp scatter) { return Scatter(in[0], in[1], in[2], scatter.getCombine()); })
       .Case([&](ir::TruePositionsOp) { return TruePositions(in[0]); })
@@ -126,6 +128,11 @@ absl::StatusOr<Array> EvaluateUnblamed(mlir::Operation* op, llvm::ArrayRef<Array
 // The state of one call.
 class Interpreter {
  public:
+  // It is the first call with the seed 0.
+  explicit Interpreter(ir::ModelOp model) {
+    for (Expr symbol : model.getEntropy().value_or(llvm::ArrayRef<Expr>())) symbols_[symbol] = 0;
+  }
+
   absl::StatusOr<Array> BindInput(ir::ModelOp model, size_t index, std::optional<Array> given);
 
   // Returns the operands of the block's terminator.
@@ -310,7 +317,7 @@ absl::StatusOr<Arrays> RunWithDefaults(ir::ModelOp model,
     return absl::InvalidArgumentError(
         absl::StrCat("the model has ", count, " inputs, not ", inputs.size()));
   }
-  Interpreter interpreter;
+  Interpreter interpreter(model);
   Arrays arguments(count);
   for (size_t i = 0; i < count; ++i) {
     PLIANT_ASSIGN_OR_RETURN(

@@ -233,6 +233,7 @@ absl::StatusOr<Array> EvaluateMap(MapKind kind, DType dtype, llvm::ArrayRef<Arra
   for (const Array& operand : operands) {
     if (operand.dims() != operands[0].dims()) return Misfit();
   }
+  if (kind == MapKind::kBitCast) return Array(dtype, operands[0].dims(), operands[0].bytes().str());
   Array result(dtype, operands[0].dims());
   if (kind == MapKind::kCast) {
     Cast(operands[0], result);

@@ -121,6 +121,11 @@ std::unique_ptr<mlir::Pass> CreateHoistSlicesPass() {
   return CreateRewritePass("hoist-slices", "Compute only the rows that a slice keeps", HoistSlices);
 }
 
+std::unique_ptr<mlir::Pass> CreateKeepChannelsFirstPass() {
+  return CreateRewritePass("keep-channels-first", "Slide windows in place between two transposes",
+                           SinkTransposesThroughWindows);
+}
+
 std::unique_ptr<mlir::Pass> CreateAbsorbDequantizationPass() {
   return CreateRewritePass("absorb-dequantization", "Multiply quantised values as integers",
                            AbsorbDequantization);
@@ -130,6 +135,7 @@ void RegisterPasses() {
   mlir::registerPass(CreateAbsorbDequantizationPass);
   mlir::registerPass([] { return CreateLowerPrecisionPass({}); });
   mlir::registerPass(CreateHoistSlicesPass);
+  mlir::registerPass(CreateKeepChannelsFirstPass);
   for (const Transform& transform : kTransforms) {
     mlir::registerPass([&transform] { return AsPass(transform.run); });
   }

@@ -40,6 +40,10 @@ void SimplifyAlgebra(ir::ModelOp model);
 // channels last from one convolution to the next. `simplify-algebra` cancels the pairs it leaves.
 void SinkTransposes(ir::ModelOp model);
 
+// The same through pools and depthwise convolutions. It is for the transposes that are left once
+// neighbouring convolutions have cancelled theirs. Returns whether it changed anything.
+bool SinkTransposesThroughWindows(ir::ModelOp model);
+
 // `hoist-slices`: where nothing else reads a sliced value, moves the slice up through the ops that
 // work row by row, if that spares a matmul some rows. Returns whether it moved any.
 bool HoistSlices(ir::ModelOp model);
@@ -79,6 +83,7 @@ std::unique_ptr<mlir::Pass> CreateSimplifyPass();
 std::unique_ptr<mlir::Pass> CreateRewritePass(const char* name, const char* description,
                                               std::function<bool(ir::ModelOp)> rewrite);
 std::unique_ptr<mlir::Pass> CreateHoistSlicesPass();
+std::unique_ptr<mlir::Pass> CreateKeepChannelsFirstPass();
 std::unique_ptr<mlir::Pass> CreateAbsorbDequantizationPass();
 
 // Makes these passes, and `cse`, known by name.

@@ -34,7 +34,8 @@ std::vector<T> Reordered(ArrayRef<T> items, ArrayRef<int64_t> order) {
   return moved;
 }
 
-// Absent unless `reshape` only splits axes, and joins those that are neighbours in `order` too.
+// Absent unless `reshape` only splits axes, drops those of 1, and joins those that are neighbours
+// in `order` too.
 std::optional<Order> OrderAfter(ir::ReshapeOp reshape, ArrayRef<int64_t> order) {
   const ArrayRef<Expr> from = ir::DimsOf(reshape.getInput());
   const ArrayRef<Expr> to = ir::DimsOf(reshape);
@@ -43,6 +44,10 @@ std::optional<Order> OrderAfter(ir::ReshapeOp reshape, ArrayRef<int64_t> order) 
   size_t next = 0;
   while (places.size() < to.size() && next < from.size()) {
     const ArrayRef<Expr> rest = to.drop_front(places.size());
+    if (from[next].Is(1) && !rest.front().Is(1)) {
+      ++next;
+      continue;
+    }
     size_t split = 1;
     while (split <= rest.size() && exprs.Product(rest.take_front(split)) != from[next]) ++split;
     if (split <= rest.size()) {
@@ -60,6 +65,17 @@ std::optional<Order> OrderAfter(ir::ReshapeOp reshape, ArrayRef<int64_t> order) 
     return std::pair(places[a], a) < std::pair(places[b], b);
   });
   return Inverse(axes);
+}
+
+// The taps stay right after their axis.
+Order OrderAfter(ir::WindowOp window, ArrayRef<int64_t> order) {
+  const int64_t axis = order[window.getAxis()];
+  Order after;
+  for (int64_t place : order) {
+    after.push_back(place > axis ? place + 1 : place);
+    if (place == axis) after.push_back(axis + 1);
+  }
+  return after;
 }
 
 // Whether `gather` leaves each axis where it is, and has one list of indices.
@@ -101,6 +117,8 @@ void ReorderAttributes(Operation* op, ArrayRef<int64_t> order) {
     slice.setStepsAttr(ir::ExprsAttr::get(op->getContext(), Reordered(slice.getSteps(), order)));
   } else if (auto pad = mlir::dyn_cast<ir::PadOp>(op)) {
     pad.setLowAttr(ir::ExprsAttr::get(op->getContext(), Reordered(pad.getLow(), order)));
+  } else if (auto window = mlir::dyn_cast<ir::WindowOp>(op)) {
+    window.setAxis(order[window.getAxis()]);
   } else if (auto concat = mlir::dyn_cast<ir::ConcatOp>(op)) {
     concat.setAxis(order[concat.getAxis()]);
   } else if (auto reduce = mlir::dyn_cast<ir::ReduceOp>(op)) {
@@ -117,6 +135,8 @@ void ReorderAttributes(Operation* op, ArrayRef<int64_t> order) {
 
 class Regions {
  public:
+  explicit Regions(bool through_windows) : through_windows_(through_windows) {}
+
   // Takes each op after its operands.
   void Add(Operation* op) {
     if (auto transpose = mlir::dyn_cast<ir::TransposeOp>(op)) {
@@ -132,18 +152,23 @@ class Regions {
       if (const auto order = before != nullptr ? OrderAfter(reshape, *before) : std::nullopt) {
         Join(op, *order, reshape.getInput());
       }
+    } else if (auto window = mlir::dyn_cast<ir::WindowOp>(op)) {
+      const Order* before = OrderOf(window.getInput());
+      if (through_windows_ && before != nullptr)
+        Join(op, OrderAfter(window, *before), window.getInput());
     } else {
       AddAligned(op);
     }
   }
 
   // Leaves pairs of transposes between the ops, for simplify-algebra to cancel.
-  void MoveThoseThatGain() {
+  bool MoveThoseThatGain() {
     llvm::DenseSet<Operation*> leaders;
     for (Operation* op : gains_) leaders.insert(regions_.getLeaderValue(op));
     for (const Member& member : members_) {
       if (leaders.contains(regions_.getLeaderValue(member.op))) Move(member);
     }
+    return !leaders.empty();
   }
 
  private:
@@ -179,14 +204,15 @@ class Regions {
     }
     // A reduction of whole images leaves too little for its order to matter.
     auto reduce = mlir::dyn_cast<ir::ReduceOp>(op);
-    if (reduce && reduce.getAxes().size() > 1) gains_.push_back(op);
+    if (reduce && reduce.getAxes().size() > 1 && !through_windows_) gains_.push_back(op);
   }
 
   void Move(const Member& member) {
     Operation* op = member.op;
     const Order& order = orders_[op];
     OpBuilder builder(op);
-    const size_t count = mlir::isa<ir::ReshapeOp>(op) ? 1 : AlignedOperands(op).size();
+    const size_t count =
+        mlir::isa<ir::ReshapeOp, ir::WindowOp>(op) ? 1 : AlignedOperands(op).size();
     for (mlir::OpOperand& operand : op->getOpOperands().take_front(count)) {
       operand.set(InOrder(builder, operand.get(), member.operand_order));
     }
@@ -198,18 +224,25 @@ class Regions {
     result.replaceAllUsesExcept(back, back);
   }
 
+  const bool through_windows_;
   llvm::DenseMap<Operation*, Order> orders_;
   llvm::EquivalenceClasses<Operation*> regions_;
   std::vector<Member> members_;
   std::vector<Operation*> gains_;
 };
 
+bool Sink(ir::ModelOp model, bool through_windows) {
+  Regions regions(through_windows);
+  model.walk([&](Operation* op) { regions.Add(op); });
+  return regions.MoveThoseThatGain();
+}
+
 }  // namespace
 
-void SinkTransposes(ir::ModelOp model) {
-  Regions regions;
-  model.walk([&](Operation* op) { regions.Add(op); });
-  regions.MoveThoseThatGain();
+void SinkTransposes(ir::ModelOp model) { Sink(model, /*through_windows=*/false); }
+
+bool SinkTransposesThroughWindows(ir::ModelOp model) {
+  return Sink(model, /*through_windows=*/true);
 }
 
 }  // namespace pliant::transforms

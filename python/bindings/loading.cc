@@ -68,8 +68,8 @@ void Read(const nb::dict& options, const char* name, T& field) {
   if (!options.contains(name)) return;
   if constexpr (std::is_same_v<T, std::string>) {
     field = FromBytes(nb::cast<nb::bytes>(options[name]));
-  } else if constexpr (std::is_same_v<T, std::optional<bool>>) {
-    field = nb::cast<bool>(options[name]);
+  } else if constexpr (requires { field.has_value(); }) {
+    field = nb::cast<typename T::value_type>(options[name]);
   } else {
     field = nb::cast<T>(options[name]);
   }
@@ -78,6 +78,7 @@ void Read(const nb::dict& options, const char* name, T& field) {
 LoadOptions ReadLoadOptions(const nb::dict& options) {
   LoadOptions load;
   Read(options, "device", load.device);
+  Read(options, "seed", load.seed);
   Read(options, "threads", load.threads);
   Read(options, "memory_limit", load.memory_limit);
   Read(options, "copy_file", load.copy_file);
@@ -98,6 +99,8 @@ CompileOptions ReadCompileOptions(const nb::dict& options) {
   Read(options, "versions", compile.versions);
   Read(options, "ignore_dim_names", compile.ignore_dim_names);
   Read(options, "freeze_initializers", compile.freeze_initializers);
+  Read(options, "assume", compile.assume);
+  Read(options, "recompile", compile.recompile);
   Read(options, "dump_ir", compile.dump_ir);
   Read(options, "cache", compile.cache);
   Read(options, "cache_dir", compile.cache_dir);

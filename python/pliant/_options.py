@@ -20,6 +20,7 @@ class Options(TypedDict, total=False):
     memory_limit: int | str | None
     copy_file: bool | None
     verify_weights: bool | None
+    seed: int | None
 
     # Only for ONNX models
     target: str | None
@@ -32,6 +33,8 @@ class Options(TypedDict, total=False):
     versions: bool | None
     ignore_dim_names: bool | None
     freeze_initializers: bool | None
+    assume: str | None
+    recompile: bool | None
     dump_ir: _arguments.FilePath | None
     cache: bool | None
     cache_dir: _arguments.FilePath | None
@@ -97,6 +100,7 @@ _LOAD: _Readers = {
     "memory_limit": _size,
     "copy_file": _arguments.flag,
     "verify_weights": _arguments.flag,
+    "seed": _arguments.count,
 }
 _COMPILE: _Readers = {
     "target": _arguments.text,
@@ -109,6 +113,8 @@ _COMPILE: _Readers = {
     "versions": _arguments.flag,
     "ignore_dim_names": _arguments.flag,
     "freeze_initializers": _arguments.flag,
+    "assume": _arguments.text,
+    "recompile": _arguments.flag,
     "dump_ir": _arguments.path,
     "cache": _arguments.flag,
     "cache_dir": _arguments.path,

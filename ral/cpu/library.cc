@@ -6,87 +6,10 @@
 #include <numeric>
 #include <type_traits>
 
+#include "ral/cpu/sort.h"
+
 namespace pliant::ral::cpu {
 namespace {
-
-// Each of these reads one key as a rank: an unsigned integer that orders as the key does.
-using RankReader = uint64_t (*)(const void* keys, int64_t index);
-
-constexpr uint64_t kMiddleRank = uint64_t{1} << 63;
-
-template <typename T>
-uint64_t UnsignedRank(const void* keys, int64_t index) {
-  return static_cast<const T*>(keys)[index];
-}
-
-template <typename T>
-uint64_t SignedRank(const void* keys, int64_t index) {
-  return kMiddleRank + static_cast<const T*>(keys)[index];
-}
-
-uint64_t BoolRank(const void* keys, int64_t index) {
-  return UnsignedRank<uint8_t>(keys, index) != 0 ? 1 : 0;
-}
-
-// The two zeros are equal, and so are all NaNs.
-template <typename Bits, Bits kInfinity>
-uint64_t FloatRank(const void* keys, int64_t index) {
-  constexpr uint64_t kSign = uint64_t{1} << (8 * sizeof(Bits) - 1);
-  const uint64_t bits = UnsignedRank<Bits>(keys, index);
-  const uint64_t magnitude = bits & ~kSign;
-  if (magnitude > kInfinity) return UINT64_MAX;
-  return (bits & kSign) != 0 ? kMiddleRank - magnitude : kMiddleRank + magnitude;
-}
-
-RankReader FindRankReader(int64_t onnx_type) {
-  struct Entry {
-    int64_t onnx_type;
-    RankReader reader;
-  };
-  static constexpr Entry kReaders[] = {
-      {1, FloatRank<uint32_t, 0x7f800000>},
-      {2, UnsignedRank<uint8_t>},
-      {3, SignedRank<int8_t>},
-      {4, UnsignedRank<uint16_t>},
-      {5, SignedRank<int16_t>},
-      {6, SignedRank<int32_t>},
-      {7, SignedRank<int64_t>},
-      {9, BoolRank},
-      {10, FloatRank<uint16_t, 0x7c00>},
-      {11, FloatRank<uint64_t, 0x7ff0000000000000>},
-      {12, UnsignedRank<uint32_t>},
-      {13, UnsignedRank<uint64_t>},
-      {16, FloatRank<uint16_t, 0x7f80>},
-  };
-  for (const Entry& entry : kReaders) {
-    if (entry.onnx_type == onnx_type) return entry.reader;
-  }
-  return nullptr;
-}
-
-int32_t ArgSort(void* const* buffers, const int64_t* scalars, int64_t begin, int64_t end,
-                void* scratch, PliantFault* /*fault*/) {
-  const RankReader read_rank = FindRankReader(scalars[0]);
-  const int64_t length = scalars[1];
-  const int64_t inner = scalars[2];
-  const uint64_t flip = scalars[3] != 0 ? UINT64_MAX : 0;
-  auto* order = static_cast<int64_t*>(scratch);
-  for (int64_t item = begin; item < end; ++item) {
-    const int64_t first = item / inner * length * inner + item % inner;
-    // The output holds the ranks until the order is known.
-    uint64_t* line = static_cast<uint64_t*>(buffers[1]) + first;
-    for (int64_t i = 0; i < length; ++i) {
-      line[i * inner] = read_rank(buffers[0], first + i * inner) ^ flip;
-    }
-    // Breaking ties by position makes this stable; std::stable_sort would allocate.
-    std::iota(order, order + length, int64_t{0});
-    std::sort(order, order + length, [&](int64_t a, int64_t b) {
-      return line[a * inner] != line[b * inner] ? line[a * inner] < line[b * inner] : a < b;
-    });
-    for (int64_t i = 0; i < length; ++i) line[i * inner] = order[i];
-  }
-  return 0;
-}
 
 int32_t TruePositions(void* const* buffers, const int64_t* scalars, int64_t /*begin*/,
                       int64_t /*end*/, void* /*scratch*/, PliantFault* /*fault*/) {
@@ -130,9 +53,21 @@ int32_t Scatter(void* const* buffers, const int64_t* scalars, int64_t /*begin*/,
   const int64_t size = scalars[1];
   const int64_t combination = scalars[3];
   std::copy_n(static_cast<const T*>(buffers[0]), size, result);
-  for (int64_t i = 0, count = scalars[2]; i < count; ++i) {
-    const int64_t at = positions[i];
-    if (at >= 0 && at < size) result[at] = Combine(combination, result[at], updates[i]);
+  const int64_t run = scalars[2] / std::max<int64_t>(scalars[4], 1);
+  for (int64_t count = run > 0 ? scalars[4] : 0; count > 0; --count, updates += run) {
+    const int64_t at = *positions++;
+    if (at < 0 || at > size - run) continue;
+    if (run == 1) {
+      result[at] = Combine(combination, result[at], *updates);
+    } else if (combination == kReplace) {
+      std::copy_n(updates, run, result + at);
+    } else if (combination == kSum) {
+      std::transform(updates, updates + run, result + at, result + at,
+                     [](T update, T old) { return Combine(kSum, old, update); });
+    } else {
+      for (int64_t i = 0; i < run; ++i)
+        result[at + i] = Combine(combination, result[at + i], updates[i]);
+    }
   }
   return 0;
 }
@@ -171,25 +106,26 @@ PliantKernel FindScatter(int64_t onnx_type, int64_t combination) {
 absl::StatusOr<PliantKernel> FindLibraryKernel(LibraryFunction function, const Launch& launch) {
   const absl::Span<const int64_t> scalars = launch.scalars;
   if (function == LibraryFunction::kScatter) {
-    if (launch.buffers.size() >= 4 && scalars.size() == 4 && launch.work <= 1) {
+    if (launch.buffers.size() >= 4 && scalars.size() == 5 && launch.work <= 1) {
       if (const PliantKernel kernel = FindScatter(scalars[0], scalars[3])) return kernel;
     }
     return absl::InvalidArgumentError(
         "scattering takes four buffers, a known type, two counts, a way to combine that suits the "
-        "type, and one item");
+        "type, a count of positions, and one item");
   }
   if (function == LibraryFunction::kTruePositions) {
     if (launch.buffers.size() >= 2 && scalars.size() == 2 && launch.work <= 1) return TruePositions;
     return absl::InvalidArgumentError(
         "finding true positions takes two buffers, two scalars and one item");
   }
-  if (launch.buffers.size() >= 2 && scalars.size() == 4 && FindRankReader(scalars[0]) != nullptr &&
-      scalars[1] >= 0 && scalars[1] <= launch.scratch_bytes / 8 &&
+  if (launch.buffers.size() >= 2 && scalars.size() == 5 && scalars[4] >= 0 &&
+      scalars[4] <= scalars[1] && scalars[1] <= launch.scratch_bytes / 8 &&
       (scalars[2] > 0 || launch.work == 0)) {
-    return ArgSort;
+    if (const PliantKernel kernel = FindSort(scalars[0], scalars[1])) return kernel;
   }
   return absl::InvalidArgumentError(
-      "sorting takes two buffers, a known key type, a length, a positive stride, a direction and "
+      "sorting takes two buffers, a known key type, a length, a positive stride, a direction, a "
+      "count up to the length, and "
       "8 bytes of scratch for each key");
 }
 

@@ -38,6 +38,7 @@ struct PliantCall {
   std::shared_ptr<const std::atomic<bool>> cancelled;
   std::shared_ptr<pliant::Trace> trace;
   std::optional<void*> stream;
+  std::optional<uint64_t> seed;
 
   // A run that fails hides these but keeps them, since they may be its inputs.
   std::vector<Tensor> outputs;
@@ -160,6 +161,8 @@ PliantStatus* PliantCallSetTimeout(PliantCall* call, double seconds) {
   });
 }
 
+void PliantCallSetSeed(PliantCall* call, uint64_t seed) { call->seed = seed; }
+
 void PliantCallSetCancellation(PliantCall* call, const PliantCancellation* cancellation) {
   call->cancelled = cancellation == nullptr ? nullptr : cancellation->cancelled;
 }
@@ -175,6 +178,7 @@ void PliantCallReset(PliantCall* call) {
   call->cancelled.reset();
   call->trace.reset();
   call->stream.reset();
+  call->seed.reset();
   call->outputs.clear();
   call->succeeded = false;
 }
@@ -185,7 +189,8 @@ PliantStatus* PliantCallRun(PliantCall* call) {
     pliant::RunOptions options = {.trace = call->trace.get(),
                                   .cancelled = call->cancelled.get(),
                                   .output_buffers = call->output_buffers,
-                                  .stream = call->stream};
+                                  .stream = call->stream,
+                                  .seed = call->seed};
     if (call->timeout) options.deadline = std::chrono::steady_clock::now() + *call->timeout;
     call->succeeded = false;
     PLIANT_RETURN_IF_ERROR(Run(*call, options));

@@ -4,7 +4,7 @@
 
 #include "ral/cpu/workers.h"
 #include "runtime/c_api/boundary.h"
-#include "runtime/c_api/cache_entry.h"
+#include "runtime/c_api/for_compiler.h"
 #include "runtime/c_api/handles.h"
 #include "shape_analysis/status.h"
 
@@ -83,6 +83,29 @@ void PliantLoadOptionsSetCopyFile(PliantLoadOptions* options, bool copy) {
 
 void PliantLoadOptionsSetVerifyWeights(PliantLoadOptions* options, bool verify) {
   options->options.verify_weights = verify;
+}
+
+void PliantLoadOptionsSetSeed(PliantLoadOptions* options, uint64_t seed) {
+  options->options.seed = seed;
+}
+
+PliantStatus* PliantPrivateAddRecompile(const PliantLoadOptions* options,
+                                        PliantPrivateRecompile recompile, void* context,
+                                        void (*release)(void*), PliantLoadOptions** result) {
+  return GuardNew(result, [&] {
+    const std::shared_ptr<void> owned(context, release);
+    LoadOptions added = OrDefaults(options);
+    added.recompile = [recompile, owned](
+                          const std::string& assume,
+                          const LoadOptions& its) -> absl::StatusOr<std::shared_ptr<const Model>> {
+      const PliantLoadOptions handle = {its};
+      PliantModel* model = nullptr;
+      PLIANT_RETURN_IF_ERROR(
+          pliant::c_api::FromC(recompile(owned.get(), assume.c_str(), &handle, &model)));
+      return std::unique_ptr<PliantModel>(model)->model;
+    };
+    return new PliantLoadOptions{std::move(added)};
+  });
 }
 
 void PliantLoadOptionsDestroy(PliantLoadOptions* options) { delete options; }

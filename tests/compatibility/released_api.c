@@ -185,3 +185,7 @@ PliantStatus* PliantJitLoadFromMemoryWithExternalData(const void*, size_t,
 PliantStatus* PliantCompileOptionsSetPrecision(PliantCompileOptions*, const char*);
 VALUE(PLIANT_UINT4, 21);
 VALUE(PLIANT_INT4, 22);
+void PliantLoadOptionsSetSeed(PliantLoadOptions*, uint64_t);
+void PliantCallSetSeed(PliantCall*, uint64_t);
+PliantStatus* PliantCompileOptionsSetAssume(PliantCompileOptions*, const char*);
+void PliantCompileOptionsSetRecompile(PliantCompileOptions*, bool);

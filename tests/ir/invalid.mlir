@@ -218,7 +218,7 @@ pl.model(%a "a": !pl.tensor<f32[n]>) -> [] {
 
 // -----
 pl.model(%a "a": !pl.tensor<f32[n]>) -> [] {
-  // expected-error @+1 {{an i64 result with the input's dims}}
+  // expected-error @+1 {{an i64 result with the input's other dims}}
   %0 = pl.arg_sort 0 %a : (!pl.tensor<f32[n]>) -> !pl.tensor<i32[n]>
   pl.yield
 }

@@ -10,9 +10,9 @@ function(pliant_python_test name)
     ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python LABELS python)
 endfunction()
 
-foreach(topic arrays bindings calls cuda_calls cuda_tensors files hosts loading package padding
-              padding_premise precision processes quantised replacement session session_options
-              values weight_sizes)
+foreach(topic arrays assumptions bindings calls cuda_calls cuda_tensors files hosts loading operators
+              package padding padding_premise precision processes quantised random replacement
+              sequences session session_options values weight_sizes)
   pliant_python_test(python_${topic} test_${topic}.py)
 endforeach()
 

@@ -1,6 +1,7 @@
 // What ral/device.h and ral/kernel_abi.h promise of a CPU alone.
 #include <cmath>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "gtest/gtest.h"
@@ -14,16 +15,18 @@ class CpuConformanceTest : public BackEndTest {
   // Sorts the lines of an [outer, length, inner] array.
   template <typename T>
   Ints ArgSort(int64_t type, const std::vector<T>& keys, bool descending, int64_t outer = 1,
-               int64_t inner = 1) {
+               int64_t inner = 1, std::optional<int64_t> kept = {}) {
     const int64_t length = keys.size() / outer / inner;
-    void* out = session_->Allocate(keys.size() * 8);
-    EXPECT_EQ(stream().CallLibrary(LibraryFunction::kArgSort, {{session_->Upload(keys), out},
-                                                               {type, length, inner, descending},
-                                                               outer * inner,
-                                                               kCostly,
-                                                               8 * length}),
-              absl::OkStatus());
-    return session_->Download(out, keys.size());
+    const int64_t count = kept.value_or(length);
+    void* out = session_->Allocate(outer * count * inner * 8);
+    EXPECT_EQ(
+        stream().CallLibrary(LibraryFunction::kArgSort, {{session_->Upload(keys), out},
+                                                         {type, length, inner, descending, count},
+                                                         outer * inner,
+                                                         kCostly,
+                                                         8 * length}),
+        absl::OkStatus());
+    return session_->Download(out, outer * count * inner);
   }
 };
 
@@ -78,6 +81,18 @@ TEST_P(CpuConformanceTest, SortsStablyWithNanGreatest) {
   EXPECT_EQ(ArgSort<uint16_t>(16, {0x7f80, 0xff81, 0xff80}, false), order);
 }
 
+TEST_P(CpuConformanceTest, GivesTheStartOfTheWholeOrder) {
+  std::vector<float> keys(3000);
+  for (size_t i = 0; i < keys.size(); ++i) keys[i] = i % 1009 == 5 ? NAN : i * 7919 % 211;
+  for (const bool descending : {false, true}) {
+    const Ints whole = ArgSort(1, keys, descending);
+    for (const int64_t count : {1, 2, 40, 1500, 2999}) {
+      EXPECT_EQ(ArgSort(1, keys, descending, 1, 1, count),
+                Ints(whole.begin(), whole.begin() + count));
+    }
+  }
+}
+
 TEST_P(CpuConformanceTest, SortsAlongAnInnerAxis) {
   EXPECT_EQ(ArgSort<int64_t>(7, {5, 1, 4, 2, 0, 9, 3, 8}, false, 2, 2),
             Ints({1, 0, 0, 1, 0, 1, 1, 0}));
@@ -98,12 +113,27 @@ TEST_P(CpuConformanceTest, ScattersInOrder) {
                                       session_->Upload(Ints{5, -1, -6, 9}), out};
   const Ints results[] = {{-1, 3, -6}, {1, 3, 3}, {-2, 3, -120}, {-1, 3, -6}, {2, 3, 5}};
   for (int64_t how = 0; how < std::ssize(results); ++how) {
-    ASSERT_TRUE(stream().CallLibrary(LibraryFunction::kScatter, {buffers, {7, 3, 4, how}, 1}).ok());
+    ASSERT_TRUE(
+        stream().CallLibrary(LibraryFunction::kScatter, {buffers, {7, 3, 4, how, 4}, 1}).ok());
     EXPECT_EQ(session_->Download(out, 3), results[how]) << how;
   }
-  EXPECT_FALSE(stream().CallLibrary(LibraryFunction::kScatter, {buffers, {7, 3, 4, 5}, 1}).ok());
-  EXPECT_FALSE(stream().CallLibrary(LibraryFunction::kScatter, {buffers, {10, 3, 4, 1}, 1}).ok());
+  EXPECT_FALSE(stream().CallLibrary(LibraryFunction::kScatter, {buffers, {7, 3, 4, 5, 4}, 1}).ok());
+  EXPECT_FALSE(
+      stream().CallLibrary(LibraryFunction::kScatter, {buffers, {10, 3, 4, 1, 4}, 1}).ok());
   EXPECT_FALSE(stream().CallLibrary(LibraryFunction::kScatter, {.work = 1}).ok());
+}
+
+TEST_P(CpuConformanceTest, ScattersRuns) {
+  void* out = session_->Allocate(32);
+  const std::vector<void*> buffers = {session_->Upload(Ints{1, 2, 3, 4}),
+                                      session_->Upload(Ints{2, 3, 1}),
+                                      session_->Upload(Ints{5, 6, 7, 8, -1, -2}), out};
+  const Ints results[] = {{1, -1, -2, 6}, {1, 1, 6, 10}, {1, -2, -30, 24}};
+  for (int64_t how = 0; how < std::ssize(results); ++how) {
+    ASSERT_TRUE(
+        stream().CallLibrary(LibraryFunction::kScatter, {buffers, {7, 4, 6, how, 3}, 1}).ok());
+    EXPECT_EQ(session_->Download(out, 4), results[how]) << how;
+  }
 }
 
 TEST_P(CpuConformanceTest, ScattersNanIntoExtremes) {
@@ -112,7 +142,8 @@ TEST_P(CpuConformanceTest, ScattersNanIntoExtremes) {
                                       session_->Upload(Ints{0, 1}),
                                       session_->Upload<float>({1, NAN}), out};
   for (int64_t how : {3, 4}) {
-    ASSERT_TRUE(stream().CallLibrary(LibraryFunction::kScatter, {buffers, {1, 2, 2, how}, 1}).ok());
+    ASSERT_TRUE(
+        stream().CallLibrary(LibraryFunction::kScatter, {buffers, {1, 2, 2, how, 2}, 1}).ok());
     for (float value : session_->Download<float>(out, 2)) EXPECT_TRUE(std::isnan(value));
   }
 }

@@ -18,6 +18,7 @@ using shape::Expr;
 
 constexpr int64_t kCacheLine = 64;
 constexpr int64_t kLongestUnrolledRun = 64;
+constexpr int64_t kLongestCopiedRun = 24;
 
 Expr RoundUp(Expr count, int64_t multiple) { return shape::CeilDiv(count, multiple) * multiple; }
 
@@ -137,8 +138,12 @@ Expr RunLength(ir::MatmulOp matmul, ir::Indexing& indexing) {
 bool IsReadInPlace(ir::MatmulOp matmul, const ProductForm& form, ir::Indexing& indexing) {
   const Value lhs = matmul.getLhs();
   if (ir::DTypeOf(lhs) != form.instruction->lhs || form.lhs_block != 0) return false;
-  if (form.Granule() == 1) return true;
   const std::optional<fusion::LhsAccess> access = fusion::FindLhsAccess(lhs, indexing);
+  // Each run takes the sums out of their registers, which costs more than copying a short one.
+  if (access && access->run_length != ir::DimsOf(lhs).back() &&
+      indexing.facts().RangeOf(access->run_length).max <= kLongestCopiedRun && matmul.getPacked())
+    return false;
+  if (form.Granule() == 1) return true;
   if (!access || indexing.facts().DivisorOf(access->run_length) % form.Granule() != 0) return false;
   // Weights are scaled so many steps at a time, so no run may start among them.
   if (form.Dequantizes() && access->run_length != ir::DimsOf(lhs).back() &&

@@ -1,6 +1,9 @@
 #include "compiler/codegen/cpu/loop_schedule.h"
 
+#include <algorithm>
+
 #include "compiler/codegen/cpu/sweep.h"
+#include "compiler/codegen/interleaving.h"
 
 namespace pliant::codegen::cpu {
 namespace {
@@ -10,6 +13,13 @@ using shape::Expr;
 
 // Where each element stands for a whole loop, short blocks leave more of them to share out.
 constexpr int64_t kLengthOfHeavyBlock = 64;
+
+// The loop's body is emitted once for each element of a run.
+int64_t LongestRun(mlir::ValueRange values, const Body& body) {
+  constexpr int64_t kMostInstructions = 600;
+  return std::min<int64_t>({kMostInterleaved, body.b.lanes() - 1,
+                            kMostInstructions / (CostOf(values).instructions + 1)});
+}
 
 }  // namespace
 
@@ -22,17 +32,24 @@ void AddLoop(VersionBuilder& version, mlir::ValueRange values, bool strided) {
       terms = body.indexing.Product(ir::ReducedDims(reduce));
       space.block_length = kLengthOfHeavyBlock;
       copies = 1;
+    } else if (const auto runs =
+                   ChooseSpaceOfRuns(body.indexing, values, space, LongestRun(values, body))) {
+      space = *runs;
+      copies = 1;
     }
     Sweep(body.at, space, BlockRange{body.begin, body.end}, {}, copies, [&] {
       for (Value value : values) {
-        const ir::Element element = space.ElementOf(value, body.indexing);
-        const Value result = body.emitter.Compute(element);
-        body.at.Remember(value, element.index, result);
-        body.emitter.Store(element, result);
+        Values run;
+        for (int64_t within = 0; within < space.run; ++within) {
+          const ir::Element element = space.ElementOf(value, body.indexing, within);
+          body.at.Remember(value, element.index, run.emplace_back(body.emitter.Compute(element)));
+        }
+        body.emitter.Store(space.ElementOf(value, body.indexing), run);
       }
       return Values();
     });
-    return {space.BlockCount(version.facts()), version.CyclesFor(space.LongestBlock() * terms)};
+    return {space.BlockCount(version.facts()),
+            version.CyclesFor(space.LongestBlock() * terms * space.run)};
   });
 }
 

@@ -1,6 +1,8 @@
 #include "compiler/codegen/cpu/transpose.h"
 
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/codegen/element_types.h"
@@ -12,6 +14,8 @@ namespace {
 
 using mlir::Value;
 using shape::Expr;
+
+constexpr int64_t kLongestStrip = 256;
 
 // Interleaving vector i with vector i + lanes / 2, log2(lanes) times over, transposes them.
 Values Transpose(Builder& b, Values vectors) {
@@ -101,22 +105,57 @@ void EmitTransposedTile(Body& body, const TileElements& elements, const TileSide
                 stride);
 }
 
+std::optional<Transposition> FindTransposition(ir::FusionOp fusion, ir::Indexing& indexing) {
+  const mlir::ValueRange values = fusion.getBody()->getTerminator()->getOperands();
+  if (values.size() != 1) return std::nullopt;
+  const Value value = values.front();
+  // A reshape after the transpose may have joined the two sides with other axes.
+  std::vector<llvm::ArrayRef<Expr>> shapes = {ir::DimsOf(value)};
+  for (auto transpose : fusion.getBody()->getOps<ir::TransposeOp>()) {
+    if (indexing.facts().SameElementCount(ir::DimsOf(transpose), shapes.front()))
+      shapes.push_back(ir::DimsOf(transpose));
+  }
+  for (const llvm::ArrayRef<Expr> dims : shapes) {
+    const std::optional<int64_t> axis = FindTransposedAxis(value, dims, indexing);
+    if (!axis) continue;
+    Transposition found = {dims.vec(), *axis};
+    // Longer sides have fewer tiles that are not full.
+    for (const int64_t side : {found.axis, InnermostAxis(dims)}) {
+      for (int64_t outer = side - 1; outer >= 0 && outer != found.axis; --outer) {
+        shape::Dims joined = found.dims;
+        joined[side] = joined[side] * std::exchange(joined[outer], indexing.Constant(1));
+        const ir::Index index = indexing.NewIndex(joined);
+        const ir::Element element = {value, indexing.Reshape(index, joined, ir::DimsOf(value))};
+        if (!AreEvenlySpaced(fusion::ReadsToUse(element, indexing), index[side], indexing)) break;
+        found.dims = joined;
+      }
+    }
+    return found;
+  }
+  return std::nullopt;
+}
+
 // An item is a strip of tiles along the innermost axis.
-void AddTranspose(VersionBuilder& version, Value value, int64_t axis) {
+void AddTranspose(VersionBuilder& version, Value value, const Transposition& transposition) {
   version.AddLaunch([&](Body& body) -> Work {
     Builder& b = body.b;
-    const llvm::ArrayRef<Expr> dims = ir::DimsOf(value);
+    const auto& [dims, axis] = transposition;
     const int64_t innermost = InnermostAxis(dims);
-    shape::Dims strips = dims;
-    strips[axis] = shape::CeilDiv(dims[axis], b.lanes());
-    strips[innermost] = body.indexing.Constant(1);
-    const Expr count = body.indexing.Product(strips);
+    // The items go through both sides a block at a time, so that what they share stays in cache.
+    shape::Dims items = dims;
+    items[axis] = body.indexing.Constant(1);
+    items[innermost] = body.at.facts().Simplify(shape::CeilDiv(dims[innermost], kLongestStrip));
+    items.push_back(shape::CeilDiv(dims[axis], b.lanes()));
+    const Expr count = body.indexing.Product(items);
     const Expr item = body.indexing.NewVariable(count);
-    ir::Element element = {value, body.indexing.Reshape(item, count, strips)};
-    const Expr strip = element.index[axis];
-    TileSide read = {element.index[axis] = body.indexing.NewVariable(dims[axis]), dims[axis]};
-    TileSide written = {element.index[innermost] = body.indexing.NewVariable(dims[innermost]),
+    ir::Index index = body.indexing.Reshape(item, count, items);
+    const Expr strip = index.back();
+    const Expr block = index[innermost];
+    index.pop_back();
+    TileSide read = {index[axis] = body.indexing.NewVariable(dims[axis]), dims[axis]};
+    TileSide written = {index[innermost] = body.indexing.NewVariable(dims[innermost]),
                         dims[innermost]};
+    const ir::Element element = {value, body.indexing.Reshape(index, dims, ir::DimsOf(value))};
     const mlir::Type type = MemoryType(b, ir::DTypeOf(value));
     const Value tile = b.StackArray(type, b.lanes() * b.lanes());
     const TileElements elements = {
@@ -125,17 +164,25 @@ void AddTranspose(VersionBuilder& version, Value value, int64_t axis) {
 
     body.at.ForEach(item, body.begin, body.end, [&] {
       read.first = body.at.Emit(strip * b.lanes());
-      b.For(0, body.at.Emit(written.extent), b.lanes(), [&](Value first) {
-        const Coordinates::Scope scope(body.at);
-        written.first = first;
-        EmitTransposedTile(body, elements, read, written, tile, b.lanes());
-        ForRowsOfTile(body, read, written, CountOf(body, read), [&](Value i) {
-          const Value row = b.Load(b.VectorOf(type), b.Address(tile, type, b.Mul(i, b.lanes())));
-          body.emitter.Store(element, FromMemory(b, row, ir::DTypeOf(value)));
-        });
-      });
+      const Value begin = body.at.Emit(block * kLongestStrip);
+      // Divisions are done once here, and not for each row of each tile.
+      for (auto [i, coordinate] : llvm::enumerate(index)) {
+        if (std::cmp_not_equal(i, axis) && std::cmp_not_equal(i, innermost))
+          body.at.Emit(coordinate);
+      }
+      b.For(begin, b.Min(b.Add(begin, kLongestStrip), body.at.Emit(written.extent)), b.lanes(),
+            [&](Value first) {
+              const Coordinates::Scope scope(body.at);
+              written.first = first;
+              EmitTransposedTile(body, elements, read, written, tile, b.lanes());
+              ForRowsOfTile(body, read, written, CountOf(body, read), [&](Value i) {
+                const Value row =
+                    b.Load(b.VectorOf(type), b.Address(tile, type, b.Mul(i, b.lanes())));
+                body.emitter.Store(element, FromMemory(b, row, ir::DTypeOf(value)));
+              });
+            });
     });
-    return {count, version.CyclesFor(written.extent * (2 * b.lanes()))};
+    return {count, version.CyclesFor(shape::Min(written.extent, kLongestStrip) * (2 * b.lanes()))};
   });
 }
 

@@ -29,7 +29,14 @@ struct TileElements {
 void EmitTransposedTile(Body& body, const TileElements& elements, const TileSide& read,
                         const TileSide& written, mlir::Value destination, int64_t stride);
 
-void AddTranspose(VersionBuilder& version, mlir::Value value, int64_t axis);
+// A loop's one result, seen with `dims`, is better computed along `axis` than along the innermost.
+struct Transposition {
+  shape::Dims dims;
+  int64_t axis;
+};
+std::optional<Transposition> FindTransposition(ir::FusionOp fusion, ir::Indexing& indexing);
+
+void AddTranspose(VersionBuilder& version, mlir::Value value, const Transposition& transposition);
 
 }  // namespace pliant::codegen::cpu
 

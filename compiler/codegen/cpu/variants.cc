@@ -1,5 +1,6 @@
 #include "compiler/codegen/cpu/variants.h"
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 
@@ -8,6 +9,9 @@
 #include "compiler/codegen/cpu/row_schedule.h"
 #include "compiler/codegen/cpu/stitch_schedule.h"
 #include "compiler/codegen/cpu/transpose.h"
+#include "compiler/codegen/cpu/window_schedule.h"
+#include "compiler/codegen/interleaving.h"
+#include "fusion/epilogue.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::codegen::cpu {
@@ -31,10 +35,8 @@ Expr AreFewAndLong(Expr rows, Expr length) {
 
 std::vector<Variant> LoopVariants(ir::FusionOp fusion, ir::Indexing& indexing) {
   const mlir::ValueRange values = fusion.getBody()->getTerminator()->getOperands();
-  const Value first = values.front();
-  if (const auto axis = values.size() == 1 ? FindTransposedAxis(first, indexing) : std::nullopt) {
-    return {{"transpose", [=](VersionBuilder& v) { AddTranspose(v, first, *axis); }}};
-  }
+  if (const auto found = FindTransposition(fusion, indexing))
+    return {{"transpose", [=](VersionBuilder& v) { AddTranspose(v, values.front(), *found); }}};
   return {{"loop", [=](VersionBuilder& v) { AddLoop(v, values); }}};
 }
 
@@ -51,6 +53,18 @@ std::vector<Variant> ReduceVariants(Value value, const ir::Indexing& indexing,
            .schedule = [=](VersionBuilder& v) { AddLoop(v, value, /*strided=*/true); },
            .preference = And(LessEqual(length, target.lanes / 2), LessEqual(target.lanes, rows))},
           {"rows", [=](VersionBuilder& v) { AddRowReduction(v, reduce); }}};
+}
+
+std::vector<Variant> WindowVariants(const Sliding& sliding) {
+  const auto in_tiles = [&](int64_t size) {
+    return [=](VersionBuilder& v) { AddWindows(v, sliding, size); };
+  };
+  const Variant single = {"windows", in_tiles(1)};
+  if (sliding.tile_axis < 0) return {single};
+  const Expr count = ir::DimsOf(sliding.reduce)[sliding.tile_axis];
+  const int64_t size =
+      std::clamp<int64_t>(count.constant().value_or(kWindowsInTile), 1, kWindowsInTile);
+  return {{"tiles of windows", in_tiles(size), LessEqual(size, count)}, single};
 }
 
 std::vector<Variant> MatmulVariants(ir::FusionOp fusion, ir::Indexing& indexing,
@@ -78,6 +92,11 @@ std::vector<Variant> StitchVariants(ir::FusionOp fusion, ir::Indexing& indexing)
     return {{"one row", blocks, shape::Equal(tiling->rows[1], 1)}, {"row blocks", blocks}};
   }
   const Expr length = LongestRow(*tiling, indexing);
+  const mlir::ValueRange results = fusion.getBody()->getTerminator()->getOperands();
+  // Each lane then takes a row of its own, and computes its reductions where they are read.
+  if (length.constant() && length.constant() <= kMostInterleaved && results.size() == 1 &&
+      indexing.facts().RangeOf(tiling->rows[0]).max > kFewRows)
+    return {{"many short rows", [=](VersionBuilder& v) { AddLoop(v, results, /*strided=*/true); }}};
   return {{.name = "few long rows",
            .schedule = [=](VersionBuilder& v) { AddUnstitchedRows(v, *tiling); },
            .preference =
@@ -107,6 +126,7 @@ std::vector<Variant> VariantsOf(ir::FusionOp fusion, const shape::ConstraintGrap
   // the form of an index, so there the same proof may fail.
   ir::Indexing indexing(facts);
   const Value result = fusion.getBody()->getTerminator()->getOperand(0);
+  if (const auto sliding = FindSliding(fusion, indexing)) return WindowVariants(*sliding);
   switch (fusion.getKind()) {
     case ir::FusionKind::kLoop:
       return LoopVariants(fusion, indexing);

@@ -79,7 +79,7 @@ void VersionBuilder::AddLaunch(llvm::function_ref<Work(Body&)> schedule) {
 Launch VersionBuilder::EmitBody(ValueRange parameters, llvm::function_ref<Work(Body&)> schedule) {
   const ValueRange buffers = parameters.take_front(BufferCount());
   const ValueRange rest = parameters.drop_front(BufferCount());
-  Coordinates at(module_.builder, facts_, /*scalars=*/rest[0]);
+  Coordinates at(module_.builder, facts_, /*scalars=*/rest[0], {.prefers_whole_vectors = true});
   Emitter emitter(at, fusion_, buffers, /*fault=*/rest[4], module_.target.has_scalef);
   Body body = {.target = module_.target,
                .b = module_.builder,

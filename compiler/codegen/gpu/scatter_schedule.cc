@@ -22,6 +22,15 @@ ir::Element ElementAt(Block& block, Value value, Value position) {
   return ElementAt(block, value, variable);
 }
 
+Value PositionOf(Block& block, ir::ScatterOp scatter, Expr update) {
+  const Expr run = block.indexing.Product(
+      ir::DimsOf(scatter.getUpdates()).drop_front(ir::TypeOf(scatter.getPositions()).rank()));
+  const shape::Dims extents = {CountOf(scatter.getPositions()), run};
+  const ir::Index index = block.indexing.Reshape(update, CountOf(scatter.getUpdates()), extents);
+  return block.b.Add(block.emitter.Use(ElementAt(block, scatter.getPositions(), index[0])),
+                     block.at.Emit(index[1]));
+}
+
 void ForEachElement(VersionBuilder& version, Value value,
                     llvm::function_ref<void(Block&, Expr)> body) {
   version.AddLaunch([&](Block& block) {
@@ -43,7 +52,7 @@ void AddScatter(VersionBuilder& version, ir::ScatterOp scatter) {
   });
   ForEachElement(version, scatter.getUpdates(), [&](Block& block, Expr update) {
     Builder& b = block.b;
-    const Value position = block.emitter.Use(ElementAt(block, scatter.getPositions(), update));
+    const Value position = PositionOf(block, scatter, update);
     b.Create<LLVM::AtomicRMWOp>(LLVM::AtomicBinOp::umax, count_at(block, position),
                                 b.Convert(block.at.Emit(update + 1), b.IntType(32)),
                                 LLVM::AtomicOrdering::monotonic);
@@ -70,7 +79,7 @@ void AddSerialScatter(VersionBuilder& version, ir::ScatterOp scatter) {
     const Expr updates = CountOf(scatter.getUpdates());
     const Expr update = block.indexing.NewVariable(updates);
     const auto apply = [&] {
-      const Value position = block.emitter.Use(ElementAt(block, scatter.getPositions(), update));
+      const Value position = PositionOf(block, scatter, update);
       block.emitter.Store(ElementAt(block, scatter, position),
                           block.emitter.Use(ElementAt(block, scatter.getUpdates(), update)));
     };

@@ -4,7 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/codegen/gpu/device_code.h"
-#include "compiler/codegen/gpu/device_math.h"
+#include "compiler/codegen/wide_math.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -47,7 +47,7 @@ void PublishFault(Builder& b, Value own, Value launch, Value shared) {
 KernelModule::KernelModule(mlir::MLIRContext& context)
     : op(mlir::ModuleOp::create(mlir::UnknownLoc::get(&context))), builder(*op, kDefaultLanes) {
   context.loadDialect<mlir::gpu::GPUDialect>();
-  DefineDeviceMath(builder);
+  DefineWideMath(builder);
 }
 
 VersionBuilder::VersionBuilder(KernelModule& module, ir::FusionOp fusion,

@@ -44,6 +44,12 @@ void PliantCompileOptionsSetVersions(PliantCompileOptions* options, bool version
 void PliantCompileOptionsSetIgnoreDimNames(PliantCompileOptions* options, bool ignore);
 // Treats an initializer as a constant even if it is also listed as an input. Off by default.
 void PliantCompileOptionsSetFreezeInitializers(PliantCompileOptions* options, bool freeze);
+// What to assume in place of the likely case. The error of a call that needs this spells it out.
+PliantStatus* PliantCompileOptionsSetAssume(PliantCompileOptions* options, const char* assume);
+// Whether a loaded model is compiled again, within the call, for a valid call that breaks one of
+// its assumptions. On by default. It then reads its file again, or if it was loaded from memory,
+// keeps a copy of that memory.
+void PliantCompileOptionsSetRecompile(PliantCompileOptions* options, bool recompile);
 // A folder that gets the IR after each stage. With one, the cache is not used.
 PliantStatus* PliantCompileOptionsSetDumpIr(PliantCompileOptions* options, const char* folder);
 

@@ -40,6 +40,8 @@ struct CompileOptions {
   bool allow_tf32 = false;
   std::string skip_padding = {};
   std::string precision = {};
+  std::string assume = {};
+  bool recompile = true;
 };
 
 namespace internal {
@@ -56,6 +58,7 @@ inline Owned<PliantCompileOptions, PliantCompileOptionsDestroy> ToC(const Compil
   set_text(PliantCompileOptionsSetPrecision, options.precision);
   set_text(PliantCompileOptionsSetFusion, options.fusion);
   set_text(PliantCompileOptionsSetSkipPadding, options.skip_padding);
+  set_text(PliantCompileOptionsSetAssume, options.assume);
   set_text(PliantCompileOptionsSetDumpIr, options.dump_ir);
   set_text(PliantCompileOptionsSetCacheDir, options.cache_dir);
   for (const std::string& level : options.cpu_levels) {
@@ -68,6 +71,7 @@ inline Owned<PliantCompileOptions, PliantCompileOptionsDestroy> ToC(const Compil
   PliantCompileOptionsSetVersions(c, options.versions);
   PliantCompileOptionsSetIgnoreDimNames(c, options.ignore_dim_names);
   PliantCompileOptionsSetFreezeInitializers(c, options.freeze_initializers);
+  PliantCompileOptionsSetRecompile(c, options.recompile);
   if (options.cache) PliantCompileOptionsSetCache(c, *options.cache);
   Check(PliantCompileOptionsSetCacheLimit(c, options.cache_limit));
   if (options.warning_handler) {

@@ -88,7 +88,8 @@ class Executable:
             self._graph.add_output(name, values.transpose(result, order))
             self._outputs.append((name, None if order == sorted(order) else values.inverse(order)))
         del self._graph
-        self._model = pliant.compile(model, **options)
+        # Guards keep each call within what the graph assumes, so its weights need no second copy.
+        self._model = pliant.compile(model, **{"recompile": False, **options})
 
     def _bind(self, traced: Sequence[Any], constants: Mapping[int, torch.Tensor]) -> list[Value]:
         bound = {position: constant(tensor) for position, tensor in constants.items()}

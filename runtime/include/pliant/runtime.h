@@ -132,6 +132,9 @@ void PliantLoadOptionsSetDevice(PliantLoadOptions* options, int device);
 void PliantLoadOptionsSetCopyFile(PliantLoadOptions* options, bool copy);
 // Checks the weights' checksum, which is most of the time to load. On by default.
 void PliantLoadOptionsSetVerifyWeights(PliantLoadOptions* options, bool verify);
+// Makes the model's random operators draw the same numbers in every call. By default each call
+// draws afresh.
+void PliantLoadOptionsSetSeed(PliantLoadOptions* options, uint64_t seed);
 void PliantLoadOptionsDestroy(PliantLoadOptions* options);
 
 // Immutable. Any number of calls may run on it at once, and an error affects only its own call.
@@ -270,6 +273,8 @@ void PliantCallSetStream(PliantCall* call, void* stream);
 // Each run fails with PLIANT_DEADLINE_EXCEEDED once it has lasted so long. 0 or less has passed
 // already, so the time left to a request can be given as it is. The default is INFINITY.
 PliantStatus* PliantCallSetTimeout(PliantCall* call, double seconds);
+// Takes the place of the seed that the model was loaded with, or of a fresh one.
+void PliantCallSetSeed(PliantCall* call, uint64_t seed);
 // Both accept NULL, for none.
 void PliantCallSetCancellation(PliantCall* call, const PliantCancellation* cancellation);
 void PliantCallSetTrace(PliantCall* call, PliantTrace* trace);

@@ -177,6 +177,7 @@ struct LoadOptions {
   std::optional<bool> copy_file = {};
   bool verify_weights = true;
   int device = 0;
+  std::optional<uint64_t> seed = {};
 };
 
 namespace internal {
@@ -190,6 +191,7 @@ inline Owned<PliantLoadOptions, PliantLoadOptionsDestroy> ToC(const LoadOptions&
   if (options.copy_file) PliantLoadOptionsSetCopyFile(c.get(), *options.copy_file);
   PliantLoadOptionsSetVerifyWeights(c.get(), options.verify_weights);
   PliantLoadOptionsSetDevice(c.get(), options.device);
+  if (options.seed) PliantLoadOptionsSetSeed(c.get(), *options.seed);
   return c;
 }
 
@@ -338,6 +340,7 @@ class Call {
   void SetCancellation(const std::optional<Cancellation>& cancellation) {
     PliantCallSetCancellation(handle(), cancellation ? cancellation->handle() : nullptr);
   }
+  void SetSeed(uint64_t seed) { PliantCallSetSeed(handle(), seed); }
   void SetTrace(const std::optional<Trace>& trace) {
     PliantCallSetTrace(handle(), trace ? trace->handle() : nullptr);
   }

@@ -118,7 +118,7 @@ TEST_P(KernelTest, EveryMapOnEveryTypeAtEdgeValues) {
 }
 
 TEST(ArithmeticTest, NoMapIsLeftOut) {
-  std::set<ir::MapKind> kinds = {kCast, kDequantize};
+  std::set<ir::MapKind> kinds = {kCast, kDequantize, kBitCast};
   for (ir::DType dtype : models::AllDTypes()) {
     for (ir::MapKind kind : models::KindsFor(dtype)) kinds.insert(kind);
   }
@@ -132,6 +132,23 @@ TEST_P(KernelTest, EveryCastAtEdgeValues) {
     SCOPED_TRACE(ir::stringifyDType(dtype).str());
     CompiledModel model(models::Casts(dtype), options);
     for (int64_t n : Sizes(101)) model.ExpectAgrees({Repeat(Edges(dtype), 1, n)});
+  }
+}
+
+TEST_P(KernelTest, ABitCastKeepsEveryBit) {
+  for (auto [real, whole] :
+       {std::pair(ir::DType::kF32, "u32"), std::pair(ir::DType::kF64, "i64")}) {
+    CompiledModel model(absl::Substitute(R"(pl.model(%x "x": $0[n]) -> ["bits", "back"] {
+      %bits = pl.map bitcast %x : ($0[n]) -> $1[n]
+      %back = pl.map bitcast %bits : ($1[n]) -> $0[n]
+      pl.yield %bits, %back : $1[n], $0[n]
+    })",
+                                         ir::stringifyDType(real).str(), whole),
+                        Options());
+    const Array x = Edges(real);
+    const Arrays outputs = model.Run({x}).value();
+    for (const Array& output : outputs) EXPECT_EQ(output.bytes(), x.bytes());
+    model.ExpectAgrees({x});
   }
 }
 
@@ -174,16 +191,20 @@ TEST_P(KernelTest, ApproximationsKeepTheirBound) {
   const std::vector<double> sweep = DenseSweep();
   Array x(ir::DType::kF32, {std::ssize(sweep)});
   for (int64_t i = 0; i < x.size(); ++i) x.SetFloat(i, sweep[i]);
-  CompiledModel model(models::Maps(ir::DType::kF32, {kExp, kErf, kTanh}), Options());
+  CompiledModel model(models::Maps(ir::DType::kF32, {kExp, kErf, kTanh, kLog, kLog1p, kExpm1, kSinh,
+                                                     kCosh, kSin, kCos, kTan, kAtan, kAsin, kAcos}),
+                      Options());
   const Arrays outputs = model.Run({x, x, x, Array(ir::DType::kBool, {x.size()})}).value();
-  double (*const functions[])(double) = {::exp, ::erf, ::tanh};
-  for (int f = 0; f < 3; ++f) {
+  double (*const functions[])(double) = {::exp,  ::erf, ::tanh, ::log, ::log1p, ::expm1, ::sinh,
+                                         ::cosh, ::sin, ::cos,  ::tan, ::atan,  ::asin,  ::acos};
+  for (int f = 0; f < std::ssize(functions); ++f) {
     double worst = 0;
     double worst_at = 0;
     for (int64_t i = 0; i < x.size(); ++i) {
       const double exact = functions[f](x.FloatAt(i));
       const double actual = outputs[f].FloatAt(i);
-      if (exact > FLT_MAX && actual == kInfinity) continue;
+      if (std::abs(exact) > FLT_MAX && actual == std::copysign(kInfinity, exact)) continue;
+      if (std::isnan(exact) && std::isnan(actual)) continue;
       // A denormal result has the precision of the least normal one.
       const double error = std::abs(actual - exact) / std::max<double>(std::abs(exact), FLT_MIN);
       if (error <= worst) continue;

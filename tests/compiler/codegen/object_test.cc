@@ -49,7 +49,7 @@ TEST(ObjectTest, EachLevelNeedsOnlyWhatTheKernelAbiLists) {
       EXPECT_EQ(model.program().code(0).architecture(), target.architecture);
       Examine(model.program().code(0), imports);
     }
-    EXPECT_TRUE(imports.contains("sinf") && imports.contains("pow"));
+    EXPECT_TRUE(imports.contains("sin") && imports.contains("pow"));
     for (const char* name : kImports) imports.erase(name);
     EXPECT_THAT(imports, ::testing::IsEmpty());
   }

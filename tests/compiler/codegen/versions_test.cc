@@ -32,13 +32,13 @@ TEST(VersionsTest, ALoopAvoidsBroadcastsAndTailsWhereItCan) {
 }
 
 TEST(VersionsTest, StridedReadsTakeNarrowIndicesWhileTheyFit) {
-  const std::string text = R"(pl.model(%x "x": f32[n, 3]) -> ["y"] {
-    %y = pl.slice from <0, 1> by <1, 1> %x : (f32[n, 3]) -> f32[n, 1]
+  const std::string text = R"(pl.model(%x "x": f32[n, 5]) -> ["y"] {
+    %y = pl.slice from <0, 1> by <1, 1> %x : (f32[n, 5]) -> f32[n, 1]
     pl.yield %y : f32[n, 1]
   })";
   const CompiledModel model(text, SixteenLanes());
-  EXPECT_EQ(model.VersionAt({{"n", INT32_MAX / 3}}), "loop, 32-bit indices");
-  EXPECT_EQ(model.VersionAt({{"n", INT32_MAX / 3 + 1}}), "loop");
+  EXPECT_EQ(model.VersionAt({{"n", INT32_MAX / 5}}), "loop, 32-bit indices");
+  EXPECT_EQ(model.VersionAt({{"n", INT32_MAX / 5 + 1}}), "loop");
   EXPECT_THAT(CompiledModel(Checked(text, "n <= 1000"), SixteenLanes()).VersionNames(),
               ElementsAre("loop, whole vectors", "loop"));
 }

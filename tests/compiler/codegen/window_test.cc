@@ -54,5 +54,48 @@ TEST_P(KernelTest, ReductionOfPaddedWindows) {
   }
 }
 
+// The lanes run along the windows, and a tile's windows along the lines.
+TEST_P(KernelTest, WindowsOfAnImageWithAnEpilogue) {
+  constexpr char kImage[] = R"ir(!x = f32[h, w]
+    !padded = f32["h + 2", "w + 2"]
+    !rows = f32[h, 3, "w + 2"]
+    !both = f32[h, 3, "(w + $S - 1)//$S", 3]
+    !sums = f32[h, 1, "(w + $S - 1)//$S", 1]
+    pl.model(%x "x": !x, %k "k": f32[1, 3, 1, 3]) -> ["y"] {
+      %fill = pl.constant <f32 [0.5]> : f32[]
+      %padded = pl.pad low <1, 1> %x, %fill : (!x, f32[]) -> !padded
+      %rows = pl.window 0 stride 1 dilation 1 %padded : (!padded) -> !rows
+      %both = pl.window 2 stride $S dilation 1 %rows : (!rows) -> !both
+      %weights = pl.broadcast %k : (f32[1, 3, 1, 3]) -> !both
+      %terms = pl.map mul %both, %weights : (!both, !both) -> !both
+      %sums = pl.reduce sum [1, 3] %terms : (!both) -> !sums
+      %y = pl.map mul %sums, %sums : (!sums, !sums) -> !sums
+      pl.yield %y : !sums
+    })ir";
+  for (const char* stride : {"1", "2"}) {
+    CompiledModel model(absl::StrReplaceAll(kImage, {{"$S", stride}}), Options());
+    EXPECT_THAT(model.KernelKinds(), ::testing::ElementsAre("stitch"));
+    if (!OnGpu())
+      EXPECT_THAT(model.VersionAt({{"h", 9}, {"w", 40}}), ::testing::HasSubstr("tiles of windows"));
+    for (int64_t h : {0, 1, 6, 7, 9, 58}) {
+      for (int64_t w : Sizes(67)) model.ExpectAgreesAt({{"h", h}, {"w", w}}, kReordered);
+    }
+  }
+}
+
+TEST_P(KernelTest, ChannelsAreInterleavedAndTakenApart) {
+  constexpr char kBothWays[] = R"ir(
+    pl.model(%x "x": $T[$C, n], %z "z": $T[m, $C]) -> ["last", "first"] {
+      %last = pl.transpose [1, 0] %x : ($T[$C, n]) -> $T[n, $C]
+      %first = pl.transpose [1, 0] %z : ($T[m, $C]) -> $T[$C, m]
+      pl.yield %last, %first : $T[n, $C], $T[$C, m]
+    })ir";
+  for (const auto& [type, channels] : {std::pair("f32", "3"), {"u8", "3"}, {"i64", "2"}}) {
+    CompiledModel model(absl::StrReplaceAll(kBothWays, {{"$T", type}, {"$C", channels}}),
+                        Options());
+    for (int64_t n : Sizes(67)) model.ExpectAgreesAt({{"n", n}, {"m", n}});
+  }
+}
+
 }  // namespace
 }  // namespace pliant

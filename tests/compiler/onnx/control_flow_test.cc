@@ -43,17 +43,17 @@ TEST(IfTest, AnImpossibleBranchFailsOnlyWhenTaken) {
               StartsWith("failed: node 'a' (Reshape) cannot reshape 2 elements"));
 }
 
-TEST(IfTest, ARankMayDependOnlyOnEmptiness) {
+TEST(IfTest, ARankThatDependsOnASizeIsAssumed) {
   const char* text = R"((x: f32[n], z: f32[m]) {
     n = Size(x)
     m = Size(z)
     c = Equal(n, m)
     y = If<then_branch=() { a = Flatten(x) } (a) else_branch=() { b = Neg(x) } (b)>(c)
   } (y))";
-  EXPECT_THAT(Outcome(text).Ir(), AllOf(StartsWith("refused: node 'y'"), HasSubstr("static")));
-  const Outcome model(text, 18, {.dims = {{"m", 0, 0}}});
-  EXPECT_EQ(model.Run("f32[1]{1} f32[0]{}"), "f32[1]{-1}");
-  EXPECT_THAT(model.Run("f32[0]{} f32[0]{}"), HasSubstr("none may be empty"));
+  EXPECT_EQ(Outcome(text).Run("f32[1]{1} f32[1]{2}"), "f32[1,1]{1}");
+  EXPECT_THAT(Outcome(text).Run("f32[1]{1} f32[0]{}"),
+              HasSubstr("was compiled for 1 as its condition"));
+  EXPECT_EQ(Outcome(text, 18, {.assume = "q0=0"}).Run("f32[1]{1} f32[0]{}"), "f32[1]{-1}");
 }
 
 TEST(LoopTest, OnlyDimsThatChangeBecomeSymbols) {
@@ -101,11 +101,16 @@ TEST(LoopTest, ABodyThatNeverRunsStillGivesTheTypeOfItsStack) {
   EXPECT_EQ(model.Run("f32[2]{1 2}"), "f32[0,2]{}");
 }
 
-TEST(LoopTest, ACarriedRankMustNotChange) {
+TEST(LoopTest, ACarriedRankMayChangeInTheFirstIteration) {
   const Outcome model(R"((x: f32[2], trips: i64[]) {
     y = Loop<body=(i, go, v) { w = Flatten(v) } (go, w)>(trips, _, x)
   } (y))");
-  EXPECT_THAT(model.Ir(), HasSubstr("starts as f32[2] and becomes f32[2, 1]"));
+  EXPECT_EQ(model.Run("f32[2]{1 2} i64[]{3}"), "f32[2,1]{1 2}");
+  const Outcome growing(R"((x: f32[2], trips: i64[]) {
+    y = Loop<body=(i, go, v) { w = Unsqueeze(v, i64[1]{0}) } (go, w)>(trips, _, x)
+  } (y))");
+  EXPECT_THAT(growing.Run("f32[2]{1 2} i64[]{3}"),
+              ::testing::AnyOf(StartsWith("refused"), StartsWith("failed")));
 }
 
 }  // namespace

@@ -57,7 +57,7 @@ TEST(ShapesTest, AFactorOfTheCountIsTakenAtFaceValue) {
   } (y))");
   EXPECT_THAT(model.Ir(), Not(HasSubstr("select")));
   EXPECT_EQ(model.Run("f32[0,0]{}"), "f32[0,0]{}");
-  EXPECT_THAT(model.Run("f32[2,0]{}"), HasSubstr("cannot be empty"));
+  EXPECT_THAT(model.Run("f32[2,0]{}"), HasSubstr("has size 0 on axis 0 of its target"));
 }
 
 TEST(ShapesTest, NarrowIntegersWrap) {
@@ -124,12 +124,12 @@ TEST(ShapesTest, AContradictionThroughAProductNamesBothNodes) {
   EXPECT_THAT(model.Ir(), AllOf(StartsWith("refused: node 'b'"), HasSubstr("node 'a'")));
 }
 
-TEST(ShapesTest, AContradictionBetweenNamesakesSuggestsIgnoringNames) {
+TEST(ShapesTest, NamesakesThatContradictEachOtherAreUnrelated) {
   const Outcome model(R"((x: f32[n], y: f32[n]) {
     a = MatMul(x, f32[2]{1 2})
     b = MatMul(y, f32[3]{1 2 3})
   } (a, b))");
-  EXPECT_THAT(model.Ir(), AllOf(StartsWith("refused: node 'b'"), HasSubstr("--ignore-dim-names")));
+  EXPECT_EQ(model.Run("f32[2]{1 1} f32[3]{1 1 1}"), "f32[]{3} f32[]{6}");
 }
 
 TEST(GraphTest, NodesMayComeInAnyOrder) {
@@ -199,15 +199,12 @@ TEST(MalformedTest, TheErrorNamesTheNode) {
       {"y = Cast<to=8>(x)", "string"},
       {"y = Pad<mode='mirror'>(x, i64[4]{0 0 0 0})", "the mode 'mirror'"},
       {"y = Transpose<perm=[0,0]>(x)", "names axis 0 twice"},
-      {"y = Squeeze(x)", "depends on whether n is 1"},
-      {"y = Unsqueeze(x, k)", "known at compile time"},
       {"y = Reshape(x, i64[2]{-1 -1})", "more than once"},
       {"y = Gather<axis=1>(x, i64[]{3})", "index 3, which is out of range for the size 3"},
       {"y = Slice(x, k, k, i64[1]{0}, i64[1]{0})", "a step of 0"},
       {"y = Einsum<equation='abc'>(x)", "malformed"},
       {"y = ConstantOfShape(i64[2]{4611686018427387904 4})", "overflows"},
       {"z = Tile(i64[1]{1}, i64[1]{33}) y = ConstantOfShape(z)", "gives rank 33"},
-      {"y = Dropout(x, _, bool[]{1})", "training mode"},
   };
   for (const auto& [nodes, message] : examples) {
     const std::string text = std::string("(x: f32[n,3], k: i64[1]) {") + nodes + "} (y)";

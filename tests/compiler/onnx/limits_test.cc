@@ -46,9 +46,10 @@ Outcome NestedLoops(int depth) {
 }
 
 TEST(LimitsTest, TooManyNodesAreRefused) {
-  onnx_schema::ModelProto model = ParseModel("(x: f32[1]) { y = Relu(x) } (y)");
-  for (int i = 0; i < kMaxNodes; ++i) model.mutable_graph()->add_node()->set_op_type("Relu");
-  EXPECT_THAT(Outcome(model).Ir(), HasSubstr(absl::StrCat("more than ", kMaxNodes, " nodes")));
+  EXPECT_THAT(
+      Of("x0: f32[1]", Repeat(kMaxNodes + 1, "x$1 = Relu(x$0)"), absl::StrCat("x", kMaxNodes + 1))
+          .Ir(),
+      HasSubstr(absl::StrCat("more than ", kMaxNodes, " nodes")));
 }
 
 TEST(LimitsTest, TooManyOperandsAreRefused) {
@@ -68,22 +69,22 @@ TEST(LimitsTest, AWideConcatKeepsItsOrder) {
   EXPECT_EQ(model.Run("f32[1]{1}"), absl::StrCat("f32[", kCount, "]{", Repeat(kCount, "$1"), "}"));
 }
 
-TEST(LimitsTest, ALargeExpressionIsRefused) {
-  const std::string refusal = absl::StrCat("more than ", kMaxExpressionParts, " parts");
-  EXPECT_THAT(Slices(8).Ir(), Not(StartsWith("refused")));
-  EXPECT_THAT(Slices(300).Ir(), HasSubstr(refusal));
+TEST(LimitsTest, ALargeExpressionGetsASymbolUntilTheWorkIsTooMuch) {
+  EXPECT_THAT(Slices(50).Ir(), Not(StartsWith("refused")));
+  EXPECT_THAT(Slices(1000).Ir(), HasSubstr("takes the work on shapes past"));
   const std::string mix = Repeat(
       300, "s$0 = Add(a$0, i64[]{$0}) d$0 = Sub(a$0, b$0) a$1 = Min(s$0, d$0) b$1 = Div(d$0, s$0)");
   EXPECT_THAT(Of("x: f32[n], y: f32[m]", "a0 = Shape(x) b0 = Shape(y) " + mix, "a300").Ir(),
-              StartsWith("refused"));
+              Not(StartsWith("refused")));
 }
 
 TEST(LimitsTest, ALimitPassedInABranchIsNoMereContradiction) {
-  const std::string sum = "y = Concat<axis=0>(" + Repeat(300, "x$0", ", ") + ")";
-  EXPECT_THAT(Of("c: bool[], " + Repeat(300, "x$0: f32[n$0]", ", "),
-                 "z = If<then_branch=() { " + sum + " } (y) else_branch=() { } (x0)>(c)", "z")
-                  .Ir(),
-              StartsWith("refused: node 'y' (Concat) computes a size whose formula has more"));
+  const std::string slices = Repeat(1000, "x$1 = Slice(x$0, a$0, b$0)");
+  EXPECT_THAT(
+      Of("c: bool[], x0: f32[n], " + Repeat(1000, "a$0: i64[1], b$0: i64[1]", ", "),
+         "z = If<then_branch=() { " + slices + " } (x1000) else_branch=() { } (x0)>(c)", "z")
+          .Ir(),
+      HasSubstr("(Slice) takes the work on shapes past"));
 }
 
 TEST(LimitsTest, TrialImportsThatMultiplyAreRefused) {

@@ -128,6 +128,7 @@ TEST_F(ModelFileTest, ExternalDataCannotBeMultiplied) {
       onnx_schema::TensorProto& tensor = *model.mutable_graph()->add_initializer();
       tensor.set_name(absl::StrCat("w", stride, i));
       tensor.set_data_type(onnx_schema::TensorProto::UINT8);
+      model.mutable_graph()->add_output()->set_name(tensor.name());
       tensor.add_dims(90);
       tensor.set_data_location(onnx_schema::TensorProto::EXTERNAL);
       const std::string location = "." + std::string(i + 1, '/') + "w.bin";
@@ -160,7 +161,7 @@ TEST(SurveyTest, AllUnsupportedOpsAreListedTogether) {
     b = com.example.Relu(x)
     d = Gelu(x)
     y = If<then_branch=() { e = Fancy(x) } (e) else_branch=() { f = Plain(x) } (f)>(c)
-  } (y))");
+  } (a, b, d, y))");
   EXPECT_THAT(model.Ir(), AllOf(HasSubstr("Fancy: 2 uses, the first in node 'a'"),
                                 HasSubstr("com.example.Relu: 1 use"), HasSubstr("Plain: 1 use"),
                                 HasSubstr("Gelu (in opset 18")));
@@ -174,7 +175,12 @@ TEST(SurveyTest, ANewerOpsetIsRefused) {
 TEST(SurveyTest, AbsurdNestingIsRefused) {
   onnx_schema::ModelProto model = ParseModel(kModel);
   onnx_schema::GraphProto* graph = model.mutable_graph();
-  for (int i = 0; i < 100; ++i) graph = graph->add_node()->add_attribute()->mutable_g();
+  for (int i = 0; i < 100; ++i) {
+    graph->add_output()->set_name("nested");
+    onnx_schema::NodeProto& node = *graph->add_node();
+    node.add_output("nested");
+    graph = node.add_attribute()->mutable_g();
+  }
   EXPECT_THAT(Outcome(model).Ir(), HasSubstr("subgraphs deep"));
 }
 

@@ -1,5 +1,4 @@
-// Each function is computed in f64, by a Taylor series over a reduced range, and rounded once.
-#include "compiler/codegen/gpu/device_math.h"
+#include "compiler/codegen/wide_math.h"
 
 #include <bit>
 #include <cmath>
@@ -10,7 +9,7 @@
 
 #include "compiler/codegen/approximations.h"
 
-namespace pliant::codegen::gpu {
+namespace pliant::codegen {
 namespace {
 
 using mlir::Value;
@@ -199,12 +198,12 @@ Value Fmod(Builder& b, Value x, Value y) {
   const Values end = b.For(0, kDigits, 1, start, [&](Value /*step*/, ValueRange state) -> Values {
     const Value rest = state[0];
     const Value divisor = state[1];
+    const Value is_done = b.Less(rest, divisor);
     const auto subtract = [&] {
       const Value digit = b.Apply(Unary::kFloor, Div(b, rest, divisor));
-      return b.Fma(b.Apply(Unary::kNeg, digit), divisor, rest);
+      return b.Select(is_done, rest, b.Fma(b.Apply(Unary::kNeg, digit), divisor, rest));
     };
-    return {b.If(
-                b.Less(rest, divisor), [&] { return rest; }, subtract),
+    return {b.If(b.AnyLane(b.Not(is_done)), subtract, [&] { return rest; }),
             b.Mul(divisor, std::ldexp(1.0, -kDigitBits))};
   });
   return NegateIf(b, HasSign(b, x), end[0]);
@@ -213,13 +212,14 @@ Value Fmod(Builder& b, Value x, Value y) {
 // An odd or even function is only given arguments without a sign.
 enum class Symmetry { kNone, kOdd, kEven };
 
-struct UnaryFunction {
-  const char* name;
-  Value (*emit)(Builder&, Value);
+struct Function {
+  llvm::StringRef name;
+  Value (*of_one)(Builder&, Value);
   Symmetry symmetry = Symmetry::kNone;
+  Value (*of_two)(Builder&, Value, Value) = nullptr;
 };
 
-constexpr UnaryFunction kUnaryFunctions[] = {
+constexpr Function kFunctions[] = {
     {"acosf", Acos},
     {"acoshf", Acosh},
     {"asinf", Asin, Symmetry::kOdd},
@@ -237,29 +237,54 @@ constexpr UnaryFunction kUnaryFunctions[] = {
     {"sinhf", Sinh, Symmetry::kOdd},
     {"tanf", Tan, Symmetry::kOdd},
     {"tanhf", Tanh, Symmetry::kOdd},
+    {.name = "fmodf", .of_two = Fmod},
+    {.name = "powf", .of_two = Pow},
 };
 
-void DefineThroughF64(Builder& b, const char* name, int arity,
-                      llvm::function_ref<Value(const Values&)> emit) {
-  const llvm::SmallVector<mlir::Type> types(arity, b.F32());
-  b.Define(name, Builder::Linkage::kPrivate, types, b.F32(), [&](ValueRange parameters) {
-    Values wide;
-    for (Value parameter : parameters) wide.push_back(b.Convert(parameter, b.F64()));
-    return b.Convert(emit(wide), b.F32());
+void Define(Builder& b, const Function& function, const std::string& name, mlir::Type type) {
+  const llvm::SmallVector<mlir::Type> types(function.of_two != nullptr ? 2 : 1, type);
+  b.Define(name, Builder::Linkage::kPrivate, types, type, [&](ValueRange parameters) {
+    const Value x = b.Convert(parameters[0], b.F64());
+    if (function.of_two != nullptr)
+      return b.Convert(function.of_two(b, x, b.Convert(parameters[1], b.F64())), b.F32());
+    const Value y = function.of_one(b, function.symmetry == Symmetry::kNone ? x : Abs(b, x));
+    return b.Convert(function.symmetry == Symmetry::kOdd ? NegateIf(b, HasSign(b, x), y) : y,
+                     b.F32());
   });
+}
+
+// Null if there is no such function, or the target has its own.
+Value CallWithVectors(Builder& b, const std::string& name, ValueRange operands) {
+  const Function* function =
+      llvm::find_if(kFunctions, [&](const Function& each) { return each.name == name; });
+  if (function == std::end(kFunctions) || b.IsDefined(name)) return {};
+  const mlir::Type type = b.VectorOf(b.F32());
+  const std::string own = name + "_of_vectors";
+  if (!b.IsDefined(own)) Define(b, *function, own, type);
+  Values arguments;
+  for (Value operand : operands) arguments.push_back(b.Splat(operand));
+  const Value result = b.Call(own, arguments, type);
+  return llvm::any_of(operands, IsVector) ? result : b.Lane(result, 0);
 }
 
 }  // namespace
 
-void DefineDeviceMath(Builder& b) {
-  for (const UnaryFunction& function : kUnaryFunctions) {
-    DefineThroughF64(b, function.name, 1, [&](const Values& x) {
-      const Value y = function.emit(b, function.symmetry == Symmetry::kNone ? x[0] : Abs(b, x[0]));
-      return function.symmetry == Symmetry::kOdd ? NegateIf(b, HasSign(b, x[0]), y) : y;
-    });
-  }
-  DefineThroughF64(b, "fmodf", 2, [&](const Values& x) { return Fmod(b, x[0], x[1]); });
-  DefineThroughF64(b, "powf", 2, [&](const Values& x) { return Pow(b, x[0], x[1]); });
+void DefineWideMath(Builder& b) {
+  for (const Function& function : kFunctions) Define(b, function, function.name.str(), b.F32());
 }
 
-}  // namespace pliant::codegen::gpu
+Value CallMathLibrary(Builder& b, llvm::StringRef function, ValueRange operands) {
+  const mlir::Type type = ElementTypeOf(operands.front());
+  const std::string name = function.str() + (type.isF32() ? "f" : "");
+  if (const Value result = CallWithVectors(b, name, operands)) return result;
+  if (llvm::none_of(operands, IsVector)) return b.Call(name, operands, type);
+  Values results;
+  for (int lane = 0; lane < b.lanes(); ++lane) {
+    Values arguments;
+    for (Value operand : operands) arguments.push_back(b.Lane(operand, lane));
+    results.push_back(b.Call(name, arguments, type));
+  }
+  return b.FromLanes(results);
+}
+
+}  // namespace pliant::codegen
