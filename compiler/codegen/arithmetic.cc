@@ -75,8 +75,8 @@ Value EmitFloatMap(Builder& b, ir::MapOp map, ValueRange x, bool has_scalef) {
       if (approximate) return ApproximateTanh(b, x[0]);
       break;
     default:
-      if (const auto function = approximate ? FindApproximation(map.getKind()) : nullptr)
-        return function(b, x[0]);
+      if (!approximate || HasWideMath(b)) break;
+      if (const auto function = FindApproximation(map.getKind())) return function(b, x[0]);
       break;
   }
   return CallMathLibrary(b, ir::stringifyMapKind(map.getKind()), x);

@@ -273,6 +273,8 @@ void DefineWideMath(Builder& b) {
   for (const Function& function : kFunctions) Define(b, function, function.name.str(), b.F32());
 }
 
+bool HasWideMath(const Builder& b) { return b.IsDefined(kFunctions[0].name.str()); }
+
 Value CallMathLibrary(Builder& b, llvm::StringRef function, ValueRange operands) {
   const mlir::Type type = ElementTypeOf(operands.front());
   const std::string name = function.str() + (type.isF32() ? "f" : "");

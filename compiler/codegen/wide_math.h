@@ -10,6 +10,7 @@ namespace pliant::codegen {
 // For a target that has no C library. Defines private functions of scalars under their C names,
 // such as "sinf". A GPU kernel that calls any other runs on the host.
 void DefineWideMath(Builder& b);
+bool HasWideMath(const Builder& b);
 
 // Calls a function such as "sin". One of f32 takes whole vectors, unless DefineWideMath has given
 // the target its own. The others call the C library lane by lane.
