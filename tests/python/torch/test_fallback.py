@@ -101,7 +101,7 @@ def test_an_assertion_is_kept(watch):
 
 def test_an_operator_that_the_compiler_refuses_is_left_to_pytorch(watch, monkeypatch):
     entry = allow_list.ENTRIES[torch.ops.aten.cos.default]
-    lacking = dataclasses.replace(entry, translation=lambda x: values.op("Det", x))
+    lacking = dataclasses.replace(entry, translation=lambda x: values.op("StringNormalizer", x))
     monkeypatch.setitem(allow_list.ENTRIES, torch.ops.aten.cos.default, lacking)
 
     def function(x):
