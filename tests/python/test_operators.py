@@ -392,3 +392,15 @@ def test_a_scatter_of_whole_rows(axes, reduction):
 def test_many_rows_of_a_few_elements(op, length):
     model = parse(f"(float[n,{length}] x) => (y) {{ y = {op}<axis=1>(x) }}")
     agrees(model, *[[floats(n, length)] for n in (1, 16, 99)])
+
+
+def test_a_pool_of_an_empty_batch_of_static_size():
+    model = parse(
+        """(float[0,3,1,9] x) => (y) {
+          padded = Pad(x, pads)
+          y = AveragePool<kernel_shape=[1,6], strides=[1,6]>(padded)
+        }""",
+        pads=ints(0, 0, 0, 2, 0, 0, 0, 2),
+    )
+    [y] = pliant.InferenceSession(model.SerializeToString()).run(None, {"x": floats(0, 3, 1, 9)})
+    assert y.shape == (0, 3, 1, 2)

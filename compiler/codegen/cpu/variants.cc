@@ -126,7 +126,7 @@ std::vector<Variant> VariantsOf(ir::FusionOp fusion, const shape::ConstraintGrap
   // the form of an index, so there the same proof may fail.
   ir::Indexing indexing(facts);
   const Value result = fusion.getBody()->getTerminator()->getOperand(0);
-  if (const auto sliding = FindSliding(fusion, indexing)) return WindowVariants(*sliding);
+  if (const auto sliding = FindSliding(fusion, facts)) return WindowVariants(*sliding);
   switch (fusion.getKind()) {
     case ir::FusionKind::kLoop:
       return LoopVariants(fusion, indexing);

@@ -95,7 +95,9 @@ class Tile {
 
 }  // namespace
 
-std::optional<Sliding> FindSliding(ir::FusionOp fusion, ir::Indexing& indexing) {
+std::optional<Sliding> FindSliding(ir::FusionOp fusion, const shape::ConstraintGraph& facts) {
+  // The other schedules repeat fusion's proofs, and need the variables numbered as they were there.
+  ir::Indexing indexing(facts);
   ir::ReduceOp reduce = fusion::FindWindowReduction(fusion);
   if (!reduce || !fusion::HasOnlyEpilogue(fusion, reduce) ||
       indexing.facts().RangeOf(indexing.Product(ir::ReducedDims(reduce))).max > kMostTaps)

@@ -24,7 +24,7 @@ struct Sliding {
 };
 
 // Absent unless `fusion` reduces windows that this schedule can read without gathers.
-std::optional<Sliding> FindSliding(ir::FusionOp fusion, ir::Indexing& indexing);
+std::optional<Sliding> FindSliding(ir::FusionOp fusion, const shape::ConstraintGraph& facts);
 
 // The tile axis must have at least `tile_size` windows.
 void AddWindows(VersionBuilder& version, const Sliding& sliding, int64_t tile_size);
