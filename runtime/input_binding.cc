@@ -90,7 +90,7 @@ bool NeedsAnotherRank(const Input& input, const TensorView& view) {
 absl::Status RankMismatch(const Plan& plan, absl::Span<const TensorView> inputs, size_t index) {
   const TensorSpec& spec = plan.signature.inputs[index];
   const absl::Span<const int64_t> dims = inputs[index].dims;
-  const absl::Status error =
+  absl::Status error =
       BadInput(spec, absl::StrCat("has rank ", dims.size(), " (shape ", DimsToString(dims),
                                   "), but this model needs rank ", spec.dims.size(), " (shape ",
                                   DeclaredDims(spec), ")"));

@@ -81,6 +81,7 @@ class Attempt {
     const std::string assumed = questions_.WithoutAnswers().ToString();
     if (!assumed.empty()) model_.setAssumed(assumed);
     std::vector<int64_t> ranks;
+    ranks.reserve(signature_.inputs.size());
     for (const Signature::Input& input : signature_.inputs) ranks.push_back(OtherRanksOf(input));
     if (llvm::count(ranks, proto::Input::INVALID) != std::ssize(ranks)) model_.setOtherRanks(ranks);
     EraseUnusedPrimitives(*model_.getBody());

@@ -272,8 +272,7 @@ Result ImportLoop(const Node& node) { return LoopImporter(node).Run(); }
 
 // An attribute with a value for each of `count` inputs or outputs, which is 0 by default.
 absl::StatusOr<std::vector<int64_t>> ForEach(const Node& node, const char* name, size_t count) {
-  const std::vector<int64_t> values =
-      node.Has(name) ? node.Ints(name) : std::vector<int64_t>(count);
+  std::vector<int64_t> values = node.Has(name) ? node.Ints(name) : std::vector<int64_t>(count);
   if (values.size() == count) return values;
   return node.Error("needs ", count, " values in '", name, "', but has ", values.size());
 }

@@ -33,7 +33,7 @@ class Region {
   }
 
   template <typename Terminator, typename... Args>
-  void MoveInto(mlir::Region& region, Args... args) {
+  void MoveInto(mlir::Region& region, const Args&... args) {
     builder_.set_scope(scope_);
     builder_.Create<Terminator>(args...);
     builder_.set_scope(outer_);

@@ -5,7 +5,6 @@
 namespace pliant::onnx {
 namespace {
 
-using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::Not;
 using ::testing::StartsWith;
