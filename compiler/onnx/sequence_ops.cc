@@ -198,7 +198,7 @@ Result ImportHasElement(const Node& node) {
 
 Result ImportGetElement(const Node& node) {
   node.builder().Require(HasElement(node), "has an empty optional");
-  const Value value = node.value(0);
+  Value value = node.value(0);
   if (!value.sequence || !value.sequence->is_optional) return value;
   return ItemAt(node, *value.sequence, node.builder().Int(0));
 }
