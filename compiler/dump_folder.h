@@ -11,7 +11,7 @@
 
 namespace pliant {
 
-// Files are numbered in the order in which they are written, as in `02-simplify.mlir`.
+// Files are numbered in the order in which they are written, as in `03-simplify.mlir`.
 class DumpFolder {
  public:
   // With an empty path, nothing is written.

@@ -15,6 +15,7 @@
 #include "compiler/plan/planner.h"
 #include "compiler/transforms/lower_precision.h"
 #include "compiler/transforms/passes.h"
+#include "compiler/transforms/state.h"
 #include "fusion/passes.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/Verifier.h"
@@ -45,6 +46,8 @@ std::vector<Stage> Pipeline(const CompileOptions& options, llvm::ArrayRef<const 
   const FusionLevel level = options.fusion;
   std::vector<Stage> stages;
   const bool on_cpu = options.target == DeviceKind::kCpu;
+  stages.push_back({"keep-state", transforms::AsPass(on_cpu ? transforms::KeepState
+                                                            : transforms::KeepDenseState)});
   const auto widen = on_cpu ? transforms::WidenHalves : transforms::WidenHalvesOutsideMatmuls;
   stages.push_back({"widen-halves", transforms::AsPass(widen)});
   stages.push_back({"simplify", transforms::CreateSimplifyPass()});
@@ -55,8 +58,13 @@ std::vector<Stage> Pipeline(const CompileOptions& options, llvm::ArrayRef<const 
         .zeroes_rows = options.skip_padding == SkipPadding::kAlways};
     stages.push_back({"skip-padding", padding::CreateSkipPaddingPass(request, &padding)});
   }
+  stages.push_back({"offer-last-position", transforms::CreateOfferLastPositionPass()});
   stages.push_back({"absorb-dequantization", transforms::CreateAbsorbDequantizationPass()});
-  if (on_cpu) stages.push_back({"keep-channels-first", transforms::CreateKeepChannelsFirstPass()});
+  if (on_cpu) {
+    stages.push_back({"keep-channels-first", transforms::CreateKeepChannelsFirstPass()});
+    stages.push_back({"tabulate-diagonals", transforms::CreateTabulateDiagonalsPass()});
+    stages.push_back({"read-caches-narrow", transforms::AsPass(transforms::ReadCachesNarrow)});
+  }
   stages.push_back({"relax-arithmetic", transforms::AsPass(transforms::RelaxArithmetic)});
   if (on_cpu) {
     const transforms::Lowering lowering = LoweringFor(options.precision, targets);

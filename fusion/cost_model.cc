@@ -25,10 +25,15 @@ int64_t MapInstructionCount(ir::MapOp map) {
   return 1;
 }
 
-bool Expands(ir::BroadcastOp broadcast) {
-  return llvm::any_of(
-      llvm::zip(ir::DimsOf(broadcast.getInput()), ir::DimsOf(broadcast)),
-      [](auto dims) { return std::get<0>(dims).Is(1) && !std::get<1>(dims).Is(1); });
+// Whether `op` repeats its operand more often the larger the shapes are.
+bool Expands(mlir::Operation* op) {
+  if (auto window = mlir::dyn_cast<ir::WindowOp>(op))
+    return !window.getType().dim(window.getAxis() + 1).constant();
+  auto broadcast = mlir::dyn_cast<ir::BroadcastOp>(op);
+  return broadcast &&
+         llvm::any_of(
+             llvm::zip(ir::DimsOf(broadcast.getInput()), ir::DimsOf(broadcast)),
+             [](auto dims) { return std::get<0>(dims).Is(1) && !std::get<1>(dims).Is(1); });
 }
 
 // Such as a scale for each column.
@@ -49,7 +54,6 @@ void RecomputeCosts::Add(mlir::Operation* op) {
   const bool is_source = mlir::isa<ir::IotaOp, ir::DimOp>(op) ||
                          (mlir::isa<ir::ConstantOp>(op) && ir::SplatOf(op->getResult(0)));
   if (!is_source && !ir::IsView(op) && !mlir::isa<ir::MapOp>(op)) return;
-  auto broadcast = mlir::dyn_cast<ir::BroadcastOp>(op);
   int64_t cost = InstructionCount(op);
   for (mlir::Value operand : op->getOperands()) {
     const auto known = costs_.find(operand.getDefiningOp());
@@ -57,7 +61,7 @@ void RecomputeCosts::Add(mlir::Operation* op) {
       cost += known->second;
     } else if (mlir::isa<ir::MapOp>(op) && IsConstantVector(operand)) {
       ++cost;
-    } else if (!broadcast || !Expands(broadcast)) {
+    } else if (!Expands(op)) {
       return;
     }
   }

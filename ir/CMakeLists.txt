@@ -21,7 +21,7 @@ pliant_tablegen(ops.td ops.cc.inc -gen-op-defs)
 add_custom_target(pliant_ir_generated DEPENDS ${generated_files})
 
 pliant_library(pliant_ir
-  SOURCES data.cc data_files.cc dialect.cc indexing.cc ops.cc shape_facts.cc verify.cc
+  SOURCES carries.cc data.cc data_files.cc dialect.cc indexing.cc ops.cc shape_facts.cc verify.cc
           widening.cc
   DEPS pliant_shape_analysis pliant_mlir
   PCH mlir)

@@ -156,11 +156,14 @@ def MatmulOp : Primitive<"matmul", "(`in` $precision^)? (`packed` $packed^)? ope
     changes no result. It is u8 [ceil(N / 16), groups], and says for each group of a panel how long
     a run starts there, as ir/panels.h defines it. A kernel tries `block` rows at a time.
     `small_lhs` is a guess that most of lhs is near 0, so that a kernel should seek runs there too.
+
+    With `skips_zeros`, a term whose left factor is 0 may be left out, even if the other is NaN.
   }];
   let arguments = (ins Tensor:$lhs, Tensor:$rhs, Variadic<Tensor>:$parameters, UnitAttr:$packed,
                        DefaultValuedAttr<Precision, "Precision::kFull">:$precision,
                        DefaultValuedAttr<I64Attr, "0">:$block,
-                       DefaultValuedAttr<I64Attr, "0">:$zero_point, UnitAttr:$small_lhs);
+                       DefaultValuedAttr<I64Attr, "0">:$zero_point, UnitAttr:$small_lhs,
+                       UnitAttr:$skips_zeros);
   // Gives i32 if the operands are integers, and f32 otherwise.
   let builders = [OpBuilder<(ins "mlir::Value":$lhs, "mlir::Value":$rhs,
                                  CArg<"Precision", "Precision::kFull">:$precision)>];
@@ -187,6 +190,22 @@ def ScatterOp : Primitive<"scatter", "(`by` $combine^)? operands"> {
   }];
   let arguments = (ins Tensor:$input, Tensor:$positions, Tensor:$updates,
                        OptionalAttr<ReduceKind>:$combine);
+}
+
+def AppendOp : Primitive<"append", "$axis `held` $held `length` $length operands"> {
+  let summary = "The first rows of `input` along `axis`, then `rows`, then zeros";
+  let description = [{
+    `starts` is i64, and says how many rows of `input` come first. That is at most `held`, the
+    number that it has in use. There is one start for each position on axis 0, or one for all.
+    `rows` are cut off where the result has `length`. The result may be longer. If it has the
+    memory of `input`, it then keeps what was there:
+
+        input   a b c d . . .      held 4, start 2
+        rows    x                  length 5
+        result  a b x 0 0 0 0      or, in place,  a b x 0 0 . .
+  }];
+  let arguments = (ins Tensor:$input, Tensor:$starts, Tensor:$rows, I64Attr:$axis, ExprAttr:$held,
+                       ExprAttr:$length);
 }
 
 def ArgSortOp : Primitive<"arg_sort", "$axis (`descending` $descending^)? operands"> {
@@ -298,11 +317,16 @@ def ModelOp : Pliant_Op<"model", [IsolatedFromAbove, SingleBlock]> {
 
     `otherRanks` and `assumed` are the compiled model's fields of those names. `entropy` is two
     symbols that each call sets: its seed and its number.
+
+    `carries` are the outputs that take the place of an input in the next call, as ir/carries.h
+    describes them. `positions` is a symbol and the number of positions that a call adds to its
+    caches. The symbol is that number too, or at most 1 in a call that wants only the last.
   }];
   let arguments = (ins StrArrayAttr:$inputNames, TypeArrayAttr:$inputTypes,
                        StrArrayAttr:$outputNames, OptionalAttr<ArrayAttr>:$defaults,
                        OptionalAttr<DenseI64ArrayAttr>:$otherRanks, OptionalAttr<StrAttr>:$assumed,
-                       OptionalAttr<ExprsAttr>:$entropy);
+                       OptionalAttr<ExprsAttr>:$entropy,
+                       OptionalAttr<ArrayAttr>:$carries, OptionalAttr<ExprsAttr>:$positions);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let hasCustomAssemblyFormat = 1;
   let hasRegionVerifier = 1;

@@ -206,6 +206,21 @@ LogicalResult ScatterOp::verify() {
                 "the input's type, and an i64 position for each update or run of them");
 }
 
+LogicalResult AppendOp::verify() {
+  const auto fits = [&](mlir::Value part) {
+    if (!SameDTypeAndRank(part, *this)) return false;
+    shape::Dims dims = DimsOf(part);
+    dims[getAxis()] = getType().dim(getAxis());
+    return getType().withDims(dims) == getType();
+  };
+  const llvm::ArrayRef<Expr> starts = DimsOf(getStarts());
+  return Expect(*this,
+                IsAxis(getAxis(), *this) && fits(getInput()) && fits(getRows()) &&
+                    DTypeOf(getStarts()) == DType::kI64 &&
+                    (starts.empty() || (getAxis() > 0 && starts == DimsOf(*this).take_front())),
+                "identical dims but on its axis, and one i64 start or one for each of axis 0");
+}
+
 LogicalResult PadOp::verify() {
   return Expect(*this,
                 SameDTypeAndRank(getInput(), *this) && getLow().size() == getType().rank() &&

@@ -51,7 +51,7 @@ struct Code {
   absl::Span<const std::string> functions;
 };
 
-// What a back end provides without generated code. The first three are the CPU's alone.
+// What a back end provides without generated code. All but kMatmul are the CPU's alone.
 enum class LibraryFunction {
   // Buffers: keys, int64 positions. Scalars: the keys' ONNX type, length, inner, descending, count.
   // An item is a line of an [outer, length, inner] array, and gives its first `count` positions.
@@ -66,6 +66,12 @@ enum class LibraryFunction {
   // the input, then applies each run in turn; one that reaches outside the result writes nothing.
   // Bools and 16-bit floats can only be replaced. A NaN wins min and max.
   kScatter,
+  // Buffers: input, int64 starts, rows, result. Scalars: the bytes of a row; the lines that share a
+  // start; the rows in a line of the input, of `rows` and of the result; how many the input holds;
+  // and a length. An item is a line: the input's rows up to its start, then `rows` up to the
+  // length, then zeros. A start past what is held counts as that. Here and for kScatter the result
+  // may be the input. A line then keeps its rows from the length on.
+  kAppend,
   // Only where Properties::has_matmul. Its scalars are those of MATMUL in proto/model.proto.
   kMatmul,
 };

@@ -1,15 +1,15 @@
-set(call_path block_pool.cc call_memory.cc context.cc expr_table.cc input_binding.cc output_pool.cc
-              shape_state.cc staging.cc tensor.cc)
+set(call_path batch.cc block_pool.cc call_memory.cc context.cc expr_table.cc input_binding.cc output_pool.cc
+              shape_state.cc staging.cc state_call.cc tensor.cc)
 pliant_library(pliant_runtime
   SOURCES ${call_path} call_errors.cc code_choice.cc executable.cc fallbacks.cc memory_budget.cc model.cc
-          plan_loader.cc preview.cc trace.cc
+          panel_size.cc plan_loader.cc preview.cc state.cc trace.cc
   DEPS pliant_proto pliant_ral absl::cleanup absl::cord absl::inlined_vector
   PCH base)
 
 add_library(pliant_runtime_c_api OBJECT)
 pliant_configure(pliant_runtime_c_api
-  SOURCES c_api/call.cc c_api/model.cc c_api/preview.cc c_api/signature.cc c_api/status.cc
-          c_api/tensor.cc c_api/trace.cc
+  SOURCES c_api/call.cc c_api/model.cc c_api/preview.cc c_api/signature.cc c_api/state.cc
+          c_api/status.cc c_api/tensor.cc c_api/trace.cc
   DEPS pliant_runtime absl::flat_hash_map
   PCH base)
 set_property(SOURCE c_api/status.cc PROPERTY COMPILE_DEFINITIONS PLIANT_VERSION="${PROJECT_VERSION}")

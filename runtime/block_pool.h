@@ -33,6 +33,8 @@ class BlockPool {
   // Accepts null.
   void GiveBack(Block block);
 
+  size_t owned() const { return owned_; }
+
  private:
   absl::Status Replace(Block& block, size_t bytes);
   void DropFreeBlocks();

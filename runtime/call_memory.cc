@@ -17,7 +17,7 @@ CallMemory::CallMemory(const Executable& executable, ral::Stream& stream)
     : executable_(executable),
       plan_(executable.plan),
       stream_(stream),
-      budget_(executable.memory_limit),
+      own_budget_(executable.memory_limit),
       pool_(*executable.main.device, executable.guarded, executable.memory_limit),
       places_(plan_.buffers.size()),
       outputs_(plan_.outputs.size()) {
@@ -40,6 +40,7 @@ absl::Status CallMemory::Begin(absl::Span<const TensorView> inputs,
                                absl::Span<const OutputBuffer> output_buffers,
                                const ShapeState& shapes) {
   output_buffers_ = output_buffers;
+  inputs_ = inputs;
   for (size_t i = 0; i < inputs.size(); ++i) {
     PLIANT_RETURN_IF_ERROR(PlaceInput(i, inputs[i]));
   }
@@ -62,7 +63,7 @@ absl::Status CallMemory::PlaceInput(size_t index, const TensorView& view) {
   } else if (staging_ && view.bytes > 0) {
     PLIANT_ASSIGN_OR_RETURN(place.address, staging_->PlaceInput(index, view));
   } else {
-    // No step may write to an input.
+    // Only an output that is allocated in place writes to an input.
     place.address = view.bytes == 0 ? executable_.main.empty->address()
                                     : static_cast<std::byte*>(const_cast<void*>(view.data));
   }
@@ -75,7 +76,7 @@ absl::Status CallMemory::LayOutArena(const ShapeState& shapes) {
     return shapes.NotASize(plan_.arena_bytes, "the memory for intermediate tensors");
   }
   const int64_t total = *shapes[plan_.arena_bytes];
-  PLIANT_RETURN_IF_ERROR(budget_.Take(MemoryBudget::kArena, total));
+  PLIANT_RETURN_IF_ERROR(budget_->Take(MemoryBudget::kArena, total));
   if (!executable_.guarded) PLIANT_RETURN_IF_ERROR(pool_.Reserve(arena_, total));
   for (const BufferId id : arena_buffers_) {
     const int64_t offset = shapes[plan_.buffers[id].offset].value_or(-1);
@@ -126,7 +127,9 @@ void CallMemory::End() {
     places_[plan_.outputs[i].buffer] = {};
   }
   if (staging_) staging_->End();
-  budget_.Reset();
+  own_budget_.Reset();
+  budget_ = &own_budget_;
+  for (Place& place : joint_rows_) place.counted = 0;
 }
 
 absl::Status CallMemory::RequireBytes(BufferId id, int64_t bytes, const ShapeState& shapes) const {
@@ -148,14 +151,25 @@ absl::Status CallMemory::RequireBytes(BufferId id, int64_t bytes, const ShapeSta
 
 absl::StatusOr<void*> CallMemory::Workspace(int64_t bytes) {
   if (bytes == 0) return executable_.main.empty->address();
-  PLIANT_RETURN_IF_ERROR(budget_.RaiseTo(MemoryBudget::kWorkspace, bytes));
+  PLIANT_RETURN_IF_ERROR(budget_->RaiseTo(MemoryBudget::kWorkspace, bytes));
   PLIANT_RETURN_IF_ERROR(pool_.Reserve(workspace_, bytes));
   return workspace_->address();
 }
 
+absl::StatusOr<std::byte*> CallMemory::JointRows(size_t position, int64_t bytes) {
+  if (joint_rows_.size() <= position) joint_rows_.resize(position + 1);
+  Place& place = joint_rows_[position];
+  if (bytes > place.counted) {
+    PLIANT_RETURN_IF_ERROR(budget_->Take(MemoryBudget::kPool, bytes - place.counted));
+    place.counted = bytes;
+  }
+  PLIANT_RETURN_IF_ERROR(pool_.Reserve(place.block, bytes));
+  return place.block->address();
+}
+
 absl::Status CallMemory::CountScratch(int64_t bytes) {
-  return budget_.RaiseTo(MemoryBudget::kScratch,
-                         shape::CheckedMul(bytes, executable_.threads).value_or(INT64_MAX));
+  return budget_->RaiseTo(MemoryBudget::kScratch,
+                          shape::CheckedMul(bytes, executable_.threads).value_or(INT64_MAX));
 }
 
 MemoryBudget::Use CallMemory::UseOf(BufferId id) const {
@@ -171,7 +185,7 @@ absl::Status CallMemory::TakeBlock(Place& place, int64_t bytes) {
 }
 
 absl::Status CallMemory::Count(BufferId id, int64_t bytes, absl::string_view output) {
-  PLIANT_RETURN_IF_ERROR(budget_.Take(UseOf(id), bytes, output));
+  PLIANT_RETURN_IF_ERROR(budget_->Take(UseOf(id), bytes, output));
   places_[id].counted = bytes;
   return absl::OkStatus();
 }
@@ -191,7 +205,7 @@ absl::StatusOr<Tensor> CallMemory::NewOutput(BufferId id, int64_t bytes) {
   }
   PLIANT_RETURN_IF_ERROR(Count(id, bytes, name));
   absl::StatusOr<Tensor> tensor =
-      executable_.outputs->Allocate(bytes, budget_.taken(MemoryBudget::kOutputs));
+      executable_.outputs->Allocate(bytes, budget_->taken(MemoryBudget::kOutputs));
   if (tensor.ok()) return tensor;
   return absl::ResourceExhaustedError(
       absl::StrCat("out of memory: cannot allocate ", bytes, " bytes for output '", name, "'"));
@@ -226,6 +240,28 @@ absl::Status CallMemory::Allocate(BufferId id, int64_t bytes) {
   return absl::OkStatus();
 }
 
+absl::StatusOr<bool> CallMemory::AllocateInPlace(const Carry& carry, int64_t bytes, bool is_kept) {
+  const TensorView& input = inputs_[carry.input];
+  const OutputBuffer* buffer = CallersBuffer(carry.output);
+  const bool is_offered = buffer != nullptr && buffer->data == input.data && input.bytes > 0;
+  const bool fits = bytes > 0 && std::cmp_equal(bytes, input.bytes);
+  if (is_offered && (!fits || buffer->capacity < input.bytes)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("output '", plan_.signature.outputs[carry.output].name,
+                     "' can have the memory of input '", plan_.signature.inputs[carry.input].name,
+                     "' only if it has the same shape, and all of it; give it memory of its own, "
+                     "or use a state"));
+  }
+  // With guard pages, kernels have only a copy of the input.
+  if (!fits || executable_.guarded || !(is_offered || is_kept)) return false;
+  const BufferId id = plan_.outputs[carry.output].buffer;
+  Release(id);
+  outputs_[carry.output] = Tensor::Borrow(const_cast<void*>(input.data), bytes);
+  places_[id].address = static_cast<std::byte*>(outputs_[carry.output].data());
+  places_[id].bytes = bytes;
+  return true;
+}
+
 void CallMemory::Release(BufferId id) {
   Place& place = places_[id];
   if (place.block != nullptr && plan_.buffers[id].kind == BufferKind::kHost) {
@@ -233,7 +269,7 @@ void CallMemory::Release(BufferId id) {
   } else if (place.block != nullptr) {
     pool_.GiveBack(std::move(place.block));
   }
-  budget_.GiveBack(UseOf(id), place.counted);
+  budget_->GiveBack(UseOf(id), place.counted);
   place = {executable_.main.empty->address()};
 }
 
@@ -241,7 +277,7 @@ absl::Status CallMemory::Append(BufferId from, BufferId to, int64_t bytes) {
   if (bytes == 0) return absl::OkStatus();
   Place& place = places_[to];
   // The budget also keeps the total from overflowing.
-  PLIANT_RETURN_IF_ERROR(budget_.Take(MemoryBudget::kPool, bytes));
+  PLIANT_RETURN_IF_ERROR(budget_->Take(MemoryBudget::kPool, bytes));
   place.counted += bytes;
   const int64_t kept = place.bytes;
   const int64_t total = kept + bytes;

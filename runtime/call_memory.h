@@ -26,6 +26,10 @@ class CallMemory {
  public:
   CallMemory(const Executable& executable, ral::Stream& stream);
 
+  // What this call counts against: its own budget, or until End, one that a batch shares.
+  MemoryBudget& budget() { return *budget_; }
+  void ShareBudget(MemoryBudget& budget) { budget_ = &budget; }
+
   // Places the inputs and lays out the arena. The inputs and buffers have been checked.
   absl::Status Begin(absl::Span<const TensorView> inputs,
                      absl::Span<const OutputBuffer> output_buffers, const ShapeState& shapes);
@@ -40,10 +44,15 @@ class CallMemory {
   // Fails unless the buffer has an address and at least so many bytes.
   absl::Status RequireBytes(BufferId id, int64_t bytes, const ShapeState& shapes) const;
 
+  // What it holds on to between calls.
+  size_t kept_bytes() const { return pool_.owned(); }
+
   // Null unless the plan is for a GPU.
   Staging* staging() { return staging_ ? &*staging_ : nullptr; }
 
   absl::StatusOr<void*> Workspace(int64_t bytes);
+  // Memory for the rows of several calls, for the buffer at `position` among a kernel's.
+  absl::StatusOr<std::byte*> JointRows(size_t position, int64_t bytes);
   // Counts a launch's scratch, which the stream allocates for each thread.
   absl::Status CountScratch(int64_t bytes);
 
@@ -52,6 +61,10 @@ class CallMemory {
   void Release(BufferId id);
   absl::Status Append(BufferId from, BufferId to, int64_t bytes);
   void Move(BufferId from, BufferId to);
+
+  // Allocates the output of `carry` in the memory of its input, if the caller offers that as its
+  // buffer, or `is_kept` by a state. Returns whether it did.
+  absl::StatusOr<bool> AllocateInPlace(const Carry& carry, int64_t bytes, bool is_kept);
 
  private:
   struct Place {
@@ -73,12 +86,15 @@ class CallMemory {
   const Executable& executable_;
   const Plan& plan_;
   ral::Stream& stream_;
-  MemoryBudget budget_;
+  MemoryBudget own_budget_;
+  MemoryBudget* budget_ = &own_budget_;
   BlockPool pool_;
   std::optional<Staging> staging_;
   Block arena_;
   Block workspace_;
-  std::vector<Place> places_;  // Parallel to the plan's buffers
+  std::vector<Place> joint_rows_;
+  absl::Span<const TensorView> inputs_;  // Of the call in progress
+  std::vector<Place> places_;            // Parallel to the plan's buffers
   std::vector<BufferId> arena_buffers_;
   std::vector<BufferId> owning_buffers_;           // Those that may come to have a block
   absl::Span<const OutputBuffer> output_buffers_;  // Of the call in progress

@@ -7,6 +7,7 @@
 #include <utility>
 #include <variant>
 
+#include "ral/cpu/library.h"
 #include "runtime/call_errors.h"
 #include "runtime/input_binding.h"
 #include "runtime/trace.h"
@@ -33,6 +34,22 @@ std::optional<void*> NativeStream(absl::Span<const TensorView> inputs, const Run
     return std::nullopt;
   }
   return std::bit_cast<void*>(kLegacyStream);
+}
+
+bool IsInPlace(ral::LibraryFunction function, const ral::Launch& launch) {
+  return (function == ral::LibraryFunction::kAppend ||
+          function == ral::LibraryFunction::kScatter) &&
+         launch.buffers[0] == launch.buffers[3] &&
+         ral::cpu::FindLibraryKernel(function, launch).ok();
+}
+
+void SaveOverwritten(ral::LibraryFunction function, const ral::Launch& launch, Journal& journal) {
+  // A scatter's first scalar is its type.
+  const int64_t element_bytes =
+      ElementBytes(DTypeFromOnnx(launch.scalars[0]).value_or(DType::kUnspecified));
+  ral::cpu::ForEachOverwrite(
+      function, launch, element_bytes,
+      [&](std::byte* address, int64_t bytes) { journal.Save(address, bytes); });
 }
 
 // Waits for the stream, and turns a kernel's fault into an error.
@@ -62,64 +79,60 @@ Context::Context(const Executable& executable, std::unique_ptr<ral::Stream> stre
       shapes_(executable.plan),
       memory_(executable, *stream_) {}
 
-absl::Status Context::Run(absl::Span<const NamedInput> inputs, std::vector<Tensor>& outputs,
-                          const RunOptions& options) {
-  PLIANT_RETURN_IF_ERROR(OrderInputs(executable_.plan.signature, inputs, ordered_inputs_));
-  return Run(ordered_inputs_, outputs, options);
+absl::Status Context::BindCall() {
+  const Plan& plan = executable_.plan;
+  const RunOptions& options = call_->options;
+  if (call_->state) {
+    PLIANT_ASSIGN_OR_RETURN(inputs_,
+                            call_->state->Complete(plan, inputs_, options.output_buffers, shapes_));
+  }
+  shapes_.Reset();
+  if (plan.entropy) {
+    shapes_.Set(plan.entropy->seed, call_->entropy->seed);
+    shapes_.Set(plan.entropy->call_number, call_->entropy->call_number);
+  }
+  PLIANT_RETURN_IF_ERROR(BindInputs(plan, inputs_, shapes_));
+  PLIANT_RETURN_IF_ERROR(CheckOutputBuffers(plan, inputs_, options.output_buffers));
+  PLIANT_RETURN_IF_ERROR(
+      CheckDeviceMemory(*executable_.main.device, plan.signature, inputs_, options.output_buffers));
+  return shapes_.RunPrologue(options.last_position);
 }
 
-absl::Status Context::Run(absl::Span<const TensorView> inputs, std::vector<Tensor>& outputs,
-                          const RunOptions& options) {
-  options_ = &options;
+absl::Status Context::Begin(Call& call) {
+  const RunOptions& options = call.options;
+  call_ = &call;
+  inputs_ = call.inputs;
   stop_.reset();
   if (options.cancelled != nullptr || options.deadline)
     stop_ = {options.cancelled, options.deadline};
-  if (options.trace == nullptr) return RunUntraced(inputs, outputs);
-
-  const auto start = std::chrono::steady_clock::now();
-  // The inputs may point into the outputs, so those are replaced last.
-  std::vector<Tensor> results;
-  const absl::Status status = RunUntraced(inputs, results);
-  options.trace->AddCall(start, executable_.plan.signature, inputs, status);
-  if (status.ok()) outputs = std::move(results);
-  return status;
-}
-
-absl::Status Context::RunUntraced(absl::Span<const TensorView> inputs,
-                                  std::vector<Tensor>& outputs) {
-  const Plan& plan = executable_.plan;
-  shapes_.Reset();
-  if (plan.entropy) {
-    shapes_.Set(plan.entropy->seed, entropy_.seed);
-    shapes_.Set(plan.entropy->call_number, entropy_.call_number);
-  }
-  PLIANT_RETURN_IF_ERROR(BindInputs(plan, inputs, shapes_));
-  PLIANT_RETURN_IF_ERROR(CheckOutputBuffers(plan.signature, inputs, options_->output_buffers));
-  PLIANT_RETURN_IF_ERROR(CheckDeviceMemory(*executable_.main.device, plan.signature, inputs,
-                                           options_->output_buffers));
-  PLIANT_RETURN_IF_ERROR(shapes_.Run(plan.prologue));
+  if (options.trace != nullptr) start_ = std::chrono::steady_clock::now();
+  PLIANT_RETURN_IF_ERROR(BindCall());
   PLIANT_RETURN_IF_ERROR(CheckStop());
-
-  const std::optional<void*> native = NativeStream(inputs, *options_);
-  if (native) PLIANT_RETURN_IF_ERROR(stream_->UseNative(native));
-  absl::Status status = Execute(inputs);
-  if (native) status.Update(stream_->UseNative(std::nullopt));
-  if (status.ok()) status = memory_.TakeOutputs(shapes_, outputs);
-  memory_.End();
-  if (status.ok() || !absl::IsResourceExhausted(status)) return status;
-  return OutOfMemory(plan, shapes_.values(), status);
+  if (call.state)
+    PLIANT_RETURN_IF_ERROR(call.state->MakeRoom(executable_.plan, shapes_, memory_.budget()));
+  if (const std::optional<void*> native = NativeStream(inputs_, options)) {
+    PLIANT_RETURN_IF_ERROR(stream_->UseNative(native));
+    uses_native_stream_ = true;
+  }
+  return memory_.Begin(inputs_, options.output_buffers, shapes_);
 }
 
-absl::Status Context::Execute(absl::Span<const TensorView> inputs) {
+absl::Status Context::Finish(absl::Status submitted) {
+  const Plan& plan = executable_.plan;
   Staging* staging = memory_.staging();
-  absl::Status submitted = memory_.Begin(inputs, options_->output_buffers, shapes_);
-  if (submitted.ok()) submitted = RunSteps(executable_.plan.steps);
   if (submitted.ok() && staging != nullptr) submitted = staging->DeliverOutputs();
   // A fault came earlier in the plan than any other error, so it is the one to report.
   absl::Status status = Synchronize();
   status.Update(std::move(submitted));
   // Most of a GPU's time passes in that wait, where nothing looks at the signal.
   if (staging != nullptr) status.Update(CheckStop());
+  if (std::exchange(uses_native_stream_, false)) status.Update(stream_->UseNative(std::nullopt));
+  if (absl::IsResourceExhausted(status)) status = OutOfMemory(plan, shapes_.values(), status);
+  // The inputs may point into the outputs, so they are traced before those are replaced.
+  if (Trace* trace = call_->options.trace)
+    trace->AddCall(start_, plan.signature, call_->inputs, status);
+  if (status.ok()) status = memory_.TakeOutputs(shapes_, call_->outputs);
+  memory_.End();
   return status;
 }
 
@@ -147,18 +160,40 @@ absl::Status Context::ReadScalars(const std::vector<ExprId>& ids, absl::string_v
 }
 
 absl::Status Context::RunSteps(const std::vector<Step>& steps) {
-  for (const Step& step : steps) {
-    PLIANT_RETURN_IF_ERROR(
-        std::visit([this](const auto& action) { return RunStep(action); }, step.action));
-  }
+  for (const Step& step : steps) PLIANT_RETURN_IF_ERROR(RunStep(step));
   return absl::OkStatus();
+}
+
+absl::Status Context::RunStep(const Step& step) {
+  return std::visit([this](const auto& action) { return RunStep(action); }, step.action);
 }
 
 absl::Status Context::RunStep(const Evaluate& step) { return shapes_.Run(step); }
 
 absl::Status Context::RunStep(const Kernel& kernel) {
-  const Version& version = shapes_.PickVersion(kernel, options_->force_version);
-  if (!options_->profile && options_->trace == nullptr) return RunVersion(kernel, version);
+  buffers_.clear();
+  for (const BufferId id : kernel.buffers) {
+    if (memory_.address(id) == nullptr) return memory_.RequireBytes(id, 0, shapes_);
+    buffers_.push_back(memory_.address(id));
+  }
+  return RunTimed(kernel, shapes_.PickVersion(kernel.versions, call_->options.force_version));
+}
+
+absl::Status Context::RunJoint(const Kernel& kernel, absl::Span<void* const> buffers,
+                               int64_t rows) {
+  const JointRows& joint = *executable_.plan.joint_rows;
+  if (shapes_[joint.symbol] != rows) {
+    shapes_.Set(joint.symbol, rows);
+    shapes_.Compute(joint.evaluate);
+  }
+  buffers_.assign(buffers.begin(), buffers.end());
+  return RunTimed(kernel,
+                  shapes_.PickVersion(kernel.joint->versions, call_->options.force_version));
+}
+
+absl::Status Context::RunTimed(const Kernel& kernel, const Version& version) {
+  const RunOptions& options = call_->options;
+  if (!options.profile && options.trace == nullptr) return RunVersion(kernel, version);
 
   PLIANT_RETURN_IF_ERROR(Synchronize());
   const auto start = std::chrono::steady_clock::now();
@@ -172,17 +207,13 @@ absl::Status Context::RunStep(const Kernel& kernel) {
                                  shapes_[kernel.flops].value_or(0),
                                  shapes_[kernel.bytes].value_or(0),
                                  start};
-  if (options_->profile) options_->profile(profile);
-  if (options_->trace != nullptr) options_->trace->AddKernel(profile);
+  if (options.profile) options.profile(profile);
+  if (options.trace != nullptr) options.trace->AddKernel(profile);
   return absl::OkStatus();
 }
 
 absl::Status Context::RunVersion(const Kernel& kernel, const Version& version) {
-  buffers_.clear();
-  for (const BufferId id : kernel.buffers) {
-    if (memory_.address(id) == nullptr) return memory_.RequireBytes(id, 0, shapes_);
-    buffers_.push_back(memory_.address(id));
-  }
+  buffers_.resize(kernel.buffers.size());
   if (!shapes_.IsSize(version.workspace_bytes)) {
     return shapes_.NotASize(version.workspace_bytes, kernel.subject);
   }
@@ -242,6 +273,8 @@ absl::Status Context::RunLaunch(const Kernel& kernel, const Launch& launch,
       .tag = &kernel,
       .stop = stop_ ? &*stop_ : nullptr,
       .block_threads = launch.block_threads};
+  if (launch.library && IsInPlace(*launch.library, arguments))
+    SaveOverwritten(*launch.library, arguments, call_->journal);
   PLIANT_RETURN_IF_ERROR(
       launch.library ? stream.CallLibrary(*launch.library, arguments)
                      : stream.LaunchKernel(resident.module->function(launch.function), arguments));
@@ -251,6 +284,18 @@ absl::Status Context::RunLaunch(const Kernel& kernel, const Launch& launch,
 
 absl::Status Context::RunStep(const Allocate& step) {
   if (!shapes_.IsSize(step.bytes)) return shapes_.NotASize(step.bytes, "a tensor");
+  if (step.in_place || step.length) {
+    const Plan& plan = executable_.plan;
+    const Carry& carry = plan.carries[*plan.outputs[plan.buffers[step.buffer].index].carry];
+    const bool is_kept = call_->state && call_->state->Keeps(carry);
+    if (is_kept && step.length)
+      call_->state->NoteLength(carry.output, shapes_[*step.length].value_or(0));
+    if (step.in_place) {
+      PLIANT_ASSIGN_OR_RETURN(const bool is_done,
+                              memory_.AllocateInPlace(carry, *shapes_[step.bytes], is_kept));
+      if (is_done) return absl::OkStatus();
+    }
+  }
   return memory_.Allocate(step.buffer, *shapes_[step.bytes]);
 }
 
@@ -304,9 +349,14 @@ absl::Status Context::RunStep(const Assign& step) {
   return absl::OkStatus();
 }
 
-absl::Status Context::RunStep(const Branch& step) {
+absl::StatusOr<bool> Context::Takes(const Branch& step) const {
   if (!shapes_[step.condition]) return shapes_.NotASize(step.condition, "a branch's condition");
-  return RunSteps(shapes_.Holds(step.condition) ? step.then_steps : step.else_steps);
+  return shapes_.Holds(step.condition);
+}
+
+absl::Status Context::RunStep(const Branch& step) {
+  PLIANT_ASSIGN_OR_RETURN(const bool takes_first, Takes(step));
+  return RunSteps(takes_first ? step.then_steps : step.else_steps);
 }
 
 absl::Status Context::RunStep(const Loop& step) {

@@ -12,8 +12,10 @@
 #include "ral/device.h"
 #include "runtime/call_memory.h"
 #include "runtime/executable.h"
+#include "runtime/journal.h"
 #include "runtime/model.h"
 #include "runtime/shape_state.h"
+#include "runtime/state_call.h"
 
 namespace pliant::runtime {
 
@@ -23,27 +25,49 @@ struct Entropy {
   int64_t call_number = 0;
 };
 
+// What a call has in all of its attempts.
+struct Call {
+  absl::Span<const TensorView> inputs;
+  std::vector<Tensor>& outputs;  // The inputs may point into these, so they are replaced last.
+  const RunOptions& options;
+  std::optional<Entropy> entropy;
+  std::optional<StateCall> state;
+  Journal journal;
+};
+
 // All the mutable state of a call. It serves one call at a time, and keeps its memory for the next.
 class Context {
  public:
   static absl::StatusOr<std::unique_ptr<Context>> Create(const Executable& executable);
 
-  // For the calls from now on.
-  void set_entropy(Entropy entropy) { entropy_ = entropy; }
+  // As Model::RunByPosition, but a broken assumption is an error that has its remedy.
+  absl::Status Run(Call& call) {
+    const absl::Status status = Begin(call);
+    return Finish(status.ok() ? RunSteps(executable_.plan.steps) : status);
+  }
 
-  // As Model's Run and RunByPosition, but a broken assumption is an error that has its remedy.
-  absl::Status Run(absl::Span<const NamedInput> inputs, std::vector<Tensor>& outputs,
-                   const RunOptions& options);
-  absl::Status Run(absl::Span<const TensorView> inputs, std::vector<Tensor>& outputs,
-                   const RunOptions& options);
+  // The parts of Run, for a batch. Finish follows every Begin, and is told how the steps went.
+  absl::Status Begin(Call& call);
+  absl::Status RunStep(const Step& step);
+  absl::Status Finish(absl::Status submitted);
+  // Whether the call takes the first side.
+  absl::StatusOr<bool> Takes(const Branch& step) const;
+  // Runs the joint form of `kernel` on `buffers`, which have so many rows.
+  absl::Status RunJoint(const Kernel& kernel, absl::Span<void* const> buffers, int64_t rows);
+  // Waits for the stream, and turns a kernel's fault into an error.
+  absl::Status Synchronize();
+  // Fails if the call has been cancelled, or its deadline has passed.
+  absl::Status CheckStop() const;
+
+  const ShapeState& shapes() const { return shapes_; }
+  CallMemory& memory() { return memory_; }
+  ral::Stream& stream() { return *stream_; }
 
  private:
   Context(const Executable& executable, std::unique_ptr<ral::Stream> stream,
           std::unique_ptr<ral::Stream> host_stream);
 
-  absl::Status RunUntraced(absl::Span<const TensorView> inputs, std::vector<Tensor>& outputs);
-  // Submits all of a call's work, and waits for it.
-  absl::Status Execute(absl::Span<const TensorView> inputs);
+  absl::Status BindCall();
   absl::Status RunSteps(const std::vector<Step>& steps);
   absl::Status RunStep(const Evaluate& step);
   absl::Status RunStep(const Kernel& kernel);
@@ -57,29 +81,30 @@ class Context {
   absl::Status RunStep(const Branch& step);
   absl::Status RunStep(const Loop& step);
 
+  // These run on `buffers_`. The first also tells the profile and the trace.
+  absl::Status RunTimed(const Kernel& kernel, const Version& version);
   absl::Status RunVersion(const Kernel& kernel, const Version& version);
   absl::Status RunOnHost(const Kernel& kernel, const Version& version);
   absl::Status RunLaunch(const Kernel& kernel, const Launch& launch, const Resident& resident,
                          ral::Stream& stream);
   // Sets `scalars_`. Fails if a value is undefined.
   absl::Status ReadScalars(const std::vector<ExprId>& ids, absl::string_view subject);
-  // Fails if the call has been cancelled, or its deadline has passed.
-  absl::Status CheckStop() const;
-  // Waits for the stream, and turns a kernel's fault into an error.
-  absl::Status Synchronize();
 
   const Executable& executable_;
   std::unique_ptr<ral::Stream> stream_;
   std::unique_ptr<ral::Stream> host_stream_;  // For Executable::host
   ShapeState shapes_;
   CallMemory memory_;
-  Entropy entropy_;
-  const RunOptions* options_ = nullptr;  // Of the call in progress
+
+  // Of the call in progress.
+  Call* call_ = nullptr;
+  absl::Span<const TensorView> inputs_;          // With those of its state
+  std::chrono::steady_clock::time_point start_;  // Set if it is traced
+  bool uses_native_stream_ = false;
   std::optional<ral::StopSignal> stop_;  // Absent if nothing can stop that call
   int turns_ahead_ = 0;                  // Of loops, since the stream was last idle
 
   // Kept only so that a call need not allocate them.
-  std::vector<TensorView> ordered_inputs_;
   std::vector<void*> buffers_;
   std::vector<int64_t> scalars_;
 };

@@ -188,6 +188,17 @@ absl::Status OrderInputs(const Signature& signature, absl::Span<const NamedInput
   return absl::OkStatus();
 }
 
+absl::Status CheckAgainstDeclaration(const TensorSpec& spec, const TensorView& view) {
+  if (view.dtype != spec.dtype) return WrongType(spec, view.dtype);
+  const auto fits = [](const DimSpec& dim, int64_t size) {
+    return dim.size.value_or(size) == size;
+  };
+  if (std::ranges::equal(spec.dims, view.dims, fits))
+    return CheckTensor(spec, view, /*has_data=*/true);
+  return BadInput(spec, absl::StrCat("has shape ", DimsToString(view.dims),
+                                     ", but this model needs ", DeclaredDims(spec)));
+}
+
 absl::Status BindInputs(const Plan& plan, absl::Span<const TensorView> inputs, ShapeState& shapes) {
   return BindAll(plan, inputs, /*has_data=*/true, shapes);
 }
@@ -196,8 +207,9 @@ absl::Status BindShapes(const Plan& plan, absl::Span<const TensorView> inputs, S
   return BindAll(plan, inputs, /*has_data=*/false, shapes);
 }
 
-absl::Status CheckOutputBuffers(const Signature& signature, absl::Span<const TensorView> inputs,
+absl::Status CheckOutputBuffers(const Plan& plan, absl::Span<const TensorView> inputs,
                                 absl::Span<const OutputBuffer> buffers) {
+  const Signature& signature = plan.signature;
   if (!buffers.empty() && buffers.size() != signature.outputs.size()) {
     return absl::InvalidArgumentError(absl::StrCat(
         "the call has ", buffers.size(), " output buffers, but needs ", signature.outputs.size()));
@@ -214,6 +226,10 @@ absl::Status CheckOutputBuffers(const Signature& signature, absl::Span<const Ten
     }
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (!Overlap(buffers[k], inputs[i].data, inputs[i].bytes)) continue;
+      const std::optional<uint32_t> carry = plan.outputs[k].carry;
+      if (carry && plan.carries[*carry].may_alias && plan.carries[*carry].input == i &&
+          buffers[k].data == inputs[i].data)
+        continue;
       return refuse("overlaps input '", signature.inputs[i].name, "'; give it memory of its own");
     }
     for (size_t other = 0; other < k; ++other) {

@@ -22,6 +22,9 @@ absl::Status UnknownInput(const Signature& signature, absl::string_view name);
 absl::Status OrderInputs(const Signature& signature, absl::Span<const NamedInput> named,
                          std::vector<TensorView>& ordered);
 
+// Checks a tensor in host memory by itself: its type, its rank, its constant dims and its bytes.
+absl::Status CheckAgainstDeclaration(const TensorSpec& spec, const TensorView& view);
+
 // Gives each input dim's symbol its value. An omitted input has its default's dims.
 absl::Status BindInputs(const Plan& plan, absl::Span<const TensorView> inputs, ShapeState& shapes);
 // Likewise, for views that have types and dims but no data.
@@ -30,7 +33,7 @@ absl::Status BindShapes(const Plan& plan, absl::Span<const TensorView> inputs, S
 bool Overlap(const OutputBuffer& buffer, const void* data, size_t bytes);
 
 // Checks RunOptions::output_buffers, all but their sizes, which the steps come to know.
-absl::Status CheckOutputBuffers(const Signature& signature, absl::Span<const TensorView> inputs,
+absl::Status CheckOutputBuffers(const Plan& plan, absl::Span<const TensorView> inputs,
                                 absl::Span<const OutputBuffer> buffers);
 
 // Checks that the inputs and buffers that are said to be on `device` are.

@@ -12,7 +12,8 @@ absl::Status MemoryBudget::Exceeded(Use use, int64_t bytes, absl::string_view ou
                                              "outputs",
                                              "workspace",
                                              "the threads' scratch",
-                                             "the device's copies of inputs and outputs"};
+                                             "the device's copies of inputs and outputs",
+                                             "its state"};
   std::string others;
   for (int other = 0; other < kUseCount; ++other) {
     if (taken_[other] == 0) continue;

@@ -14,7 +14,7 @@ namespace pliant::runtime {
 // never depends on the calls before it. Sizes must not be negative.
 class MemoryBudget {
  public:
-  enum Use { kArena, kPool, kOutputs, kWorkspace, kScratch, kStaging, kUseCount };
+  enum Use { kArena, kPool, kOutputs, kWorkspace, kScratch, kStaging, kState, kUseCount };
 
   explicit MemoryBudget(int64_t limit) : limit_(limit), left_(limit) {}
 

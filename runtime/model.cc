@@ -2,6 +2,7 @@
 
 #include <sys/random.h>
 
+#include <deque>
 #include <mutex>
 #include <utility>
 
@@ -11,14 +12,19 @@
 #include "ral/cpu/affinity.h"
 #include "ral/cpu/fork_safety.h"
 #include "ral/cpu/workers.h"
+#include "runtime/batch.h"
 #include "runtime/call_errors.h"
 #include "runtime/context.h"
 #include "runtime/executable.h"
 #include "runtime/fallbacks.h"
+#include "runtime/input_binding.h"
 #include "shape_analysis/status.h"
 
 namespace pliant {
 namespace {
+
+// The bytes that each further context of a batch may keep for the next.
+constexpr size_t kMostKeptByMember = 2 << 20;
 
 proto::ReadOptions ToReadOptions(const LoadOptions& options) {
   return {options.copy_file.value_or(true), options.verify_weights,
@@ -36,8 +42,8 @@ absl::StatusOr<std::shared_ptr<ral::cpu::Workers>> StartWorkers(int threads) {
   return std::make_shared<ral::cpu::Workers>(ral::cpu::ThreadCount(threads));
 }
 
-struct Model::State {
-  State(runtime::Executable loaded, const LoadOptions& options)
+struct Model::Loaded {
+  Loaded(runtime::Executable loaded, const LoadOptions& options)
       : executable(std::move(loaded)), seed(options.seed) {
     if (options.recompile) fallbacks.emplace(options);
   }
@@ -51,27 +57,34 @@ struct Model::State {
     return absl::UnavailableError("the system gives no random numbers; give the model a seed");
   }
 
-  template <typename Inputs>
-  absl::Status Run(Inputs inputs, std::vector<Tensor>& outputs, const RunOptions& options,
-                   runtime::Entropy entropy) {
-    std::unique_ptr<runtime::Context> context = TakeIdleContext();
-    if (context == nullptr) {
-      PLIANT_ASSIGN_OR_RETURN(context, runtime::Context::Create(executable));
+  absl::Status Run(absl::Span<runtime::Call* const> calls, size_t& failed) {
+    absl::InlinedVector<std::unique_ptr<runtime::Context>, 1> contexts(calls.size());
+    for (std::unique_ptr<runtime::Context>& context : contexts) {
+      PLIANT_ASSIGN_OR_RETURN(context, TakeContext());
     }
-    context->set_entropy(entropy);
-    absl::Status status = context->Run(inputs, outputs, options);
+    absl::Status status = calls.size() == 1
+                              ? contexts[0]->Run(*calls[0])
+                              : runtime::RunBatch(executable, contexts, calls, failed);
+    // Each place in a batch gets a long prompt in time, so only the first may stay large.
+    const auto size = [](const auto& context) { return context->memory().kept_bytes(); };
+    std::iter_swap(contexts.begin(), std::ranges::max_element(contexts, {}, size));
+    const auto end = std::remove_if(contexts.begin() + 1, contexts.end(), [&](const auto& context) {
+      return size(context) > kMostKeptByMember;
+    });
+    contexts.erase(end, contexts.end());
     const std::scoped_lock lock(mutex);
-    idle.push_back(std::move(context));
+    std::move(contexts.rbegin(), contexts.rend(), std::back_inserter(idle));
     return status;
   }
 
-  // The one used last, whose arena is the likeliest to be in the cache. Null if all are busy.
-  std::unique_ptr<runtime::Context> TakeIdleContext() {
-    const std::scoped_lock lock(mutex);
-    if (idle.empty()) return nullptr;
-    std::unique_ptr<runtime::Context> context = std::move(idle.back());
-    idle.pop_back();
-    return context;
+  // The one used last, whose arena is the likeliest to be in the cache; or a new one.
+  absl::StatusOr<std::unique_ptr<runtime::Context>> TakeContext() {
+    if (const std::scoped_lock lock(mutex); !idle.empty()) {
+      std::unique_ptr<runtime::Context> context = std::move(idle.back());
+      idle.pop_back();
+      return context;
+    }
+    return runtime::Context::Create(executable);
   }
 
   const runtime::Executable executable;
@@ -107,10 +120,10 @@ absl::StatusOr<std::unique_ptr<Model>> Model::LoadVerified(const proto::Verified
     PLIANT_ASSIGN_OR_RETURN(shared.workers, StartWorkers(std::exchange(shared.threads, 0)));
   }
   PLIANT_ASSIGN_OR_RETURN(runtime::Executable executable, runtime::LoadExecutable(file, shared));
-  return std::unique_ptr<Model>(new Model(std::make_unique<State>(std::move(executable), shared)));
+  return std::unique_ptr<Model>(new Model(std::make_unique<Loaded>(std::move(executable), shared)));
 }
 
-Model::Model(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Model::Model(std::unique_ptr<Loaded> loaded) : loaded_(std::move(loaded)) {}
 Model::~Model() = default;
 
 absl::Status Model::Save(const std::string& path) const {
@@ -119,48 +132,104 @@ absl::Status Model::Save(const std::string& path) const {
     return absl::InvalidArgumentError(absl::StrCat(
         "a compiled model named *.onnx would never be loaded; name '", path, "' *.pliant"));
   }
-  return proto::WriteAgain(*state_->executable.contents, path);
+  return proto::WriteAgain(*loaded_->executable.contents, path);
 }
 
-const runtime::Plan& Model::plan() const { return state_->executable.plan; }
-const Signature& Model::signature() const { return state_->executable.plan.signature; }
-int Model::threads() const { return state_->executable.threads; }
-int64_t Model::memory_limit() const { return state_->executable.memory_limit; }
-const std::string& Model::code_level() const { return state_->executable.code_level; }
+const runtime::Plan& Model::plan() const { return loaded_->executable.plan; }
+const Signature& Model::signature() const { return loaded_->executable.plan.signature; }
+int Model::threads() const { return loaded_->executable.threads; }
+int64_t Model::memory_limit() const { return loaded_->executable.memory_limit; }
+const std::string& Model::code_level() const { return loaded_->executable.code_level; }
 
 absl::Status Model::WithRightVersion(absl::FunctionRef<absl::Status(const Model&)> attempt,
                                      const RunOptions& options) const {
   absl::Status status = attempt(*this);
   if (status.ok()) return status;
-  if (!state_->fallbacks) return runtime::WithAdvice(status);
-  return state_->fallbacks->Retry(std::move(status), attempt,
-                                  {options.cancelled, options.deadline});
+  if (!loaded_->fallbacks) return runtime::WithAdvice(status);
+  return loaded_->fallbacks->Retry(std::move(status), attempt,
+                                   {options.cancelled, options.deadline});
 }
 
-template <typename Inputs>
-absl::Status Model::RunRightVersion(Inputs inputs, std::vector<Tensor>& outputs,
-                                    const RunOptions& options) const {
-  // Each attempt draws the same numbers, since they may decide which version is right.
-  std::optional<runtime::Entropy> entropy;
-  const auto attempt = [&](const Model& version) -> absl::Status {
-    if (!entropy && version.plan().entropy) {
-      PLIANT_ASSIGN_OR_RETURN(entropy, state_->EntropyFor(options));
-    }
-    return version.state_->Run(inputs, outputs, options, entropy.value_or(runtime::Entropy()));
+absl::Status Model::Attempt(const Model& version, absl::Span<runtime::Call* const> calls,
+                            size_t& failed) const {
+  for (runtime::Call* call : calls) {
+    // Each attempt draws the same numbers, since they may decide which version is right.
+    if (call->entropy || !version.plan().entropy) continue;
+    PLIANT_ASSIGN_OR_RETURN(call->entropy, loaded_->EntropyFor(call->options));
+  }
+  absl::Status status = version.loaded_->Run(calls, failed);
+  if (status.ok()) return status;
+  for (runtime::Call* call : calls) call->journal.RollBack();
+  return status;
+}
+
+// A call that needs another version of the model leaves the batch, and runs by itself.
+absl::Status Model::RunRightVersions(absl::Span<runtime::Call* const> calls) const {
+  std::vector<runtime::Call*> together(calls.begin(), calls.end());
+  const auto blame = [&](const runtime::Call* call, const absl::Status& status) {
+    if (status.ok() || calls.size() == 1) return status;
+    const auto position = std::ranges::find(calls, call) - calls.begin();
+    return absl::Status(status.code(),
+                        absl::StrCat("call ", position, " of the batch: ", status.message()));
   };
-  return WithRightVersion(attempt, options);
+  while (!together.empty()) {
+    size_t failed = 0;
+    if (together.size() > 1) {
+      const absl::Status status = Attempt(*this, together, failed);
+      if (!runtime::RemedyOf(status)) return blame(together[failed], status);
+    }
+    runtime::Call* const call = together[failed];
+    together.erase(together.begin() + failed);
+    const auto attempt = [&](const Model& version) { return Attempt(version, {call}, failed); };
+    PLIANT_RETURN_IF_ERROR(blame(call, WithRightVersion(attempt, call->options)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Model::RunTogether(absl::Span<const BatchMember> members) const {
+  std::vector<std::vector<Tensor>> results(members.size());
+  std::deque<runtime::Call> calls;
+  std::vector<runtime::Call*> pointers;
+  for (const BatchMember& member : members) {
+    runtime::Call& call =
+        calls.emplace_back(runtime::Call{member.inputs, results[pointers.size()], member.options});
+    State* const state = member.options.state;
+    const auto has_it = [&](const runtime::Call* other) { return other->options.state == state; };
+    if (state != nullptr) {
+      if (std::ranges::any_of(pointers, has_it))
+        return absl::InvalidArgumentError("two calls of the batch have the same state");
+      PLIANT_ASSIGN_OR_RETURN(call.state, runtime::StateCall::Begin(*this, *state));
+    }
+    pointers.push_back(&call);
+  }
+  PLIANT_RETURN_IF_ERROR(runtime::CheckApart(signature(), members));
+  if (absl::Status status = RunRightVersions(pointers); !status.ok()) {
+    for (runtime::Call& call : calls) call.journal.RollBack();
+    return status;
+  }
+  for (size_t i = 0; i < members.size(); ++i) {
+    if (calls[i].state) calls[i].state->Commit(results[i]);
+    *members[i].outputs = std::move(results[i]);
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Tensor>> Model::Run(absl::Span<const NamedInput> inputs,
                                                const RunOptions& options) const {
+  std::vector<TensorView> ordered;
   std::vector<Tensor> outputs;
-  PLIANT_RETURN_IF_ERROR(RunRightVersion(inputs, outputs, options));
+  PLIANT_RETURN_IF_ERROR(runtime::OrderInputs(signature(), inputs, ordered));
+  PLIANT_RETURN_IF_ERROR(RunByPosition(ordered, outputs, options));
   return outputs;
 }
 
 absl::Status Model::RunByPosition(absl::Span<const TensorView> inputs, std::vector<Tensor>& outputs,
                                   const RunOptions& options) const {
-  return RunRightVersion(inputs, outputs, options);
+  if (options.state != nullptr) return RunTogether({{inputs, &outputs, options}});
+  runtime::Call call = {inputs, outputs, options};
+  size_t failed = 0;
+  return WithRightVersion([&](const Model& version) { return Attempt(version, {&call}, failed); },
+                          options);
 }
 
 }  // namespace pliant

@@ -28,8 +28,10 @@ class Workers;
 }  // namespace ral::cpu
 namespace runtime {
 struct Plan;
+struct Call;
 }  // namespace runtime
 class Model;
+class State;
 class Trace;
 struct LoadOptions;
 
@@ -78,9 +80,16 @@ struct TensorSpec {
   bool has_default = false;  // An input that a call may leave out
 };
 
+// An output that takes the place of an input in the next call. Both are positions in the signature.
+struct StatePair {
+  size_t input = 0;
+  size_t output = 0;
+};
+
 struct Signature {
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;
+  std::vector<StatePair> state;  // Those that the compiler found
 };
 
 struct NamedInput {
@@ -117,13 +126,25 @@ struct RunOptions {
   // turn false again during the call.
   const std::atomic<bool>* cancelled = nullptr;
   std::optional<std::chrono::steady_clock::time_point> deadline;
-  // Empty, or one for each output. None may overlap another, or an input. The output's tensor then
-  // points into its buffer, which the memory limit does not count.
+  // Empty, or one for each output. None may overlap another, or an input, unless it is the very
+  // memory of an input that the output can update in place. The output's tensor then points into
+  // its buffer, which the memory limit does not count.
   absl::Span<const OutputBuffer> output_buffers;
   // A CUstream for the call's work, which then follows what the caller has submitted to it.
   std::optional<void*> stream;
   // Takes the place of LoadOptions::seed.
   std::optional<uint64_t> seed;
+  // Gives the inputs of its pairs, and takes their outputs, which the call leaves without a type.
+  State* state = nullptr;
+  // For a decoder: each output that has an axis for the call's new positions has only the last.
+  bool last_position = false;
+};
+
+// The arguments of one RunByPosition.
+struct BatchMember {
+  absl::Span<const TensorView> inputs;
+  std::vector<Tensor>* outputs = nullptr;
+  RunOptions options;
 };
 
 // Immutable: any number of threads may run one model at once, and an error affects one call only.
@@ -162,20 +183,25 @@ class Model {
   absl::Status RunByPosition(absl::Span<const TensorView> inputs, std::vector<Tensor>& outputs,
                              const RunOptions& options = {}) const;
 
+  // Makes several calls as one. A matmul by weights takes the rows of all of them at once. If one
+  // fails, or is stopped, they all do, and no output or state changes.
+  absl::Status RunTogether(absl::Span<const BatchMember> members) const;
+
   // Calls `attempt` with this model and then, for as long as it breaks an assumption, with the
   // version that remedies that. `options` say when to stop waiting for another thread's compile.
   absl::Status WithRightVersion(absl::FunctionRef<absl::Status(const Model&)> attempt,
                                 const RunOptions& options = {}) const;
 
  private:
-  template <typename Inputs>
-  absl::Status RunRightVersion(Inputs inputs, std::vector<Tensor>& outputs,
-                               const RunOptions& options) const;
+  struct Loaded;
+  explicit Model(std::unique_ptr<Loaded> loaded);
 
-  struct State;
-  explicit Model(std::unique_ptr<State> state);
+  absl::Status RunRightVersions(absl::Span<runtime::Call* const> calls) const;
+  // One attempt, with `version`. `failed` is set to the position of the call that is to blame.
+  absl::Status Attempt(const Model& version, absl::Span<runtime::Call* const> calls,
+                       size_t& failed) const;
 
-  std::unique_ptr<State> state_;
+  std::unique_ptr<Loaded> loaded_;
 };
 
 }  // namespace pliant

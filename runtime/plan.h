@@ -43,11 +43,35 @@ struct Input {
   std::optional<uint32_t> default_weight;
   std::vector<int64_t> default_dims;
   OtherRanks other_ranks = OtherRanks::kInvalid;
+  std::vector<ExprId> equal_dims;  // One for each dim
 };
 
 struct Output {
   std::vector<ExprId> dims;
   BufferId buffer = 0;
+  std::optional<uint32_t> carry;  // Among the plan's
+};
+
+struct Room {
+  ExprId symbol = 0;
+  ExprId length = 0;
+};
+
+// With the numbers of model.proto.
+enum class CarryKind : uint8_t { kReplaces, kExtends, kFills };
+
+struct Carry {
+  uint32_t input = 0;
+  uint32_t output = 0;
+  CarryKind kind = CarryKind::kReplaces;
+  std::optional<uint32_t> axis;
+  std::optional<Room> room;
+  bool may_alias = false;
+};
+
+struct Positions {
+  ExprId count = 0;
+  ExprId kept = 0;
 };
 
 // A sentence with placeholders, and what it is about.
@@ -101,6 +125,22 @@ struct Evaluate {
   std::vector<Check> checks;
 };
 
+struct JointRows {
+  ExprId symbol = 0;
+  Evaluate evaluate;
+};
+
+struct Joint {
+  struct Layout {
+    int64_t lines = 0;
+    int64_t bytes = 0;
+  };
+  ExprId sequences = 0;
+  ExprId length = 0;
+  std::vector<Layout> layouts;  // Parallel to the kernel's buffers
+  std::vector<Version> versions;
+};
+
 struct Kernel {
   std::string name;
   std::string kind;
@@ -111,11 +151,15 @@ struct Kernel {
   ExprId flops = 0;
   ExprId bytes = 0;
   bool on_host = false;  // Although the plan is for a GPU
+  size_t input_count = 0;
+  std::optional<Joint> joint;
 };
 
 struct Allocate {
   BufferId buffer = 0;
   ExprId bytes = 0;
+  bool in_place = false;
+  std::optional<ExprId> length;
 };
 
 struct Release {
@@ -195,6 +239,9 @@ struct Plan {
   std::optional<DeviceSymbols> device_symbols;
   std::optional<EntropySymbols> entropy;
   std::string assumed;
+  std::vector<Carry> carries;
+  std::optional<Positions> positions;
+  std::optional<JointRows> joint_rows;
 };
 
 }  // namespace pliant::runtime

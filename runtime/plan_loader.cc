@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "ral/gpu_kernel_abi.h"
 #include "runtime/call_errors.h"
+#include "runtime/panel_size.h"
 
 namespace pliant::runtime {
 namespace {
@@ -25,29 +26,6 @@ static_assert(static_cast<int>(BufferKind::kHost) == proto::Buffer::Kind_MAX);
 // Among the scalars of MATMUL.
 constexpr size_t kMatmulScalars = 19;
 enum MatmulBuffer { kLhs = 0, kRhs = 5, kBias = 10, kResult = 12 };
-
-// The size of a weight in the layout PANELS_16. Absent if it cannot have that layout.
-std::optional<int64_t> PanelBytes(const proto::Weight& weight) {
-  constexpr int64_t kWidth = 16;
-  constexpr int64_t kGroupMultiple = 16;
-  constexpr std::pair<proto::DType, int64_t> kRowsInGroup[] = {
-      {proto::FLOAT32, 1}, {proto::FLOAT16, 1}, {proto::BFLOAT16, 2},
-      {proto::INT8, 4},    {proto::UINT8, 4},   {proto::UINT4, 8}};
-  const auto* known =
-      std::ranges::find_if(kRowsInGroup, [&](auto each) { return each.first == weight.dtype(); });
-  if (known == std::end(kRowsInGroup) || weight.dims_size() != 2 || weight.dims(0) < 0 ||
-      weight.dims(1) < 0) {
-    return std::nullopt;
-  }
-  const auto parts = [](int64_t count, int64_t size) {
-    return count / size + (count % size != 0 ? 1 : 0);
-  };
-  const int64_t multiple = known->second == 1 ? 1 : kGroupMultiple;
-  const int64_t group_bytes = weight.dtype() == proto::FLOAT16 ? 2 : 4;
-  return TensorBytes(DType::kUInt8, {parts(weight.dims(1), kWidth),
-                                     parts(weight.dims(0), known->second * multiple),
-                                     multiple * kWidth * group_bytes});
-}
 
 // Conversion goes on after a flaw, and only the first is reported. So a method that uses an id to
 // look something up must first see that it is valid.
@@ -73,6 +51,13 @@ class PlanLoader {
       plan_.entropy = {Symbol(program_.entropy().seed()), Symbol(program_.entropy().call_number())};
     }
     plan_.assumed = program_.assumed();
+    for (const proto::Carry& carry : program_.carries()) LoadCarry(carry);
+    if (program_.has_positions())
+      plan_.positions = {Expr(program_.positions().count()), Symbol(program_.positions().kept())};
+    if (program_.has_joint_rows()) {
+      plan_.joint_rows = {Symbol(program_.joint_rows().symbol()),
+                          LoadEvaluate(program_.joint_rows().evaluate())};
+    }
     plan_.arena_bytes = Expr(program_.arena_bytes());
     plan_.steps = LoadSteps(program_.steps(), 0);
     Require(!program_.steps().empty() && program_.steps(0).has_evaluate(),
@@ -244,6 +229,8 @@ class PlanLoader {
       if (HasOp(dim, ExprOp::kSymbol)) Symbol(dim);
       spec.dims.push_back(Dim(dim, ""));
     }
+    input.equal_dims = source.equal_dims().empty() ? input.dims : Exprs(source.equal_dims());
+    Require(input.equal_dims.size() == input.dims.size(), "an input has other dims than its own");
     input.other_ranks = static_cast<OtherRanks>(source.other_ranks());
     Require(input.other_ranks == OtherRanks::kInvalid || input.other_ranks == OtherRanks::kAny ||
                 (proto::Input::OtherRanks_IsValid(source.other_ranks()) && input.dims.empty()),
@@ -271,6 +258,45 @@ class PlanLoader {
     plan_.signature.outputs.push_back(std::move(spec));
     plan_.outputs.push_back(
         {Exprs(source.dims()), Claim(BufferKind::kOutput, source.buffer(), plan_.outputs.size())});
+  }
+
+  void LoadCarry(const proto::Carry& source) {
+    if (!InRange(source.input(), plan_.inputs.size(), "input") ||
+        !InRange(source.output(), plan_.outputs.size(), "output"))
+      return;
+    const TensorSpec& input = plan_.signature.inputs[source.input()];
+    const TensorSpec& output = plan_.signature.outputs[source.output()];
+    Carry carry = {source.input(), source.output(), static_cast<CarryKind>(source.kind())};
+    carry.may_alias = source.may_alias();
+    if (source.has_axis()) carry.axis = source.axis();
+    if (source.has_room())
+      carry.room = {Symbol(source.room().symbol()), Expr(source.room().length())};
+    const bool is_sound = proto::Carry::Kind_IsValid(source.kind()) &&
+                          input.dtype == output.dtype && input.dims.size() == output.dims.size() &&
+                          !plan_.outputs[carry.output].carry &&
+                          std::ranges::count(plan_.carries, carry.input, &Carry::input) == 0 &&
+                          (carry.axis ? *carry.axis < input.dims.size()
+                                      : !carry.room && carry.kind != CarryKind::kExtends);
+    if (!Require(is_sound, "an output cannot take the place of its input") || !flaw_.empty())
+      return;
+    if (carry.room) plan_.constants[carry.room->symbol] = 0;
+    plan_.outputs[carry.output].carry = plan_.carries.size();
+    plan_.carries.push_back(carry);
+    plan_.signature.state.push_back({carry.input, carry.output});
+  }
+
+  Allocate LoadAllocate(const proto::Allocate& source) {
+    Allocate step = {BufferOf({BufferKind::kOutput, BufferKind::kPool, BufferKind::kHost},
+                              source.buffer(), "allocated"),
+                     Expr(source.bytes()), source.in_place()};
+    if (source.has_length()) step.length = Expr(source.length());
+    if (!flaw_.empty() || (!step.in_place && !step.length)) return step;
+    const PlannedBuffer& buffer = plan_.buffers[step.buffer];
+    const std::optional<uint32_t> carry =
+        buffer.kind == BufferKind::kOutput ? plan_.outputs[buffer.index].carry : std::nullopt;
+    Require(carry && !gpu_ && (!step.length || plan_.carries[*carry].room),
+            "a buffer is allocated as a cache, and is none");
+    return step;
   }
 
   Evaluate LoadEvaluate(const proto::Evaluate& source) {
@@ -332,6 +358,12 @@ class PlanLoader {
       launch.library = ral::LibraryFunction::kMatmul;
       return launch;
     }
+    if (source.library() == proto::APPEND) {
+      Require(buffers >= 4 && launch.scalars.size() == 7,
+              "a library function has the wrong number of arguments");
+      launch.library = ral::LibraryFunction::kAppend;
+      return launch;
+    }
     if (source.library() == proto::SCATTER) {
       // Format 1 has a position for each update.
       if (launch.scalars.size() == 4) launch.scalars.push_back(launch.scalars[2]);
@@ -350,12 +382,14 @@ class PlanLoader {
     return launch;
   }
 
-  void LoadVersions(const proto::Kernel& source, Kernel& kernel) {
+  std::vector<Version> LoadVersions(const google::protobuf::RepeatedPtrField<proto::Version>& all,
+                                    const proto::Kernel& source, const Kernel& kernel) {
+    std::vector<Version> versions;
     const auto serves = [&](int code) { return !gpu_ || kernel.on_host == (code > 0); };
     const int kept = gpu_ && !kernel.on_host ? 0 : code_;
     std::vector<bool> ends_unguarded(program_.code_size());
     for (int code = 0; code < program_.code_size(); ++code) ends_unguarded[code] = !serves(code);
-    for (const proto::Version& version : source.versions()) {
+    for (const proto::Version& version : all) {
       if (!InRange(version.code(), program_.code_size(), "code")) continue;
       Require(serves(version.code()),
               "a kernel has a version for a device that it does not run on");
@@ -366,11 +400,27 @@ class PlanLoader {
       }
       ends_unguarded[version.code()] =
           HasOp(loaded.guard, ExprOp::kConstant) && plan_.constants[loaded.guard] != 0;
-      if (version.code() == kept) kernel.versions.push_back(std::move(loaded));
+      if (version.code() == kept) versions.push_back(std::move(loaded));
     }
     if (std::ranges::find(ends_unguarded, false) != ends_unguarded.end()) {
       Require(false, absl::StrCat(kernel.subject, " does not end with an unguarded version"));
     }
+    return versions;
+  }
+
+  Joint LoadJoint(const proto::Kernel& source, const Kernel& kernel) {
+    Joint joint = {Expr(source.joint().sequences()),
+                   Expr(source.joint().length()),
+                   {},
+                   LoadVersions(source.joint().versions(), source, kernel)};
+    for (const auto& layout : source.joint().layouts())
+      joint.layouts.push_back({layout.lines(), layout.bytes()});
+    Require(plan_.joint_rows && !gpu_ && joint.layouts.size() == kernel.buffers.size(),
+            "a kernel's joint form does not fit it");
+    for (size_t i = kernel.input_count; i < joint.layouts.size(); ++i)
+      Require(joint.layouts[i].lines > 0, "a kernel's joint form has an output without rows");
+
+    return joint;
   }
 
   Kernel LoadKernel(const proto::Kernel& source) {
@@ -394,7 +444,9 @@ class PlanLoader {
     for (const proto::Fault& fault : source.faults()) {
       kernel.faults.push_back({fault.origin(), fault.message()});
     }
-    LoadVersions(source, kernel);
+    kernel.input_count = source.inputs_size();
+    kernel.versions = LoadVersions(source.versions(), source, kernel);
+    if (source.has_joint()) kernel.joint = LoadJoint(source, kernel);
     return kernel;
   }
 
@@ -418,9 +470,7 @@ class PlanLoader {
       case proto::Step::kKernel:
         return {LoadKernel(step.kernel())};
       case proto::Step::kAllocate:
-        return {Allocate{BufferOf({BufferKind::kOutput, BufferKind::kPool, BufferKind::kHost},
-                                  step.allocate().buffer(), "allocated"),
-                         Expr(step.allocate().bytes())}};
+        return {LoadAllocate(step.allocate())};
       case proto::Step::kRelease:
         return {Release{
             BufferOf({BufferKind::kPool, BufferKind::kHost}, step.release().buffer(), "released")}};

@@ -67,7 +67,7 @@ class Previewer {
 
   // `inputs` tell which are left out. It may be empty if none is.
   absl::StatusOr<CallPreview> Run(absl::Span<const TensorView> inputs) && {
-    PLIANT_RETURN_IF_ERROR(shapes_.Run(plan_.prologue));
+    PLIANT_RETURN_IF_ERROR(shapes_.RunPrologue());
     preview_.arena_bytes = Size(plan_.arena_bytes, "the memory for intermediate tensors");
     Follow(plan_.steps);
     for (const Output& output : plan_.outputs) {
@@ -163,7 +163,7 @@ class Previewer {
 
   void Visit(const Kernel& kernel) {
     preview_.kernels.push_back({kernel.name, kernel.kind});
-    const Version& picked = shapes_.PickVersion(kernel, std::nullopt);
+    const Version& picked = shapes_.PickVersion(kernel.versions, std::nullopt);
     for (const Version* passed = kernel.versions.data(); passed != &picked; ++passed) {
       const bool ruled_out = shapes_[passed->guard] == 0 || shapes_[passed->preference] == 0;
       if (ruled_out) continue;
@@ -180,6 +180,12 @@ class Previewer {
     }
     preview_.workspace_bytes =
         std::max(preview_.workspace_bytes, Size(picked.workspace_bytes, kernel.subject));
+    // A shortcut has shorter sequences, which other guards may admit.
+    for (const Version& other : kernel.versions) {
+      if (has_shortcut_ && shapes_.Holds(other.preference))
+        preview_.workspace_bytes =
+            std::max(preview_.workspace_bytes, shapes_[other.workspace_bytes].value_or(0));
+    }
     for (const Launch& launch : picked.launches) {
       if (launch.block_threads != 0 || Size(launch.work, kernel.subject) == 0) continue;
       const Value all = shape::CheckedMul(Size(launch.scratch_bytes, kernel.subject), threads_);
@@ -194,7 +200,12 @@ class Previewer {
     for (size_t i = 0; i < values.size(); ++i) shapes_.Set(step.symbols[i], values[i]);
   }
 
-  void Visit(const Branch& step) { step.is_shortcut ? Follow(step.else_steps) : Skip(step); }
+  void Visit(const Branch& step) {
+    if (!step.is_shortcut) return Skip(step);
+    const bool outer = std::exchange(has_shortcut_, true);
+    Follow(step.else_steps);
+    has_shortcut_ = outer;
+  }
 
   void Visit(const Loop& step) { Skip(step.steps); }
   // A size with a limit is taken at its worst.
@@ -215,6 +226,7 @@ class Previewer {
   std::vector<int64_t> held_;  // The bytes of each output and pool buffer
   CallPreview preview_;
   bool device_decides_ = false;
+  bool has_shortcut_ = false;  // Whether the current step does
   absl::Status status_;
 };
 

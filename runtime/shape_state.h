@@ -35,9 +35,12 @@ class ShapeState {
   void Compute(const Evaluate& step);
   // Computes them and tests the checks.
   absl::Status Run(const Evaluate& step);
+  // Runs the plan's first step, once the inputs are bound. The flag is that of RunOptions.
+  absl::Status RunPrologue(bool last_position = false);
 
   // A guard or preference that is undefined does not hold. `forced` is RunOptions::force_version.
-  const Version& PickVersion(const Kernel& kernel, std::optional<uint32_t> forced) const;
+  const Version& PickVersion(const std::vector<Version>& versions,
+                             std::optional<uint32_t> forced) const;
 
   // The one that would be picked without `version` and those before it. It must not be the last.
   const Version& VersionAfter(const Kernel& kernel, const Version& version) const;

@@ -13,7 +13,7 @@ bool IsAligned(const void* address) {
 }  // namespace
 
 Staging::Staging(const Executable& executable, ral::Stream& stream, BlockPool& pool,
-                 MemoryBudget& budget)
+                 MemoryBudget* const& budget)
     : stream_(stream),
       pool_(pool),
       budget_(budget),
@@ -24,7 +24,7 @@ Staging::Staging(const Executable& executable, ral::Stream& stream, BlockPool& p
 }
 
 absl::Status Staging::Reserve(Block& block, size_t bytes) {
-  PLIANT_RETURN_IF_ERROR(budget_.Take(MemoryBudget::kStaging, static_cast<int64_t>(bytes)));
+  PLIANT_RETURN_IF_ERROR(budget_->Take(MemoryBudget::kStaging, static_cast<int64_t>(bytes)));
   return pool_.Reserve(block, bytes);
 }
 
@@ -67,7 +67,7 @@ void Staging::End() {
 }
 
 absl::StatusOr<void*> Staging::HostWorkspace(int64_t bytes) {
-  PLIANT_RETURN_IF_ERROR(budget_.RaiseTo(MemoryBudget::kWorkspace, bytes));
+  PLIANT_RETURN_IF_ERROR(budget_->RaiseTo(MemoryBudget::kWorkspace, bytes));
   PLIANT_RETURN_IF_ERROR(host_pool_->Reserve(host_workspace_, bytes));
   return host_workspace_->address();
 }

@@ -22,7 +22,8 @@ namespace pliant::runtime {
 class Staging {
  public:
   // `pool` is the GPU's.
-  Staging(const Executable& executable, ral::Stream& stream, BlockPool& pool, MemoryBudget& budget);
+  Staging(const Executable& executable, ral::Stream& stream, BlockPool& pool,
+          MemoryBudget* const& budget);
 
   // Where kernels find input number `index`, which is not empty.
   absl::StatusOr<std::byte*> PlaceInput(size_t index, const TensorView& view);
@@ -52,7 +53,7 @@ class Staging {
 
   ral::Stream& stream_;
   BlockPool& pool_;
-  MemoryBudget& budget_;
+  MemoryBudget* const& budget_;  // That of the call in progress
   std::vector<Block> inputs_;
   std::vector<Output> outputs_;
   std::optional<BlockPool> host_pool_;

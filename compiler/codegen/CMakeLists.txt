@@ -1,10 +1,11 @@
 pliant_library(pliant_codegen
-  SOURCES access_patterns.cc approximations.cc arithmetic.cc builder.cc coordinates.cc
+  SOURCES access_patterns.cc approximations.cc arithmetic.cc attention.cc builder.cc coordinates.cc
           element_types.cc emitter.cc generation_limits.cc interleaving.cc kernel.cc
           llvm_module.cc region_set.cc storage.cc wide_math.cc
-          cpu/bands.cc cpu/direct_product.cc cpu/generator.cc cpu/instructions.cc
+          cpu/attention_schedule.cc cpu/band_panels.cc cpu/bands.cc cpu/direct_product.cc
+          cpu/generator.cc cpu/hidden_keys.cc cpu/instructions.cc
           cpu/left_rows.cc cpu/left_runs.cc cpu/loop_schedule.cc cpu/matmul_schedule.cc
-          cpu/matrix_tile.cc
+          cpu/matrix_tile.cc cpu/online_softmax.cc cpu/single_queries.cc
           cpu/object_code.cc cpu/panel_product.cc cpu/panel_reader.cc cpu/panel_writer.cc
           cpu/register_tile.cc
           cpu/row_blocks.cc cpu/row_passes.cc cpu/row_schedule.cc

@@ -34,8 +34,8 @@ pliant_library(pliant_onnx_source
   PCH base)
 
 pliant_library(pliant_onnx
-  SOURCES activation_ops.cc attention_ops.cc bit_ops.cc blockwise_ops.cc branch_ops.cc branches.cc builder.cc
-          channel_norm_ops.cc convolution_ops.cc detection_ops.cc elementwise_ops.cc encoder_ops.cc
+  SOURCES activation_ops.cc attention.cc attention_ops.cc bit_ops.cc blockwise_ops.cc branch_ops.cc branches.cc builder.cc
+          channel_norm_ops.cc convolution_ops.cc decoder_ops.cc detection_ops.cc elementwise_ops.cc encoder_ops.cc
           fourier.cc functions.cc gather_ops.cc graph_importer.cc import.cc integer_matmul_ops.cc
           linear_algebra_ops.cc loop_ops.cc loops.cc loss_ops.cc matmul_ops.cc model_file.cc node.cc
           node_order.cc normalization_ops.cc op_table.cc pool_ops.cc primitives.cc qlinear_ops.cc

@@ -1,7 +1,7 @@
 // Attention and RotaryEmbedding.
-#include <cmath>
 #include <limits>
 
+#include "compiler/onnx/attention.h"
 #include "compiler/onnx/graph_importer.h"
 #include "compiler/onnx/op_table.h"
 
@@ -12,25 +12,14 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 enum AttentionInput { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyCounts };
 
-Tensor SwapHeadsAndSequence(Tensor x) { return Transpose(x, {0, 2, 1, 3}); }
-
 // Gives [batch, heads, sequence, size], from that or from [batch, sequence, heads * size].
-absl::StatusOr<Tensor> SplitHeads(const Node& node, size_t input, const char* attribute) {
-  Builder& builder = node.builder();
+absl::StatusOr<Tensor> HeadsOf(const Node& node, size_t input, const char* attribute) {
   const Tensor x = node.input(input);
   if (x.rank() == 4) return x;
-  const Expr heads = builder.Int(node.Int(attribute));
   if (node.Int(attribute) <= 0) {
     return node.Error("needs a positive '", attribute, "' for an input of rank 3");
   }
-  builder.Require(shape::Equal(shape::Mod(x.dim(2), heads), 0),
-                  "cannot split the hidden size {0} evenly into {1} heads", {x.dim(2), heads});
-  return SwapHeadsAndSequence(
-      Reshape(x, {x.dim(0), x.dim(1), heads, shape::FloorDiv(x.dim(2), heads)}));
-}
-
-Tensor MergeHeads(Tensor x) {
-  return Reshape(SwapHeadsAndSequence(x), {x.dim(0), x.dim(2), x.dim(1) * x.dim(3)});
+  return SplitHeads(x, node.builder().Int(node.Int(attribute)));
 }
 
 absl::Status ValidateAttention(const Node& node) {
@@ -71,23 +60,8 @@ void RequireMatchingSizes(const Node& node, Tensor q, Tensor k, Tensor v) {
        "its number of key heads and its kv_num_heads");
 }
 
-// Lets each head of `x` serve a run of the `heads` query heads.
-Tensor RepeatHeads(Tensor x, Expr heads) {
-  Builder& builder = x.builder();
-  if (builder.facts().ProvesEqual(x.dim(1), heads)) return x;
-  const char* message = "cannot share {0} key heads evenly among {1} query heads";
-  builder.Require(shape::Less(0, x.dim(1)), message, {x.dim(1), heads});
-  builder.Require(shape::Equal(shape::Mod(heads, x.dim(1)), 0), message, {x.dim(1), heads});
-  Dims dims = {x.dim(0), x.dim(1), builder.Int(1), x.dim(2), x.dim(3)};
-  const Tensor grouped = Reshape(x, dims);
-  dims[2] = shape::FloorDiv(heads, x.dim(1));
-  return Reshape(BroadcastTo(grouped, dims), {x.dim(0), heads, x.dim(2), x.dim(3)});
-}
-
-Tensor Scale(const Node& node, Tensor scores, Expr head_size) {
-  if (node.Has("scale")) return scores * node.Float("scale");
-  if (head_size.constant()) return scores * (1 / std::sqrt(*head_size.constant()));
-  return scores / Sqrt(Cast(Scalar(node.builder(), head_size), scores.dtype()));
+std::optional<float> ScaleOf(const Node& node) {
+  return node.Has("scale") ? std::optional(node.Float("scale")) : std::nullopt;
 }
 
 // Which keys each query may see, going by their positions; or null for all.
@@ -136,30 +110,23 @@ Tensor Bias(const Node& node, Tensor scores) {
     }
     bias = BroadcastInto(bias, scores.dims());
   }
-  const Tensor visible = VisibleKeys(node, scores);
-  if (!visible) return bias;
-  return bias ? bias + AsBias(visible, scores.dtype()) : AsBias(visible, scores.dtype());
+  return bias;
 }
 
 // A softmax precision below f32 is a permission, which Pliant does not take up.
 Tensor Probabilities(const Node& node, Tensor scores) {
   const bool precise = node.Int("softmax_precision") == static_cast<int>(DType::kF64);
   const Tensor x = precise ? Cast(scores, DType::kF64) : scores;
-  const Tensor max = Reduce(ReduceKind::kMax, x, {3});
-  const Tensor weights = Exp(x - max);
-  Tensor probabilities = weights / Reduce(ReduceKind::kSum, weights, {3});
-  if (node.input(kMask) || node.input(kKeyCounts) || node.Int("left_window_size", -1) >= 0) {
-    // A query that sees no key gives zeros.
-    probabilities = Where(Eq(max, -kInfinity), 0, probabilities);
-  }
-  return Cast(probabilities, scores.dtype());
+  const bool may_see_nothing =
+      node.input(kMask) || node.input(kKeyCounts) || node.Int("left_window_size", -1) >= 0;
+  return Cast(Softmax(x, may_see_nothing).weights, scores.dtype());
 }
 
 Result ImportAttention(const Node& node) {
   PLIANT_RETURN_IF_ERROR(ValidateAttention(node));
-  PLIANT_ASSIGN_OR_RETURN(const Tensor q, SplitHeads(node, kQuery, "q_num_heads"));
-  PLIANT_ASSIGN_OR_RETURN(Tensor k, SplitHeads(node, kKey, "kv_num_heads"));
-  PLIANT_ASSIGN_OR_RETURN(Tensor v, SplitHeads(node, kValue, "kv_num_heads"));
+  PLIANT_ASSIGN_OR_RETURN(const Tensor q, HeadsOf(node, kQuery, "q_num_heads"));
+  PLIANT_ASSIGN_OR_RETURN(Tensor k, HeadsOf(node, kKey, "kv_num_heads"));
+  PLIANT_ASSIGN_OR_RETURN(Tensor v, HeadsOf(node, kValue, "kv_num_heads"));
   if (node.input(kPastKey)) {
     if (node.input(kPastValue).dtype() != v.dtype()) {
       return node.Error("needs one element type for its values and its past values");
@@ -169,14 +136,17 @@ Result ImportAttention(const Node& node) {
   }
   RequireMatchingSizes(node, q, k, v);
 
-  const Tensor scaled = Scale(node, Matmul(q, SwapLastAxes(RepeatHeads(k, q.dim(1)))), q.dim(3));
+  const Tensor scaled = Scores(q, k, ScaleOf(node));
   const float cap = node.Float("softcap");
   const Tensor capped = cap > 0 ? Tanh(scaled / cap) * cap : scaled;
   const Tensor bias = Bias(node, capped);
-  const Tensor biased = bias ? capped + bias : capped;
+  Tensor biased = bias ? capped + bias : capped;
+  if (const Tensor visible = VisibleKeys(node, capped)) biased = Where(visible, biased, -kInfinity);
   const Tensor probabilities = Probabilities(node, biased);
   const Tensor y =
-      Cast(Matmul(probabilities, RepeatHeads(Cast(v, probabilities.dtype()), q.dim(1))), q.dtype());
+      Cast(WeightedValues(probabilities, Cast(v, probabilities.dtype()),
+                          node.input(kKeyCounts) || node.Int("left_window_size", -1) >= 0),
+           q.dtype());
 
   const Tensor stages[] = {scaled, capped, biased, probabilities};
   return Tensors{node.input(kQuery).rank() == 3 ? MergeHeads(y) : y, k, v,
@@ -201,18 +171,14 @@ Result ImportFlexAttention(const Node& node) {
       const DType dtype,
       node.Dtype("softmax_precision", q.dtype() == DType::kF64 ? q.dtype() : DType::kF32));
   if (!ir::IsFloat(dtype)) return node.Error("needs a float as its softmax_precision");
-  const Tensor products = Matmul(q, SwapLastAxes(RepeatHeads(node.input(kKey), q.dim(1))));
-  PLIANT_ASSIGN_OR_RETURN(
-      Tensor scores, Modified(node, "score_mod", Cast(Scale(node, products, q.dim(3)), dtype)));
-  scores = Widen(scores);
-  Tensor weights = Exp(scores - Reduce(ReduceKind::kMax, scores, {3}));
-  PLIANT_ASSIGN_OR_RETURN(
-      weights,
-      Modified(node, "prob_mod", Cast(weights / Reduce(ReduceKind::kSum, weights, {3}), dtype)));
-  return Cast(Matmul(weights, RepeatHeads(Cast(node.input(kValue), dtype), q.dim(1))), q.dtype());
+  const Tensor products = Scores(q, node.input(kKey), ScaleOf(node));
+  PLIANT_ASSIGN_OR_RETURN(Tensor scores, Modified(node, "score_mod", Cast(products, dtype)));
+  PLIANT_ASSIGN_OR_RETURN(const Tensor weights,
+                          Modified(node, "prob_mod", Cast(Softmax(Widen(scores)).weights, dtype)));
+  return Cast(WeightedValues(weights, Cast(node.input(kValue), dtype)), q.dtype());
 }
 
-// The cosines or sines for `x`, as [batch, 1, sequence, half].
+// The cosines or sines for `x`, as [batch, sequence, half].
 absl::StatusOr<Tensor> Angles(const Node& node, size_t input, Tensor x, Expr half) {
   Tensor table = node.input(input);
   const int64_t rank = node.input(3) ? 2 : 3;
@@ -224,14 +190,13 @@ absl::StatusOr<Tensor> Angles(const Node& node, size_t input, Tensor x, Expr hal
     PLIANT_RETURN_IF_ERROR(node.ExpectRank(3, 2, 2));
     table = Take(table, node.input(3), 0, Negative::kRefused);
   }
-  table = BroadcastInto(Widen(table), {x.dim(0), x.dim(2), half});
-  return Reshape(table, {x.dim(0), node.builder().Int(1), x.dim(2), half});
+  return BroadcastInto(table, {x.dim(0), x.dim(2), half});
 }
 
 Result ImportRotaryEmbedding(const Node& node) {
   Builder& builder = node.builder();
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 3, 4));
-  PLIANT_ASSIGN_OR_RETURN(const Tensor x, SplitHeads(node, 0, "num_heads"));
+  PLIANT_ASSIGN_OR_RETURN(const Tensor x, HeadsOf(node, 0, "num_heads"));
   const int64_t given = node.Int("rotary_embedding_dim");
   if (given < 0) return node.Error("has the negative rotary_embedding_dim ", given);
   const Expr rotated = given == 0 ? x.dim(3) : builder.Int(given);
@@ -243,19 +208,8 @@ Result ImportRotaryEmbedding(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(const Tensor cosines, Angles(node, 1, x, half));
   PLIANT_ASSIGN_OR_RETURN(const Tensor sines, Angles(node, 2, x, half));
 
-  const bool interleaved = node.Flag("interleaved");
-  const Expr step = builder.Int(interleaved ? 2 : 1);
-  const Tensor a = Widen(Slice(x, 3, builder.Int(0), half, step));
-  const Tensor b = Widen(Slice(x, 3, interleaved ? builder.Int(1) : half, half, step));
-  const Tensor real = a * cosines - b * sines;
-  const Tensor imaginary = a * sines + b * cosines;
-  const Tensor turned = interleaved
-                            ? Reshape(Concat({AppendAxes(real, 1), AppendAxes(imaginary, 1)}, 4),
-                                      {x.dim(0), x.dim(1), x.dim(2), rotated})
-                            : Concat({real, imaginary}, 3);
-  const Tensor y = Concat({Cast(turned, x.dtype()), Slice(x, 3, rotated, x.dim(3) - rotated)}, 3);
-  const Tensor input = node.input(0);
-  return Reshape(input.rank() == 3 ? SwapHeadsAndSequence(y) : y, input.dims());
+  const Tensor y = Rotate(x, cosines, sines, node.Flag("interleaved"));
+  return Reshape(node.input(0).rank() == 3 ? MergeHeads(y) : y, node.input(0).dims());
 }
 
 #define PLIANT_ATTENTION_ATTRIBUTES                                                     \

@@ -1,9 +1,9 @@
 // The com.microsoft ops into which ONNX Runtime's optimiser fuses the layers of an encoder. Where
 // their description leaves a choice, they do as its CPU kernels do.
 #include <array>
-#include <cmath>
 #include <limits>
 
+#include "compiler/onnx/attention.h"
 #include "compiler/onnx/op_table.h"
 #include "compiler/onnx/quantization.h"
 
@@ -150,13 +150,8 @@ absl::Status ValidateAttention(const Node& node) {
   return node.ExpectRank(0, 3, 3);
 }
 
-Tensor SplitHeads(const Node& node, Tensor x) {
-  const Expr heads = node.builder().Int(node.Int("num_heads"));
-  node.builder().Require(shape::Equal(shape::Mod(x.dim(2), heads), 0),
-                         "cannot split the hidden size {0} evenly into {1} heads",
-                         {x.dim(2), heads});
-  return Transpose(Reshape(x, {x.dim(0), x.dim(1), heads, shape::FloorDiv(x.dim(2), heads)}),
-                   {0, 2, 1, 3});
+Tensor HeadsOf(const Node& node, Tensor x) {
+  return SplitHeads(x, node.builder().Int(node.Int("num_heads")));
 }
 
 // A mask of rank 1 has the end of each sequence's keys, and then perhaps the start of each.
@@ -193,16 +188,9 @@ absl::StatusOr<Tensor> Unmasked(const Node& node, size_t input, Tensor scores) {
 absl::StatusOr<Tensor> Attend(const Node& node, const Heads& heads, size_t mask_input,
                               Tensor bias) {
   Builder& builder = node.builder();
-  Tensor scores = Matmul(heads.q, SwapLastAxes(heads.k));
+  const float scale = node.Float("scale");
+  Tensor scores = Scores(heads.q, heads.k, scale != 0 ? std::optional(scale) : std::nullopt);
   const DType dtype = scores.dtype();
-  const Expr size = heads.q.dim(3);
-  if (node.Float("scale") != 0) {
-    scores = scores * node.Float("scale");
-  } else if (size.constant()) {
-    scores = scores * (1 / std::sqrt(*size.constant()));
-  } else {
-    scores = scores / Sqrt(Cast(Scalar(builder, size), dtype));
-  }
   PLIANT_ASSIGN_OR_RETURN(const Tensor unmasked, Unmasked(node, mask_input, scores));
   const Tensor zero = Scalar(builder, dtype, 0);
   Tensor penalty;
@@ -221,9 +209,7 @@ absl::StatusOr<Tensor> Attend(const Node& node, const Heads& heads, size_t mask_
     penalty = Where(visible, penalty ? penalty : zero, std::numeric_limits<float>::lowest());
   }
   scores = PlusOptional(PlusOptional(scores, bias), penalty);
-  const Tensor weights = Exp(scores - Reduce(ReduceKind::kMax, scores, {3}));
-  const Tensor y = Matmul(weights / Reduce(ReduceKind::kSum, weights, {3}), Cast(heads.v, dtype));
-  return Reshape(Transpose(y, {0, 2, 1, 3}), {y.dim(0), y.dim(2), y.dim(1) * y.dim(3)});
+  return MergeHeads(WeightedValues(Softmax(scores).weights, Cast(heads.v, dtype)));
 }
 
 // The columns that queries, keys and values take of one joint projection.
@@ -264,24 +250,20 @@ Result ImportSelfAttention(const Node& node, const SelfAttention& op) {
     const auto section = [&](Tensor t) { return Slice(t, t.rank() - 1, start, widths[i]); };
     Tensor y = Matmul(op.x, section(op.weights));
     if (op.scales) y = Cast(y, op.scales.dtype()) * section(op.scales);
-    parts[i] = SplitHeads(node, node.input(2) ? PlusOptional(y, section(node.input(2))) : y);
+    parts[i] = HeadsOf(node, node.input(2) ? PlusOptional(y, section(node.input(2))) : y);
   }
   Heads heads = {parts[0], parts[1], parts[2], builder.Int(0)};
+  Tensor present;
+  if (node.input(op.past_input) || node.output_count() > 1)
+    present = Stack({Cast(heads.k, op.dtype), Cast(heads.v, op.dtype)}, 0);
   if (const Tensor past = node.input(op.past_input)) {
     PLIANT_RETURN_IF_ERROR(node.ExpectDims(
         op.past_input, {builder.Int(2), heads.k.dim(0), heads.k.dim(1), Expr(), heads.k.dim(3)}));
-    const auto extend = [&](int64_t i, Tensor fresh) {
-      const Tensor old = DropAxes(Slice(past, 0, builder.Int(i), builder.Int(1)), {0});
-      return Concat({Cast(old, fresh.dtype()), fresh}, 2);
-    };
-    heads = {heads.q, extend(0, heads.k), extend(1, heads.v), past.dim(3)};
+    present = Concat({past, present}, 3);
+    heads = {heads.q, Pick(present, 0, 0), Pick(present, 0, 1), past.dim(3)};
   }
   PLIANT_ASSIGN_OR_RETURN(const Tensor y, Attend(node, heads, op.mask_input, op.score_bias));
-  if (node.output_count() == 1) return Cast(y, op.dtype);
-  const auto layer = [&](Tensor t) {
-    return Reshape(Cast(t, op.dtype), {builder.Int(1), t.dim(0), t.dim(1), t.dim(2), t.dim(3)});
-  };
-  return Tensors{Cast(y, op.dtype), Concat({layer(heads.k), layer(heads.v)}, 0)};
+  return Tensors{Cast(y, op.dtype), present};
 }
 
 Result ImportAttention(const Node& node) {
@@ -344,15 +326,15 @@ Result ImportMultiHeadAttention(const Node& node) {
     const Tensor x = Widen(in(i));
     if (x.rank() == 4) return x;
     const Expr start = hidden * static_cast<int64_t>(i);
-    return SplitHeads(node, in(kBias) ? PlusOptional(x, Slice(in(kBias), 0, start, x.dim(2))) : x);
+    return HeadsOf(node, in(kBias) ? PlusOptional(x, Slice(in(kBias), 0, start, x.dim(2))) : x);
   };
   Heads heads = {split(kQuery), split(kKey), split(kValue), builder.Int(0)};
   if (in(kPastKey)) {
     PLIANT_RETURN_IF_ERROR(node.ExpectRank(kPastKey, 4, 4));
     heads.past_length = in(kPastKey).dim(2);
     PLIANT_RETURN_IF_ERROR(node.ExpectDims(kPastValue, {batch, count, heads.past_length, Expr()}));
-    heads.k = Concat({Widen(in(kPastKey)), heads.k}, 2);
-    heads.v = Concat({Widen(in(kPastValue)), heads.v}, 2);
+    heads.k = Concat({in(kPastKey), Cast(heads.k, in(kPastKey).dtype())}, 2);
+    heads.v = Concat({in(kPastValue), Cast(heads.v, in(kPastValue).dtype())}, 2);
   }
   PLIANT_ASSIGN_OR_RETURN(const Tensor y, Attend(node, heads, kMask, in(kScoreBias)));
   const DType dtype = in(kQuery).dtype();

@@ -33,11 +33,11 @@ ir::ModelOp CreateModel(mlir::ModuleOp module, const Signature& signature,
     has_defaults = true;
   }
   for (const auto& output : graph.output()) output_names.push_back(output.name());
-  auto model =
-      ir::ModelOp::create(builder, module.getLoc(), builder.getStrArrayAttr(input_names),
-                          builder.getTypeArrayAttr(types), builder.getStrArrayAttr(output_names),
-                          has_defaults ? builder.getArrayAttr(defaults) : mlir::ArrayAttr(),
-                          mlir::DenseI64ArrayAttr(), mlir::StringAttr(), ir::ExprsAttr());
+  auto model = ir::ModelOp::create(
+      builder, module.getLoc(), builder.getStrArrayAttr(input_names),
+      builder.getTypeArrayAttr(types), builder.getStrArrayAttr(output_names),
+      has_defaults ? builder.getArrayAttr(defaults) : mlir::ArrayAttr(), mlir::DenseI64ArrayAttr(),
+      mlir::StringAttr(), ir::ExprsAttr(), mlir::ArrayAttr(), ir::ExprsAttr());
   mlir::Block& body = model.getBodyRegion().emplaceBlock();
   for (const Signature::Input& input : signature.inputs) {
     body.addArgument(input.type,

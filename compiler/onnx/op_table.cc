@@ -37,6 +37,7 @@ constexpr Family kFamilies[] = {
     {"Other 8-bit layers", QLinearRules},
     {"Weights in blocks", BlockwiseRules},
     {"Fused encoder layers", EncoderRules},
+    {"Decoders of onnxruntime-genai", DecoderRules},
     {"Recurrent layers", RecurrentRules},
     {"Layers with a state", StatefulRules},
     {"Signals", SignalRules},

@@ -41,6 +41,7 @@ llvm::ArrayRef<OpRule> BlockwiseRules();
 llvm::ArrayRef<OpRule> BranchRules();
 llvm::ArrayRef<OpRule> ChannelNormRules();
 llvm::ArrayRef<OpRule> ConvolutionRules();
+llvm::ArrayRef<OpRule> DecoderRules();
 llvm::ArrayRef<OpRule> DetectionRules();
 llvm::ArrayRef<OpRule> ElementwiseRules();
 llvm::ArrayRef<OpRule> EncoderRules();

@@ -369,6 +369,20 @@ Tensor Scatter(Tensor x, Tensor positions, Tensor updates, std::optional<ReduceK
       combine ? ir::ReduceKindAttr::get(builder.context(), *combine) : ir::ReduceKindAttr());
 }
 
+Tensor Append(Tensor x, Tensor starts, Tensor rows, int64_t axis, Expr length, Expr size) {
+  Builder& builder = x.builder();
+  Dims dims = builder.Simplify(rows.dims());
+  const auto sized = [&](Expr count) {
+    dims[axis] = builder.Simplify(count);
+    return dims;
+  };
+  x = Rename(x, sized(x.dim(axis)));
+  rows = Rename(rows, sized(rows.dim(axis)));
+  return builder.Emit<ir::AppendOp>(x.type().withDims(sized(size)), x.value(),
+                                    Rename(starts, dims[0]).value(), rows.value(), axis,
+                                    x.dim(axis), builder.Simplify(length));
+}
+
 Tensor TruePositions(Tensor x) {
   Builder& builder = x.builder();
   const Tensor mask = Flatten(Cast(x, DType::kBool));

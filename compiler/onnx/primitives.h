@@ -90,6 +90,8 @@ Tensor InBounds(Tensor indices, Expr size, Negative negative = Negative::kFromEn
 // A pl.scatter whose positions are broadcast to the dims of `updates`, but for the last `run_axes`.
 Tensor Scatter(Tensor x, Tensor positions, Tensor updates, std::optional<ReduceKind> combine = {},
                int64_t run_axes = 0);
+// A pl.append whose result has `size` on `axis`. The other dims of `x` and `rows` are equal.
+Tensor Append(Tensor x, Tensor starts, Tensor rows, int64_t axis, Expr length, Expr size);
 // The flat positions of the elements that are not zero. Their number may end the segment.
 Tensor TruePositions(Tensor x);
 // The first `count` positions, or all, of a stable sort.

@@ -41,15 +41,6 @@ void ShiftAxes(Operation* copy, Expr zero, Expr one) {
       });
 }
 
-// The input of a broadcast that makes `value` the same for all tokens, as a bias is; or null.
-Value SharedByTokens(Value value, const Layout& layout) {
-  auto broadcast = value.getDefiningOp<ir::BroadcastOp>();
-  const auto is_shared = [](const Axis& axis, Expr dim) { return IsPlain(axis) || dim.Is(1); };
-  const bool shared =
-      broadcast && llvm::all_of_zip(layout, ir::DimsOf(broadcast.getInput()), is_shared);
-  return shared ? Value(broadcast.getInput()) : Value();
-}
-
 class PathBuilder {
  public:
   PathBuilder(RowBuilder& b, const Proof& proof, const Spans& spans)

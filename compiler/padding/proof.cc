@@ -21,10 +21,10 @@ using mlir::Value;
 using shape::Expr;
 
 // Follows the layouts through the model, for one guess at the mask and at the order of the rows.
-class Prover {
+class Prover : public StepRules {
  public:
   Prover(const Problem& problem, const Guess& guess)
-      : facts_(problem.facts),
+      : StepRules(problem.facts, proof_.steps),
         ranges_(guess.mask, problem.facts, problem.constants, guess.rigor, guess.input_limit),
         reader_(guess.mask, ranges_) {
     proof_.guess = guess;
@@ -54,13 +54,9 @@ class Prover {
   std::pair<int64_t, int64_t> progress() const { return {masked_ops_.size(), proof_.steps.size()}; }
 
  private:
-  const Layout* LayoutOf(Value value) const {
+  const Layout* LayoutOf(Value value) const override {
     const Step* step = proof_.StepWithPositions(value);
     return step == nullptr ? nullptr : &step->result;
-  }
-
-  Layout LayoutOrPlain(Value value) const {
-    return LayoutOf(value) != nullptr ? *LayoutOf(value) : PlainLayout(ir::DimsOf(value));
   }
 
   absl::Status VisitAll(ir::ModelOp model) {
@@ -223,153 +219,18 @@ class Prover {
     return Step{with_rows(matmul), {with_rows(matmul.getLhs()), std::nullopt}};
   }
 
-  absl::StatusOr<Step> Follow(Operation* op) {
-    for (Value operand : op->getOperands()) {
-      if (!mlir::isa<ir::MapOp>(op)) open_broadcasts_.erase(operand);
-    }
-    return llvm::TypeSwitch<Operation*, absl::StatusOr<Step>>(op)
-        .Case<ir::MapOp, ir::BroadcastOp, ir::ReshapeOp, ir::TransposeOp, ir::SliceOp, ir::PadOp,
-              ir::ConcatOp, ir::ScanOp, ir::ReduceOp, ir::MatmulOp>(
-            [&](auto known) { return StepOf(known); })
-        .Case([](ir::WindowOp) { return Refusal("slides a window over the rows"); })
-        .Default([](Operation*) { return Refusal("picks or moves elements by their values"); });
+  bool ReadsOnePosition(ir::SliceOp slice, int64_t axis) override {
+    const bool reads_one =
+        (*LayoutOf(slice.getInput()))[axis] == AxisOf(Role::kPosition, proof_.mask().length()) &&
+        facts_.Proves(shape::LessEqual(slice.getType().dim(axis), 1));
+    if (reads_one) reader_.AssumeToken(slice.getStarts()[axis]);
+    return reads_one;
   }
 
-  // The one way in which the operands with positions divide the axis, where `axis_of` says which
-  // it is in each.
-  absl::StatusOr<Axis> CommonAxis(llvm::ArrayRef<std::pair<Value, int64_t>> uses) const {
-    const Axis* common = nullptr;
-    for (auto [value, axis] : uses) {
-      if (LayoutOf(value) == nullptr || IsOpen(value, axis)) continue;
-      if (common != nullptr && *common != (*LayoutOf(value))[axis]) {
-        return Refusal("combines rows that may be of different tokens");
-      }
-      common = &(*LayoutOf(value))[axis];
-    }
-    if (common != nullptr) return *common;
-    return AxisOf(Role::kPlain, ir::DimsOf(uses[0].first)[uses[0].second]);
-  }
-
-  absl::StatusOr<Axis> CommonAxis(mlir::ValueRange values, int64_t axis) const {
-    llvm::SmallVector<std::pair<Value, int64_t>> uses;
-    for (Value value : values) uses.emplace_back(value, axis);
-    return CommonAxis(uses);
-  }
-
-  // An axis that a broadcast has made takes its role from the first map that uses it.
-  bool IsOpen(Value value, int64_t axis) const {
-    return open_broadcasts_.contains(value) &&
-           ir::DimsOf(value.getDefiningOp()->getOperand(0))[axis].Is(1);
-  }
-
-  absl::StatusOr<Step> StepOf(ir::MapOp map) {
-    if (ir::MayFault(map)) return Refusal("divides integers, and so must check every row");
-    Layout layout;
-    for (int64_t axis = 0; axis < map.getType().rank(); ++axis) {
-      PLIANT_ASSIGN_OR_RETURN(layout.emplace_back(), CommonAxis(map.getInputs(), axis));
-    }
-    for (Value operand : map.getInputs()) {
-      if (!open_broadcasts_.erase(operand)) continue;
-      Step& broadcast = proof_.steps[operand.getDefiningOp()];
-      broadcast.result = layout;
-      broadcast.needs_sequence |= Count(layout, Role::kPosition) == 2;
-    }
-    return Step{layout, {map.getInputs().size(), layout}};
-  }
-
-  // For an op whose result has its first operand's axes, but for the plain ones that it resizes.
-  absl::StatusOr<Step> Resized(Operation* op, llvm::function_ref<bool(int64_t)> keeps) const {
-    const Layout* input = LayoutOf(op->getOperand(0));
-    if (input == nullptr) return Refusal("fills from a row");
-    Step step = {*input, {op->getNumOperands(), std::nullopt}};
-    step.operands[0] = *input;
-    for (auto [axis, dim] : llvm::enumerate(ir::DimsOf(op->getResult(0)))) {
-      if (keeps(axis)) continue;
-      if (!IsPlain(step.result[axis])) return Refusal("works along the sequence or the batch");
-      step.result[axis] = AxisOf(Role::kPlain, dim);
-    }
-    return step;
-  }
-
-  absl::StatusOr<Step> StepOf(ir::BroadcastOp broadcast) {
-    open_broadcasts_.insert(broadcast);
-    return Resized(broadcast, [&](int64_t axis) {
-      return facts_.ProvesEqual(ir::DimsOf(broadcast.getInput())[axis],
-                                broadcast.getType().dim(axis));
-    });
-  }
-
-  absl::StatusOr<Step> StepOf(ir::PadOp pad) const {
-    return Resized(pad, [&](int64_t axis) {
-      return pad.getLow()[axis].Is(0) &&
-             ir::DimsOf(pad.getInput())[axis] == pad.getType().dim(axis);
-    });
-  }
-
-  absl::StatusOr<Step> StepOf(ir::ScanOp scan) const {
-    return Resized(scan, [&](int64_t axis) { return axis != scan.getAxis(); });
-  }
-
-  absl::StatusOr<Step> StepOf(ir::SliceOp slice) {
-    const Layout& input = *LayoutOf(slice.getInput());
-    const auto reads_one_position = [&](int64_t axis) {
-      return input[axis] == AxisOf(Role::kPosition, proof_.mask().length()) &&
-             !transforms::KeepsAxis(slice, axis) &&
-             facts_.Proves(shape::LessEqual(slice.getType().dim(axis), 1));
-    };
-    PLIANT_ASSIGN_OR_RETURN(Step step, Resized(slice, [&](int64_t axis) {
-                              return transforms::KeepsAxis(slice, axis) || reads_one_position(axis);
-                            }));
-    for (int64_t axis = 0; axis < std::ssize(input); ++axis) {
-      if (!reads_one_position(axis)) continue;
-      reader_.AssumeToken(slice.getStarts()[axis]);
-      step.result[axis] = AxisOf(Role::kPlain, slice.getType().dim(axis));
-      step.needs_sequence = true;
-    }
-    return step;
-  }
-
-  absl::StatusOr<Step> StepOf(ir::ReshapeOp reshape) const {
-    const Layout& input = *LayoutOf(reshape.getInput());
-    const std::optional<Layout> result = Regroup(input, ir::DimsOf(reshape), facts_);
-    if (!result) return Refusal("divides the sequence or the batch into parts");
-    return Step{*result, {input}};
-  }
-
-  absl::StatusOr<Step> StepOf(ir::TransposeOp transpose) const {
-    Step step = {{}, {*LayoutOf(transpose.getInput())}};
-    for (int64_t axis : transpose.getPermutation())
-      step.result.push_back((*step.operands[0])[axis]);
-    return step;
-  }
-
-  absl::StatusOr<Step> StepOf(ir::ConcatOp concat) const {
-    const auto joined = static_cast<int64_t>(concat.getAxis());
-    Step step = {PlainLayout(ir::DimsOf(concat))};
-    for (int64_t axis = 0; axis < concat.getType().rank(); ++axis) {
-      if (axis == joined) continue;
-      PLIANT_ASSIGN_OR_RETURN(step.result[axis], CommonAxis(concat.getInputs(), axis));
-    }
-    for (Value part : concat.getInputs()) {
-      Layout& layout = *step.operands.emplace_back(step.result);
-      layout[joined] = LayoutOrPlain(part)[joined];
-      if (!IsPlain(layout[joined])) return Refusal("lengthens the sequence or the batch");
-    }
-    return step;
-  }
-
-  absl::StatusOr<Step> StepOf(ir::ReduceOp reduce) {
-    const Layout& input = *LayoutOf(reduce.getInput());
-    Step step = {input, {input}};
-    for (int64_t axis : reduce.getAxes()) {
-      step.result[axis] = {};
-      if (Count(input[axis], Role::kBatch) > 0) return Refusal("mixes the sequences of a batch");
-      if (Count(input[axis], Role::kPosition) == 0) continue;
-      if (step.needs_sequence || !IgnoresPadding(reduce, input, axis)) return UsesPadding();
-      step.needs_sequence = true;
-      masked_ops_.push_back(reduce);
-    }
-    return step;
+  absl::Status CombinePositions(ir::ReduceOp reduce, const Layout& layout, int64_t axis) override {
+    if (!IgnoresPadding(reduce, layout, axis)) return UsesPadding();
+    masked_ops_.push_back(reduce);
+    return absl::OkStatus();
   }
 
   bool IgnoresPadding(ir::ReduceOp reduce, const Layout& layout, int64_t axis) {
@@ -401,32 +262,15 @@ class Prover {
     return hidden.high < result.low || hidden.Is(-INFINITY);
   }
 
-  absl::StatusOr<Step> StepOf(ir::MatmulOp matmul) {
-    const Value lhs = matmul.getLhs();
-    const Value rhs = matmul.getRhs();
+  absl::Status CombinePositions(ir::MatmulOp matmul, const Layout& left,
+                                const Layout& right) override {
     const int64_t rows = matmul.getType().rank() - 2;
-    const int64_t columns = rows + 1;
-    Layout left = LayoutOrPlain(lhs);
-    Layout right = LayoutOrPlain(rhs);
-    for (int64_t axis = 0; axis < rows; ++axis) {
-      PLIANT_ASSIGN_OR_RETURN(left[axis], CommonAxis(matmul->getOperands(), axis));
-      right[axis] = left[axis];
-    }
-    PLIANT_ASSIGN_OR_RETURN(left[columns], CommonAxis({{lhs, columns}, {rhs, rows}}));
-    const Axis& summed = right[rows] = left[columns];
-    Layout result = left;
-    result[columns] = right[columns];
-    if (rows == 0 && LayoutOf(rhs) == nullptr && IsPlain(summed))
-      return Step{result, {left, std::nullopt}};
-    if (Count(summed, Role::kBatch) > 0) return Refusal("mixes the sequences of a batch");
-    if (!IsPlain(summed)) {
-      const Bounds x = reader_.At(lhs, left, columns, reader_.padding());
-      const Bounds y = reader_.At(rhs, right, rows, reader_.padding());
-      const bool is_zero = (x.Is(0) && y.IsFinite()) || (y.Is(0) && x.IsFinite());
-      if (!is_zero || Count(summed, Role::kPosition) != 1) return UsesPadding();
-      masked_ops_.push_back(matmul);
-    }
-    return Step{result, {left, right}, /*needs_sequence=*/true};
+    const Bounds x = reader_.At(matmul.getLhs(), left, rows + 1, reader_.padding());
+    const Bounds y = reader_.At(matmul.getRhs(), right, rows, reader_.padding());
+    const bool is_zero = (x.Is(0) && y.IsFinite()) || (y.Is(0) && x.IsFinite());
+    if (!is_zero || Count(right[rows], Role::kPosition) != 1) return UsesPadding();
+    masked_ops_.push_back(matmul);
+    return absl::OkStatus();
   }
 
   absl::Status UsesPadding() const {
@@ -437,11 +281,9 @@ class Prover {
               "finite, and small enough for the mask to hide them");
   }
 
-  const shape::ConstraintGraph& facts_;
   Ranges ranges_;
   MaskReader reader_;
   Proof proof_;
-  llvm::DenseSet<Value> open_broadcasts_;
   std::vector<Operation*> masked_ops_;
   llvm::DenseSet<Operation*> false_starts_;
   llvm::DenseSet<Operation*> after_steps_;  // The steps, and all that depends on one

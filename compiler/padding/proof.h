@@ -9,22 +9,11 @@
 #include "absl/status/statusor.h"
 #include "compiler/padding/layout.h"
 #include "compiler/padding/ranges.h"
+#include "compiler/padding/steps.h"
 #include "llvm/ADT/DenseMap.h"
 #include "llvm/ADT/SetVector.h"
 
 namespace pliant::padding {
-
-// An op that need only be computed at tokens.
-struct Step {
-  Layout result;
-  // Absent for an operand that is used whole, as weights are.
-  std::vector<std::optional<Layout>> operands;
-  // Whether it relates a sequence's rows to each other. If not, it takes each row by itself.
-  bool needs_sequence = false;
-
-  // Whether its result has padding. If not, the result is whole and exact.
-  bool has_positions() const { return Count(result, Role::kPosition) > 0; }
-};
 
 // What one attempt at the proof takes as given.
 struct Guess {
@@ -60,11 +49,6 @@ struct Proof {
   const Step* StepWithPositions(mlir::Value value) const;
   llvm::SmallVector<ir::GatherOp> Picks() const;
 };
-
-// Why padding cannot be skipped, as a phrase.
-inline absl::Status Refusal(absl::string_view reason) {
-  return absl::FailedPreconditionError(reason);
-}
 
 // A model that has no control flow, and what all the attempts share.
 struct Problem {

@@ -64,6 +64,7 @@ Expr BytesRead(mlir::BlockArgument input) {
 }
 
 Expr TrafficOf(Operation* op) {
+  if (auto append = mlir::dyn_cast<ir::AppendOp>(op)) return 2 * BytesOf(append.getRows());
   shape::Dims terms;
   for (mlir::Value result : op->getResults()) terms.push_back(BytesOf(result));
   if (auto fusion = mlir::dyn_cast<ir::FusionOp>(op)) {
@@ -75,6 +76,7 @@ Expr TrafficOf(Operation* op) {
 }
 
 proto::LibraryFunction LibraryFunctionOf(Operation* op) {
+  if (mlir::isa<ir::AppendOp>(op)) return proto::APPEND;
   if (mlir::isa<ir::ScatterOp>(op)) return proto::SCATTER;
   return mlir::isa<ir::ArgSortOp>(op) ? proto::ARG_SORT : proto::TRUE_POSITIONS;
 }
@@ -85,6 +87,24 @@ int64_t CombinationOf(ir::ScatterOp scatter) {
                                                       ir::ReduceKind::kProduct,
                                                       ir::ReduceKind::kMin, ir::ReduceKind::kMax};
   return llvm::find(kOrder, scatter.getCombine()) - std::begin(kOrder);
+}
+
+codegen::Launch AppendLaunch(ir::AppendOp append) {
+  constexpr int64_t kBytesPerCycle = 8;
+  shape::ExprContext& context = ir::ExprsOf(append.getContext());
+  const int64_t axis = append.getAxis();
+  const llvm::ArrayRef<Expr> dims = ir::DimsOf(append);
+  const Expr row = context.Product(dims.drop_front(axis + 1)) * ir::ByteSize(ir::DTypeOf(append));
+  const Expr old = ir::DimsOf(append.getInput())[axis];
+  const Expr added = ir::DimsOf(append.getRows())[axis];
+  const llvm::ArrayRef<Expr> lines = dims.take_front(axis);
+  // Where the two have one size, the result is likely to be in place.
+  const Expr written = shape::Select(shape::Equal(old, dims[axis]), added, dims[axis]);
+  return {.scalars = {row, context.Product(lines.drop_front(ir::TypeOf(append.getStarts()).rank())),
+                      old, added, dims[axis], append.getHeld(), append.getLength()},
+          .work = context.Product(lines),
+          .item_cost = shape::FloorDiv(written * row, kBytesPerCycle) + kSortCost,
+          .scratch_bytes = context.Constant(0)};
 }
 
 codegen::Version LibraryVersion(Operation* op) {
@@ -112,33 +132,9 @@ codegen::Version LibraryVersion(Operation* op) {
                       CountOf(scatter.getUpdates()), context.Constant(CombinationOf(scatter)),
                       CountOf(scatter.getPositions())};
   }
+  if (auto append = mlir::dyn_cast<ir::AppendOp>(op)) launch = AppendLaunch(append);
   launch.library = LibraryFunctionOf(op);
   return {op->getName().stripDialect().str(), one, one, zero, {launch}};
-}
-
-void AddVersion(const codegen::Version& source, uint32_t code, ExprTable& exprs,
-                proto::Kernel& kernel) {
-  proto::Version& version = *kernel.add_versions();
-  version.set_name(source.name);
-  version.set_code(code);
-  version.set_guard(exprs.Add(source.guard));
-  version.set_preference(exprs.Add(source.preference));
-  version.set_workspace_bytes(exprs.Add(source.workspace_bytes));
-  version.set_guard_text(source.guard.ToString());
-  version.set_preference_text(source.preference.ToString());
-  for (const codegen::Launch& planned : source.launches) {
-    proto::Launch& launch = *version.add_launches();
-    if (planned.library) {
-      launch.set_library(*planned.library);
-    } else {
-      launch.set_function(planned.function);
-    }
-    exprs.AddAll(planned.scalars, *launch.mutable_scalars());
-    launch.set_work(exprs.Add(planned.work));
-    launch.set_item_cost(exprs.Add(planned.item_cost));
-    launch.set_scratch_bytes(exprs.Add(planned.scratch_bytes));
-    launch.set_block_threads(planned.block_threads);
-  }
 }
 
 // {0} stands for the bad value, and {1} for its limit.
@@ -185,21 +181,47 @@ void DescribeKernel(Operation* op, ExprTable& exprs, proto::Kernel& kernel) {
   }
 }
 
+void WriteVersion(const codegen::Version& source, uint32_t code, ExprTable& exprs,
+                  proto::Version& version) {
+  version.set_name(source.name);
+  version.set_code(code);
+  version.set_guard(exprs.Add(source.guard));
+  version.set_preference(exprs.Add(source.preference));
+  version.set_workspace_bytes(exprs.Add(source.workspace_bytes));
+  version.set_guard_text(source.guard.ToString());
+  version.set_preference_text(source.preference.ToString());
+  for (const codegen::Launch& planned : source.launches) {
+    proto::Launch& launch = *version.add_launches();
+    if (planned.library) {
+      launch.set_library(*planned.library);
+    } else {
+      launch.set_function(planned.function);
+    }
+    exprs.AddAll(planned.scalars, *launch.mutable_scalars());
+    launch.set_work(exprs.Add(planned.work));
+    launch.set_item_cost(exprs.Add(planned.item_cost));
+    launch.set_scratch_bytes(exprs.Add(planned.scratch_bytes));
+    launch.set_block_threads(planned.block_threads);
+  }
+}
+
 absl::Status AddVersions(Operation* op, const shape::ConstraintGraph& facts,
                          const Placement& placement, ExprTable& exprs, proto::Kernel& kernel) {
   if (const std::vector<codegen::Version>* versions = placement.GpuVersions(op)) {
-    for (const codegen::Version& version : *versions) AddVersion(version, 0, exprs, kernel);
+    for (const codegen::Version& version : *versions)
+      WriteVersion(version, 0, exprs, *kernel.add_versions());
     return absl::OkStatus();
   }
   auto fusion = mlir::dyn_cast<ir::FusionOp>(op);
   for (auto [code, generator] : llvm::enumerate(placement.generators())) {
     if (generator->device_symbols() != nullptr) continue;
     if (!fusion) {
-      AddVersion(LibraryVersion(op), code, exprs, kernel);
+      WriteVersion(LibraryVersion(op), code, exprs, *kernel.add_versions());
       continue;
     }
     PLIANT_ASSIGN_OR_RETURN(const auto versions, generator->Generate(fusion, facts));
-    for (const codegen::Version& version : versions) AddVersion(version, code, exprs, kernel);
+    for (const codegen::Version& version : versions)
+      WriteVersion(version, code, exprs, *kernel.add_versions());
   }
   return absl::OkStatus();
 }

@@ -7,8 +7,10 @@
 #include "absl/container/flat_hash_set.h"
 #include "compiler/plan/constraints.h"
 #include "compiler/plan/expr_table.h"
+#include "compiler/plan/joint.h"
 #include "compiler/plan/kernels.h"
 #include "compiler/plan/placement.h"
+#include "compiler/plan/signature.h"
 #include "compiler/plan/storage.h"
 #include "compiler/plan/weights.h"
 #include "compiler/transforms/scopes.h"
@@ -22,16 +24,6 @@ using mlir::Value;
 using shape::Expr;
 using Steps = google::protobuf::RepeatedPtrField<proto::Step>;
 using BufferIds = llvm::SmallVector<uint32_t>;
-
-proto::DType ToProto(ir::DType dtype) { return static_cast<proto::DType>(dtype); }
-
-std::string NameAt(mlir::ArrayAttr names, size_t position) {
-  return mlir::cast<mlir::StringAttr>(names[position]).str();
-}
-
-ir::TensorType TypeIn(mlir::Attribute attribute) {
-  return mlir::cast<ir::TensorType>(mlir::cast<mlir::TypeAttr>(attribute).getValue());
-}
 
 void Release(uint32_t buffer, Steps& steps) { steps.Add()->mutable_release()->set_buffer(buffer); }
 
@@ -53,13 +45,15 @@ class Planner {
         storage_(AssignStorage(model, facts_)),
         names_(NameKernels(model)),
         exprs_(program),
-        weights_(program) {}
+        weights_(program),
+        on_cpu_(llvm::none_of(generators, std::mem_fn(&codegen::Generator::device_symbols))),
+        signature_(model, facts_, storage_, on_cpu_, exprs_, program),
+        joint_(model) {}
 
   // Returns the elements of the weights.
   absl::StatusOr<std::vector<ir::Bytes>> Run();
 
  private:
-  void AddInput(mlir::BlockArgument argument);
   void AddDeviceSymbols();
   void AddArena();
   void FinishOutputs(Steps& steps);
@@ -90,7 +84,7 @@ class Planner {
   void AssignDims(llvm::ArrayRef<Expr> symbols, mlir::ValueRange targets, mlir::ValueRange values,
                   proto::Assign& step);
   void Assign(Expr symbol, Expr value, proto::Assign& step);
-  void Allocate(uint32_t buffer, Expr bytes, Steps& steps);
+  proto::Allocate& Allocate(uint32_t buffer, Expr bytes, Steps& steps);
   void CopyTo(uint32_t buffer, Value value, Steps& steps);
   proto::Copy& Copy(uint32_t from, uint32_t to, Expr bytes, Steps& steps);
   void ReleaseAfter(Operation* op, Steps& steps, llvm::ArrayRef<uint32_t> moved = {});
@@ -108,6 +102,9 @@ class Planner {
   const llvm::DenseMap<Operation*, std::string> names_;
   ExprTable exprs_;
   WeightTable weights_;
+  const bool on_cpu_;
+  SignatureWriter signature_;
+  JointKernels joint_;
   absl::flat_hash_set<Expr> input_dims_;
   llvm::DenseMap<Value, uint32_t> buffers_;       // By owner
   llvm::DenseMap<Value, uint32_t> host_buffers_;  // Results that another host kernel reads
@@ -119,47 +116,26 @@ absl::StatusOr<std::vector<ir::Bytes>> Planner::Run() {
   Steps& steps = *program_.mutable_steps();
   for (Expr symbol : InputSymbols(model_)) input_dims_.insert(symbol);
   OpenSegment(&model_.getBody()->front(), steps);
-  for (mlir::BlockArgument argument : model_.getBody()->getArguments()) AddInput(argument);
-  for (size_t i = 0; i < model_.getOutputNames().size(); ++i) {
-    proto::Output& output = *program_.add_outputs();
-    output.set_name(NameAt(model_.getOutputNames(), i));
+  signature_.Begin(weights_);
+  for (auto [argument, input] :
+       llvm::zip_equal(model_.getBody()->getArguments(), *program_.mutable_inputs())) {
+    input.set_buffer(buffers_[argument] = NewBuffer(proto::Buffer::INPUT));
+  }
+  for (proto::Output& output : *program_.mutable_outputs())
     output.set_buffer(NewBuffer(proto::Buffer::OUTPUT));
-  }
-  program_.set_assumed(model_.getAssumed().value_or("").str());
-  if (const auto entropy = model_.getEntropy()) {
-    program_.mutable_entropy()->set_seed(exprs_.Add(entropy->front()));
-    program_.mutable_entropy()->set_call_number(exprs_.Add(entropy->back()));
-  }
   AddDeviceSymbols();
   AddArena();
   PlanOps(*model_.getBody(), steps);
   FinishOutputs(steps);
   CloseSegment();
   PLIANT_RETURN_IF_ERROR(status_);
+  PLIANT_RETURN_IF_ERROR(joint_.Finish(placement_, exprs_, program_));
 
   DescribeConstraints(model_, facts_, program_);
   for (codegen::Generator* generator : placement_.generators()) {
     PLIANT_ASSIGN_OR_RETURN(*program_.add_code(), generator->Finish());
   }
   return weights_.LayOut();
-}
-
-void Planner::AddInput(mlir::BlockArgument argument) {
-  const size_t position = argument.getArgNumber();
-  const ir::TensorType declared = TypeIn(model_.getInputTypes()[position]);
-  proto::Input& input = *program_.add_inputs();
-  input.set_name(NameAt(model_.getInputNames(), position));
-  input.set_dtype(ToProto(declared.getDtype()));
-  exprs_.AddAll(declared.getDims(), *input.mutable_dims());
-  input.set_buffer(buffers_[argument] = NewBuffer(proto::Buffer::INPUT));
-  if (const auto ranks = model_.getOtherRanks()) {
-    input.set_other_ranks(static_cast<proto::Input::OtherRanks>((*ranks)[position]));
-  }
-  if (!model_.getDefaults()) return;
-  if (auto pair = mlir::dyn_cast<mlir::ArrayAttr>((*model_.getDefaults())[position])) {
-    input.set_default_weight(
-        weights_.AddDefault(mlir::cast<ir::DataAttr>(pair[0]), TypeIn(pair[1])));
-  }
 }
 
 void Planner::AddDeviceSymbols() {
@@ -184,13 +160,9 @@ void Planner::AddArena() {
 }
 
 void Planner::FinishOutputs(Steps& steps) {
-  for (auto [i, value] : llvm::enumerate(model_.getBody()->getTerminator()->getOperands())) {
-    proto::Output& output = *program_.mutable_outputs(i);
-    output.set_dtype(ToProto(ir::DTypeOf(value)));
-    exprs_.AddAll(ir::DimsOf(value), *output.mutable_dims());
-    for (Expr dim : ir::DimsOf(value)) {
-      output.add_dim_texts(input_dims_.contains(dim) ? dim.name() : dim.ToString());
-    }
+  signature_.Finish();
+  for (auto [value, output] :
+       llvm::zip_equal(model_.getBody()->getTerminator()->getOperands(), program_.outputs())) {
     if (BufferOf(value) != output.buffer()) CopyTo(output.buffer(), value, steps);
   }
 }
@@ -299,12 +271,13 @@ void Planner::AddKernel(Operation* op, const BufferIds& inputs, const BufferIds&
   kernel.set_host_reason(placement_.HostReason(op));
   DescribeKernel(op, exprs_, kernel);
   status_.Update(AddVersions(op, facts_.At(op), placement_, exprs_, kernel));
+  if (on_cpu_ && model_.getCarries()) joint_.Add(op, exprs_, kernel);
 }
 
 uint32_t Planner::PlaceResult(Value result, Steps& steps) {
   if (storage_.arena.contains(result)) return BufferOf(result);
   const uint32_t buffer = OutputOrPoolFor(result);
-  Allocate(buffer, BytesOf(result), steps);
+  signature_.DescribeAllocation(result, Allocate(buffer, BytesOf(result), steps));
   return buffer;
 }
 
@@ -443,10 +416,11 @@ void Planner::Assign(Expr symbol, Expr value, proto::Assign& step) {
   step.add_values(exprs_.Add(value));
 }
 
-void Planner::Allocate(uint32_t buffer, Expr bytes, Steps& steps) {
+proto::Allocate& Planner::Allocate(uint32_t buffer, Expr bytes, Steps& steps) {
   proto::Allocate& allocate = *steps.Add()->mutable_allocate();
   allocate.set_buffer(buffer);
   allocate.set_bytes(exprs_.Add(bytes));
+  return allocate;
 }
 
 void Planner::CopyTo(uint32_t buffer, Value value, Steps& steps) {

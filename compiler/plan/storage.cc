@@ -5,6 +5,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "ir/carries.h"
 #include "ral/kernel_abi.h"
 #include "shape_analysis/substitute.h"
 
@@ -97,6 +98,7 @@ class Assigner {
   Assigner(ir::ModelOp model, const ir::ShapeFacts& facts)
       : model_(model), facts_(facts), slots_(facts.global()) {
     for (Expr symbol : InputSymbols(model)) input_symbols_.insert(symbol);
+    for (const auto& setting : ir::SettingsOf(model)) input_symbols_.insert(setting.first);
     model.walk([&](ir::BindOp bind) {
       if (!bind.getLimits()) return;
       for (auto [symbol, limit] : llvm::zip_equal(bind.getSymbols(), *bind.getLimits()))
@@ -122,7 +124,8 @@ class Assigner {
     mlir::Operation* producer = owner.getDefiningOp();
     if (producer == nullptr || producer->getBlock() != &block) return;
     if (IsKernel(producer)) storage_.outputs.try_emplace(owner, position);
-    if (!IsShortcut(producer) || !storage_.outputs.try_emplace(owner, position).second) return;
+    if (!mlir::isa<ir::IfOp>(producer) || !storage_.outputs.try_emplace(owner, position).second)
+      return;
     for (mlir::Region& side : producer->getRegions()) {
       const Value yielded = side.front().getTerminator()->getOperand(
           mlir::cast<mlir::OpResult>(owner).getResultNumber());

@@ -12,7 +12,8 @@ namespace pliant::plan {
 
 // Whether `op` is a fusion or a library op.
 inline bool IsKernel(mlir::Operation* op) {
-  return mlir::isa<ir::FusionOp, ir::ArgSortOp, ir::ScatterOp, ir::TruePositionsOp>(op);
+  return mlir::isa<ir::FusionOp, ir::AppendOp, ir::ArgSortOp, ir::ScatterOp, ir::TruePositionsOp>(
+      op);
 }
 
 // The value that owns the memory of `value`: a reshape only renames its input's.

@@ -7,6 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "compiler/reference/primitives.h"
+#include "ir/carries.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "shape_analysis/status.h"
 
@@ -93,6 +94,10 @@ absl::StatusOr<Array> Compute(mlir::Operation* op, llvm::ArrayRef<Array> in, con
         return Pad(in[0], in[1], low, dims);
       })
       .Case([&](ir::ConcatOp concat) { return Concat(in, concat.getAxis(), dims); })
+      .Case([&](ir::AppendOp append) -> Result {
+        PLIANT_ASSIGN_OR_RETURN(const int64_t length, ValueOf(append.getLength(), symbols));
+        return Append(in[0], in[1], in[2], append.getAxis(), length, dims);
+      })
       .Case([&](ir::NibblesOp nibbles) { return Nibbles(in[0], ir::DTypeOf(nibbles), dims); })
       .Case([&](ir::GatherOp read) {
         return Gather(in[0], in.slice(1), read.getSources(), read.getNonnegative(), dims);
@@ -134,6 +139,14 @@ class Interpreter {
   }
 
   absl::StatusOr<Array> BindInput(ir::ModelOp model, size_t index, std::optional<Array> given);
+  // As for a plain call. It follows the binding of the inputs.
+  absl::Status BindSettings(ir::ModelOp model) {
+    for (const auto& [symbol, plain] : ir::SettingsOf(model)) {
+      PLIANT_ASSIGN_OR_RETURN(const int64_t value, ValueOf(plain, symbols_));
+      symbols_[symbol] = value;
+    }
+    return absl::OkStatus();
+  }
 
   // Returns the operands of the block's terminator.
   absl::StatusOr<Arrays> RunBlock(mlir::Block& block, const Arrays& arguments);
@@ -324,6 +337,7 @@ absl::StatusOr<Arrays> RunWithDefaults(ir::ModelOp model,
         arguments[i],
         interpreter.BindInput(model, i, i < inputs.size() ? inputs[i] : std::nullopt));
   }
+  PLIANT_RETURN_IF_ERROR(interpreter.BindSettings(model));
   return interpreter.RunBlock(*model.getBody(), arguments);
 }
 

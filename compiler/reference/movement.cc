@@ -187,6 +187,25 @@ absl::StatusOr<Array> Concat(llvm::ArrayRef<Array> inputs, int64_t axis, const I
   return result;
 }
 
+absl::StatusOr<Array> Append(const Array& input, const Array& starts, const Array& rows,
+                             int64_t axis, int64_t length, const Ints& dims) {
+  Array result(input.dtype(), dims);
+  const int64_t width = input.element_bytes();
+  Ints position(dims.size(), 0);
+  for (int64_t i = 0, count = result.size(); i < count; ++i, Advance(position, dims)) {
+    const int64_t start = starts.IntegerAt(starts.rank() == 0 ? 0 : position[0]);
+    if (start < 0 || start > input.dims()[axis]) return Misfit();
+    const Array& source = position[axis] < start ? input : rows;
+    Ints from = position;
+    if (position[axis] >= start) from[axis] -= start;
+    if (position[axis] >= length || from[axis] >= source.dims()[axis]) continue;
+    int64_t offset = 0;
+    for (size_t a = 0; a < from.size(); ++a) offset = offset * source.dims()[a] + from[a];
+    std::memcpy(result.mutable_data() + i * width, source.bytes().data() + offset * width, width);
+  }
+  return result;
+}
+
 absl::StatusOr<Array> Nibbles(const Array& input, ir::DType dtype, const Ints& dims) {
   const int64_t count = CountOf(dims);
   if (input.size() != (count + 1) / 2) return Misfit();

@@ -49,6 +49,8 @@ absl::StatusOr<Array> SlidingWindows(const Array& input, int64_t axis, int64_t s
                                      int64_t dilation, const Ints& dims);
 absl::StatusOr<Array> Pad(const Array& input, const Array& fill, const Ints& low, const Ints& dims);
 absl::StatusOr<Array> Concat(llvm::ArrayRef<Array> inputs, int64_t axis, const Ints& dims);
+absl::StatusOr<Array> Append(const Array& input, const Array& starts, const Array& rows,
+                             int64_t axis, int64_t length, const Ints& dims);
 absl::StatusOr<Array> Nibbles(const Array& input, ir::DType dtype, const Ints& dims);
 absl::StatusOr<Array> Gather(const Array& input, llvm::ArrayRef<Array> indices,
                              llvm::ArrayRef<int64_t> sources, bool nonnegative, const Ints& dims);

@@ -1,5 +1,6 @@
 pliant_library(pliant_transforms
-  SOURCES absorb_dequantization.cc fold_constants.cc hoist_slices.cc lower_precision.cc
+  SOURCES absorb_dequantization.cc find_carries.cc fold_constants.cc hoist_slices.cc known_integers.cc
+          lower_precision.cc state.cc
           pack_weights.cc passes.cc refine_shapes.cc relax_arithmetic.cc rewrite.cc scopes.cc
           share_tables.cc short_sums.cc signedness.cc simplify_maps.cc simplify_views.cc
           sink_scales.cc sink_transposes.cc spelled_dequantization.cc weight_matrix.cc

@@ -138,19 +138,22 @@ llvm::DenseSet<Value> CheckedValues(mlir::Block& block) {
 
 class Hoister {
  public:
-  explicit Hoister(ir::ModelOp model) : facts_(model) {}
+  Hoister(ir::ModelOp model, bool stops_at_matmuls)
+      : facts_(model), stops_at_matmuls_(stops_at_matmuls) {}
 
   bool Run(mlir::Block& block) {
     needs_.clear();
     narrowed_.clear();
-    checked_ = CheckedValues(block);
+    whole_ = CheckedValues(block);
     std::vector<std::pair<Operation*, Rows>> candidates;
     llvm::DenseSet<Operation*> worth_moving;
     for (Operation& op : llvm::reverse(block)) {
       const std::optional<Rows> rows = Visit(&op);
       if (!rows) continue;
       candidates.emplace_back(&op, *rows);
-      if (mlir::isa<ir::MatmulOp>(op)) worth_moving.insert(rows->cut.slice);
+      if (!mlir::isa<ir::MatmulOp>(op)) continue;
+      worth_moving.insert(rows->cut.slice);
+      if (stops_at_matmuls_) whole_.insert_range(op.getOperands());
     }
     for (const auto& [op, rows] : llvm::reverse(candidates)) {
       if (worth_moving.contains(rows.cut.slice)) Narrow(op, rows);
@@ -164,7 +167,7 @@ class Hoister {
  private:
   // The rows that are all that any user reads.
   std::optional<Rows> RowsRead(Value value) const {
-    if (checked_.contains(value)) return std::nullopt;
+    if (whole_.contains(value)) return std::nullopt;
     std::optional<Rows> rows;
     for (mlir::OpOperand& use : value.getUses()) {
       const auto need = needs_.find(&use);
@@ -214,18 +217,23 @@ class Hoister {
   }
 
   const ir::ShapeFacts facts_;
+  const bool stops_at_matmuls_;
   llvm::DenseMap<mlir::OpOperand*, Rows> needs_;
   llvm::DenseMap<Value, Value> narrowed_;
-  llvm::DenseSet<Value> checked_;
+  llvm::DenseSet<Value> whole_;
 };
 
-}  // namespace
-
-bool HoistSlices(ir::ModelOp model) {
-  Hoister hoister(model);
+bool Hoist(ir::ModelOp model, bool stops_at_matmuls) {
+  Hoister hoister(model, stops_at_matmuls);
   bool moved = false;
   model->walk([&](mlir::Block* block) { moved |= hoister.Run(*block); });
   return moved;
 }
+
+}  // namespace
+
+bool HoistSlices(ir::ModelOp model) { return Hoist(model, /*stops_at_matmuls=*/false); }
+
+void HoistSlicesThroughOneMatmul(ir::ModelOp model) { Hoist(model, /*stops_at_matmuls=*/true); }
 
 }  // namespace pliant::transforms

@@ -64,6 +64,18 @@ std::vector<float> ElementsOf(const StoredMatrix& matrix) {
   return elements;
 }
 
+// The scales of a model that was trained in bf16 often fit it, and are then half as much to read.
+ir::DataAttr NarrowedIfExact(ir::DataAttr data) {
+  if (data.getDtype() != DType::kF32) return data;
+  const llvm::StringRef wide = data.getBytes().view();
+  std::string narrow;
+  for (size_t i = 0; i < wide.size(); i += 4) {
+    if (wide[i] != 0 || wide[i + 1] != 0) return data;
+    narrow += wide.substr(i + 2, 2);
+  }
+  return ir::DataAttr::get(data.getContext(), DType::kBF16, ir::Bytes(std::move(narrow)));
+}
+
 class Packer {
  public:
   Packer(ir::ModelOp model, Width width) : model_(model), width_(width), reader_(model) {}
@@ -156,8 +168,10 @@ class Packer {
 
     const DType dtype = ir::IsNibble(matrix.values.dtype) ? DType::kU4 : DType::kU8;
     Packed packed = {.weights = Weights(rhs, matrix.values, dtype), .block = block};
-    const llvm::StringRef scale_bytes = scales.RowMajor(scales.dtype).getBytes().view();
-    packed.parameters.push_back(InPanels(rhs, scale_bytes, scales.dtype, scales.rows()));
+    ir::DataAttr scale_data = scales.RowMajor(scales.dtype);
+    if (scales.rows() > 1) scale_data = NarrowedIfExact(scale_data);
+    packed.parameters.push_back(
+        InPanels(rhs, scale_data.getBytes().view(), scale_data.getDtype(), scales.rows()));
     if (scales.rows() > 1 && LiesByColumns(scales))
       scales_.push_back({packed.parameters[0], scales.data});
     if (llvm::all_equal(zero_points)) {

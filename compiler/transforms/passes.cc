@@ -1,6 +1,7 @@
 #include "compiler/transforms/passes.h"
 
 #include "compiler/transforms/lower_precision.h"
+#include "compiler/transforms/state.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "mlir/Transforms/Passes.h"
@@ -19,6 +20,10 @@ struct Transform {
 };
 
 constexpr Transform kTransforms[] = {
+    {"keep-state", "Find the outputs that extend or replace an input, and let caches grow in place",
+     KeepState},
+    {"keep-dense-state", "The same, but each cache is copied", KeepDenseState},
+    {"read-caches-narrow", "Multiply by a 16-bit cache without a wide copy", ReadCachesNarrow},
     {"widen-halves", "Keep 16-bit floats in f32 between operators", WidenHalves},
     {"widen-halves-outside-matmuls", "The same, but round the operands of matmuls",
      WidenHalvesOutsideMatmuls},
@@ -121,9 +126,19 @@ std::unique_ptr<mlir::Pass> CreateHoistSlicesPass() {
   return CreateRewritePass("hoist-slices", "Compute only the rows that a slice keeps", HoistSlices);
 }
 
+std::unique_ptr<mlir::Pass> CreateOfferLastPositionPass() {
+  return CreateRewritePass("offer-last-position", "Let a call ask for its last position alone",
+                           OfferLastPosition);
+}
+
 std::unique_ptr<mlir::Pass> CreateKeepChannelsFirstPass() {
   return CreateRewritePass("keep-channels-first", "Slide windows in place between two transposes",
                            SinkTransposesThroughWindows);
+}
+
+std::unique_ptr<mlir::Pass> CreateTabulateDiagonalsPass() {
+  return CreateRewritePass("tabulate-diagonals", "Compute a position bias once for each distance",
+                           TabulateDiagonals);
 }
 
 std::unique_ptr<mlir::Pass> CreateAbsorbDequantizationPass() {
@@ -135,7 +150,10 @@ void RegisterPasses() {
   mlir::registerPass(CreateAbsorbDequantizationPass);
   mlir::registerPass([] { return CreateLowerPrecisionPass({}); });
   mlir::registerPass(CreateHoistSlicesPass);
+  mlir::registerPass(CreateOfferLastPositionPass);
   mlir::registerPass(CreateKeepChannelsFirstPass);
+  mlir::registerPass(CreateTabulateDiagonalsPass);
+
   for (const Transform& transform : kTransforms) {
     mlir::registerPass([&transform] { return AsPass(transform.run); });
   }

@@ -47,6 +47,13 @@ bool SinkTransposesThroughWindows(ir::ModelOp model);
 // `hoist-slices`: where nothing else reads a sliced value, moves the slice up through the ops that
 // work row by row, if that spares a matmul some rows. Returns whether it moved any.
 bool HoistSlices(ir::ModelOp model);
+// The same, but no further than the first matmul, which leaves the kernels before it as they are.
+void HoistSlicesThroughOneMatmul(ir::ModelOp model);
+
+// `tabulate-diagonals`: where a look-up or a logarithm depends on two positions only by their
+// difference, as a relative position bias does, computes it once for each difference. Its readers
+// slide over that table. Returns whether there was one.
+bool TabulateDiagonals(ir::ModelOp model);
 
 // `absorb-dequantization`: makes a matmul of two dequantised 8-bit operands one of u8 x i8, with
 // the zero points and scales after it. For an f32 result that needs constant weights, and sums that
@@ -83,7 +90,10 @@ std::unique_ptr<mlir::Pass> CreateSimplifyPass();
 std::unique_ptr<mlir::Pass> CreateRewritePass(const char* name, const char* description,
                                               std::function<bool(ir::ModelOp)> rewrite);
 std::unique_ptr<mlir::Pass> CreateHoistSlicesPass();
+std::unique_ptr<mlir::Pass> CreateOfferLastPositionPass();
 std::unique_ptr<mlir::Pass> CreateKeepChannelsFirstPass();
+std::unique_ptr<mlir::Pass> CreateTabulateDiagonalsPass();
+
 std::unique_ptr<mlir::Pass> CreateAbsorbDequantizationPass();
 
 // Makes these passes, and `cse`, known by name.

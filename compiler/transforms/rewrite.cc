@@ -104,6 +104,8 @@ void SimplifyAlgebra(ir::ModelOp model) {
   ApplyRule(model, [&](mlir::Operation* op, mlir::PatternRewriter& rewriter) {
     if (auto map = mlir::dyn_cast<ir::MapOp>(op)) return SimplifyMap(map, facts.global(), rewriter);
     if (auto matmul = mlir::dyn_cast<ir::MatmulOp>(op)) return SinkScales(matmul, rewriter);
+    if (auto scatter = mlir::dyn_cast<ir::ScatterOp>(op))
+      return SimplifyScatter(scatter, facts.global());
     return SimplifyView(op, rewriter);
   });
 }

@@ -50,7 +50,11 @@ mlir::Value AsDequantize(ir::MapOp map, mlir::OpBuilder& builder);
 mlir::Value SimplifyView(mlir::Operation* op, mlir::PatternRewriter& rewriter);
 mlir::Value SimplifyMap(ir::MapOp map, const shape::ConstraintGraph& facts,
                         mlir::PatternRewriter& rewriter);
-mlir::Value SinkScales(ir::MatmulOp matmul, mlir::PatternRewriter& rewriter);
+mlir::Value SinkScales(
+    ir::MatmulOp matmul,
+    mlir::PatternRewriter& rewriter);  // One that writes every element in order, as PyTorch exports
+                                       // `x[..., :n] = y`, is its updates.
+mlir::Value SimplifyScatter(ir::ScatterOp scatter, const shape::ConstraintGraph& facts);
 
 }  // namespace pliant::transforms
 

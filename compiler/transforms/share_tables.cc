@@ -151,7 +151,10 @@ void ShareScales(ir::ModelOp model, llvm::ArrayRef<PackedScales> all) {
     view = ReshapeTo(builder, at, view, {dims[0] * dims[2], dims[1]});
     const shape::Expr columns = shape::FloorDiv(table.getType().elementCount(), dims[1]);
     view = SliceAxis(builder, at, view, 0, columns.context().Constant(0), columns);
-    table.replaceAllUsesWith(ReshapeTo(builder, at, view, ir::DimsOf(table)));
+    view = ReshapeTo(builder, at, view, ir::DimsOf(table));
+    if (view.getType() != table.getType())
+      view = ir::MapOp::create(builder, at, table.getType(), ir::MapKind::kCast, view, false);
+    table.replaceAllUsesWith(view);
   });
 }
 

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "compiler/transforms/passes.h"
+#include "compiler/transforms/state.h"
 #include "ir/indexing.h"
 
 namespace pliant::transforms {
@@ -63,7 +64,7 @@ class Widener {
       } else if (map ? map.getKind() != MapKind::kSelect : mlir::isa<ir::ArgSortOp>(op)) {
         Read(op, wide_);
         Retype(op->getResult(0));
-      } else if (op->getNumResults() == 1 && IsHalf(op->getResult(0))) {
+      } else if (op->getNumResults() == 1 && IsHalf(op->getResult(0)) && !WritesCache(op)) {
         Move(op, wide_);
         // ONNX Runtime computes a Where in f32, so a cast before one does not round.
         if (!map) {

@@ -64,6 +64,28 @@ nb::tuple PreviewCall(const Model& model, const nb::dict& shapes) {
   return nb::make_tuple(preview.output_dims, preview.peak_bytes, preview.complete);
 }
 
+nb::list StatePairs(const Model& model) {
+  nb::list pairs;
+  for (const PliantStatePair& pair : model.state_pairs())
+    pairs.append(nb::make_tuple(pair.input, pair.output));
+  return pairs;
+}
+
+// `pairs` has tuples of the positions of an input and an output.
+void NewState(State* state, const Model& model, const nb::list& pairs) {
+  std::vector<std::pair<std::string, std::string>> names;
+  for (const nb::handle pair : pairs) {
+    names.emplace_back(model.inputs().at(nb::cast<size_t>(pair[0])).name,
+                       model.outputs().at(nb::cast<size_t>(pair[1])).name);
+  }
+  new (state) State(model, names);
+}
+
+State CopyState(const State& state) {
+  const ReleasedGil released;
+  return state.Copy();
+}
+
 template <typename T>
 void Save(const T& saved, const nb::bytes& path) {
   const std::string text = FromBytes(path);
@@ -112,15 +134,28 @@ void Bind(nb::module_& module) {
   nb::class_<Model>(module, "Model")
       .def("inputs", [](const Model& model) { return Describe(model.inputs()); })
       .def("outputs", [](const Model& model) { return Describe(model.outputs()); })
+      .def("state_pairs", StatePairs)
       .def("threads", &Model::threads)
       .def("memory_limit", &Model::memory_limit)
       .def("code_level", &Model::code_level)
       .def("preview", PreviewCall, "shapes"_a)
       .def("save", Save<Model>, "path"_a);
+  nb::class_<State>(module, "State")
+      .def("__init__", NewState, "model"_a, "pairs"_a)
+      .def("copy", CopyState)
+      .def("truncate", &State::Truncate, "length"_a)
+      .def("length", &State::length)
+      .def("bytes", &State::bytes);
+
   nb::class_<Runner>(module, "Runner")
       .def(nb::init<Model, const nb::list&, const nb::list&>(), "model"_a, "inputs"_a, "outputs"_a)
       .def("run", &Runner::Run, "inputs"_a.none(), "out"_a.none(), "timeout"_a.none(),
-           "cancellation"_a.none(), "trace"_a.none(), "stream"_a.none());
+           "cancellation"_a.none(), "trace"_a.none(), "stream"_a.none(), "state"_a.none(),
+           "last_position"_a.none())
+      .def("run_together", &Runner::RunTogether, "inputs"_a, "states"_a, "timeout"_a.none(),
+           "cancellation"_a.none(), "trace"_a.none(), "last_position"_a.none())
+      .def("set_tensor", &Runner::SetTensor, "state"_a, "input"_a, "array"_a)
+      .def("get_tensor", &Runner::GetTensor, "state"_a, "input"_a);
   BindLoading(module);
 }
 

@@ -51,6 +51,20 @@ bool SetSettings(PliantCall* call, nb::handle timeout, nb::handle cancellation, 
   return true;
 }
 
+bool SetDecoding(PliantCall* call, nb::handle state, nb::handle last_position) {
+  const auto* given = state.is_none() ? nullptr : Unwrap<State>(state);
+  if (!PyBool_Check(last_position.ptr()) || (given == nullptr && !state.is_none())) return false;
+  if (given != nullptr) PliantCallSetState(call, given->handle());
+  PliantCallSetLastPosition(call, last_position.ptr() == Py_True);
+  return true;
+}
+
+using OwnedCall = internal::Owned<PliantCall, PliantCallDestroy>;
+
+OwnedCall NewCall(const Model& model) {
+  return OwnedCall(internal::Make<PliantCall*>(PliantCallCreate, model.handle()));
+}
+
 bool SetStream(PliantCall* call, nb::handle stream) {
   if (stream.is_none()) return true;
   if (!PyLong_CheckExact(stream.ptr())) return false;
@@ -124,9 +138,7 @@ bool Runner::SetBuffers(PliantCall* call, nb::handle out, std::vector<nb::object
   return true;
 }
 
-nb::object Runner::TakeOutput(PliantCall* call, size_t output) const {
-  PliantTensor* tensor;
-  Check(PliantCallTakeOutput(call, output, &tensor));
+nb::object Runner::AsArray(PliantTensor* tensor, const Port& port) {
   nb::object owner = nb::steal(PyCapsule_New(tensor, nullptr, [](PyObject* capsule) {
     PliantTensorDestroy(static_cast<PliantTensor*>(PyCapsule_GetPointer(capsule, nullptr)));
   }));
@@ -134,7 +146,6 @@ nb::object Runner::TakeOutput(PliantCall* call, size_t output) const {
     PliantTensorDestroy(tensor);
     throw nb::python_error();
   }
-  const Port& port = outputs_.in_order[output];
   return WrapMemory({port.array_type, port.dtype, DimsOf(tensor)}, PliantTensorData(tensor),
                     std::move(owner));
 }
@@ -163,30 +174,73 @@ nb::object Runner::OutputInBuffer(const PliantCall* call, size_t output,
                   (array ? ", but it has shape " + ShapeText(array->dims) : ""));
 }
 
-nb::object Runner::Run(nb::handle inputs, nb::handle out, nb::handle timeout,
-                       nb::handle cancellation, nb::handle trace, nb::handle stream) const {
-  PliantCall* call;
-  Check(PliantCallCreate(model_.handle(), &call));
-  const std::unique_ptr<PliantCall, decltype(&PliantCallDestroy)> owned(call, PliantCallDestroy);
+nb::dict Runner::TakeOutputs(PliantCall* call, const std::vector<nb::object>& buffers) const {
+  nb::dict results;
+  for (size_t i = 0; i < outputs_.in_order.size(); ++i) {
+    if (PliantCallOutput(call, i) == nullptr) continue;  // A state keeps it.
+    const Port& port = outputs_.in_order[i];
+    const bool in_buffer = !buffers.empty() && buffers[i].is_valid();
+    results[port.name] =
+        in_buffer ? OutputInBuffer(call, i, buffers[i])
+                  : AsArray(internal::Make<PliantTensor*>(PliantCallTakeOutput, call, i), port);
+  }
+  return results;
+}
 
+nb::object Runner::Run(nb::handle inputs, nb::handle out, nb::handle timeout,
+                       nb::handle cancellation, nb::handle trace, nb::handle stream,
+                       nb::handle state, nb::handle last_position) const {
+  const OwnedCall owned = NewCall(model_);
+  PliantCall* const call = owned.get();
   // Another thread may empty the dicts during the run.
   std::vector<nb::object> held_inputs;
   std::vector<nb::object> buffers;
   if (!SetInputs(call, inputs, held_inputs) || !SetBuffers(call, out, buffers) ||
-      !SetSettings(call, timeout, cancellation, trace) || !SetStream(call, stream)) {
+      !SetSettings(call, timeout, cancellation, trace) || !SetStream(call, stream) ||
+      !SetDecoding(call, state, last_position)) {
     return nb::none();
   }
   {
     const ReleasedGil released;
     Check(PliantCallRun(call));
   }
-  nb::dict results;
-  for (size_t i = 0; i < outputs_.in_order.size(); ++i) {
-    const bool in_buffer = !buffers.empty() && buffers[i].is_valid();
-    results[outputs_.in_order[i].name] =
-        in_buffer ? OutputInBuffer(call, i, buffers[i]) : TakeOutput(call, i);
+  return TakeOutputs(call, buffers);
+}
+
+nb::object Runner::RunTogether(const nb::list& inputs, const nb::list& states, nb::handle timeout,
+                               nb::handle cancellation, nb::handle trace,
+                               nb::handle last_position) const {
+  std::vector<OwnedCall> owned;
+  std::vector<PliantCall*> calls;
+  std::vector<std::vector<nb::object>> held_inputs(inputs.size());
+  for (size_t i = 0; i < held_inputs.size(); ++i) {
+    PliantCall* const call = calls.emplace_back(owned.emplace_back(NewCall(model_)).get());
+    if (!SetInputs(call, inputs[i], held_inputs[i]) ||
+        !SetSettings(call, timeout, cancellation, trace) ||
+        !SetDecoding(call, states[i], last_position)) {
+      return nb::none();
+    }
   }
+  {
+    const ReleasedGil released;
+    Check(PliantCallRunTogether(calls.data(), calls.size()));
+  }
+  nb::list results;
+  for (PliantCall* call : calls) results.append(TakeOutputs(call, {}));
   return results;
+}
+
+void Runner::SetTensor(State& state, size_t input, nb::handle array) const {
+  const std::optional<DenseArray> dense = AsDenseArray(array, inputs_.in_order.at(input).dtype);
+  if (!dense)
+    throw Error(PLIANT_INVALID_ARGUMENT, "a state takes a dense array of its input's type");
+  Check(PliantStateSetTensor(state.handle(), input, model_.inputs()[input].dtype,
+                             dense->dims.data(), dense->dims.size(), dense->data, dense->bytes));
+}
+
+nb::object Runner::GetTensor(const State& state, size_t input) const {
+  const Port& port = inputs_.in_order.at(input);
+  return AsArray(internal::Make<PliantTensor*>(PliantStateGetTensor, state.handle(), input), port);
 }
 
 }  // namespace pliant::python

@@ -23,11 +23,21 @@ class Runner {
   // Returns a dict of the outputs. Returns None, having done nothing, unless:
   // - `inputs` is a dict from the model's names to dense arrays of its types;
   // - `out` is None, or such a dict of writable arrays;
-  // - each of the others is None, or a number, a Cancellation, a Trace and a CUstream as an int.
+  // - each of the others is None, or a number, a Cancellation, a Trace, a CUstream as an int,
+  //   a State and a bool.
   // A DeviceArray's type is not checked, and an output that is written to one is another.
   nanobind::object Run(nanobind::handle inputs, nanobind::handle out, nanobind::handle timeout,
                        nanobind::handle cancellation, nanobind::handle trace,
-                       nanobind::handle stream) const;
+                       nanobind::handle stream, nanobind::handle state,
+                       nanobind::handle last_position) const;
+  // The same for a list of such inputs, and one of as many states. Returns a list of dicts.
+  nanobind::object RunTogether(const nanobind::list& inputs, const nanobind::list& states,
+                               nanobind::handle timeout, nanobind::handle cancellation,
+                               nanobind::handle trace, nanobind::handle last_position) const;
+
+  // Both copy. The array is dense, and of the input's type.
+  void SetTensor(State& state, size_t input, nanobind::handle array) const;
+  nanobind::object GetTensor(const State& state, size_t input) const;
 
  private:
   struct Port {
@@ -50,7 +60,8 @@ class Runner {
   bool SetBuffers(PliantCall* call, nanobind::handle out,
                   std::vector<nanobind::object>& held) const;
 
-  nanobind::object TakeOutput(PliantCall* call, size_t output) const;
+  static nanobind::object AsArray(PliantTensor* tensor, const Port& port);
+  nanobind::dict TakeOutputs(PliantCall* call, const std::vector<nanobind::object>& buffers) const;
   nanobind::object OutputInBuffer(const PliantCall* call, size_t output,
                                   const nanobind::object& buffer) const;
 

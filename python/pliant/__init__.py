@@ -50,6 +50,7 @@ from pliant._session_options import (
     set_global_thread_pool_sizes,
     set_seed,
 )
+from pliant._state import State
 
 __version__: str = _core.version()
 
@@ -80,6 +81,7 @@ __all__ = [
     "ResourceExhaustedError",
     "RunOptions",
     "SessionOptions",
+    "State",
     "TensorSpec",
     "ThreadPool",
     "Trace",

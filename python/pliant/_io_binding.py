@@ -27,6 +27,7 @@ class IOBinding:
         if not isinstance(model, Model):
             raise _arguments.wrong_type("the session", "a pliant.InferenceSession", session)
         self._model = model
+        self._pairs = model.state_pairs
         self._inputs: dict[str, object] = {}
         self._outputs: dict[str, OrtValue] = {}  # In the order in which they were first bound
         self._buffers: dict[str, Array] = {}  # For the outputs whose memory the caller gave
@@ -107,12 +108,33 @@ class IOBinding:
     def synchronize_outputs(self) -> None:
         """Has no effect, since a call returns only once its outputs are written."""
 
+    def _shared_caches(self, inputs: Mapping[str, Any]) -> set[str]:
+        """The inputs whose own memory is the buffer of the output that takes their place."""
+        return {
+            past
+            for past, present in self._pairs.items()
+            if past in inputs
+            and present in self._buffers
+            and inputs[past].ctypes.data == self._buffers[present].ctypes.data
+            and inputs[past].nbytes == self._buffers[present].nbytes
+        }
+
     def _run(self, run: Run) -> None:
         if not self._outputs:
             raise InvalidArgumentError("no output is bound; call bind_output for each one wanted")
         inputs = self._model._inputs.convert("input", self._inputs, _arrays.as_input)
-        direct = _safe_to_write(self._buffers, list(inputs.values())) if self._buffers else {}
-        results = run(inputs, direct)
+        shared = self._shared_caches(inputs)
+        try:
+            direct = _safe_to_write(
+                self._buffers, [x for n, x in inputs.items() if n not in shared]
+            )
+            results = run(inputs, direct)
+        except InvalidArgumentError:
+            if not shared:
+                raise
+            # Only the runtime knows whether the version that takes this call updates in place.
+            direct = _safe_to_write(self._buffers, list(inputs.values()))
+            results = run(inputs, direct)
         # Model.run also takes a flat buffer that is too long, which the caller would misread.
         for name, buffer in self._buffers.items():
             if results[name].shape != buffer.shape:

@@ -7,10 +7,11 @@ from typing import Any, NoReturn, Self, overload
 
 import numpy as np
 
-from pliant import _arguments, _arrays, _core, _cuda
+from pliant import _arguments, _arrays, _core, _cuda, _state
 from pliant._arrays import Array
 from pliant._controls import Cancellation, Trace
 from pliant._errors import Error, InvalidArgumentError, InvalidTypeError
+from pliant._state import State
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,23 @@ class _Side:
         return arrays
 
 
+_CHANGED = "an argument changed during the call, or was never initialized"
+_Settings = tuple[float | None, Cancellation | None, Trace | None, bool]
+
+
+def _check_settings(
+    timeout: object, cancellation: object, trace: object, last_position: object
+) -> _Settings:
+    if isinstance(timeout, bool) or not isinstance(timeout, numbers.Real | None):
+        raise _arguments.wrong_type("timeout", "a number of seconds", timeout)
+    if not isinstance(cancellation, Cancellation | None):
+        raise _arguments.wrong_type("cancellation", "a pliant.Cancellation", cancellation)
+    if not isinstance(trace, Trace | None):
+        raise _arguments.wrong_type("trace", "a pliant.Trace", trace)
+    seconds = None if timeout is None else float(timeout)
+    return seconds, cancellation, trace, _arguments.flag("last_position", last_position)
+
+
 class Model:
     """A compiled model, from pliant.compile or pliant.load. Many threads may run it at once."""
 
@@ -82,7 +100,8 @@ class Model:
         self._loaded = loaded
         self._inputs = _Side("input", loaded.inputs())
         self._outputs = _Side("output", loaded.outputs())
-        self._run = _core.Runner(loaded, self._inputs.ports(), self._outputs.ports()).run
+        self._runner = _core.Runner(loaded, self._inputs.ports(), self._outputs.ports())
+        self._run = self._runner.run
         self._on_cuda = loaded.code_level().startswith("sm_")
 
     @property
@@ -108,6 +127,39 @@ class Model:
         """The level of the code that was loaded, such as 'x86-64-v3' or 'sm_80'."""
         return self._loaded.code_level()
 
+    @property
+    def state_pairs(self) -> dict[str, str]:
+        """For each input that an output extends or replaces, the name of that output."""
+        return {self.inputs[i].name: self.outputs[k].name for i, k in self._loaded.state_pairs()}
+
+    def state(
+        self, tensors: Mapping[str, object] | None = None, *, pairs: Mapping[str, str] | None = None
+    ) -> State:
+        """A new state, for run and run_batch.
+
+        tensors: what some inputs start as. A cache otherwise starts with no rows, and any other
+            tensor as zeros.
+        pairs: takes the place of state_pairs, as for a recurrent model.
+        """
+        if pairs is None:
+            pairs = self.state_pairs
+            if not pairs:
+                raise InvalidArgumentError(
+                    "no output of this model is seen to extend or replace an input; name the "
+                    "pairs, as in model.state(pairs={'h': 'h_next'})"
+                )
+        for what, value in (("pairs", pairs), ("the tensors", {} if tensors is None else tensors)):
+            if not isinstance(value, Mapping):
+                raise _arguments.wrong_type(what, "a dict by the names of inputs", value)
+        positions = [
+            (self._inputs.position(i), self._outputs.position(k)) for i, k in pairs.items()
+        ]
+        kept = {self.inputs[i].name: (i, self.inputs[i].dtype) for i, _ in positions}
+        state = State(_core.State(self._loaded, positions), self._runner, kept)
+        for name, tensor in (tensors or {}).items():
+            state[name] = tensor
+        return state
+
     @overload
     def run(
         self,
@@ -118,6 +170,8 @@ class Model:
         cancellation: Cancellation | None = None,
         trace: Trace | None = None,
         stream: object = None,
+        state: State | None = None,
+        last_position: bool = False,
     ) -> dict[str, Array]: ...
 
     @overload
@@ -130,6 +184,8 @@ class Model:
         cancellation: Cancellation | None = None,
         trace: Trace | None = None,
         stream: object = None,
+        state: State | None = None,
+        last_position: bool = False,
     ) -> dict[str, Any]: ...
 
     def run(
@@ -141,6 +197,8 @@ class Model:
         cancellation: Cancellation | None = None,
         trace: Trace | None = None,
         stream: object = None,
+        state: State | None = None,
+        last_position: bool = False,
     ) -> dict[str, Any]:
         """Returns every output by name, in the model's order. Other threads run meanwhile.
 
@@ -149,43 +207,70 @@ class Model:
             the result is a view of its start. For a tensor on CUDA, the result is a DeviceArray.
         timeout: seconds until DeadlineExceededError.
         stream: for a model on CUDA, the stream that the call's work joins. The call waits for it.
+        state: keeps the inputs and the outputs of its pairs, which the call leaves out.
+        last_position: for a decoder, gives the logits of the last new position alone.
         """
+        kept = None if state is None else _state.unwrap(state)
         outputs = None
         if stream is None:
-            outputs = self._run(inputs, out, timeout, cancellation, trace, None)
+            outputs = self._run(
+                inputs, out, timeout, cancellation, trace, None, kept, last_position
+            )
         if outputs is None:
-            return self._convert_and_run(inputs, out, timeout, cancellation, trace, stream)
+            settings = _check_settings(timeout, cancellation, trace, last_position)
+            return self._convert_and_run(inputs, out, stream, kept, settings)
+        return outputs
+
+    def run_batch(
+        self,
+        inputs: Sequence[Mapping[str, object]],
+        *,
+        states: Sequence[State | None] | None = None,
+        last_position: bool = False,
+        timeout: float | None = None,
+        cancellation: Cancellation | None = None,
+        trace: Trace | None = None,
+    ) -> list[dict[str, Array]]:
+        """Makes a call for each of `inputs` as one, and returns the outputs of each.
+
+        Each has its own shapes and its own state. A decoder's matmuls by weights take the rows of
+        all of them at once. If one fails they all do, and no state changes.
+        """
+        if not isinstance(inputs, list | tuple):
+            raise _arguments.wrong_type("the inputs", "a list of dicts", inputs)
+        if states is None:
+            states = [None] * len(inputs)
+        if not isinstance(states, list | tuple):
+            raise _arguments.wrong_type("states", "a list of pliant.State", states)
+        if len(states) != len(inputs):
+            raise InvalidArgumentError(f"there are {len(states)} states for {len(inputs)} calls")
+        kept = [_state.unwrap(state) for state in states]
+        settings = _check_settings(timeout, cancellation, trace, last_position)
+        outputs = self._runner.run_together(list(inputs), kept, *settings)
+        if outputs is None:
+            arrays = [self._inputs.convert("input", each, _arrays.as_input) for each in inputs]
+            outputs = self._runner.run_together(arrays, kept, *settings)
+        if outputs is None:
+            raise Error(_CHANGED)
         return outputs
 
     def _convert_and_run(
-        self,
-        inputs: object,
-        out: object,
-        timeout: object,
-        cancellation: object,
-        trace: object,
-        stream: object,
+        self, inputs: object, out: object, stream: object, kept: object, settings: _Settings
     ) -> dict[str, Any]:
-        if timeout is not None:
-            if isinstance(timeout, bool) or not isinstance(timeout, numbers.Real):
-                raise _arguments.wrong_type("timeout", "a number of seconds", timeout)
-            timeout = float(timeout)
-        if cancellation is not None and not isinstance(cancellation, Cancellation):
-            raise _arguments.wrong_type("cancellation", "a pliant.Cancellation", cancellation)
-        if trace is not None and not isinstance(trace, Trace):
-            raise _arguments.wrong_type("trace", "a pliant.Trace", trace)
         if stream is not None and not self._on_cuda:
             raise InvalidArgumentError("a stream is given, but this model is not compiled for CUDA")
         cuda = _cuda.Call(stream) if self._on_cuda else None
         inputs = self._inputs.convert("input", inputs, (cuda or _arrays).as_input)
         if out is not None:
             out = self._outputs.convert("output buffer", out, (cuda or _arrays).as_buffer)
-        outputs = self._run(inputs, out, timeout, cancellation, trace, cuda and cuda.stream)
+        timeout, cancellation, trace, last_position = settings
+        stream = cuda and cuda.stream
+        outputs = self._run(inputs, out, timeout, cancellation, trace, stream, kept, last_position)
         if outputs is None:
-            raise Error("an argument changed during the call, or was never initialized")
+            raise Error(_CHANGED)
         if cuda:
             for spec in self.outputs:
-                if isinstance(outputs[spec.name], _core.DeviceArray):
+                if isinstance(outputs.get(spec.name), _core.DeviceArray):
                     outputs[spec.name] = _cuda.DeviceArray(outputs[spec.name], spec.dtype)
         return outputs
 

@@ -102,7 +102,7 @@ class InferenceSession:
         if isinstance(output_names, str):
             raise _arguments.wrong_type("output_names", "a list of names or None", output_names)
         model = self._model
-        outputs = model._run(input_feed, None, None, cancellation, self._trace, None)
+        outputs = model._run(input_feed, None, None, cancellation, self._trace, None, None, False)
         if outputs is None:
             if isinstance(input_feed, Mapping):
                 input_feed = {
@@ -110,9 +110,8 @@ class InferenceSession:
                     for name, x in input_feed.items()
                     if x is not None
                 }
-            outputs = model._convert_and_run(
-                input_feed, None, None, cancellation, self._trace, None
-            )
+            settings = (None, cancellation, self._trace, False)
+            outputs = model._convert_and_run(input_feed, None, None, None, settings)
         try:
             return [outputs[name] for name in output_names or self._output_names]
         except KeyError as error:

@@ -39,6 +39,8 @@ struct PliantCall {
   std::shared_ptr<pliant::Trace> trace;
   std::optional<void*> stream;
   std::optional<uint64_t> seed;
+  PliantState state;
+  bool last_position = false;
 
   // A run that fails hides these but keeps them, since they may be its inputs.
   std::vector<Tensor> outputs;
@@ -59,22 +61,42 @@ bool IsInOwnOutput(const PliantCall& call, const void* data, size_t bytes) {
   });
 }
 
-absl::Status Run(PliantCall& call, const pliant::RunOptions& options) {
-  absl::InlinedVector<size_t, 8> fed_back;
-  if (std::ranges::any_of(call.outputs, &Tensor::owns_data)) {
-    for (size_t k = 0; k < call.output_buffers.size(); ++k) {
-      if (!IsInOwnOutput(call, call.output_buffers[k].data, call.output_buffers[k].capacity))
-        continue;
-      return absl::InvalidArgumentError(absl::StrCat(
-          "the buffer for output '", call.signature().outputs[k].name,
-          "' is an output of the run before, which this run would free; take that output first"));
-    }
-    for (size_t i = 0; i < call.inputs.size(); ++i) {
-      if (IsInOwnOutput(call, call.inputs[i].data, call.inputs[i].bytes)) fed_back.push_back(i);
+// The call's settings, for a run that starts now.
+pliant::RunOptions OptionsOf(const PliantCall& call) {
+  pliant::RunOptions options = {.trace = call.trace.get(),
+                                .cancelled = call.cancelled.get(),
+                                .output_buffers = call.output_buffers,
+                                .stream = call.stream,
+                                .seed = call.seed,
+                                .state = call.state.state.get(),
+                                .last_position = call.last_position};
+  if (call.timeout) options.deadline = std::chrono::steady_clock::now() + *call.timeout;
+  return options;
+}
+
+// Runs all of `calls` by `run`. The outputs that it frees may be their inputs, but not their
+// buffers.
+absl::Status Run(absl::Span<PliantCall* const> calls, absl::FunctionRef<absl::Status()> run) {
+  absl::InlinedVector<pliant::TensorView*, 8> fed_back;
+  for (PliantCall* call : calls) call->succeeded = false;
+  for (const PliantCall* owner : calls) {
+    if (std::ranges::none_of(owner->outputs, &Tensor::owns_data)) continue;
+    for (PliantCall* call : calls) {
+      for (size_t k = 0; k < call->output_buffers.size(); ++k) {
+        if (!IsInOwnOutput(*owner, call->output_buffers[k].data, call->output_buffers[k].capacity))
+          continue;
+        return absl::InvalidArgumentError(absl::StrCat(
+            "the buffer for output '", call->signature().outputs[k].name,
+            "' is an output of the run before, which this run would free; take that output first"));
+      }
+      for (pliant::TensorView& input : call->inputs) {
+        if (IsInOwnOutput(*owner, input.data, input.bytes)) fed_back.push_back(&input);
+      }
     }
   }
-  PLIANT_RETURN_IF_ERROR(call.model->RunByPosition(call.inputs, call.outputs, options));
-  for (const size_t input : fed_back) call.inputs[input] = {};
+  PLIANT_RETURN_IF_ERROR(run());
+  for (pliant::TensorView* input : fed_back) *input = {};
+  for (PliantCall* call : calls) call->succeeded = true;
   return absl::OkStatus();
 }
 
@@ -171,6 +193,14 @@ void PliantCallSetTrace(PliantCall* call, PliantTrace* trace) {
   call->trace = trace == nullptr ? nullptr : trace->trace;
 }
 
+void PliantCallSetState(PliantCall* call, PliantState* state) {
+  call->state = state == nullptr ? PliantState() : *state;
+}
+
+void PliantCallSetLastPosition(PliantCall* call, bool last_only) {
+  call->last_position = last_only;
+}
+
 void PliantCallReset(PliantCall* call) {
   std::ranges::fill(call->inputs, pliant::TensorView());
   call->output_buffers.clear();
@@ -179,6 +209,8 @@ void PliantCallReset(PliantCall* call) {
   call->trace.reset();
   call->stream.reset();
   call->seed.reset();
+  call->state = {};
+  call->last_position = false;
   call->outputs.clear();
   call->succeeded = false;
 }
@@ -186,16 +218,26 @@ void PliantCallReset(PliantCall* call) {
 PliantStatus* PliantCallRun(PliantCall* call) {
   return Guard([&] {
     PLIANT_RETURN_IF_ERROR(RequireNonNull({{"call", call}}));
-    pliant::RunOptions options = {.trace = call->trace.get(),
-                                  .cancelled = call->cancelled.get(),
-                                  .output_buffers = call->output_buffers,
-                                  .stream = call->stream,
-                                  .seed = call->seed};
-    if (call->timeout) options.deadline = std::chrono::steady_clock::now() + *call->timeout;
-    call->succeeded = false;
-    PLIANT_RETURN_IF_ERROR(Run(*call, options));
-    call->succeeded = true;
-    return absl::OkStatus();
+    return Run({call}, [&] {
+      return call->model->RunByPosition(call->inputs, call->outputs, OptionsOf(*call));
+    });
+  });
+}
+
+PliantStatus* PliantCallRunTogether(PliantCall* const* calls, size_t count) {
+  return Guard([&]() -> absl::Status {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"calls", static_cast<const void*>(calls), count > 0}}));
+    std::vector<pliant::BatchMember> members;
+    for (size_t i = 0; i < count; ++i) {
+      PLIANT_RETURN_IF_ERROR(RequireNonNull({{"call", calls[i]}}));
+      if (calls[i]->model != calls[0]->model || std::count(calls, calls + i, calls[i]) > 0) {
+        return absl::InvalidArgumentError(
+            "the calls of a batch must be distinct, and of one model");
+      }
+      members.push_back({calls[i]->inputs, &calls[i]->outputs, OptionsOf(*calls[i])});
+    }
+    if (count == 0) return absl::OkStatus();
+    return Run({calls, count}, [&] { return calls[0]->model->RunTogether(members); });
   });
 }
 
@@ -210,9 +252,10 @@ PliantStatus* PliantCallTakeOutput(PliantCall* call, size_t output, PliantTensor
     PLIANT_RETURN_IF_ERROR(RequireNonNull({{"call", call}}));
     PLIANT_RETURN_IF_ERROR(CheckIndex(output, call->signature().outputs, "output"));
     if (PliantCallOutput(call, output) == nullptr) {
-      return absl::FailedPreconditionError(absl::StrCat(
-          "output '", call->signature().outputs[output].name, "' ",
-          call->succeeded ? "has been taken already" : "does not exist until a run has succeeded"));
+      return absl::FailedPreconditionError(
+          absl::StrCat("output '", call->signature().outputs[output].name, "' ",
+                       call->succeeded ? "has been taken already, by the caller or by a state"
+                                       : "does not exist until a run has succeeded"));
     }
     return const_cast<PliantTensor*>(Wrap(new Tensor(std::exchange(call->outputs[output], {}))));
   });

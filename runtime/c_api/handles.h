@@ -12,6 +12,7 @@
 #include "absl/strings/string_view.h"
 #include "pliant/runtime.h"
 #include "runtime/model.h"
+#include "runtime/state.h"
 
 struct PliantModel {
   using Positions = absl::flat_hash_map<absl::string_view, size_t>;
@@ -19,6 +20,11 @@ struct PliantModel {
   std::shared_ptr<const pliant::Model> model;
   Positions inputs;
   Positions outputs;
+};
+
+struct PliantState {
+  std::shared_ptr<const pliant::Model> model;
+  std::shared_ptr<pliant::State> state;
 };
 
 struct PliantTrace {

@@ -10,13 +10,15 @@ function(pliant_python_test name)
     ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python LABELS python)
 endfunction()
 
-foreach(topic arrays assumptions bindings calls cuda_calls cuda_tensors files hosts loading operators
-              package padding padding_premise precision processes quantised random replacement
-              sequences session session_options values weight_sizes)
+foreach(topic arrays assumptions attention bindings calls cuda_calls cuda_tensors decoder_operators
+              files hosts loading operators package padding padding_premise position_bias precision
+              processes quantised random replacement sequences session session_options state_memory
+              states values weight_sizes)
   pliant_python_test(python_${topic} test_${topic}.py)
 endforeach()
 
 pliant_python_test(python_onnx_cases test_onnx_cases.py CONFIGURATIONS all)
+pliant_python_test(python_state_exports test_state_exports.py CONFIGURATIONS all)
 pliant_python_test(python_random_graphs test_random_graphs.py)
 
 # These need gigabytes of memory, or download models.

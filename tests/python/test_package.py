@@ -27,7 +27,7 @@ def parameters_in_docstring(function):
 def test_the_stub_describes_the_extension():
     stub = {}
     exec((graphs.ROOT / "python" / "pliant" / "_core.pyi").read_text(), stub)
-    for name in ("Any", "np", "NDArray", "_Spec", "_Port"):
+    for name in ("Any", "Self", "np", "NDArray", "_Spec", "_Port"):
         del stub[name]
 
     def compare(declared, actual):

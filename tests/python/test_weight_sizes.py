@@ -89,8 +89,10 @@ def nbits(rows, bits):
     return node("MatMulNBits", [rows, "q", "s"], ["y"], domain="com.microsoft", **sizes)
 
 
-def test_a_table_of_nibbles_that_is_tied_to_a_matmul(tmp_path):
+@pytest.mark.parametrize("bits_kept", [0xFFFFFFFF, 0xFFFF0000], ids=["f32", "scales that fit bf16"])
+def test_a_table_of_nibbles_that_is_tied_to_a_matmul(tmp_path, bits_kept):
     scales = RANDOM.random((WORDS, WIDTH // 16), np.float32)
+    scales = (scales.view(np.uint32) & bits_kept).view(np.float32)
     gather = {"domain": "com.microsoft", "bits": 4, "block_size": 32}
     nodes = [
         node("Reshape", ["q", "flat"], ["table"]),
@@ -100,6 +102,8 @@ def test_a_table_of_nibbles_that_is_tied_to_a_matmul(tmp_path):
     w = unpacked(4, scales)
     weights = {"q": TABLE.reshape(WORDS, -1, 16), "s": scales, "flat": np.array(TABLE.shape)}
     check(tmp_path, nodes, IDS, w[IDS] @ w.T, **weights)
+    is_narrow = (tmp_path / "model.pliant").stat().st_size < TABLE.nbytes + scales.nbytes
+    assert is_narrow == (bits_kept == 0xFFFF0000)
 
 
 def test_weights_of_two_bits_are_held_in_four(tmp_path):

@@ -123,6 +123,21 @@ TEST_P(CpuConformanceTest, ScattersInOrder) {
   EXPECT_FALSE(stream().CallLibrary(LibraryFunction::kScatter, {.work = 1}).ok());
 }
 
+TEST_P(CpuConformanceTest, AppendsToEachLine) {
+  void* cache = session_->Upload(Ints{1, 2, 3, 4, 5, 6, 7, 8});
+  void* starts = session_->Upload(Ints{2, 1});
+  void* rows = session_->Upload(Ints{-1, -2});
+  const auto append_into = [&](void* out) {
+    const std::vector<void*> buffers = {cache, starts, rows, out};
+    EXPECT_TRUE(
+        stream().CallLibrary(LibraryFunction::kAppend, {buffers, {8, 1, 4, 1, 4, 2, 3}, 2}).ok());
+    return session_->Download(out, 8);
+  };
+  EXPECT_EQ(append_into(session_->Allocate(64)), Ints({1, 2, -1, 0, 5, -2, 0, 0}));
+  EXPECT_EQ(append_into(cache), Ints({1, 2, -1, 4, 5, -2, 0, 8}));
+  EXPECT_FALSE(stream().CallLibrary(LibraryFunction::kAppend, {.work = 1}).ok());
+}
+
 TEST_P(CpuConformanceTest, ScattersRuns) {
   void* out = session_->Allocate(32);
   const std::vector<void*> buffers = {session_->Upload(Ints{1, 2, 3, 4}),

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/codegen/cpu/sweep.h"
+#include "compiler/codegen/cpu/transpose.h"
 #include "compiler/codegen/element_types.h"
 #include "shape_analysis/substitute.h"
 
@@ -21,28 +22,6 @@ constexpr int64_t kLongestUnrolledRun = 64;
 constexpr int64_t kLongestCopiedRun = 24;
 
 Expr RoundUp(Expr count, int64_t multiple) { return shape::CeilDiv(count, multiple) * multiple; }
-
-// Lane i of the result combines all the lanes of the i-th vector of i32 at `vectors`.
-Value CombineEachVector(Builder& b, Value vectors, Binary op) {
-  const mlir::Type type = b.VectorOf(b.IntType(32));
-  Values parts;
-  llvm::SmallVector<int64_t> even;
-  llvm::SmallVector<int64_t> odd;
-  for (int64_t i = 0; i < b.lanes(); ++i) {
-    parts.push_back(b.Load(type, b.Address(vectors, type, i)));
-    even.push_back(2 * i);
-    odd.push_back(2 * i + 1);
-  }
-  while (parts.size() > 1) {
-    Values next;
-    for (size_t i = 0; i < parts.size(); i += 2) {
-      next.push_back(b.Apply(op, b.Shuffle(parts[i], parts[i + 1], even),
-                             b.Shuffle(parts[i], parts[i + 1], odd)));
-    }
-    parts = next;
-  }
-  return parts.front();
-}
 
 // Rounds blocks of floats to integers, as many blocks at a time as there are lanes. An i16 uses 15
 // bits, so that a block's products with bytes add up within an i32.
@@ -78,7 +57,7 @@ class BlockRounder {
       }
       b_.Store(total, b_.Address(partial_, type, i));
     });
-    return CombineEachVector(b_, partial_, op);
+    return CombineEachVector(b_, partial_, b_.IntType(32), op);
   }
 
   void EmitBody(Value floats, Value elements, Value scales, Value offsets, Value blocks) {

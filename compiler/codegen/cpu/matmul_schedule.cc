@@ -59,7 +59,7 @@ Work EmitPanelSection(Body& body, RowBlocks& rows, Bands& bands, Expr first_item
   PanelProduct product(body, bands, prefetches, left_rows);
   const bool is_weight = bands.matmul().getPacked();
   const Value packed =
-      is_weight ? Value() : body.ReserveScratch(product.band_size(), ir::DType::kU8);
+      is_weight ? Value() : body.ReserveScratch(product.panels().band_size(), ir::DType::kU8);
   const Expr most_slices =
       shape::FloorDiv(rows.most_rows(), std::max(kRowsInSlice, bands.tiles.height));
   const Expr slice_count =
@@ -85,8 +85,8 @@ Work EmitPanelSection(Body& body, RowBlocks& rows, Bands& bands, Expr first_item
       product.LocateRows({b.Select(has_more_bands, 0, own.first),
                           b.Select(has_more_bands, bands.tiles.Count(), own.count)});
     });
-    if (!is_weight) product.Pack(band, packed);
-    product.Multiply(band, is_weight ? product.WeightBand(band) : packed, own);
+    if (!is_weight) product.panels().Pack(band, packed);
+    product.Multiply(band, is_weight ? product.panels().WeightBand(band) : packed, own);
   };
   b.If(b.Less(items.begin, items.end), [&] {
     const Coordinates::Scope scope(body.at);

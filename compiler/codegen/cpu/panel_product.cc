@@ -19,33 +19,6 @@ Expr BlockCount(Expr extent, int64_t most, const shape::ConstraintGraph& facts) 
   return shape::Max(shape::CeilDiv(extent, most), 1);
 }
 
-// `expr` with each variable that is not already 0 replaced.
-Expr Replace(Expr expr, std::initializer_list<std::pair<Expr, Expr>> replacements) {
-  shape::Substitution substitution;
-  for (const auto& [variable, value] : replacements) {
-    if (!variable.constant()) substitution[variable] = value;
-  }
-  return shape::Substitute(expr, substitution);
-}
-
-int64_t WidestBand(const Bands& bands, const Body& body) {
-  return std::clamp<int64_t>(body.at.facts().RangeOf(bands.columns).max, 1, kBandWidth);
-}
-
-int64_t PanelWidth(const Bands& bands, const Body& body) {
-  if (bands.matmul().getPacked() || bands.form.UsesMatrices()) return ir::kPanelWidth;
-  return std::min<int64_t>(body.target.tile_columns(),
-                           llvm::alignTo(WidestBand(bands, body), body.target.lanes));
-}
-
-Expr PanelSize(const Bands& bands, const Body& body, int64_t width) {
-  const ir::DType stored = bands.form.stored;
-  if (!bands.matmul().getPacked()) {
-    return PackedDepth(bands, body.target.lanes) * (width * ir::ByteSize(stored));
-  }
-  return body.indexing.Constant(ir::PanelBytes(stored, *bands.depth.constant()));
-}
-
 // With up to so many tiles, each does better to decode the weights in its registers than to share
 // a decoded copy. Matrix registers cannot.
 int64_t MostTilesThatDecode(const Bands& bands) {
@@ -72,8 +45,7 @@ PanelProduct::PanelProduct(Body& body, Bands& bands, int prefetches, Value left_
       blocks_per_run_(BlockCount(run_length_, block_depth_, body.at.facts())),
       run_(body.indexing.NewVariable(runs_)),
       step_(body.indexing.NewVariable(run_length_)),
-      panel_width_(PanelWidth(bands, body)),
-      panel_size_(PanelSize(bands, body, panel_width_)),
+      panels_(body, bands),
       lhs_base_(left_rows) {
   const int64_t bytes = ir::ByteSize(form_.instruction->lhs);
   if (in_place_) {
@@ -101,49 +73,17 @@ PanelProduct::PanelProduct(Body& body, Bands& bands, int prefetches, Value left_
   }
 }
 
-Expr PanelProduct::band_size() const {
-  return panel_size_ * llvm::divideCeilSigned(WidestBand(bands_, body_), panel_width_);
-}
-
 TileForm PanelProduct::Form() const {
-  TileForm form = {.product = form_, .rows = bands_.tiles.Heights(), .panel_width = panel_width_};
-  const shape::Range range = body_.at.facts().RangeOf(bands_.columns);
-  const int64_t last = std::min(range.max, range.min + kBandWidth);
-  for (int64_t columns = std::max<int64_t>(range.min, 1); columns <= last; ++columns) {
-    form.vectors.insert((columns - 1) % kBandWidth / b_.lanes() + 1);
-  }
-  if (range.max >= kBandWidth) form.vectors.insert(kBandWidth / b_.lanes());
+  TileForm form = panels_.Form();
   const std::optional<Expr> step =
       step_.constant() ? std::nullopt : shape::StrideAlong(lhs_offset_, step_);
   form.unit_lhs_step = step_.constant() || form_.Granule() > 1 || (step && step->Is(4));
   form.prefetches = prefetches_;
-  form.weight_bits = ir::BitWidth(form_.stored);
   return form;
 }
 
-Value PanelProduct::WeightBand(Value band) {
-  return b_.Offset(body_.emitter.StorageOf(bands_.matmul().getRhs()).base,
-                   b_.Mul(band, body_.at.Emit(band_size())));
-}
-
-void PanelProduct::Pack(Value band, Value destination) {
-  bands_.Enter(band);
-  PackBand(body_, bands_, panel_width_, PanelsAt(destination));
-}
-
-Value PanelProduct::RhsIdentity() {
-  const Expr k = body_.indexing.NewVariable(bands_.depth);
-  const ir::Element rhs = body_.indexing.ThroughViews(bands_.Rhs(k));
-  const Expr offset = body_.indexing.Flatten(rhs);
-  if (!fusion::IsSeparable(offset, rows_.matrix, {k, bands_.column})) {
-    return body_.at.Emit(rows_.matrix);
-  }
-  const Expr zero = body_.indexing.Constant(0);
-  return body_.at.Emit(Replace(offset, {{k, zero}, {bands_.column, zero}}));
-}
-
 Expr PanelProduct::LhsOffset(Expr row, Expr run, Expr step) const {
-  return Replace(lhs_offset_, {{rows_.row, row}, {run_, run}, {step_, step}});
+  return ReplaceVariables(lhs_offset_, {{rows_.row, row}, {run_, run}, {step_, step}});
 }
 
 void PanelProduct::LocateRows(const Share& tiles) {
@@ -225,36 +165,14 @@ void PanelProduct::PointAtRows(Value position, TileArguments& tile) {
     tile.lhs_runs = b_.Offset(tile.lhs_runs, b_.Mul(position, body_.at.Emit(SumRunBytes())));
 }
 
-// The current band, whose values are at `address`.
-Panels PanelProduct::PanelsAt(Value address) {
-  Panels panels = {address, body_.at.Emit(panel_size_)};
-  ir::MatmulOp matmul = bands_.matmul();
-  if (form_.run != 0) {
-    const Value earlier = b_.Apply(Binary::kDivU, bands_.first_column, ir::kPanelWidth);
-    panels.runs = b_.Offset(body_.emitter.StorageOf(matmul.runs()).base,
-                            b_.Mul(earlier, body_.at.Emit(ir::DimsOf(matmul.runs())[1])));
-  }
-  if (!matmul.scales()) return panels;
-  panels.blocks = body_.at.Emit(ir::DimsOf(matmul.scales())[1]);
-  panels.first = b_.Int(0);
-  const auto of_band = [&](Value parameter) {
-    const Value earlier = b_.Mul(bands_.first_column, panels.blocks);
-    return b_.Offset(body_.emitter.StorageOf(parameter).base,
-                     b_.Mul(earlier, ir::ByteSize(ir::DTypeOf(parameter))));
-  };
-  panels.scales = of_band(matmul.scales());
-  if (matmul.zeroPoints()) panels.zero_points = of_band(matmul.zeroPoints());
-  return panels;
-}
-
 // With no K at all there is still one block, which zeroes the sums and runs the epilogue.
 void PanelProduct::Multiply(Value band, Value address, const Share& tiles) {
   Coordinates& at = body_.at;
   bands_.Enter(band);
-  const PanelReader panels(b_, form_, panel_width_, PanelsAt(address));
+  const PanelReader panels(b_, form_, panels_.width, panels_.At(address));
   TileArguments tile;
   tile.vectors = b_.CeilDiv(b_.Sub(bands_.end_column, bands_.first_column), b_.lanes());
-  tile.prefetch_stride = at.Emit(panel_size_);
+  tile.prefetch_stride = at.Emit(panels_.panel_size);
   const Value blocks = DepthBlockCount();
   const Value turn = TurningPoint(blocks);
   b_.For(0, blocks, 1, [&](Value number) {
@@ -263,7 +181,7 @@ void PanelProduct::Multiply(Value band, Value address, const Share& tiles) {
     PointAtLhs(block, tile);
     tile.panels = panels.FromStep(block.first);
     const Value ahead =
-        b_.Select(b_.Less(block.first, turn), tile.prefetch_stride, at.Emit(band_size()));
+        b_.Select(b_.Less(block.first, turn), tile.prefetch_stride, at.Emit(panels_.band_size()));
     tile.prefetch = b_.Offset(tile.panels.values, b_.Sub(ahead, panels.BytesFor(turn)));
     tile.accumulate = b_.Less(0, number);
     DecodeAndMultiply(tile, tiles, b_.Equal(b_.Add(number, 1), blocks));
@@ -284,7 +202,7 @@ void PanelProduct::DecodeAndMultiply(const TileArguments& tile, const Share& til
 // The tiles share out the prefetching. They read `decoded` where `is_decoded`, which may be null.
 void PanelProduct::MultiplyDepthBlock(TileArguments tile, const Share& tiles, Value is_last,
                                       Value is_decoded, const Panels& decoded) {
-  const PanelReader weights(b_, form_, panel_width_, tile.panels);
+  const PanelReader weights(b_, form_, panels_.width, tile.panels);
   const auto emit = [&](const TileForm& form, TileArguments given, Value number) {
     const int64_t depth = form_.UsesMatrices() ? form_.Granule() : form.IterationDepth();
     given.prefetch_pace = b_.CeilDiv(b_.Int(weights.BytesFor(depth)), b_.Max(tiles.count, 1));

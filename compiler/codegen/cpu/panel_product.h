@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "compiler/codegen/cpu/band_panels.h"
 #include "compiler/codegen/cpu/bands.h"
 #include "compiler/codegen/cpu/left_rows.h"
 #include "compiler/codegen/cpu/register_tile.h"
@@ -16,16 +17,8 @@ class PanelProduct {
   // null, is the address of a LeftRow for each row of each matrix.
   PanelProduct(Body& body, Bands& bands, int prefetches, mlir::Value left_rows = {});
 
-  // The bytes in a band's panels.
-  shape::Expr band_size() const;
+  const BandPanels& panels() const { return panels_; }
 
-  // The address of a band of a packed weight.
-  mlir::Value WeightBand(mlir::Value band);
-  // Computes a band of the current matrix of the right operand into memory.
-  void Pack(mlir::Value band, mlir::Value destination);
-  // A number that is the same for two matrices only if they have the same right operand, as the
-  // heads of one group do in grouped-query attention.
-  mlir::Value RhsIdentity();
   // Finds these tiles' rows of the left operand, or copies them. It must precede Multiply.
   void LocateRows(const Share& tiles);
   // Multiplies some of the current block's tiles by a band, and runs the epilogue on them.
@@ -50,7 +43,7 @@ class PanelProduct {
   void PointAtLhs(const DepthBlock& block, TileArguments& tile);
   void PointAtRows(mlir::Value position, TileArguments& tile);
   void MeasureSumRuns(const Share& tiles);
-  Panels PanelsAt(mlir::Value address);
+
   void DecodeAndMultiply(const TileArguments& tile, const Share& tiles, mlir::Value is_last);
   void MultiplyDepthBlock(TileArguments tile, const Share& tiles, mlir::Value is_last,
                           mlir::Value is_decoded, const Panels& decoded);
@@ -67,8 +60,7 @@ class PanelProduct {
   // K is so many runs, each of so many blocks.
   const shape::Expr run_length_, runs_, blocks_per_run_;
   const shape::Expr run_, step_;  // Variables; `step_` counts within a run.
-  const int64_t panel_width_;
-  const shape::Expr panel_size_;
+  const BandPanels panels_;
   // In bytes. For a copy in scratch, as if that held the rows before the block too.
   shape::Expr lhs_offset_;
   std::optional<LeftRowWriter> writer_;

@@ -87,11 +87,21 @@ Value PanelReader::RunAt(Value step, int64_t columns) const {
 }
 
 // The padding at the end of K may reach past the last block.
-Scaling PanelReader::ScalingAt(Value step, int64_t column) const {
+Value PanelReader::ScalingPosition(Value step, int64_t column) const {
   const Value block = b_.Min(b_.Apply(Binary::kDivU, b_.Add(panels_.first, step), form_.block),
                              b_.Sub(panels_.blocks, 1));
   const Value line = b_.Add(b_.Mul(panels_.blocks, column / ir::kPanelWidth), block);
-  const Value position = b_.Add(b_.Mul(line, ir::kPanelWidth), column % ir::kPanelWidth);
+  return b_.Add(b_.Mul(line, ir::kPanelWidth), column % ir::kPanelWidth);
+}
+
+void PanelReader::PrefetchScaling(Value step, int64_t column) const {
+  const Value position = ScalingPosition(step, column);
+  b_.PrefetchToL2(b_.Address(panels_.scales, MemoryType(b_, form_.scale_dtype), position));
+  if (form_.has_zero_points) b_.PrefetchToL2(b_.Offset(panels_.zero_points, position));
+}
+
+Scaling PanelReader::ScalingAt(Value step, int64_t column) const {
+  const Value position = ScalingPosition(step, column);
   const auto load = [&](Value base, DType dtype) {
     const mlir::Type type = MemoryType(b_, dtype);
     return FromMemory(b_, b_.Load(b_.VectorOf(type), b_.Address(base, type, position)), dtype);

@@ -37,6 +37,8 @@ class PanelReader {
 
   // Of the vector that starts at `column`, `step` steps into the panels.
   Scaling ScalingAt(mlir::Value step, int64_t column) const;
+  // Here `column` may be past the last panel.
+  void PrefetchScaling(mlir::Value step, int64_t column) const;
   // The groups in the shortest run that starts at `step` in any of the first `columns`, as an i8.
   mlir::Value RunAt(mlir::Value step, int64_t columns) const;
   // The words of one group of that vector, in the order of K. `position` is the group's address in
@@ -45,6 +47,7 @@ class PanelReader {
 
  private:
   mlir::Value GroupCount() const;
+  mlir::Value ScalingPosition(mlir::Value step, int64_t column) const;
   mlir::Value Dequantize(mlir::Value group, int64_t row, const Scaling& scaling) const;
   Values SplitIntegers(mlir::Value group) const;
   Values SplitFloats(mlir::Value group, const Scaling& scaling) const;

@@ -276,6 +276,9 @@ class TileFunction {
     for (int64_t v = 0; v < shape_.vectors; ++v) {
       Scaling& column = columns.emplace_back(reader_.ScalingAt(k, v * b_.lanes()));
       if (product_.Flips()) column.zero_point = b_.Sub(column.zero_point, 128);
+      // A band's scales are too few for the CPU's own prefetcher to notice.
+      if (form_.prefetches > 0 && v * b_.lanes() % ir::kPanelWidth == 0)
+        reader_.PrefetchScaling(k, v * b_.lanes() + kBandWidth);
     }
     Scaling row;
     widener_.Start();

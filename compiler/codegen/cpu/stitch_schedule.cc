@@ -21,9 +21,6 @@ using llvm::ArrayRef;
 using mlir::Value;
 using shape::Expr;
 
-// A block of scores this tall stays in L2 for lengths in the thousands.
-constexpr int64_t kRowsInBlock = 48;
-
 // Each is a matmul, or the steps between two, which run together for one row at a time.
 std::vector<ArrayRef<Step>> SplitIntoPhases(ArrayRef<Step> steps) {
   std::vector<ArrayRef<Step>> phases;
@@ -65,45 +62,31 @@ class StitchedProduct {
       : body_(body), bands_(body, step, rows) {
     if (IsDirect(step.matmul, body.at.facts())) return;
     packed_ = std::make_unique<PanelProduct>(body, bands_, /*prefetches=*/0);
-    panels_ = body.ReserveScratch(bands_.count() * packed_->band_size(), ir::DType::kU8);
-    packed_identity_ = body.ReserveScratch(body.indexing.Constant(1), ir::DType::kI64);
+    kept_.emplace(body, bands_);
   }
 
-  // Packs the current matrix's right operand, unless it is the one already there.
   void Multiply(Value is_first_item) {
     if (packed_ == nullptr) {
-      return ForBands([&](Value band) { EmitDirectProduct(body_, bands_, band); });
+      return body_.b.For(0, body_.at.Emit(bands_.count()), 1, [&](Value band) {
+        const Coordinates::Scope scope(body_.at);
+        EmitDirectProduct(body_, bands_, band);
+      });
     }
-    Builder& b = body_.b;
-    const Value size = body_.at.Emit(packed_->band_size());
-    const auto address = [&](Value band) { return b.Offset(panels_, b.Mul(band, size)); };
-    const Value identity = packed_->RhsIdentity();
-    const Value is_stale = b.Not(b.Equal(b.Load(b.I64(), packed_identity_), identity));
-    b.If(b.Or(is_first_item, is_stale),
-         [&] { ForBands([&](Value band) { packed_->Pack(band, address(band)); }); });
-    b.Store(identity, packed_identity_);
-    const Share all_tiles = {b.Int(0), bands_.tiles.Count()};
+    kept_->Refresh(is_first_item);
+    const Share all_tiles = {body_.b.Int(0), bands_.tiles.Count()};
     packed_->LocateRows(all_tiles);
-    ForBands([&](Value band) { packed_->Multiply(band, address(band), all_tiles); });
+    kept_->ForBands(
+        [&](Value band, Value address) { packed_->Multiply(band, address, all_tiles); });
   }
 
   bool UsesMatrices() const { return packed_ != nullptr && bands_.form.UsesMatrices(); }
   Expr Cycles() const { return bands_.count() * bands_.Cycles(bands_.rows.most_rows()); }
 
  private:
-  void ForBands(llvm::function_ref<void(Value)> action) {
-    const Coordinates::Scope outer(body_.at);
-    body_.b.For(0, body_.at.Emit(bands_.count()), 1, [&](Value band) {
-      const Coordinates::Scope inner(body_.at);
-      action(band);
-    });
-  }
-
   Body& body_;
   Bands bands_;
   std::unique_ptr<PanelProduct> packed_;
-  Value panels_;
-  Value packed_identity_;
+  std::optional<KeptPanels> kept_;
 };
 
 }  // namespace
@@ -121,7 +104,7 @@ void AddStitchedRows(VersionBuilder& version, const RowTiling& tiling) {
 void AddStitchedBlocks(VersionBuilder& version, const RowTiling& tiling) {
   version.AddLaunch([&](Body& body) -> Work {
     Builder& b = body.b;
-    RowBlocks rows(body, tiling.rows, kRowsInBlock);
+    RowBlocks rows(body, tiling.rows, kStitchedRowsInBlock);
     const Expr first_row = body.indexing.NewVariable(tiling.rows[1]);
     const std::vector<ArrayRef<Step>> phases = SplitIntoPhases(tiling.steps);
     std::deque<StitchedProduct> products;
@@ -154,12 +137,13 @@ void AddStitchedBlocks(VersionBuilder& version, const RowTiling& tiling) {
   });
 }
 
-void AddUnstitchedRows(VersionBuilder& version, const RowTiling& tiling) {
-  for (const Step& step : tiling.steps) {
+void AddUnstitchedRows(VersionBuilder& version, const RowTiling& tiling, ArrayRef<Step> steps,
+                       bool splits_rows) {
+  for (const Step& step : steps) {
     const Value value = step.values.front();
     if (IsReadBy(tiling.steps, value)) version.KeepInWorkspace(value);
     if (const ir::ReduceOp reduce = AsRowReduction(value)) {
-      AddSplitRowReduction(version, reduce);
+      (splits_rows ? AddSplitRowReduction : AddRowReduction)(version, reduce);
     } else {
       AddLoop(version, value);
     }

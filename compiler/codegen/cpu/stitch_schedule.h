@@ -7,6 +7,9 @@
 
 namespace pliant::codegen::cpu {
 
+// A block of scores this tall stays in L2 for lengths in the thousands.
+inline constexpr int64_t kStitchedRowsInBlock = 48;
+
 // Without matmuls, as in softmax and the norms. An item is one row.
 void AddStitchedRows(VersionBuilder& version, const fusion::RowTiling& tiling);
 
@@ -14,9 +17,10 @@ void AddStitchedRows(VersionBuilder& version, const fusion::RowTiling& tiling);
 // right operands of the matrix that it is on.
 void AddStitchedBlocks(VersionBuilder& version, const fusion::RowTiling& tiling);
 
-// For rows too few to share out, or too long for scratch: launches for each step, which all
-// threads work on, with the values in the workspace. There must be no matmul.
-void AddUnstitchedRows(VersionBuilder& version, const fusion::RowTiling& tiling);
+// Launches for each of `steps`, which all threads work on, with the values in the workspace. There
+// must be no matmul. `splits_rows` is for rows too few to share out, or too long for scratch.
+void AddUnstitchedRows(VersionBuilder& version, const fusion::RowTiling& tiling,
+                       llvm::ArrayRef<fusion::Step> steps, bool splits_rows);
 
 }  // namespace pliant::codegen::cpu
 

@@ -105,6 +105,27 @@ void EmitTransposedTile(Body& body, const TileElements& elements, const TileSide
                 stride);
 }
 
+Value CombineEachVector(Builder& b, Value vectors, mlir::Type element, Binary op) {
+  const mlir::Type type = b.VectorOf(element);
+  Values parts;
+  llvm::SmallVector<int64_t> even;
+  llvm::SmallVector<int64_t> odd;
+  for (int64_t i = 0; i < b.lanes(); ++i) {
+    parts.push_back(b.Load(type, b.Address(vectors, type, i)));
+    even.push_back(2 * i);
+    odd.push_back(2 * i + 1);
+  }
+  while (parts.size() > 1) {
+    Values next;
+    for (size_t i = 0; i < parts.size(); i += 2) {
+      next.push_back(b.Apply(op, b.Shuffle(parts[i], parts[i + 1], even),
+                             b.Shuffle(parts[i], parts[i + 1], odd)));
+    }
+    parts = next;
+  }
+  return parts.front();
+}
+
 std::optional<Transposition> FindTransposition(ir::FusionOp fusion, ir::Indexing& indexing) {
   const mlir::ValueRange values = fusion.getBody()->getTerminator()->getOperands();
   if (values.size() != 1) return std::nullopt;

@@ -29,6 +29,9 @@ struct TileElements {
 void EmitTransposedTile(Body& body, const TileElements& elements, const TileSide& read,
                         const TileSide& written, mlir::Value destination, int64_t stride);
 
+// Lane i of the result combines all the lanes of the i-th vector at `vectors`.
+mlir::Value CombineEachVector(Builder& b, mlir::Value vectors, mlir::Type element, Binary op);
+
 // A loop's one result, seen with `dims`, is better computed along `axis` than along the innermost.
 struct Transposition {
   shape::Dims dims;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "compiler/codegen/cpu/attention_schedule.h"
 #include "compiler/codegen/cpu/loop_schedule.h"
 #include "compiler/codegen/cpu/matmul_schedule.h"
 #include "compiler/codegen/cpu/row_schedule.h"
@@ -83,13 +84,25 @@ std::vector<Variant> MatmulVariants(ir::FusionOp fusion, ir::Indexing& indexing,
           {"many rows", prefetching(4)}};
 }
 
-std::vector<Variant> StitchVariants(ir::FusionOp fusion, ir::Indexing& indexing) {
+std::vector<Variant> StitchVariants(ir::FusionOp fusion, ir::Indexing& indexing,
+                                    const Target& target) {
   absl::StatusOr<fusion::RowTiling> found = fusion::FindRowTiling(fusion, indexing);
   PLIANT_CHECK(found.ok());
   const auto tiling = std::make_shared<const fusion::RowTiling>(*std::move(found));
   if (tiling->has_matmul()) {
-    const auto blocks = [=](VersionBuilder& v) { AddStitchedBlocks(v, *tiling); };
-    return {{"one row", blocks, shape::Equal(tiling->rows[1], 1)}, {"row blocks", blocks}};
+    const std::optional<Attention> attention = FindAttention(*tiling, indexing);
+    const bool is_online = attention && HasOnlineSoftmax(*attention, target);
+    const auto by = [=](decltype(&AddSingleQueries) schedule) {
+      return [=](VersionBuilder& v) {
+        if (!is_online) return AddStitchedBlocks(v, *tiling);
+        AddUnstitchedRows(v, *tiling,
+                          llvm::ArrayRef(tiling->steps).take_front(attention->earlier_steps),
+                          /*splits_rows=*/false);
+        schedule(v, *attention, tiling->rows);
+      };
+    };
+    return {{"one row", by(AddSingleQueries), shape::Equal(tiling->rows[1], 1)},
+            {is_online ? "online softmax" : "row blocks", by(AddAttentionBlocks)}};
   }
   const Expr length = LongestRow(*tiling, indexing);
   const mlir::ValueRange results = fusion.getBody()->getTerminator()->getOperands();
@@ -98,7 +111,10 @@ std::vector<Variant> StitchVariants(ir::FusionOp fusion, ir::Indexing& indexing)
       indexing.facts().RangeOf(tiling->rows[0]).max > kFewRows)
     return {{"many short rows", [=](VersionBuilder& v) { AddLoop(v, results, /*strided=*/true); }}};
   return {{.name = "few long rows",
-           .schedule = [=](VersionBuilder& v) { AddUnstitchedRows(v, *tiling); },
+           .schedule =
+               [=](VersionBuilder& v) {
+                 AddUnstitchedRows(v, *tiling, tiling->steps, /*splits_rows=*/true);
+               },
            .preference =
                shape::Or(AreFewAndLong(tiling->rows[0], length), LessEqual(kHugeRow, length))},
           {"rows", [=](VersionBuilder& v) { AddStitchedRows(v, *tiling); }}};
@@ -135,7 +151,7 @@ std::vector<Variant> VariantsOf(ir::FusionOp fusion, const shape::ConstraintGrap
     case ir::FusionKind::kMatmul:
       return MatmulVariants(fusion, indexing, target);
     case ir::FusionKind::kStitch:
-      return StitchVariants(fusion, indexing);
+      return StitchVariants(fusion, indexing, target);
     case ir::FusionKind::kScan:
       return {{"scan", [=](VersionBuilder& v) { AddScan(v, result.getDefiningOp<ir::ScanOp>()); }}};
   }

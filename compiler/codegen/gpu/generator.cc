@@ -28,6 +28,7 @@ Expr AllOf(llvm::ArrayRef<Expr> conditions, const ConstraintGraph& facts) {
 }
 
 const char* WhyOnHost(mlir::Operation* library_op) {
+  if (mlir::isa<ir::AppendOp>(library_op)) return "there is no GPU kernel that appends in place";
   if (mlir::isa<ir::ArgSortOp>(library_op)) return "there is no GPU kernel that sorts";
   if (mlir::isa<ir::ScatterOp>(library_op))
     return "there is no GPU kernel that combines as it scatters";

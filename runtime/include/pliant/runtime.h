@@ -241,6 +241,45 @@ void PliantTraceClear(PliantTrace* trace);
 void PliantTraceDestroy(PliantTrace* trace);
 void PliantStringDestroy(char* text);
 
+// ---- States
+
+// An output that takes the place of an input in the next call, as a decoder's present keys do that
+// of its past keys. Both are positions in the signature.
+typedef struct PliantStatePair {
+  size_t input;
+  size_t output;
+} PliantStatePair;
+
+// The pairs that the model's structure shows. `index` must be below the count.
+size_t PliantModelStatePairCount(const PliantModel* model);
+PliantStatePair PliantModelStatePair(const PliantModel* model, size_t index);
+
+// The tensors of some pairs, which the runtime keeps from one call to the next. It grows as needed,
+// and counts towards the memory limit of the calls that use it. A call that fails leaves it as it
+// was. While one thread runs with it or changes it, any other use fails with
+// PLIANT_FAILED_PRECONDITION.
+typedef struct PliantState PliantState;
+
+// With NULL for `pairs`, they are the model's own. It starts empty: a cache that grows has no rows,
+// and any other tensor is its input's default, or zeros of the shape that the first call implies.
+PliantStatus* PliantStateCreate(const PliantModel* model, const PliantStatePair* pairs,
+                                size_t pair_count, PliantState** state);
+// Copies a tensor in, for the model's input number `input`.
+PliantStatus* PliantStateSetTensor(PliantState* state, size_t input, PliantDType dtype,
+                                   const int64_t* dims, size_t rank, const void* data,
+                                   size_t bytes);
+// Copies one out. Fails if neither that function nor a call has set it.
+PliantStatus* PliantStateGetTensor(const PliantState* state, size_t input, PliantTensor** tensor);
+PliantStatus* PliantStateCopy(const PliantState* state, PliantState** copy);
+// The positions in its cache, or 0 if it has none that grows.
+PliantStatus* PliantStateLength(const PliantState* state, int64_t* length);
+// Keeps the first `length` positions, without a copy. Fails for a state in which each call replaces
+// a tensor, as a recurrent model's does.
+PliantStatus* PliantStateTruncate(PliantState* state, int64_t length);
+// What the memory limit counts.
+PliantStatus* PliantStateBytes(const PliantState* state, int64_t* bytes);
+void PliantStateDestroy(PliantState* state);
+
 // ---- Calls
 
 // The inputs, settings and outputs of one call at a time. It is cheap to create, and can be run any
@@ -255,7 +294,8 @@ PliantStatus* PliantCallSetInput(PliantCall* call, size_t input, PliantDType dty
 // Has the output written straight to the start of `data`, or with NULL, to memory of the runtime's.
 // The run fails if the buffer is too small, is not aligned to the element size, or overlaps an
 // input, another output's buffer, or an earlier output that has not been taken. After any failure
-// its contents are unspecified.
+// its contents are unspecified. A cache that can be updated in place may have its own input's
+// memory as its buffer; a failure then leaves that as it was.
 PliantStatus* PliantCallSetOutputBuffer(PliantCall* call, size_t output, void* data,
                                         size_t capacity);
 // The same two for memory on the GPU of a model that is compiled for CUDA. It is used in place if
@@ -278,12 +318,22 @@ void PliantCallSetSeed(PliantCall* call, uint64_t seed);
 // Both accept NULL, for none.
 void PliantCallSetCancellation(PliantCall* call, const PliantCancellation* cancellation);
 void PliantCallSetTrace(PliantCall* call, PliantTrace* trace);
+// Each run then takes the inputs of the state's pairs from it, and gives it their outputs. Those
+// inputs must not be set, and those outputs are NULL. Accepts NULL, for none.
+void PliantCallSetState(PliantCall* call, PliantState* state);
+// For a decoder: each output that has an axis for the run's new positions, as the logits do, has
+// only the last of them. The run fails if the model has no cache of keys and values.
+void PliantCallSetLastPosition(PliantCall* call, bool last_only);
 // Forgets the inputs, settings and outputs.
 void PliantCallReset(PliantCall* call);
 
 // Runs on this thread and the model's pool. The inputs may be outputs of the run before. A run that
 // succeeds frees those that were not taken, and then unsets the inputs that pointed into them.
 PliantStatus* PliantCallRun(PliantCall* call);
+// Runs several calls of one model as one, each with its own shapes, settings and state. In a model
+// with state pairs, a matmul by weights takes the rows of all of them at once. They share one
+// memory limit. If one fails or is stopped they all do, and no state changes.
+PliantStatus* PliantCallRunTogether(PliantCall* const* calls, size_t count);
 
 // An output of the last run, valid until the next one returns. NULL if that run failed, the output
 // was taken, or there is no such output.

@@ -228,10 +228,16 @@ class Model {
                                               internal::ToC(options).get()));
   }
   // Takes over `handle`.
-  explicit Model(PliantModel* handle) : state_(std::make_shared<const State>(Handle(handle))) {}
+  explicit Model(PliantModel* handle) : shared_(std::make_shared<const Shared>(Handle(handle))) {}
 
-  const std::vector<TensorSpec>& inputs() const { return state_->inputs; }
-  const std::vector<TensorSpec>& outputs() const { return state_->outputs; }
+  const std::vector<TensorSpec>& inputs() const { return shared_->inputs; }
+  const std::vector<TensorSpec>& outputs() const { return shared_->outputs; }
+  // The outputs that extend or replace an input.
+  std::vector<PliantStatePair> state_pairs() const {
+    std::vector<PliantStatePair> pairs(PliantModelStatePairCount(handle()));
+    for (size_t i = 0; i < pairs.size(); ++i) pairs[i] = PliantModelStatePair(handle(), i);
+    return pairs;
+  }
   size_t FindInput(std::string_view name) const {
     return internal::Make<size_t>(PliantModelFindInput, handle(), name.data(), name.size());
   }
@@ -263,13 +269,13 @@ class Model {
   // Returns the outputs in the order of outputs(). A Call has the settings that this lacks.
   std::vector<Tensor> Run(const std::vector<std::pair<std::string, TensorView>>& inputs) const;
 
-  PliantModel* handle() const { return state_->handle.get(); }
+  PliantModel* handle() const { return shared_->handle.get(); }
 
  private:
   using Handle = internal::Owned<PliantModel, PliantModelDestroy>;
 
-  struct State {
-    explicit State(Handle model) : handle(std::move(model)) {
+  struct Shared {
+    explicit Shared(Handle model) : handle(std::move(model)) {
       while (const PliantTensorSpec* spec = PliantModelInput(handle.get(), inputs.size())) {
         inputs.push_back(Read(spec));
       }
@@ -295,7 +301,49 @@ class Model {
     return spec;
   }
 
-  std::shared_ptr<const State> state_;
+  std::shared_ptr<const Shared> shared_;
+};
+
+// What a model carries from one call to the next. It can be moved, and Copy makes another.
+class State {
+ public:
+  // With the model's own pairs.
+  explicit State(const Model& model)
+      : State(model,
+              internal::Make<PliantState*>(PliantStateCreate, model.handle(), nullptr, size_t{0})) {
+  }
+  // With these names of an input and an output.
+  State(const Model& model, const std::vector<std::pair<std::string, std::string>>& pairs)
+      : State(model, Create(model, pairs)) {}
+
+  void Set(std::string_view input, const TensorView& tensor) {
+    Check(PliantStateSetTensor(handle(), model_.FindInput(input), tensor.dtype, tensor.dims.data(),
+                               tensor.dims.size(), tensor.data, tensor.bytes));
+  }
+  Tensor Get(std::string_view input) const {
+    return Tensor(
+        internal::Make<PliantTensor*>(PliantStateGetTensor, handle(), model_.FindInput(input)));
+  }
+  State Copy() const { return {model_, internal::Make<PliantState*>(PliantStateCopy, handle())}; }
+  void Truncate(int64_t length) { Check(PliantStateTruncate(handle(), length)); }
+  int64_t length() const { return internal::Make<int64_t>(PliantStateLength, handle()); }
+  int64_t bytes() const { return internal::Make<int64_t>(PliantStateBytes, handle()); }
+  PliantState* handle() const { return handle_.get(); }
+
+ private:
+  State(Model model, PliantState* handle) : model_(std::move(model)), handle_(handle) {}
+
+  static PliantState* Create(const Model& model,
+                             const std::vector<std::pair<std::string, std::string>>& names) {
+    std::vector<PliantStatePair> pairs(names.size() + 1);  // Its data is then never null.
+    for (size_t i = 0; i < names.size(); ++i)
+      pairs[i] = {model.FindInput(names[i].first), model.FindOutput(names[i].second)};
+    return internal::Make<PliantState*>(PliantStateCreate, model.handle(), pairs.data(),
+                                        names.size());
+  }
+
+  Model model_;
+  internal::Owned<PliantState, PliantStateDestroy> handle_;
 };
 
 // One call at a time. What has been set stays from one run to the next.
@@ -344,22 +392,42 @@ class Call {
   void SetTrace(const std::optional<Trace>& trace) {
     PliantCallSetTrace(handle(), trace ? trace->handle() : nullptr);
   }
+  // Null for none.
+  void SetState(State* state) {
+    PliantCallSetState(handle(), state != nullptr ? state->handle() : nullptr);
+  }
+  void SetLastPosition(bool last_only) { PliantCallSetLastPosition(handle(), last_only); }
   void Reset() { PliantCallReset(handle()); }
 
-  // Returns the outputs in the model's order. One that has a buffer of the caller's points into it.
+  // Returns the outputs in the model's order, without those that a state keeps. One that has a
+  // buffer of the caller's points into it.
   std::vector<Tensor> Run() {
     Check(PliantCallRun(handle()));
-    std::vector<Tensor> outputs;
-    outputs.reserve(model_.outputs().size());
-    for (size_t i = 0; i < model_.outputs().size(); ++i) {
-      outputs.emplace_back(internal::Make<PliantTensor*>(PliantCallTakeOutput, handle(), i));
-    }
+    return TakeOutputs();
+  }
+  // Runs several calls of one model as one, and returns the outputs of each.
+  static std::vector<std::vector<Tensor>> RunTogether(const std::vector<Call*>& calls) {
+    std::vector<PliantCall*> handles(calls.size());
+    for (size_t i = 0; i < calls.size(); ++i) handles[i] = calls[i]->handle();
+    Check(PliantCallRunTogether(handles.data(), handles.size()));
+    std::vector<std::vector<Tensor>> outputs(calls.size());
+    for (size_t i = 0; i < calls.size(); ++i) outputs[i] = calls[i]->TakeOutputs();
     return outputs;
   }
 
   PliantCall* handle() const { return handle_.get(); }
 
  private:
+  std::vector<Tensor> TakeOutputs() {
+    std::vector<Tensor> outputs;
+    outputs.reserve(model_.outputs().size());
+    for (size_t i = 0; i < model_.outputs().size(); ++i) {
+      if (PliantCallOutput(handle(), i) == nullptr) continue;
+      outputs.emplace_back(internal::Make<PliantTensor*>(PliantCallTakeOutput, handle(), i));
+    }
+    return outputs;
+  }
+
   Model model_;
   internal::Owned<PliantCall, PliantCallDestroy> handle_;
 };

@@ -215,7 +215,7 @@ TEST_F(CompilerApiTest, OptionsReachTheCompilerAndTheCache) {
   EXPECT_EQ(Text(PliantCompileOptionsSetFusion(options_, "none")), "OK");
   EXPECT_EQ(Text(PliantCompileOptionsSetDumpIr(options_, folder_.Path("ir").c_str())), "OK");
   EXPECT_EQ(Jit(onnx_), "1");
-  EXPECT_TRUE(fs::exists(folder_.Path("ir/09-fuse-none.mlir")));
+  EXPECT_TRUE(fs::exists(folder_.Path("ir/13-fuse-none.mlir")));
 }
 
 TEST_F(CompilerApiTest, BadOptionsAreRefusedWithoutSpeakingOfFlags) {

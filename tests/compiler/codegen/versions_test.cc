@@ -113,7 +113,7 @@ TEST(VersionsTest, AttentionsMemoryIsLinearInTheLength) {
   const auto bytes = [&](int64_t length) {
     return model.Preview({{"h", 4}, {"s", length}, {"t", length}}).peak_bytes;
   };
-  EXPECT_THAT(model.VersionAt({{"h", 4}, {"s", 4096}, {"t", 4096}}), StartsWith("row blocks"));
+  EXPECT_THAT(model.VersionAt({{"h", 4}, {"s", 4096}, {"t", 4096}}), StartsWith("online softmax"));
   EXPECT_EQ(bytes(16384) - bytes(8192), 2 * (bytes(8192) - bytes(4096)));
   EXPECT_LT(bytes(4096), 4096 * 4096 * 4 / 8);
 }

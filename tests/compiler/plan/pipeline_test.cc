@@ -76,7 +76,7 @@ TEST(PipelineTest, ExplainsAndDumpsIrThatParses) {
                   .ok());
   EXPECT_THAT(explanation.str(), HasSubstr("loop_0 -> loop_1 not fused: "));
 
-  for (const char* name : {"00-import.mlir", "10-fuse-none.mlir"}) {
+  for (const char* name : {"00-import.mlir", "14-fuse-none.mlir"}) {
     auto module = mlir::parseSourceFile<mlir::ModuleOp>((folder / name).string(),
                                                         parsed.model().getContext());
     ASSERT_TRUE(module) << name;

@@ -154,9 +154,10 @@ TEST(PlannerTest, SizesFromDataAndFromBranchesComeFromThePool) {
     } else {
       pl.yield %k : i64[1]
     }
-    pl.yield %y : i64[r]
+    %z = pl.map neg %y : (i64[r]) -> i64[r]
+    pl.yield %z : i64[r]
   })");
-  EXPECT_EQ(Outline(artifact.program.steps()), "EBEAKI(EAKM=|EACM=)REAC");
+  EXPECT_EQ(Outline(artifact.program.steps()), "EBEAKI(EAKM=|EACM=)REAKR");
   EXPECT_EQ(Preview(artifact, {}).value().arena_bytes, 0);
 }
 
@@ -214,7 +215,7 @@ TEST(PlacementTest, AHostResultServesBothSidesInABranch) {
     pl.yield %y : f64[r]
   })",
                                           Device::kGpu);
-  EXPECT_EQ(Outline(artifact.program.steps()), "EACAKCRI(EAKACRM=|EACM=)EKRAC");
+  EXPECT_EQ(Outline(artifact.program.steps()), "EACAKCRI(EAKACR=|EAC=)EKR");
   EXPECT_TRUE(Preview(artifact, {{"n", 5}}).ok());
 }
 

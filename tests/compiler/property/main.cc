@@ -40,6 +40,7 @@ constexpr const char* kExpected[] = {
     "kernel stitch: rows",
     "kernel stitch: few long rows",
     "kernel attention: row blocks",
+    "kernel attention: online softmax",
     "kernel scan: scan",
     "packed weights of FLOAT16",
     "packed weights of BFLOAT16",

@@ -1,0 +1,93 @@
+#include "compiler/plan/joint.h"
+
+#include "compiler/padding/rowwise.h"
+#include "compiler/plan/kernels.h"
+#include "compiler/plan/storage.h"
+#include "fusion/epilogue.h"
+#include "shape_analysis/status.h"
+#include "shape_analysis/substitute.h"
+
+namespace pliant::plan {
+namespace {
+
+using mlir::Value;
+using shape::Expr;
+
+// Absent unless the factors are [batch, lines, position, bytes], and the plain ones are constant.
+std::optional<proto::Joint::Layout> AsJointLayout(const padding::Layout& layout, ir::DType dtype) {
+  std::array<int64_t, 2> plain = {1, ir::ByteSize(dtype)};
+  size_t side = 0;
+  for (auto [number, factor] : llvm::enumerate(padding::FactorsOf(layout))) {
+    if (factor.role == padding::Role::kPosition) side = 1;
+    if (factor.role == padding::Role::kBatch && number > 0) return std::nullopt;
+    if (factor.role != padding::Role::kPlain) continue;
+    const int64_t extent = factor.extent.constant().value_or(0);
+    if (extent < 1 || extent > INT32_MAX / plain[side]) return std::nullopt;
+    plain[side] *= extent;
+  }
+  proto::Joint::Layout joint;
+  joint.set_lines(plain[0]);
+  joint.set_bytes(plain[1]);
+  return joint;
+}
+
+void Retype(Value value, const shape::Substitution& sizes) {
+  shape::Dims dims = ir::DimsOf(value);
+  for (Expr& dim : dims) dim = shape::Substitute(dim, sizes);
+  value.setType(ir::TypeOf(value).withDims(dims));
+}
+
+}  // namespace
+
+JointKernels::JointKernels(ir::ModelOp model)
+    : rows_(ir::ExprsOf(model.getContext()).Fresh(shape::SymbolKind::kDim, "rows")),
+      facts_(rows_.context()) {
+  facts_.Require(shape::Less(1, rows_), "joint rows").IgnoreError();
+}
+
+void JointKernels::Add(mlir::Operation* op, ExprTable& exprs, proto::Kernel& kernel) {
+  auto fusion = mlir::dyn_cast<ir::FusionOp>(op);
+  if (!fusion || fusion.getKind() != ir::FusionKind::kMatmul) return;
+  const std::optional<padding::Rowwise> proof = padding::ProveRowwise(fusion);
+  if (!proof) return;
+  proto::Joint joint;
+  const auto values = llvm::to_vector(llvm::concat<Value>(op->getOperands(), op->getResults()));
+  for (auto [value, layout] : llvm::zip_equal(values, proof->layouts)) {
+    const auto found = layout ? AsJointLayout(*layout, ir::DTypeOf(value)) : proto::Joint::Layout();
+    if (!found || (!layout && !OwnerOf(value).getDefiningOp<ir::ConstantOp>())) return;
+    *joint.add_layouts() = *found;
+  }
+  shape::Substitution sizes = {{proof->extents.length, rows_}};
+  if (!proof->extents.batch.Is(1)) sizes[proof->extents.batch] = rows_.context().Constant(1);
+  mlir::OwningOpRef<ir::FusionOp> copy = fusion.clone();
+  for (const Value argument : copy->getBody()->getArguments()) Retype(argument, sizes);
+  copy->walk([&](mlir::Operation* inner) {
+    for (const Value result : inner->getResults()) Retype(result, sizes);
+  });
+  // Fusion may have needed a fact about one call's sizes.
+  ir::Indexing indexing(facts_);
+  if (!fusion::FindSections(*copy, indexing).ok()) return;
+  joint.set_sequences(exprs.Add(proof->extents.batch));
+  joint.set_length(exprs.Add(proof->extents.length));
+  joints_.push_back(&(*kernel.mutable_joint() = std::move(joint)));
+  copies_.push_back(copy.release());
+}
+
+absl::Status JointKernels::Finish(const Placement& placement, ExprTable& exprs,
+                                  proto::Program& program) {
+  if (joints_.empty()) return absl::OkStatus();
+  proto::JointRows& rows = *program.mutable_joint_rows();
+  rows.set_symbol(exprs.Add(rows_));
+  rows.mutable_evaluate()->set_begin(exprs.size());
+  for (auto [copy, joint] : llvm::zip_equal(copies_.getOps<ir::FusionOp>(), joints_)) {
+    for (auto [code, generator] : llvm::enumerate(placement.generators())) {
+      PLIANT_ASSIGN_OR_RETURN(const auto versions, generator->Generate(copy, facts_));
+      for (const codegen::Version& version : versions)
+        WriteVersion(version, code, exprs, *joint->add_versions());
+    }
+  }
+  rows.mutable_evaluate()->set_end(exprs.size());
+  return absl::OkStatus();
+}
+
+}  // namespace pliant::plan
