@@ -1,8 +1,8 @@
-set(call_path batch.cc block_pool.cc call_memory.cc context.cc expr_table.cc input_binding.cc output_pool.cc
-              shape_state.cc staging.cc state_call.cc tensor.cc)
+set(call_path call/batch.cc memory/block_pool.cc memory/call_memory.cc call/context.cc plan/expr_table.cc call/input_binding.cc memory/output_pool.cc
+              call/shape_state.cc memory/staging.cc state/state_call.cc tensor.cc)
 pliant_library(pliant_runtime
-  SOURCES ${call_path} call_errors.cc code_choice.cc executable.cc fallbacks.cc memory_budget.cc model.cc
-          panel_size.cc plan_loader.cc preview.cc state.cc trace.cc
+  SOURCES ${call_path} call/errors.cc plan/code_choice.cc executable.cc fallbacks.cc memory/memory_budget.cc model.cc
+          plan/panel_size.cc plan/loader.cc plan/preview.cc state/state.cc call/trace.cc
   DEPS pliant_proto pliant_ral absl::cleanup absl::cord absl::inlined_vector
   PCH base)
 

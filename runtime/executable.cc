@@ -4,8 +4,8 @@
 #include "proto/address_space.h"
 #include "proto/file.h"
 #include "ral/cpu/workers.h"
-#include "runtime/code_choice.h"
-#include "runtime/plan_loader.h"
+#include "runtime/plan/code_choice.h"
+#include "runtime/plan/loader.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::runtime {

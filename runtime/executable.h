@@ -10,10 +10,10 @@
 #include "ral/cpu/cpu_device.h"
 #include "ral/cpu/host.h"
 #include "ral/device.h"
-#include "runtime/code_choice.h"
+#include "runtime/memory/output_pool.h"
 #include "runtime/model.h"
-#include "runtime/output_pool.h"
-#include "runtime/plan.h"
+#include "runtime/plan/code_choice.h"
+#include "runtime/plan/plan.h"
 
 namespace pliant::proto {
 class VerifiedFile;

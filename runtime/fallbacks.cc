@@ -10,7 +10,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "ral/cpu/fork_safety.h"
-#include "runtime/call_errors.h"
+#include "runtime/call/errors.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::runtime {

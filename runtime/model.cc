@@ -12,12 +12,12 @@
 #include "ral/cpu/affinity.h"
 #include "ral/cpu/fork_safety.h"
 #include "ral/cpu/workers.h"
-#include "runtime/batch.h"
-#include "runtime/call_errors.h"
-#include "runtime/context.h"
+#include "runtime/call/batch.h"
+#include "runtime/call/context.h"
+#include "runtime/call/errors.h"
+#include "runtime/call/input_binding.h"
 #include "runtime/executable.h"
 #include "runtime/fallbacks.h"
-#include "runtime/input_binding.h"
 #include "shape_analysis/status.h"
 
 namespace pliant {

@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "ral/kernel_abi.h"
-#include "runtime/output_pool.h"
+#include "runtime/memory/output_pool.h"
 #include "shape_analysis/status.h"
 
 namespace pliant {

@@ -6,10 +6,10 @@
 
 #include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
+#include "shape_analysis/algebra/expr_node.h"
 #include "shape_analysis/cost.h"
-#include "shape_analysis/expr_node.h"
-#include "shape_analysis/fact_set.h"
-#include "shape_analysis/rules.h"
+#include "shape_analysis/domains/fact_set.h"
+#include "shape_analysis/rules/rules.h"
 
 namespace pliant::shape {
 namespace {

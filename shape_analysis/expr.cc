@@ -3,10 +3,10 @@
 
 #include <utility>
 
-#include "shape_analysis/expr_node.h"
-#include "shape_analysis/prover.h"
-#include "shape_analysis/rules.h"
-#include "shape_analysis/scope.h"
+#include "shape_analysis/algebra/expr_node.h"
+#include "shape_analysis/domains/prover.h"
+#include "shape_analysis/domains/scope.h"
+#include "shape_analysis/rules/rules.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::shape {

@@ -9,7 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "shape_analysis/polynomial.h"
+#include "shape_analysis/algebra/polynomial.h"
 
 namespace pliant::shape {
 namespace {

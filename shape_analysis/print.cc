@@ -6,8 +6,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "shape_analysis/expr_node.h"
-#include "shape_analysis/rules.h"
+#include "shape_analysis/algebra/expr_node.h"
+#include "shape_analysis/rules/rules.h"
 
 namespace pliant::shape {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "shape_analysis/expr_node.h"
+#include "shape_analysis/algebra/expr_node.h"
+#include "shape_analysis/domains/scope.h"
 #include "shape_analysis/integer_math.h"
-#include "shape_analysis/rules.h"
-#include "shape_analysis/scope.h"
+#include "shape_analysis/rules/rules.h"
 
 namespace pliant::shape {
 namespace {

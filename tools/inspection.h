@@ -12,7 +12,7 @@
 #include "absl/status/statusor.h"
 #include "proto/file.h"
 #include "runtime/model.h"
-#include "runtime/preview.h"
+#include "runtime/plan/preview.h"
 
 namespace pliant::tools {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "compiler/codegen/builder.h"
+#include "compiler/codegen/elements/builder.h"
 #include "compiler/pipeline.h"
 #include "ir/dialect.h"
 #include "mlir/IR/DialectRegistry.h"

@@ -4,7 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/onnx/tensor_data.h"
+#include "compiler/onnx/file/tensor_data.h"
 #include "proto/atomic_write.h"
 #include "proto/file_image.h"
 #include "shape_analysis/status.h"

@@ -1,20 +1,25 @@
 pliant_library(pliant_codegen
-  SOURCES access_patterns.cc approximations.cc arithmetic.cc attention.cc builder.cc coordinates.cc
-          element_types.cc emitter.cc generation_limits.cc interleaving.cc kernel.cc
-          llvm_module.cc region_set.cc storage.cc wide_math.cc
-          cpu/attention_schedule.cc cpu/band_panels.cc cpu/bands.cc cpu/direct_product.cc
-          cpu/generator.cc cpu/hidden_keys.cc cpu/instructions.cc
-          cpu/left_rows.cc cpu/left_runs.cc cpu/loop_schedule.cc cpu/matmul_schedule.cc
-          cpu/matrix_tile.cc cpu/online_softmax.cc cpu/single_queries.cc
-          cpu/object_code.cc cpu/panel_product.cc cpu/panel_reader.cc cpu/panel_writer.cc
-          cpu/register_tile.cc
-          cpu/row_blocks.cc cpu/row_passes.cc cpu/row_schedule.cc
-          cpu/stitch_schedule.cc cpu/sweep.cc cpu/target.cc cpu/transpose.cc cpu/variants.cc
-          cpu/version_builder.cc cpu/window_schedule.cc
-          gpu/attention_schedule.cc gpu/block.cc gpu/device_code.cc
-          gpu/generator.cc gpu/library_matmul.cc gpu/llvm_rewrites.cc
-          gpu/loop_schedule.cc gpu/matmul_schedule.cc gpu/ptx_writer.cc gpu/reduce_schedule.cc
-          gpu/scatter_schedule.cc gpu/spirv_module.cc gpu/spirv_writer.cc
-          gpu/stitch_schedule.cc gpu/tile_product.cc gpu/variants.cc gpu/version_builder.cc
+  SOURCES attention.cc generation_limits.cc kernel.cc llvm_module.cc
+          cpu/generator.cc cpu/object_code.cc cpu/target.cc cpu/variants.cc cpu/version_builder.cc
+          cpu/attention/hidden_keys.cc cpu/attention/online_softmax.cc cpu/attention/schedule.cc
+          cpu/attention/single_queries.cc
+          cpu/loops/loop_schedule.cc cpu/loops/sweep.cc cpu/loops/transpose.cc
+          cpu/loops/window_schedule.cc
+          cpu/matmul/band_panels.cc cpu/matmul/bands.cc cpu/matmul/direct_product.cc
+          cpu/matmul/instructions.cc cpu/matmul/left_rows.cc cpu/matmul/left_runs.cc
+          cpu/matmul/matrix_tile.cc cpu/matmul/panel_product.cc cpu/matmul/panel_reader.cc
+          cpu/matmul/panel_writer.cc cpu/matmul/register_tile.cc cpu/matmul/schedule.cc
+          cpu/rows/row_blocks.cc cpu/rows/row_passes.cc cpu/rows/row_schedule.cc
+          cpu/rows/stitch_schedule.cc
+          elements/access_patterns.cc elements/approximations.cc elements/arithmetic.cc
+          elements/builder.cc elements/coordinates.cc elements/element_types.cc elements/emitter.cc
+          elements/interleaving.cc elements/region_set.cc elements/storage.cc elements/wide_math.cc
+          gpu/block.cc gpu/generator.cc gpu/variants.cc gpu/version_builder.cc
+          gpu/device_code/device_code.cc gpu/device_code/llvm_rewrites.cc
+          gpu/device_code/ptx_writer.cc gpu/device_code/spirv_module.cc
+          gpu/device_code/spirv_writer.cc
+          gpu/schedules/attention.cc gpu/schedules/library_matmul.cc gpu/schedules/loop.cc
+          gpu/schedules/matmul.cc gpu/schedules/reduce.cc gpu/schedules/scatter.cc
+          gpu/schedules/stitch.cc gpu/schedules/tile_product.cc
   DEPS pliant_fusion pliant_proto pliant_ral
   PCH mlir)

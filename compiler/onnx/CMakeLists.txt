@@ -24,24 +24,37 @@ add_custom_command(
 set_source_files_properties(${schema}.pb.cc PROPERTIES COMPILE_OPTIONS -w)
 
 pliant_library(pliant_onnx_schema
-  SOURCES tensor_data.cc ${schema}.pb.h ${schema}.pb.cc
+  SOURCES file/tensor_data.cc ${schema}.pb.h ${schema}.pb.cc
   DEPS absl::statusor absl::strings protobuf::libprotobuf-lite
   PCH base)
 
 pliant_library(pliant_onnx_source
-  SOURCES assumptions.cc external_data.cc source.cc
+  SOURCES assumptions.cc file/external_data.cc source.cc
   DEPS pliant_onnx_schema pliant_proto
   PCH base)
 
 pliant_library(pliant_onnx
-  SOURCES activation_ops.cc attention.cc attention_ops.cc bit_ops.cc blockwise_ops.cc branch_ops.cc branches.cc builder.cc
-          channel_norm_ops.cc convolution_ops.cc decoder_ops.cc detection_ops.cc elementwise_ops.cc encoder_ops.cc
-          fourier.cc functions.cc gather_ops.cc graph_importer.cc import.cc integer_matmul_ops.cc
-          linear_algebra_ops.cc loop_ops.cc loops.cc loss_ops.cc matmul_ops.cc model_file.cc node.cc
-          node_order.cc normalization_ops.cc op_table.cc pool_ops.cc primitives.cc qlinear_ops.cc
-          quantization.cc quantization_ops.cc random_ops.cc recurrent_ops.cc reduction_ops.cc
-          region.cc resample.cc reshape_ops.cc resize_ops.cc sampling_ops.cc sequence_ops.cc
-          sequences.cc signal_ops.cc signature.cc slice_ops.cc sorting_ops.cc source_ops.cc
-          stateful_ops.cc symbolic_values.cc unread_parts.cc weights.cc windows.cc
+  SOURCES import.cc
+          emit/branches.cc emit/builder.cc emit/loops.cc emit/primitives.cc emit/region.cc
+          emit/sequences.cc emit/symbolic_values.cc
+          file/functions.cc file/model_file.cc file/node_order.cc file/unread_parts.cc
+          file/weights.cc
+          graph/graph_importer.cc graph/node.cc graph/op_table.cc graph/signature.cc
+          ops/control/branch_ops.cc ops/control/loop_ops.cc
+          ops/images/convolution_ops.cc ops/images/detection_ops.cc ops/images/pool_ops.cc
+          ops/images/resample.cc ops/images/resize_ops.cc ops/images/sampling_ops.cc
+          ops/images/windows.cc
+          ops/layers/attention.cc ops/layers/attention_ops.cc ops/layers/channel_norm_ops.cc
+          ops/layers/decoder_ops.cc ops/layers/encoder_ops.cc ops/layers/normalization_ops.cc
+          ops/layers/recurrent_ops.cc ops/layers/stateful_ops.cc
+          ops/math/activation_ops.cc ops/math/bit_ops.cc ops/math/elementwise_ops.cc
+          ops/math/linear_algebra_ops.cc ops/math/loss_ops.cc ops/math/matmul_ops.cc
+          ops/math/random_ops.cc ops/math/reduction_ops.cc ops/math/sorting_ops.cc
+          ops/quantized/blockwise_ops.cc ops/quantized/integer_matmul_ops.cc
+          ops/quantized/qlinear_ops.cc ops/quantized/quantization.cc
+          ops/quantized/quantization_ops.cc
+          ops/signals/fourier.cc ops/signals/signal_ops.cc
+          ops/tensors/gather_ops.cc ops/tensors/reshape_ops.cc ops/tensors/sequence_ops.cc
+          ops/tensors/slice_ops.cc ops/tensors/source_ops.cc
   DEPS absl::cleanup absl::flat_hash_map pliant_ir pliant_onnx_source pliant_reference
   PCH mlir)

@@ -3,10 +3,10 @@
 #include <memory>
 #include <utility>
 
-#include "compiler/onnx/graph_importer.h"
-#include "compiler/onnx/signature.h"
-#include "compiler/onnx/tensor_data.h"
-#include "compiler/onnx/unread_parts.h"
+#include "compiler/onnx/file/tensor_data.h"
+#include "compiler/onnx/file/unread_parts.h"
+#include "compiler/onnx/graph/graph_importer.h"
+#include "compiler/onnx/graph/signature.h"
 #include "proto/model.pb.h"
 #include "shape_analysis/status.h"
 

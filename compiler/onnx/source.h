@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
-#include "compiler/onnx/external_data.h"
+#include "compiler/onnx/file/external_data.h"
 #include "proto/file_image.h"
 
 namespace pliant::onnx {

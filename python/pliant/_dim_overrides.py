@@ -10,7 +10,7 @@ from pliant._errors import InvalidArgumentError
 from pliant._session_options import SessionOptions
 
 # Exporters write these for "unknown". The compiler takes them for no name at all, and calls such a
-# dim after its input and axis (compiler/onnx/signature.cc).
+# dim after its input and axis (compiler/onnx/graph/signature.cc).
 _PLACEHOLDER = re.compile(r"-?(\?|None|[0-9]*)")
 _FIRST_IR_VERSION_WITH_DEFAULTS = 4
 

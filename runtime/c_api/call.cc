@@ -10,7 +10,7 @@
 #include "absl/container/inlined_vector.h"
 #include "runtime/c_api/boundary.h"
 #include "runtime/c_api/handles.h"
-#include "runtime/input_binding.h"
+#include "runtime/call/input_binding.h"
 #include "shape_analysis/status.h"
 
 using pliant::Tensor;

@@ -12,7 +12,7 @@
 #include "absl/strings/string_view.h"
 #include "pliant/runtime.h"
 #include "runtime/model.h"
-#include "runtime/state.h"
+#include "runtime/state/state.h"
 
 struct PliantModel {
   using Positions = absl::flat_hash_map<absl::string_view, size_t>;

@@ -1,12 +1,12 @@
 // The C API's previews of calls.
 
-#include "runtime/preview.h"
+#include "runtime/plan/preview.h"
 
 #include <utility>
 
 #include "runtime/c_api/boundary.h"
 #include "runtime/c_api/handles.h"
-#include "runtime/input_binding.h"
+#include "runtime/call/input_binding.h"
 #include "shape_analysis/status.h"
 
 using pliant::TensorSpec;

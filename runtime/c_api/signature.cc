@@ -3,7 +3,7 @@
 #include "absl/strings/str_join.h"
 #include "runtime/c_api/boundary.h"
 #include "runtime/c_api/handles.h"
-#include "runtime/input_binding.h"
+#include "runtime/call/input_binding.h"
 #include "shape_analysis/status.h"
 
 using pliant::Signature;

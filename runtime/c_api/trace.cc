@@ -1,6 +1,6 @@
 // The C API's traces.
 
-#include "runtime/trace.h"
+#include "runtime/call/trace.h"
 
 #include <algorithm>
 

@@ -18,7 +18,7 @@ pliant_library(pliant_fuzz_replay SOURCES replay.cc PCH base)
 # These sources stand in for their libraries, which take minutes to build under the sanitizers.
 pliant_fuzzer(npy
   SOURCES npy_fuzzer.cc ${PROJECT_SOURCE_DIR}/ral/cpu/fork_safety.cc
-          ${PROJECT_SOURCE_DIR}/runtime/output_pool.cc
+          ${PROJECT_SOURCE_DIR}/runtime/memory/output_pool.cc
           ${PROJECT_SOURCE_DIR}/runtime/tensor.cc ${PROJECT_SOURCE_DIR}/tools/npy.cc
   DEPS absl::inlined_vector absl::statusor absl::strings
   PCH base)

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "proto/file.h"
-#include "runtime/preview.h"
+#include "runtime/plan/preview.h"
 #include "shape_analysis/status.h"
 #include "tests/fuzz/target.h"
 

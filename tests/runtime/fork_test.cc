@@ -9,7 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "gtest/gtest.h"
 #include "ral/cpu/workers.h"
-#include "runtime/trace.h"
+#include "runtime/call/trace.h"
 #include "tests/runtime/program_builder.h"
 
 namespace pliant {

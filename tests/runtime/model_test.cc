@@ -11,7 +11,7 @@
 #include "absl/strings/str_join.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "runtime/preview.h"
+#include "runtime/plan/preview.h"
 #include "tests/proto/temporary_folder.h"
 #include "tests/runtime/program_builder.h"
 

@@ -1,9 +1,8 @@
-#include "runtime/plan_loader.h"
-
 #include <utility>
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "runtime/plan/loader.h"
 #include "tests/runtime/program_builder.h"
 
 namespace pliant {

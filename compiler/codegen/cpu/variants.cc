@@ -4,14 +4,14 @@
 #include <memory>
 #include <optional>
 
-#include "compiler/codegen/cpu/attention_schedule.h"
-#include "compiler/codegen/cpu/loop_schedule.h"
-#include "compiler/codegen/cpu/matmul_schedule.h"
-#include "compiler/codegen/cpu/row_schedule.h"
-#include "compiler/codegen/cpu/stitch_schedule.h"
-#include "compiler/codegen/cpu/transpose.h"
-#include "compiler/codegen/cpu/window_schedule.h"
-#include "compiler/codegen/interleaving.h"
+#include "compiler/codegen/cpu/attention/schedule.h"
+#include "compiler/codegen/cpu/loops/loop_schedule.h"
+#include "compiler/codegen/cpu/loops/transpose.h"
+#include "compiler/codegen/cpu/loops/window_schedule.h"
+#include "compiler/codegen/cpu/matmul/schedule.h"
+#include "compiler/codegen/cpu/rows/row_schedule.h"
+#include "compiler/codegen/cpu/rows/stitch_schedule.h"
+#include "compiler/codegen/elements/interleaving.h"
 #include "fusion/epilogue.h"
 #include "shape_analysis/status.h"
 

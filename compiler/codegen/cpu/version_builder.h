@@ -6,12 +6,12 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/codegen/access_patterns.h"
 #include "compiler/codegen/cpu/target.h"
-#include "compiler/codegen/emitter.h"
+#include "compiler/codegen/elements/access_patterns.h"
+#include "compiler/codegen/elements/emitter.h"
+#include "compiler/codegen/elements/layout.h"
+#include "compiler/codegen/elements/region_set.h"
 #include "compiler/codegen/kernel.h"
-#include "compiler/codegen/layout.h"
-#include "compiler/codegen/region_set.h"
 
 namespace pliant::codegen::cpu {
 

@@ -1,6 +1,6 @@
 #include "compiler/codegen/gpu/block.h"
 
-#include "compiler/codegen/element_types.h"
+#include "compiler/codegen/elements/element_types.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
 namespace pliant::codegen::gpu {

@@ -7,9 +7,9 @@
 
 #include <cstdint>
 
-#include "compiler/codegen/arithmetic.h"
-#include "compiler/codegen/emitter.h"
-#include "compiler/codegen/layout.h"
+#include "compiler/codegen/elements/arithmetic.h"
+#include "compiler/codegen/elements/emitter.h"
+#include "compiler/codegen/elements/layout.h"
 #include "ral/gpu_kernel_abi.h"
 
 namespace pliant::codegen::gpu {

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "compiler/codegen/gpu/device_code.h"
+#include "compiler/codegen/gpu/device_code/device_code.h"
 #include "compiler/codegen/kernel.h"
 
 namespace pliant::codegen::gpu {

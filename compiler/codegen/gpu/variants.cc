@@ -2,14 +2,14 @@
 
 #include <memory>
 
-#include "compiler/codegen/access_patterns.h"
-#include "compiler/codegen/gpu/attention_schedule.h"
-#include "compiler/codegen/gpu/loop_schedule.h"
-#include "compiler/codegen/gpu/matmul_schedule.h"
-#include "compiler/codegen/gpu/reduce_schedule.h"
-#include "compiler/codegen/gpu/scatter_schedule.h"
-#include "compiler/codegen/gpu/stitch_schedule.h"
-#include "compiler/codegen/gpu/tile_product.h"
+#include "compiler/codegen/elements/access_patterns.h"
+#include "compiler/codegen/gpu/schedules/attention.h"
+#include "compiler/codegen/gpu/schedules/loop.h"
+#include "compiler/codegen/gpu/schedules/matmul.h"
+#include "compiler/codegen/gpu/schedules/reduce.h"
+#include "compiler/codegen/gpu/schedules/scatter.h"
+#include "compiler/codegen/gpu/schedules/stitch.h"
+#include "compiler/codegen/gpu/schedules/tile_product.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::codegen::gpu {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/codegen/gpu/library_matmul.h"
+#include "compiler/codegen/gpu/schedules/library_matmul.h"
 #include "compiler/codegen/gpu/version_builder.h"
 
 namespace pliant::codegen::gpu {

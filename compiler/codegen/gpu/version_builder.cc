@@ -3,8 +3,8 @@
 #include <cstddef>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/codegen/gpu/device_code.h"
-#include "compiler/codegen/wide_math.h"
+#include "compiler/codegen/elements/wide_math.h"
+#include "compiler/codegen/gpu/device_code/device_code.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "compiler/codegen/elements/region_set.h"
 #include "compiler/codegen/gpu/block.h"
 #include "compiler/codegen/kernel.h"
-#include "compiler/codegen/region_set.h"
 
 namespace pliant::codegen::gpu {
 

@@ -9,7 +9,7 @@
 
 #include "compiler/compile.h"
 #include "gtest/gtest.h"
-#include "runtime/preview.h"
+#include "runtime/plan/preview.h"
 #include "tests/compiler/reference/ir_text.h"
 
 namespace pliant {

@@ -4,7 +4,7 @@
 #include "absl/strings/match.h"
 #include "compiler/codegen/cpu/target.h"
 #include "gmock/gmock.h"
-#include "runtime/code_choice.h"
+#include "runtime/plan/code_choice.h"
 #include "tests/compiler/codegen/compiled_model.h"
 #include "tests/compiler/codegen/models.h"
 

@@ -6,7 +6,7 @@
 #include <fstream>
 #include <string>
 
-#include "compiler/onnx/op_table.h"
+#include "compiler/onnx/graph/op_table.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/compiler/onnx/model_text.h"

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "compiler/onnx/tensor_data.h"
+#include "compiler/onnx/file/tensor_data.h"
 #include "llvm/ADT/StringExtras.h"
 #include "shape_analysis/status.h"
 

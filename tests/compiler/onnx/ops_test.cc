@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/onnx/op_table.h"
+#include "compiler/onnx/graph/op_table.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "tests/compiler/onnx/outcome.h"

@@ -1,4 +1,4 @@
-#include "compiler/onnx/tensor_data.h"
+#include "compiler/onnx/file/tensor_data.h"
 
 #include <string>
 

@@ -5,7 +5,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "llvm/ADT/StringExtras.h"
-#include "runtime/preview.h"
+#include "runtime/plan/preview.h"
 #include "tests/compiler/reference/ir_text.h"
 
 namespace pliant::plan {

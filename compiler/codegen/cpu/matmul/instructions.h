@@ -1,0 +1,107 @@
+// The multiply-accumulate instructions that matmuls are generated from, and the choice among them.
+//
+// All of them work on words. A word is 32 bits of one row of the left operand, or of one column of
+// the right one, that are consecutive along K: one f32, two 16-bit values or four bytes.
+#ifndef PLIANT_COMPILER_CODEGEN_CPU_MATMUL_INSTRUCTIONS_H_
+#define PLIANT_COMPILER_CODEGEN_CPU_MATMUL_INSTRUCTIONS_H_
+
+#include <cstdint>
+#include <string>
+
+#include "compiler/codegen/cpu/target.h"
+#include "compiler/codegen/elements/builder.h"
+#include "ir/ops.h"
+
+namespace pliant::codegen::cpu {
+
+struct Instruction {
+  enum class Shape {
+    kLanes,  // One row by a vector of columns, one word deep
+    kPairs,  // Two rows by two columns, two words deep
+    kTiles,  // 16 rows by 16 columns, 16 words deep, in registers of their own
+  };
+
+  const char* name;
+  // Of f32, in the vectors that it works on. 0 serves every target.
+  int lanes;
+  // What a target must have beyond its base, in LLVM's spelling.
+  const char* feature;
+  ir::DType lhs, rhs, sums;
+  // Null for a plain multiplication and addition.
+  const char* intrinsic = nullptr;
+  Shape shape = Shape::kLanes;
+  // Whether the intrinsic takes the sums. If not, its result is added to them.
+  bool accumulates = true;
+  // Whether it takes the right operand first.
+  bool swaps = false;
+  // For sums of i16, of which a word has two: the intrinsic that adds them up to 32 bits.
+  const char* widens = nullptr;
+
+  int64_t word_depth() const { return 4 / ir::ByteSize(lhs); }
+  int64_t words() const { return shape == Shape::kLanes ? 1 : shape == Shape::kPairs ? 2 : 16; }
+};
+
+// Each block of pl.matmul's scales is a multiple of so many steps along K.
+inline constexpr int64_t kStepsWithOneScale = 16;
+
+// How one matmul is computed on one target. It is the same for every shape, so that no row's result
+// depends on how many others there are.
+struct ProductForm {
+  // The steps along K that both the instruction and the panels divide into.
+  int64_t Granule() const;
+  // The rows of a register tile, at most.
+  int64_t TileRows(const Target& target) const;
+  bool UsesMatrices() const { return instruction->shape == Instruction::Shape::kTiles; }
+  // Whether the panels hold something other than the instruction's operands.
+  bool Decodes() const {
+    return stored != instruction->rhs || ir::IsNibble(stored) || Dequantizes();
+  }
+  // Whether the scales apply to each weight. If there are any, they otherwise apply to the sums.
+  bool Dequantizes() const { return block != 0 && lhs_block == 0; }
+  // Whether bytes in the panels get their sign bit flipped, which moves each by 128.
+  bool Flips() const;
+  // The form for panels that are already decoded.
+  ProductForm Decoded() const;
+  // Forms with equal names have equal code.
+  std::string Name() const;
+
+  const Instruction* instruction = nullptr;
+  ir::DType stored = ir::DType::kF32;  // In the panels
+  // These are pl.matmul's, if it has scales.
+  int64_t block = 0;
+  ir::DType scale_dtype = ir::DType::kF32;
+  int64_t zero_point = 0;
+  bool has_zero_points = false;
+  // If not 0, the left operand is rounded to integers in blocks of so many.
+  int64_t lhs_block = 0;
+  // If not 0, so many steps are summed in 16 bits wherever pl.matmul's `runs` allow it.
+  int64_t run = 0;
+  // Whether the left operand's runs allow it too.
+  bool has_lhs_runs = false;
+};
+
+// The fastest that `matmul`'s types and precision allow.
+ProductForm ChooseForm(ir::MatmulOp matmul, const Target& target);
+
+// `sums` plus the products. Operands are vectors of words, which are i32 unless they are f32.
+mlir::Value EmitInstruction(Builder& b, const Instruction& instruction, mlir::Value sums,
+                            mlir::Value lhs, mlir::Value rhs);
+
+// Gives an instruction's sums as i32, if they are narrower. The constant that this takes stays in
+// memory until Start, since a tile has no register to spare for it.
+class SumWidener {
+ public:
+  SumWidener(Builder& b, const Instruction& instruction);
+
+  void Start();
+  mlir::Value Widen(mlir::Value sums) const;
+
+ private:
+  Builder& b_;
+  const Instruction& instruction_;
+  mlir::Value place_, ones_;
+};
+
+}  // namespace pliant::codegen::cpu
+
+#endif  // PLIANT_COMPILER_CODEGEN_CPU_MATMUL_INSTRUCTIONS_H_

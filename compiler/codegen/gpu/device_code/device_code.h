@@ -1,0 +1,25 @@
+// Lowers generated kernels to PTX or SPIR-V.
+#ifndef PLIANT_COMPILER_CODEGEN_GPU_DEVICE_CODE_DEVICE_CODE_H_
+#define PLIANT_COMPILER_CODEGEN_GPU_DEVICE_CODE_DEVICE_CODE_H_
+
+#include "absl/status/statusor.h"
+#include "compiler/codegen/kernel.h"
+#include "mlir/IR/BuiltinOps.h"
+
+namespace pliant::codegen::gpu {
+
+enum class Target { kCuda, kOpenCl };
+
+// LLVM's numbers, on both targets.
+inline constexpr unsigned kGlobalMemory = 1;
+inline constexpr unsigned kSharedMemory = 3;
+
+// `module` holds llvm.func ops of what a Builder emits, with gpu.thread_id, gpu.block_id,
+// gpu.barrier and gpu.shuffle. Each that is exported is a kernel, with the parameters that
+// ral/gpu_kernel_abi.h lists for SPIR-V; the others are inlined. Sets all but the code's functions.
+absl::StatusOr<proto::Code> CompileToDeviceCode(mlir::ModuleOp module, Target target,
+                                                const GeneratorOptions& options);
+
+}  // namespace pliant::codegen::gpu
+
+#endif  // PLIANT_COMPILER_CODEGEN_GPU_DEVICE_CODE_DEVICE_CODE_H_

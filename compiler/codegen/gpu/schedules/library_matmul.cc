@@ -1,0 +1,190 @@
+#include "compiler/codegen/gpu/schedules/library_matmul.h"
+
+#include "compiler/codegen/gpu/schedules/loop.h"
+#include "ir/data.h"
+#include "llvm/ADT/APFloat.h"
+#include "shape_analysis/substitute.h"
+
+namespace pliant::codegen::gpu {
+namespace {
+
+using mlir::Value;
+using shape::Expr;
+
+bool IsCopy(mlir::Operation* op) {
+  auto map = mlir::dyn_cast_or_null<ir::MapOp>(op);
+  return map && map.getKind() == ir::MapKind::kCast &&
+         ir::DTypeOf(map.getInputs()[0]) == ir::DTypeOf(map);
+}
+
+bool AllFit(ir::DataAttr data, ir::DType half) {
+  const llvm::fltSemantics& format =
+      half == ir::DType::kF16 ? llvm::APFloat::IEEEhalf() : llvm::APFloat::BFloat();
+  for (int64_t i = 0; i < ir::ElementCount(data); ++i) {
+    llvm::APFloat number(ir::FloatAt(data, i));
+    bool lost = false;
+    number.convert(format, llvm::APFloat::rmNearestTiesToEven, &lost);
+    if (lost) return false;
+  }
+  return true;
+}
+
+// Whether every element of `value` is also one of `half`.
+bool HoldsOnly(Value value, ir::DType half) {
+  while (ir::DTypeOf(value) == ir::DType::kF32) {
+    mlir::Operation* op = value.getDefiningOp();
+    if (op == nullptr) {
+      auto fusion = mlir::dyn_cast<ir::FusionOp>(value.getParentBlock()->getParentOp());
+      if (!fusion) return false;
+      value = fusion.getInputs()[mlir::cast<mlir::BlockArgument>(value).getArgNumber()];
+    } else if (auto fusion = mlir::dyn_cast<ir::FusionOp>(op)) {
+      const unsigned number = mlir::cast<mlir::OpResult>(value).getResultNumber();
+      value = fusion.getBody()->getTerminator()->getOperand(number);
+    } else if (ir::IsView(op) || IsCopy(op) || mlir::isa<ir::StageOp>(op)) {
+      value = op->getOperand(0);
+    } else if (auto constant = mlir::dyn_cast<ir::ConstantOp>(op)) {
+      return AllFit(constant.getData(), half);
+    } else {
+      auto map = mlir::dyn_cast<ir::MapOp>(op);
+      return map && map.getKind() == ir::MapKind::kCast && ir::DTypeOf(op->getOperand(0)) == half;
+    }
+  }
+  return ir::DTypeOf(value) == half;
+}
+
+// An element of a fusion's operand whose offset is linear in some variables.
+struct Strided {
+  int64_t buffer = 0;
+  Expr offset;  // In bytes, where all the variables are 0
+  shape::Dims strides;
+};
+
+std::optional<Strided> AsStrided(const ir::Element& viewed, llvm::ArrayRef<Expr> variables,
+                                 const ir::Indexing& indexing) {
+  const ir::Element element = indexing.ThroughViews(viewed);
+  const auto argument = mlir::dyn_cast<mlir::BlockArgument>(element.value);
+  if (!argument) return std::nullopt;
+  Strided strided = {argument.getArgNumber(), indexing.Flatten(element)};
+  for (Expr variable : variables) {
+    const std::optional<Expr> stride =
+        variable.constant() ? indexing.Constant(0) : shape::StrideAlong(strided.offset, variable);
+    if (!stride || llvm::any_of(variables, [&](Expr other) { return stride->Uses(other); })) {
+      return std::nullopt;
+    }
+    strided.strides.push_back(*stride);
+    strided.offset = strided.offset - *stride * variable;
+  }
+  strided.offset = strided.offset * sizeof(float);
+  return strided;
+}
+
+// Appends a matrix's five scalars. `variables` run along its batch, rows and columns.
+bool AddOperand(Value operand, const ir::Index& batch, const ir::Index& variables,
+                const ir::Indexing& indexing, LibraryMatmul& call) {
+  ir::Element element = {operand, batch};
+  element.index.insert(element.index.end(), {variables[1], variables[2]});
+  const std::optional<Strided> matrix = AsStrided(element, variables, indexing);
+  if (!matrix) return false;
+  const shape::Dims& strides = matrix->strides;
+  const bool by_columns = !indexing.facts().ProvesEqual(strides[2], indexing.Constant(1));
+  const Expr length = ir::DimsOf(operand).take_back(2)[by_columns ? 0 : 1];
+  const bool one_line = variables[by_columns ? 2 : 1].constant().has_value();
+  const Expr leading = one_line ? length : strides[by_columns ? 2 : 1];
+  for (Expr condition :
+       {shape::Equal(strides[by_columns ? 1 : 2], 1), shape::LessEqual(0, strides[0]),
+        shape::LessEqual(length, leading), shape::LessEqual(leading, INT32_MAX)}) {
+    call.guard = shape::And(call.guard, condition);
+  }
+  call.operands.insert(call.operands.end(), {indexing.Constant(matrix->buffer), matrix->offset,
+                                             leading, indexing.Constant(by_columns), strides[0]});
+  return true;
+}
+
+// Follows `value` through the reshapes and copies that are its only use.
+Value LastCopyOf(Value value) {
+  while (value.hasOneUse()) {
+    mlir::Operation* user = *value.user_begin();
+    if (!mlir::isa<ir::ReshapeOp>(user) && !IsCopy(user)) break;
+    value = user->getResult(0);
+  }
+  return value;
+}
+
+// Takes the addition of one value for each column into the call, if only that uses the matmul.
+std::optional<Strided> TakeBias(const ir::Index& index, const ir::Index& variables,
+                                const ir::Indexing& indexing, LibraryMatmul& call) {
+  const Value sum = LastCopyOf(call.product);
+  auto add = sum.hasOneUse() ? mlir::dyn_cast<ir::MapOp>(*sum.user_begin()) : nullptr;
+  if (!add || add.getKind() != ir::MapKind::kAdd) return std::nullopt;
+  const ir::Element term = {add.getInputs()[add.getInputs()[0] == sum ? 1 : 0],
+                            fusion::EpilogueIndex(call.section.matmul, add, index, indexing)};
+  std::optional<Strided> bias = AsStrided(term, variables, indexing);
+  if (!bias || !bias->strides[0].Is(0) || !bias->strides[1].Is(0) || !bias->strides[2].Is(1)) {
+    return std::nullopt;
+  }
+  call.product = add;
+  return bias;
+}
+
+}  // namespace
+
+Precision PrecisionOf(ir::MatmulOp matmul, Precision otherwise) {
+  if (ir::DTypeOf(matmul) != ir::DType::kF32) return otherwise;
+  if (matmul.getPrecision() != ir::Precision::kFull) return Precision::kBF16;
+  for (const ir::DType half : {ir::DType::kF16, ir::DType::kBF16}) {
+    if (!HoldsOnly(matmul.getLhs(), half) || !HoldsOnly(matmul.getRhs(), half)) continue;
+    return half == ir::DType::kF16 ? Precision::kF16 : Precision::kBF16;
+  }
+  return otherwise;
+}
+
+std::optional<LibraryMatmul> FindLibraryMatmul(const fusion::Section& section, Precision precision,
+                                               ir::Indexing& indexing) {
+  ir::MatmulOp matmul = section.matmul;
+  const auto is_f32 = [](Value operand) { return ir::DTypeOf(operand) == ir::DType::kF32; };
+  if (!llvm::all_of(matmul->getOperands(), is_f32)) return std::nullopt;
+  const llvm::ArrayRef<Expr> dims = ir::DimsOf(matmul);
+  LibraryMatmul call = {section, matmul};
+  call.sizes = {indexing.Product(dims.drop_back(2)), dims.drop_back().back(), dims.back(),
+                ir::DimsOf(matmul.getLhs()).back()};
+  call.guard = indexing.Constant(1);
+  for (Expr size : call.sizes) {
+    call.guard =
+        shape::And(call.guard, shape::And(shape::Less(0, size), shape::Less(size, INT32_MAX)));
+  }
+  const ir::Index at = indexing.NewIndex(call.sizes);
+  const ir::Index batch = indexing.Reshape(at[0], call.sizes[0], dims.drop_back(2));
+  if (!AddOperand(matmul.getLhs(), batch, {at[0], at[1], at[3]}, indexing, call) ||
+      !AddOperand(matmul.getRhs(), batch, {at[0], at[3], at[2]}, indexing, call)) {
+    return std::nullopt;
+  }
+  ir::Index index = batch;
+  index.insert(index.end(), {at[1], at[2]});
+  const Strided bias = TakeBias(index, {at[0], at[1], at[2]}, indexing, call)
+                           .value_or(Strided{-1, indexing.Constant(0)});
+  call.operands.insert(call.operands.end(), {indexing.Constant(bias.buffer), bias.offset});
+  call.sizes.push_back(indexing.Constant(static_cast<int64_t>(precision)));
+  return call;
+}
+
+void AddLibraryMatmul(VersionBuilder& version, const LibraryMatmul& matmul) {
+  shape::ExprContext& context = version.facts().context();
+  ir::FusionOp fusion = version.fusion();
+  const Value last = LastCopyOf(matmul.product);
+  const bool is_result = last.hasOneUse() && mlir::isa<ir::YieldOp>(*last.user_begin());
+  const int64_t buffer = fusion.getNumOperands() + (is_result ? last.use_begin()->getOperandNumber()
+                                                              : fusion.getNumResults());
+  Launch launch = {.scalars = matmul.operands,
+                   .work = context.Constant(1),
+                   .item_cost = context.Constant(1),
+                   .scratch_bytes = context.Constant(0),
+                   .library = proto::MATMUL};
+  launch.scalars.push_back(context.Constant(buffer));
+  launch.scalars.push_back(is_result ? context.Constant(0)
+                                     : version.KeepInWorkspace(matmul.product));
+  llvm::append_range(launch.scalars, matmul.sizes);
+  version.launches().push_back(std::move(launch));
+  if (!is_result) AddLoop(version, matmul.section.values, matmul.product);
+}
+
+}  // namespace pliant::codegen::gpu

@@ -1,0 +1,122 @@
+#include "compiler/codegen/gpu/schedules/loop.h"
+
+#include <algorithm>
+
+#include "compiler/codegen/elements/access_patterns.h"
+#include "compiler/codegen/elements/element_types.h"
+
+namespace pliant::codegen::gpu {
+namespace {
+
+using mlir::Value;
+using shape::Expr;
+
+void ComputeAndStore(Block& block, const Space& space, mlir::ValueRange values, Value given) {
+  for (Value value : values) {
+    const ir::Element element = space.ElementOf(value, block.indexing);
+    const Value result =
+        value == given ? block.emitter.Use(element) : block.emitter.Compute(element);
+    block.at.Remember(value, element.index, result);
+    block.emitter.Store(element, result);
+  }
+}
+
+}  // namespace
+
+void AddLoop(VersionBuilder& version, mlir::ValueRange values, Value given) {
+  version.AddLaunch([&](Block& block) {
+    const Expr count = ir::TypeOf(values.front()).elementCount();
+    return block.ForEachPosition(count, [&](Expr position) {
+      ComputeAndStore(block, {{count}, {position}}, values, given);
+    });
+  });
+}
+
+int LanesFor(mlir::ValueRange values) {
+  const int64_t bytes = ir::ByteSize(ir::DTypeOf(values.front()));
+  return static_cast<int>(std::min<int64_t>(PLIANT_GPU_BUFFER_ALIGNMENT / bytes, 8));
+}
+
+void AddVectorLoop(VersionBuilder& version, mlir::ValueRange values, const shape::Dims& extents) {
+  version.AddLaunch([&](Block& block) {
+    const int lanes = LanesFor(values);
+    block.b.set_lanes(lanes);
+    const Space space = {extents, block.indexing.NewIndex(extents)};
+    const Expr per_line = shape::FloorDiv(space.length(), lanes);
+    return block.ForEachPosition(extents[0] * per_line, [&](Expr position) {
+      const Expr line = extents[0].Is(1) ? space.position[0] : shape::FloorDiv(position, per_line);
+      block.at.Bind(space.position[0], block.at.Emit(line));
+      block.at.BindLanes(space.position[1], block.at.Emit((position - line * per_line) * lanes),
+                         {});
+      ComputeAndStore(block, space, values, {});
+    });
+  });
+}
+
+void AddTranspose(VersionBuilder& version, Value value, int64_t axis) {
+  constexpr int64_t kSide = kWarp;
+  constexpr int64_t kStride = kSide + 1;  // Puts a column in different banks.
+  version.AddLaunch([&](Block& block) {
+    Builder& b = block.b;
+    const llvm::ArrayRef<Expr> dims = ir::DimsOf(value);
+    const ir::DType dtype = ir::DTypeOf(value);
+    const int64_t sides[] = {axis, InnermostAxis(dims)};
+    shape::Dims tiles = dims;
+    for (const int64_t side : sides) tiles[side] = shape::CeilDiv(dims[side], kSide);
+    const ir::Index tile = block.ItemIn(tiles);
+    ir::Element element = {value, tile};
+    for (const int64_t side : sides) element.index[side] = block.indexing.NewVariable(dims[side]);
+    const Value shared = block.ReserveShared(kSide * kStride, dtype);
+
+    // A warp's threads lie along sides[fast].
+    const auto sweep = [&](int fast, llvm::function_ref<void(Value)> action) {
+      b.For(block.ThreadOver(kSide), kSide, kThreads / kSide, [&](Value slow) {
+        const Coordinates::Scope scope(block.at);
+        Value within[2] = {slow, slow};
+        within[fast] = block.ThreadWithin(kSide);
+        Value inside = b.Constant(1, b.IntType(1));
+        for (auto [side, offset] : llvm::zip_equal(sides, within)) {
+          const Value position = b.Add(block.at.Emit(tile[side] * kSide), offset);
+          block.at.Bind(element.index[side], position);
+          inside = b.And(inside, b.Less(position, block.at.Emit(dims[side])));
+        }
+        const Value slot = b.Add(b.Mul(within[0], kStride), within[1]);
+        block.If(inside, [&] { action(b.Address(shared, MemoryType(b, dtype), slot)); });
+      });
+    };
+    sweep(0,
+          [&](Value slot) { b.Store(ToMemory(b, block.emitter.Compute(element), dtype), slot); });
+    block.Barrier();
+    sweep(1, [&](Value slot) {
+      block.emitter.Store(element, FromMemory(b, b.Load(MemoryType(b, dtype), slot), dtype));
+    });
+    return block.indexing.Product(tiles);
+  });
+}
+
+void AddScan(VersionBuilder& version, ir::ScanOp scan) {
+  version.AddLaunch([&](Block& block) {
+    Builder& b = block.b;
+    const llvm::ArrayRef<Expr> dims = ir::DimsOf(scan);
+    const Expr length = dims[scan.getAxis()];
+    shape::Dims lines = dims;
+    lines[scan.getAxis()] = block.indexing.Constant(1);
+    const Expr count = block.indexing.Product(lines);
+    const Reducer reducer = {scan.getKind(), ir::DTypeOf(scan)};
+    return block.ForEachPosition(count, [&](Expr line) {
+      ir::Index index = block.indexing.Reshape(line, count, lines);
+      const Expr step = index[scan.getAxis()] = block.indexing.NewVariable(length);
+      b.For(0, block.at.Emit(length), 1, reducer.Identity(b),
+            [&](Value position, mlir::ValueRange sum) -> Values {
+              const Coordinates::Scope scope(block.at);
+              block.at.Bind(step, position);
+              const Value term = block.emitter.Use({scan.getInput(), index});
+              const Value next = reducer.Combine(b, sum[0], term);
+              block.emitter.Store({scan, index}, next);
+              return {next};
+            });
+    });
+  });
+}
+
+}  // namespace pliant::codegen::gpu

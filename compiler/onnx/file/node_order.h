@@ -1,0 +1,22 @@
+// The order in which a graph's nodes can be imported.
+#ifndef PLIANT_COMPILER_ONNX_FILE_NODE_ORDER_H_
+#define PLIANT_COMPILER_ONNX_FILE_NODE_ORDER_H_
+
+#include <vector>
+
+#include "absl/strings/string_view.h"
+#include "compiler/onnx/onnx.pb.h"
+
+namespace pliant::onnx {
+
+// Its inputs, and what its subgraphs take from outside themselves, once for each use.
+std::vector<absl::string_view> NamesUsedBy(const onnx_schema::NodeProto& node);
+
+// Each node after those whose outputs it uses, and otherwise as listed. ONNX asks for that order
+// in the file, but some converters ignore it. Nodes in a cycle come in any order.
+std::vector<const onnx_schema::NodeProto*> InDependencyOrder(
+    const google::protobuf::RepeatedPtrField<onnx_schema::NodeProto>& nodes);
+
+}  // namespace pliant::onnx
+
+#endif  // PLIANT_COMPILER_ONNX_FILE_NODE_ORDER_H_

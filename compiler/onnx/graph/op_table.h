@@ -1,0 +1,93 @@
+// The ONNX ops that Pliant imports.
+#ifndef PLIANT_COMPILER_ONNX_GRAPH_OP_TABLE_H_
+#define PLIANT_COMPILER_ONNX_GRAPH_OP_TABLE_H_
+
+#include <cstdint>
+#include <string>
+
+#include "compiler/onnx/graph/node.h"
+
+namespace pliant::onnx {
+
+// The newest opset whose changes the table reflects.
+inline constexpr int64_t kLatestOpset = 29;
+
+// For OpRule::max_outputs.
+inline constexpr int kAnyNumber = INT32_MAX;
+
+// An op has a further rule for each opset that changed its inputs or attributes.
+struct OpRule {
+  const char* name;  // Outside the default domain, such as "com.microsoft.Gelu"
+  int since;
+  // A letter for each input. Inputs with the same capital share one dtype: any (A), a number (N),
+  // a float (F), a float of at most 32 bits (S), an integer (Z), an 8-bit integer (E) or bool (B).
+  // Only A, and Q for any integer, admit i4 and u4. Small letters mean the same, but each input is
+  // free to differ; and `i` is i32 or i64. `l` is a sequence, and `v` a tensor or a sequence. Those
+  // after `?` are optional, up to any `!`. A `+` repeats the last.
+  const char* inputs;
+  // Such as "axis:i to:i!", where `!` marks a required one. The types are int (i), 0 or 1 (b),
+  // float (f), string (s), tensor (t), graph (g), ints (I), floats (F), strings (S), a sparse
+  // tensor (x) and a type (p).
+  const char* attributes;
+  Result (*import)(const Node&);
+  int max_outputs = 1;
+};
+
+// Each is defined beside the functions that it lists.
+llvm::ArrayRef<OpRule> ActivationRules();
+llvm::ArrayRef<OpRule> AttentionRules();
+llvm::ArrayRef<OpRule> BitsRules();
+llvm::ArrayRef<OpRule> BlockwiseRules();
+llvm::ArrayRef<OpRule> BranchRules();
+llvm::ArrayRef<OpRule> ChannelNormRules();
+llvm::ArrayRef<OpRule> ConvolutionRules();
+llvm::ArrayRef<OpRule> DecoderRules();
+llvm::ArrayRef<OpRule> DetectionRules();
+llvm::ArrayRef<OpRule> ElementwiseRules();
+llvm::ArrayRef<OpRule> EncoderRules();
+llvm::ArrayRef<OpRule> GatherRules();
+llvm::ArrayRef<OpRule> IntegerMatmulRules();
+llvm::ArrayRef<OpRule> LinearAlgebraRules();
+llvm::ArrayRef<OpRule> LoopRules();
+llvm::ArrayRef<OpRule> LossRules();
+llvm::ArrayRef<OpRule> MatmulRules();
+llvm::ArrayRef<OpRule> NormalizationRules();
+llvm::ArrayRef<OpRule> PoolRules();
+llvm::ArrayRef<OpRule> QLinearRules();
+llvm::ArrayRef<OpRule> QuantizationRules();
+llvm::ArrayRef<OpRule> RandomRules();
+llvm::ArrayRef<OpRule> RecurrentRules();
+llvm::ArrayRef<OpRule> ReductionRules();
+llvm::ArrayRef<OpRule> ReshapeRules();
+llvm::ArrayRef<OpRule> ResizeRules();
+llvm::ArrayRef<OpRule> SamplingRules();
+llvm::ArrayRef<OpRule> SequenceRules();
+llvm::ArrayRef<OpRule> SignalRules();
+llvm::ArrayRef<OpRule> SliceRules();
+llvm::ArrayRef<OpRule> SortingRules();
+llvm::ArrayRef<OpRule> SourceRules();
+llvm::ArrayRef<OpRule> StatefulRules();
+
+bool IsDefaultDomain(llvm::StringRef domain);
+
+// The name of the node's op, as the table would have it.
+std::string RuleName(const onnx_schema::NodeProto& node);
+
+// Null if the op is not supported in that opset.
+const OpRule* FindRule(llvm::StringRef name, int64_t opset);
+
+// Whether each element of the result comes from the same position of the broadcast inputs.
+bool IsElementwise(const OpRule& rule);
+
+// Whether the node names an op that ONNX defines in `opset`, or one that has a rule.
+bool IsOperator(const onnx_schema::NodeProto& node, int64_t opset);
+
+// Tests the node's attributes, its arity, and the dtypes of `inputs`.
+absl::Status Validate(const OpRule& rule, const onnx_schema::NodeProto& proto, const Node& node);
+
+// The Markdown table in docs/operators.md.
+std::string OperatorTable();
+
+}  // namespace pliant::onnx
+
+#endif  // PLIANT_COMPILER_ONNX_GRAPH_OP_TABLE_H_

@@ -1,0 +1,20 @@
+// Turns a program from a file into a Plan, checking all that a call will rely on.
+#ifndef PLIANT_RUNTIME_PLAN_LOADER_H_
+#define PLIANT_RUNTIME_PLAN_LOADER_H_
+
+#include "absl/status/statusor.h"
+#include "proto/file.h"
+#include "runtime/plan/plan.h"
+
+namespace pliant::runtime {
+
+// How deeply branches and loops may nest.
+inline constexpr int kMaxNesting = 32;
+
+// Validates the versions of every code, and keeps those of `code`. For a GPU, it keeps the
+// GPU's, and `code` is for the kernels on the host; 0 then stands for the first CPU code.
+absl::StatusOr<Plan> LoadPlan(const proto::VerifiedFile& file, int code);
+
+}  // namespace pliant::runtime
+
+#endif  // PLIANT_RUNTIME_PLAN_LOADER_H_

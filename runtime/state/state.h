@@ -1,0 +1,85 @@
+// The tensors that a model carries from one call to the next, such as a decoder's cache.
+#ifndef PLIANT_RUNTIME_STATE_STATE_H_
+#define PLIANT_RUNTIME_STATE_STATE_H_
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "runtime/plan/plan.h"
+#include "runtime/tensor.h"
+
+namespace pliant {
+
+namespace runtime {
+
+class StateCall;
+
+// One tensor of a state.
+struct Kept {
+  bool is_empty() const { return memory.dtype() == DType::kUnspecified; }
+  int64_t capacity() const { return carry.axis ? memory.dims()[*carry.axis] : 0; }
+  absl::InlinedVector<int64_t, 8> dims() const;
+  int64_t bytes() const { return is_empty() ? 0 : *TensorBytes(memory.dtype(), dims()); }
+  // Takes all of a tensor.
+  void Assign(Tensor tensor);
+  // The same rows, in memory with room for `rows` of them.
+  absl::StatusOr<Tensor> CopyWithCapacity(int64_t rows) const;
+
+  Carry carry;
+  Tensor memory;       // It has the capacity as its dim on the carry's axis.
+  int64_t length = 0;  // How much of that is in use
+};
+
+}  // namespace runtime
+
+// A call with it leaves out the inputs and the outputs of its pairs. One that fails leaves it as it
+// was. Several threads may read it at once. Any other use from two at once is an error.
+class State {
+ public:
+  // `model` must outlive the state. Without `pairs`, they are those of the model's signature.
+  static absl::StatusOr<std::unique_ptr<State>> Create(
+      const Model& model, std::optional<absl::Span<const StatePair>> pairs = {});
+
+  const std::vector<StatePair>& pairs() const { return pairs_; }
+
+  // Both copy. `input` is a position in the model's signature.
+  absl::Status Set(size_t input, const TensorView& tensor);
+  absl::StatusOr<Tensor> Get(size_t input) const;
+
+  absl::StatusOr<std::unique_ptr<State>> Copy() const;
+  // The positions in its first cache that grows, or 0.
+  absl::StatusOr<int64_t> Length() const;
+  // Keeps the first `length` positions. Fails if a tensor is replaced by each call.
+  absl::Status Truncate(int64_t length);
+  // What the memory limit counts.
+  absl::StatusOr<int64_t> Bytes() const;
+
+ private:
+  friend class runtime::StateCall;
+
+  struct Leave {
+    void operator()(std::atomic<int>* users) const { *users -= count; }
+    int count;
+  };
+  using Access = std::unique_ptr<std::atomic<int>, Leave>;
+
+  State(const Model& model, std::vector<StatePair> pairs)
+      : model_(model), pairs_(std::move(pairs)) {}
+
+  absl::StatusOr<Access> Enter(bool writes) const;
+  absl::StatusOr<size_t> Find(size_t input) const;
+  int64_t CountBytes() const;
+  int64_t FirstLength() const;
+
+  const Model& model_;
+  const std::vector<StatePair> pairs_;
+  std::vector<runtime::Kept> tensors_;  // Parallel to `pairs_`
+  mutable std::atomic<int> users_ = 0;  // How many read it, or -1 for one that writes
+};
+
+}  // namespace pliant
+
+#endif  // PLIANT_RUNTIME_STATE_STATE_H_
