@@ -1,4 +1,4 @@
-// A pass plugin for pliant-opt. docs/adding-a-pass.md shows how to build and run it.
+// A pass plugin for pliant-opt. docs/internals/adding-a-pass.md shows how to build and run it.
 
 #include "ir/ops.h"
 #include "mlir/Pass/Pass.h"

@@ -39,7 +39,7 @@ def expected_outputs(case: models.Case, inputs: models.Arrays) -> models.Arrays:
 
 
 def move_weights_to_side_file(path: Path) -> None:
-    """Gives a small model the form that the compiler writes past 2 GiB. See docs/format.md."""
+    """Gives a small model the form that the compiler writes past 2 GiB, with a side file."""
     data = path.read_bytes()
 
     def end_of_field(start: int) -> int:  # A tag, a length in five bytes, then the contents
