@@ -3,15 +3,22 @@
 find_package(Threads REQUIRED)
 find_program(PLIANT_PROTOC protoc REQUIRED)
 
+# ---- Sources that scripts/fetch-sources gets. A folder that it has filled is only read.
+
+set(PLIANT_SOURCES_DIR ${PROJECT_BINARY_DIR}/sources CACHE PATH
+    "Holds abseil/, protobuf/, onnx/ and dlpack/. They are fetched if they are missing.")
+foreach(name abseil protobuf onnx dlpack)
+  if(NOT EXISTS ${PLIANT_SOURCES_DIR}/${name})
+    execute_process(COMMAND ${CMAKE_COMMAND} -E env PYTHON=${Python_EXECUTABLE}
+                            ${PROJECT_SOURCE_DIR}/scripts/fetch-sources ${PLIANT_SOURCES_DIR}
+                    COMMAND_ERROR_IS_FATAL ANY)
+  endif()
+endforeach()
+set(PLIANT_ONNX_PROTO ${PLIANT_SOURCES_DIR}/onnx/onnx.proto)
+
 # ---- abseil and protobuf. Pliant's shared libraries hold private copies, so that a program may have
 # others. Debian's static archives are not position-independent, so these are built from source.
 
-set(PLIANT_SOURCES_DIR ${PROJECT_BINARY_DIR}/sources CACHE PATH
-    "Holds the sources of abseil/ and protobuf/. Debian's are fetched if they are missing.")
-if(NOT EXISTS ${PLIANT_SOURCES_DIR}/abseil OR NOT EXISTS ${PLIANT_SOURCES_DIR}/protobuf)
-  execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/fetch-sources ${PLIANT_SOURCES_DIR}
-                  COMMAND_ERROR_IS_FATAL ANY)
-endif()
 block()
   set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)  # Their options then take the values below.
   set(BUILD_SHARED_LIBS OFF)

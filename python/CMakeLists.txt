@@ -17,7 +17,7 @@ find_package(nanobind CONFIG REQUIRED)
 add_compile_options(-O2)
 nanobind_add_module(pliant_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN pliant
   bindings/arrays.cc bindings/dlpack.cc bindings/loading.cc bindings/module.cc bindings/runner.cc)
-target_include_directories(pliant_python SYSTEM PRIVATE ${numpy_headers})
+target_include_directories(pliant_python SYSTEM PRIVATE ${numpy_headers} ${PLIANT_SOURCES_DIR})
 target_link_libraries(pliant_python PRIVATE Pliant::compiler Pliant::runtime)
 # With a RUNPATH, the loader would ignore the interpreter's own RPATH. Under conda it would then load
 # the system's libstdc++, which is too old for packages that are imported later.

@@ -17,7 +17,6 @@ pliant_require(llvm-22-tools bin/FileCheck)
 pliant_require(mlir-22-tools bin/mlir-tblgen)
 pliant_require(libzstd-dev zstd.h)
 pliant_require(zlib1g-dev zlib.h)
-pliant_require(libonnx-dev onnx/onnx.proto)
 pliant_require(libpcre2-dev pcre2.h)
 
 # Shared with the development build, so that they are fetched once and ccache serves both.

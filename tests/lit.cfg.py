@@ -19,7 +19,7 @@ params: dict[str, str] = globals()["lit_config"].params
 root = Path(__file__).resolve().parent.parent
 build = Path(params.get("build", root / "build")).resolve()
 llvm = Path(params.get("llvm", "/usr/lib/llvm-22"))
-onnx_proto = Path(params.get("onnx_proto", "/usr/include/onnx/onnx.proto"))
+onnx_proto = Path(params.get("onnx_proto", build / "sources" / "onnx" / "onnx.proto"))
 
 
 def quoted(path: Path | str) -> str:

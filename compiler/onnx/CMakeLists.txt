@@ -1,21 +1,9 @@
 # ONNX's schema, under a private package so that it cannot clash with a host program's ONNX.
-find_file(PLIANT_ONNX_PROTO onnx/onnx.proto REQUIRED)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PLIANT_ONNX_PROTO})
 set(generated ${PROJECT_BINARY_DIR}/generated)
 set(schema ${generated}/compiler/onnx/onnx)
 file(READ ${PLIANT_ONNX_PROTO} text)
 string(REPLACE "package onnx;" "package pliant.onnx_schema;" text "${text}")
-# What functions have gained since ONNX 1.12, the schema that Debian 12 has.
-if(NOT text MATCHES "attribute_proto = 11")
-  string(REPLACE "message FunctionProto {"
-    "message FunctionProto { repeated AttributeProto attribute_proto = 11;" text "${text}")
-endif()
-if(NOT text MATCHES "overload = 13")
-  string(REPLACE "message FunctionProto {"
-    "message FunctionProto { optional string overload = 13;" text "${text}")
-  string(REPLACE "message NodeProto {"
-    "message NodeProto { optional string overload = 8;" text "${text}")
-endif()
 file(CONFIGURE OUTPUT ${schema}.proto CONTENT "${text}" @ONLY)
 add_custom_command(
   OUTPUT ${schema}.pb.h ${schema}.pb.cc

@@ -1,7 +1,5 @@
 #include "python/bindings/dlpack.h"
 
-#include <nanobind/ndarray.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -17,52 +15,21 @@ namespace pliant::python {
 namespace {
 
 namespace nb = nanobind;
-using nb::dlpack::dltensor;
-using nb::dlpack::dtype_code;
 
-// DLManagedTensor
-struct Unversioned {
-  static constexpr char kName[] = "dltensor";
-  static constexpr char kUsedName[] = "used_dltensor";
+constexpr char kUnversioned[] = "dltensor";
+constexpr char kVersioned[] = "dltensor_versioned";
 
-  bool writable() const { return true; }
-
-  dltensor tensor;
-  void* context;
-  void (*deleter)(Unversioned*);
-};
-
-// DLManagedTensorVersioned
-struct Versioned {
-  static constexpr char kName[] = "dltensor_versioned";
-  static constexpr char kUsedName[] = "used_dltensor_versioned";
-
-  // A write to a tensor that its producer copied would be lost.
-  bool writable() const {
-    constexpr uint64_t kReadOnly = 1;
-    constexpr uint64_t kCopied = 2;
-    return (flags & (kReadOnly | kCopied)) == 0;
-  }
-
-  uint32_t major;
-  uint32_t minor;
-  void* context;
-  void (*deleter)(Versioned*);
-  uint64_t flags;
-  dltensor tensor;
-};
-
+// Null unless the capsule has this name, which it loses when it is consumed.
 template <typename Managed>
-Managed* Contents(nb::handle capsule) {
-  if (!PyCapsule_IsValid(capsule.ptr(), Managed::kName)) return nullptr;
-  return static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), Managed::kName));
+Managed* Contents(nb::handle capsule, const char* name) {
+  if (!PyCapsule_IsValid(capsule.ptr(), name)) return nullptr;
+  return static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), name));
 }
 
-dltensor& TensorOf(nb::handle capsule) {
-  if (auto* managed = Contents<Unversioned>(capsule)) return managed->tensor;
-  if (auto* managed = Contents<Versioned>(capsule); managed && managed->major == 1) {
-    return managed->tensor;
-  }
+DLTensor& TensorOf(nb::handle capsule) {
+  if (auto* managed = Contents<DLManagedTensor>(capsule, kUnversioned)) return managed->dl_tensor;
+  auto* managed = Contents<DLManagedTensorVersioned>(capsule, kVersioned);
+  if (managed && managed->version.major == DLPACK_MAJOR_VERSION) return managed->dl_tensor;
   throw Error(PLIANT_INVALID_ARGUMENT, "it gave no unused DLPack capsule of version 0 or 1");
 }
 
@@ -78,29 +45,35 @@ struct Consumed {
 };
 
 template <typename Managed>
-Consumed Consume(nb::handle capsule, Managed* managed) {
+nb::object TakeOver(nb::handle capsule, Managed* managed, const char* used_name) {
   nb::object owner = nb::steal(PyCapsule_New(managed, nullptr, Release<Managed>));
   if (!owner.is_valid()) throw nb::python_error();
-  PyCapsule_SetName(capsule.ptr(), Managed::kUsedName);
-  return {std::move(owner), managed->writable()};
+  PyCapsule_SetName(capsule.ptr(), used_name);
+  return owner;
 }
 
 // TensorOf must have accepted the capsule.
 Consumed Consume(nb::handle capsule) {
-  if (auto* managed = Contents<Versioned>(capsule)) return Consume(capsule, managed);
-  return Consume(capsule, Contents<Unversioned>(capsule));
+  if (auto* managed = Contents<DLManagedTensor>(capsule, kUnversioned)) {
+    return {TakeOver(capsule, managed, "used_dltensor"), true};
+  }
+  auto* managed = Contents<DLManagedTensorVersioned>(capsule, kVersioned);
+  // A write to a tensor that its producer copied would be lost.
+  const bool writable =
+      (managed->flags & (DLPACK_FLAG_BITMASK_READ_ONLY | DLPACK_FLAG_BITMASK_IS_COPIED)) == 0;
+  return {TakeOver(capsule, managed, "used_dltensor_versioned"), writable};
 }
 
-void* StartOf(const dltensor& tensor) {
+void* StartOf(const DLTensor& tensor) {
   char* data = static_cast<char*>(tensor.data);
   return data == nullptr ? data : data + tensor.byte_offset;
 }
 
-bool IsEmpty(const dltensor& tensor) {
+bool IsEmpty(const DLTensor& tensor) {
   return std::find(tensor.shape, tensor.shape + tensor.ndim, 0) != tensor.shape + tensor.ndim;
 }
 
-bool IsDense(const dltensor& tensor) {
+bool IsDense(const DLTensor& tensor) {
   if (tensor.strides == nullptr || IsEmpty(tensor)) return true;
   uint64_t stride = 1;
   for (int axis = tensor.ndim; axis-- > 0; stride *= tensor.shape[axis]) {
@@ -109,11 +82,10 @@ bool IsDense(const dltensor& tensor) {
   return true;
 }
 
-void CheckDevice(nb::dlpack::device device, bool on_cuda) {
+void CheckDevice(DLDevice device, bool on_cuda) {
   const int32_t type = device.device_type;
-  const bool cuda = type == nb::device::cuda::value || type == nb::device::cuda_managed::value;
-  const bool host = type == nb::device::cpu::value || type == nb::device::cuda_host::value ||
-                    type == nb::device::rocm_host::value;
+  const bool cuda = type == kDLCUDA || type == kDLCUDAManaged;
+  const bool host = type == kDLCPU || type == kDLCUDAHost || type == kDLROCMHost;
   if (on_cuda ? cuda : host) return;
   if (cuda) {
     throw Error(PLIANT_INVALID_ARGUMENT,
@@ -128,21 +100,21 @@ void CheckDevice(nb::dlpack::device device, bool on_cuda) {
 
 struct Exported {
   DeviceArray array;
-  Unversioned managed;
+  DLManagedTensor managed;
 };
 
 // A consumer may call this on any thread, and after the interpreter has gone.
-void DeleteExported(Unversioned* managed) {
+void DeleteExported(DLManagedTensor* managed) {
   if (!Py_IsInitialized()) return;
   const PyGILState_STATE state = PyGILState_Ensure();
-  delete static_cast<Exported*>(managed->context);
+  delete static_cast<Exported*>(managed->manager_ctx);
   PyGILState_Release(state);
 }
 
 }  // namespace
 
 std::string DlpackDTypeName(nb::handle capsule, bool on_cuda) {
-  const dltensor& tensor = TensorOf(capsule);
+  const DLTensor& tensor = TensorOf(capsule);
   CheckDevice(tensor.device, on_cuda);
   if (tensor.data == nullptr && !IsEmpty(tensor)) {
     throw Error(PLIANT_INVALID_ARGUMENT, "it has no memory");
@@ -152,18 +124,18 @@ std::string DlpackDTypeName(nb::handle capsule, bool on_cuda) {
   if (tensor.dtype.lanes != 1) size += "x" + std::to_string(tensor.dtype.lanes);
   // DLPack packs such elements, so they must not pass for Pliant's, which have a byte each.
   if (tensor.dtype.bits % 8 != 0) size += " (packed)";
-  switch (static_cast<dtype_code>(tensor.dtype.code)) {
-    case dtype_code::Int:
+  switch (tensor.dtype.code) {
+    case kDLInt:
       return "int" + size;
-    case dtype_code::UInt:
+    case kDLUInt:
       return "uint" + size;
-    case dtype_code::Float:
+    case kDLFloat:
       return "float" + size;
-    case dtype_code::Bfloat:
+    case kDLBfloat:
       return "bfloat" + size;
-    case dtype_code::Complex:
+    case kDLComplex:
       return "complex" + size;
-    case dtype_code::Bool:
+    case kDLBool:
       return size == "8" ? "bool" : "bool" + size;
     default:
       return "DLPack type " + std::to_string(tensor.dtype.code);
@@ -171,7 +143,7 @@ std::string DlpackDTypeName(nb::handle capsule, bool on_cuda) {
 }
 
 nb::object ArrayFromDlpack(nb::handle capsule, nb::handle type, nb::handle dtype) {
-  const dltensor& tensor = TensorOf(capsule);
+  const DLTensor& tensor = TensorOf(capsule);
   Consumed consumed = Consume(capsule);
   std::vector<int64_t> strides;
   for (int axis = 0; tensor.strides != nullptr && axis < tensor.ndim; ++axis) {
@@ -186,7 +158,7 @@ nb::object ArrayFromDlpack(nb::handle capsule, nb::handle type, nb::handle dtype
 }
 
 DeviceArray DeviceArrayFromDlpack(nb::handle capsule) {
-  const dltensor& tensor = TensorOf(capsule);
+  const DLTensor& tensor = TensorOf(capsule);
   if (!IsDense(tensor)) {
     throw Error(PLIANT_INVALID_ARGUMENT,
                 "it is not contiguous, as a tensor on a device must be; pass a contiguous copy");
@@ -205,24 +177,23 @@ DeviceArray DeviceArrayFromDlpack(nb::handle capsule) {
 
 nb::object DeviceArrayToDlpack(const DeviceArray& array) {
   auto exported = std::make_unique<Exported>(Exported{array});
-  exported->managed = {.tensor = {.data = array.data,
-                                  .device = array.device,
-                                  .ndim = static_cast<int32_t>(array.dims.size()),
-                                  .dtype = array.dtype,
-                                  .shape = exported->array.dims.data()},
-                       .context = exported.get(),
+  exported->managed = {.dl_tensor = {.data = array.data,
+                                     .device = array.device,
+                                     .ndim = static_cast<int32_t>(array.dims.size()),
+                                     .dtype = array.dtype,
+                                     .shape = exported->array.dims.data()},
+                       .manager_ctx = exported.get(),
                        .deleter = DeleteExported};
   nb::object capsule =
-      nb::steal(PyCapsule_New(&exported->managed, Unversioned::kName, [](PyObject* unused) {
-        if (auto* managed = Contents<Unversioned>(unused)) managed->deleter(managed);
+      nb::steal(PyCapsule_New(&exported->managed, kUnversioned, [](PyObject* unused) {
+        if (auto* managed = Contents<DLManagedTensor>(unused, kUnversioned))
+          managed->deleter(managed);
       }));
   if (!capsule.is_valid()) throw nb::python_error();
   std::ignore = exported.release();
   return capsule;
 }
 
-void MarkDlpackAsBFloat16(nb::handle capsule) {
-  TensorOf(capsule).dtype.code = static_cast<uint8_t>(dtype_code::Bfloat);
-}
+void MarkDlpackAsBFloat16(nb::handle capsule) { TensorOf(capsule).dtype.code = kDLBfloat; }
 
 }  // namespace pliant::python

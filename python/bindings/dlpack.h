@@ -2,8 +2,8 @@
 #ifndef PLIANT_PYTHON_BINDINGS_DLPACK_H_
 #define PLIANT_PYTHON_BINDINGS_DLPACK_H_
 
+#include <dlpack/dlpack.h>
 #include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 
 #include <cstddef>
 #include <cstdint>
@@ -18,8 +18,8 @@ struct DeviceArray {
   void* data = nullptr;  // Null if there are no elements
   size_t bytes = 0;
   std::vector<int64_t> dims;
-  nanobind::dlpack::dtype dtype;
-  nanobind::dlpack::device device;
+  DLDataType dtype = {};
+  DLDevice device = {};
   bool writable = false;
 };
 

@@ -116,7 +116,7 @@ void Bind(nb::module_& module) {
       .def_ro("writable", &DeviceArray::writable)
       .def("device",
            [](const DeviceArray& array) {
-             return nb::make_tuple(array.device.device_type, array.device.device_id);
+             return nb::make_tuple(+array.device.device_type, array.device.device_id);
            })
       .def("to_dlpack", DeviceArrayToDlpack);
   nb::class_<ThreadPool>(module, "ThreadPool")

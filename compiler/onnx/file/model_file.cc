@@ -12,8 +12,6 @@ namespace {
 
 using onnx_schema::ModelProto;
 
-constexpr int64_t kLatestIrVersion = 14;
-
 class Surveyor {
  public:
   explicit Surveyor(ModelSummary summary) : summary_(std::move(summary)) {}
@@ -136,11 +134,11 @@ absl::StatusOr<ModelSummary> Survey(const ModelProto& model) {
         "it again");
   }
   const int64_t opset = DefaultOpset(model.opset_import(), 1);
-  if (opset > kLatestOpset || model.ir_version() > kLatestIrVersion) {
+  if (opset > kLatestOpset || model.ir_version() > onnx_schema::IR_VERSION) {
     return absl::UnimplementedError(
         absl::StrCat("the model has opset ", opset, " and IR version ", model.ir_version(),
                      ", but the newest that Pliant knows are ", kLatestOpset, " and ",
-                     kLatestIrVersion, "; export it for those, or update Pliant"));
+                     onnx_schema::IR_VERSION, "; export it for those, or update Pliant"));
   }
   PLIANT_ASSIGN_OR_RETURN(FunctionTable functions, FunctionTable::Of(model));
   return Surveyor({.opset = opset, .functions = std::move(functions)}).Run(model.graph());

@@ -20,8 +20,10 @@ struct TensorData {
   std::string bytes;
 };
 
-// Whether `dtype` is UINT4 or INT4, which older schemas have no names for.
-inline bool HasNibbles(int64_t dtype) { return dtype == 21 || dtype == 22; }
+// Whether `dtype` is a 4-bit integer, which ONNX stores two to a byte.
+inline bool HasNibbles(int64_t dtype) {
+  return dtype == onnx_schema::TensorProto::UINT4 || dtype == onnx_schema::TensorProto::INT4;
+}
 
 // The bytes that one element takes in memory. An error names a type that Pliant lacks, such as
 // string or float8.

@@ -37,9 +37,7 @@ TEST(TensorDataTest, NarrowTypesComeOutOfWideFields) {
 }
 
 TEST(TensorDataTest, NibblesAreTwoToAByte) {
-  constexpr int kInt4 = 22;
-  TensorProto tensor = Header(TensorProto::UINT8, {3});
-  tensor.set_data_type(kInt4);
+  TensorProto tensor = Header(TensorProto::INT4, {3});
   tensor.add_int32_data(0xf1);
   EXPECT_THAT(BytesOrError(tensor), HasSubstr("has 1 bytes of data, but int4 [3] takes 2"));
   tensor.add_int32_data(0x08);
