@@ -12,6 +12,7 @@
 #include "proto/address_space.h"
 #include "proto/atomic_write.h"
 #include "proto/checksum.h"
+#include "proto/format_1.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::proto {
@@ -213,26 +214,6 @@ absl::StatusOr<Parts> Split(absl::string_view bytes) {
     return Damaged(absl::StrCat(bytes.size() - position, " extra bytes follow its weights"));
   }
   return parts;
-}
-
-// A runtime that knows only format 1 would misread what format 2 added, so no such file may have
-// it.
-absl::Status CheckMeanings(const Program& program, uint32_t version) {
-  if (version >= 2) return absl::OkStatus();
-  const auto has_4_bits = [](const auto& tensor) {
-    return tensor.dtype() == UINT4 || tensor.dtype() == INT4;
-  };
-  if (std::ranges::any_of(program.inputs(), has_4_bits) ||
-      std::ranges::any_of(program.outputs(), has_4_bits) ||
-      std::ranges::any_of(program.weights(), has_4_bits)) {
-    return Damaged("it has 4-bit integers, which its format version 1 lacks");
-  }
-  for (const Weight& weight : program.weights()) {
-    if (weight.layout() == Weight::PANELS_16 && weight.dtype() != FLOAT32) {
-      return Damaged("it has panels that are not float32, which its format version 1 lacks");
-    }
-  }
-  return absl::OkStatus();
 }
 
 absl::Status About(absl::string_view subject, const absl::Status& status) {
@@ -439,7 +420,10 @@ absl::StatusOr<VerifiedFile> VerifiedFile::Verify(FileImage image, const std::st
   if (!file.program_.ParseFromArray(parts.program.data(), parts.program.size())) {
     return Damaged("its plan cannot be parsed");
   }
-  PLIANT_RETURN_IF_ERROR(CheckMeanings(file.program_, parts.version));
+  if (parts.version == 1) {
+    const absl::Status upgraded = UpgradeFormat1(file.program_);
+    if (!upgraded.ok()) return Damaged(upgraded.message());
+  }
   file.file_bytes_ = image.bytes().size() + parts.side_file_bytes.value_or(0);
   auto contents =
       std::make_shared<Contents>(Contents{std::string(parts.program), parts.weights,

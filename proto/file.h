@@ -85,6 +85,7 @@ class VerifiedFile {
   // What writing `artifact` and opening the file would give, at any size. Copies the weights.
   static absl::StatusOr<VerifiedFile> FromArtifact(const Artifact& artifact);
 
+  // In the current format, whichever format the file has.
   const Program& program() const { return program_; }
   // Stays at the same address when this object is moved.
   absl::string_view weights() const { return contents_->weights; }

@@ -17,6 +17,7 @@
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
 #include "ral/kernel_abi.h"
+#include "ral/library_call.h"
 
 namespace pliant::ral {
 
@@ -49,31 +50,6 @@ struct Code {
   absl::Span<const std::string> features;  // What the device must have
   absl::string_view object;
   absl::Span<const std::string> functions;
-};
-
-// What a back end provides without generated code. All but kMatmul are the CPU's alone.
-enum class LibraryFunction {
-  // Buffers: keys, int64 positions. Scalars: the keys' ONNX type, length, inner, descending, count.
-  // An item is a line of an [outer, length, inner] array, and gives its first `count` positions.
-  // Stable, with NaN greatest. Needs 8 * length bytes of scratch.
-  kArgSort,
-  // Buffers: bools, int64 positions. Scalars: how many of each. The one item writes the position of
-  // each true value.
-  kTruePositions,
-  // Buffers: input, int64 positions, updates, result. Scalars: the ONNX type, the number of
-  // elements, the number of updates, how to combine (0 replace, 1 sum, 2 product, 3 min, 4 max),
-  // the number of positions. Each position starts an equal run of the updates. The one item copies
-  // the input, then applies each run in turn; one that reaches outside the result writes nothing.
-  // Bools and 16-bit floats can only be replaced. A NaN wins min and max.
-  kScatter,
-  // Buffers: input, int64 starts, rows, result. Scalars: the bytes of a row; the lines that share a
-  // start; the rows in a line of the input, of `rows` and of the result; how many the input holds;
-  // and a length. An item is a line: the input's rows up to its start, then `rows` up to the
-  // length, then zeros. A start past what is held counts as that. Here and for kScatter the result
-  // may be the input. A line then keeps its rows from the length on.
-  kAppend,
-  // Only where Properties::has_matmul. Its scalars are those of MATMUL in proto/model.proto.
-  kMatmul,
 };
 
 // Says that nobody wants a result any more. Once it is raised, it stays so.
@@ -117,7 +93,7 @@ class Stream {
   virtual ~Stream() = default;
 
   virtual absl::Status LaunchKernel(Function function, const Launch& launch) = 0;
-  virtual absl::Status CallLibrary(LibraryFunction function, const Launch& launch) = 0;
+  virtual absl::Status CallLibrary(const LibraryCall& call, const Launch& launch) = 0;
   // The two ranges are the same or disjoint.
   virtual absl::Status Copy(CopyKind kind, void* to, const void* from, size_t bytes) = 0;
   virtual absl::Status Fill(void* to, uint8_t value, size_t bytes) = 0;

@@ -1,8 +1,10 @@
-set(call_path call/batch.cc memory/block_pool.cc memory/call_memory.cc call/context.cc plan/expr_table.cc call/input_binding.cc memory/output_pool.cc
-              call/shape_state.cc memory/staging.cc state/state_call.cc tensor.cc)
+set(call_path call/batch.cc call/context.cc call/input_binding.cc call/shape_state.cc
+              memory/block_pool.cc memory/call_memory.cc memory/output_pool.cc memory/staging.cc
+              plan/expr_table.cc plan/library_call.cc state/state_call.cc tensor.cc)
 pliant_library(pliant_runtime
-  SOURCES ${call_path} call/errors.cc plan/code_choice.cc executable.cc fallbacks.cc memory/memory_budget.cc model.cc
-          plan/panel_size.cc plan/loader.cc plan/preview.cc state/state.cc call/trace.cc
+  SOURCES ${call_path} call/errors.cc call/trace.cc executable.cc fallbacks.cc
+          memory/memory_budget.cc model.cc plan/code_choice.cc plan/loader.cc plan/panel_size.cc
+          plan/preview.cc state/state.cc
   DEPS pliant_proto pliant_ral absl::cleanup absl::cord absl::inlined_vector
   PCH base)
 

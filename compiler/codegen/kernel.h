@@ -4,10 +4,10 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "ir/ops.h"
 #include "ir/panels.h"
@@ -21,6 +21,9 @@ inline bool IsPacked(mlir::Value operand) {
   return constant && constant.getPacked();
 }
 
+// Gives the position of an expression in the program's table.
+using ExprIds = absl::FunctionRef<uint32_t(shape::Expr)>;
+
 // The fields of these two mean what they do in proto/model.proto.
 struct Launch {
   uint32_t function = 0;
@@ -29,7 +32,9 @@ struct Launch {
   shape::Expr item_cost;
   shape::Expr scratch_bytes;
   uint32_t block_threads = 0;
-  std::optional<proto::LibraryFunction> library;  // Called instead of `function`
+  // If this is set, the launch calls the back end's library in place of `function`. It fills in
+  // the call once the version is written to the program.
+  std::function<void(proto::LibraryCall& call, ExprIds id)> library;
 };
 
 struct Version {

@@ -75,21 +75,19 @@ Expr TrafficOf(Operation* op) {
   return ir::ExprsOf(op->getContext()).Sum(terms);
 }
 
-proto::LibraryFunction LibraryFunctionOf(Operation* op) {
-  if (mlir::isa<ir::AppendOp>(op)) return proto::APPEND;
-  if (mlir::isa<ir::ScatterOp>(op)) return proto::SCATTER;
-  return mlir::isa<ir::ArgSortOp>(op) ? proto::ARG_SORT : proto::TRUE_POSITIONS;
+proto::DType ElementTypeOf(mlir::Value value) {
+  return static_cast<proto::DType>(ir::DTypeOf(value));
 }
 
-// As proto::SCATTER numbers them.
-int64_t CombinationOf(ir::ScatterOp scatter) {
-  constexpr std::optional<ir::ReduceKind> kOrder[] = {std::nullopt, ir::ReduceKind::kSum,
-                                                      ir::ReduceKind::kProduct,
-                                                      ir::ReduceKind::kMin, ir::ReduceKind::kMax};
-  return llvm::find(kOrder, scatter.getCombine()) - std::begin(kOrder);
+proto::ScatterCall::Combine CombineOf(ir::ScatterOp scatter) {
+  const std::optional<ir::ReduceKind> kind = scatter.getCombine();
+  if (!kind) return proto::ScatterCall::REPLACE;
+  if (kind == ir::ReduceKind::kSum) return proto::ScatterCall::SUM;
+  if (kind == ir::ReduceKind::kProduct) return proto::ScatterCall::PRODUCT;
+  return kind == ir::ReduceKind::kMin ? proto::ScatterCall::MIN : proto::ScatterCall::MAX;
 }
 
-codegen::Launch AppendLaunch(ir::AppendOp append) {
+void CallAppend(ir::AppendOp append, codegen::Launch& launch) {
   constexpr int64_t kBytesPerCycle = 8;
   shape::ExprContext& context = ir::ExprsOf(append.getContext());
   const int64_t axis = append.getAxis();
@@ -98,13 +96,40 @@ codegen::Launch AppendLaunch(ir::AppendOp append) {
   const Expr old = ir::DimsOf(append.getInput())[axis];
   const Expr added = ir::DimsOf(append.getRows())[axis];
   const llvm::ArrayRef<Expr> lines = dims.take_front(axis);
+  const Expr sharing = context.Product(lines.drop_front(ir::TypeOf(append.getStarts()).rank()));
   // Where the two have one size, the result is likely to be in place.
   const Expr written = shape::Select(shape::Equal(old, dims[axis]), added, dims[axis]);
-  return {.scalars = {row, context.Product(lines.drop_front(ir::TypeOf(append.getStarts()).rank())),
-                      old, added, dims[axis], append.getHeld(), append.getLength()},
-          .work = context.Product(lines),
-          .item_cost = shape::FloorDiv(written * row, kBytesPerCycle) + kSortCost,
-          .scratch_bytes = context.Constant(0)};
+  launch.work = context.Product(lines);
+  launch.item_cost = shape::FloorDiv(written * row, kBytesPerCycle) + kSortCost;
+  launch.library = [=](proto::LibraryCall& library, codegen::ExprIds id) mutable {
+    proto::AppendCall& call = *library.mutable_append();
+    call.set_row_bytes(id(row));
+    call.set_lines_per_start(id(sharing));
+    call.set_input_rows(id(old));
+    call.set_new_rows(id(added));
+    call.set_result_rows(id(dims[axis]));
+    call.set_held(id(append.getHeld()));
+    call.set_length(id(append.getLength()));
+  };
+}
+
+void CallArgSort(ir::ArgSortOp sort, codegen::Launch& launch) {
+  shape::ExprContext& context = ir::ExprsOf(sort.getContext());
+  const llvm::ArrayRef<Expr> dims = ir::DimsOf(sort->getOperand(0));
+  const Expr length = dims[sort.getAxis()];
+  const Expr count = ir::DimsOf(sort)[sort.getAxis()];
+  const Expr inner = context.Product(dims.drop_front(sort.getAxis() + 1));
+  launch.work = context.Product(dims.take_front(sort.getAxis())) * inner * shape::Min(count, 1);
+  launch.item_cost = kScanCost * length + kSortCost * count;
+  launch.scratch_bytes = 8 * length;
+  launch.library = [=](proto::LibraryCall& library, codegen::ExprIds id) mutable {
+    proto::ArgSortCall& call = *library.mutable_arg_sort();
+    call.set_dtype(ElementTypeOf(sort->getOperand(0)));
+    call.set_length(id(length));
+    call.set_inner(id(inner));
+    call.set_count(id(count));
+    call.set_descending(sort.getDescending());
+  };
 }
 
 codegen::Version LibraryVersion(Operation* op) {
@@ -112,28 +137,27 @@ codegen::Version LibraryVersion(Operation* op) {
   const Expr zero = context.Constant(0);
   const Expr one = context.Constant(1);
   const mlir::Value input = op->getOperand(0);
-  codegen::Launch launch = {.scalars = {CountOf(input), CountOf(op->getResult(0))},
-                            .work = one,
-                            .item_cost = kScanCost * CountOf(input),
-                            .scratch_bytes = zero};
+  codegen::Launch launch = {
+      .work = one, .item_cost = kScanCost * CountOf(input), .scratch_bytes = zero};
   if (auto sort = mlir::dyn_cast<ir::ArgSortOp>(op)) {
-    const llvm::ArrayRef<Expr> dims = ir::DimsOf(input);
-    const Expr length = dims[sort.getAxis()];
-    const Expr outer = context.Product(dims.take_front(sort.getAxis()));
-    const Expr inner = context.Product(dims.drop_front(sort.getAxis() + 1));
-    launch = {.scalars = {context.Constant(static_cast<int64_t>(ir::DTypeOf(input))), length, inner,
-                          sort.getDescending() ? one : zero, ir::DimsOf(sort)[sort.getAxis()]},
-              .work = outer * inner * shape::Min(ir::DimsOf(sort)[sort.getAxis()], 1),
-              .item_cost = kScanCost * length + kSortCost * ir::DimsOf(sort)[sort.getAxis()],
-              .scratch_bytes = 8 * length};
+    CallArgSort(sort, launch);
+  } else if (auto append = mlir::dyn_cast<ir::AppendOp>(op)) {
+    CallAppend(append, launch);
+  } else if (auto scatter = mlir::dyn_cast<ir::ScatterOp>(op)) {
+    launch.library = [=](proto::LibraryCall& library, codegen::ExprIds id) mutable {
+      proto::ScatterCall& call = *library.mutable_scatter();
+      call.set_dtype(ElementTypeOf(input));
+      call.set_elements(id(CountOf(input)));
+      call.set_updates(id(CountOf(scatter.getUpdates())));
+      call.set_positions(id(CountOf(scatter.getPositions())));
+      call.set_combine(CombineOf(scatter));
+    };
+  } else {
+    launch.library = [=](proto::LibraryCall& library, codegen::ExprIds id) {
+      library.mutable_true_positions()->set_bools(id(CountOf(input)));
+      library.mutable_true_positions()->set_positions(id(CountOf(op->getResult(0))));
+    };
   }
-  if (auto scatter = mlir::dyn_cast<ir::ScatterOp>(op)) {
-    launch.scalars = {context.Constant(static_cast<int64_t>(ir::DTypeOf(input))), CountOf(input),
-                      CountOf(scatter.getUpdates()), context.Constant(CombinationOf(scatter)),
-                      CountOf(scatter.getPositions())};
-  }
-  if (auto append = mlir::dyn_cast<ir::AppendOp>(op)) launch = AppendLaunch(append);
-  launch.library = LibraryFunctionOf(op);
   return {op->getName().stripDialect().str(), one, one, zero, {launch}};
 }
 
@@ -193,7 +217,7 @@ void WriteVersion(const codegen::Version& source, uint32_t code, ExprTable& expr
   for (const codegen::Launch& planned : source.launches) {
     proto::Launch& launch = *version.add_launches();
     if (planned.library) {
-      launch.set_library(*planned.library);
+      planned.library(*launch.mutable_call(), [&](Expr expr) { return exprs.Add(expr); });
     } else {
       launch.set_function(planned.function);
     }

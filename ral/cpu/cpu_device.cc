@@ -88,12 +88,12 @@ class CpuStream final : public Stream {
   CpuStream(Workers* workers, Guard guard) : workers_(workers), guard_(guard) {}
 
   absl::Status LaunchKernel(Function function, const Launch& launch) override {
-    return Run(reinterpret_cast<PliantKernel>(function.handle), launch);
+    return Run(reinterpret_cast<PliantKernel>(function.handle), launch.scalars.data(), launch);
   }
 
-  absl::Status CallLibrary(LibraryFunction function, const Launch& launch) override {
-    const absl::StatusOr<PliantKernel> kernel = FindLibraryKernel(function, launch);
-    return kernel.ok() ? Run(*kernel, launch) : kernel.status();
+  absl::Status CallLibrary(const LibraryCall& call, const Launch& launch) override {
+    const absl::StatusOr<PliantKernel> kernel = FindLibraryKernel(call, launch);
+    return kernel.ok() ? Run(*kernel, AsScalars(call), launch) : kernel.status();
   }
 
   absl::Status Copy(CopyKind /*kind*/, void* to, const void* from, size_t bytes) override {
@@ -111,7 +111,7 @@ class CpuStream final : public Stream {
   }
 
  private:
-  absl::Status Run(PliantKernel kernel, const Launch& launch) {
+  absl::Status Run(PliantKernel kernel, const int64_t* scalars, const Launch& launch) {
     if (launch.work < 0 || launch.scratch_bytes < 0) {
       return absl::InvalidArgumentError("a launch has a negative amount of work or scratch");
     }
@@ -119,8 +119,7 @@ class CpuStream final : public Stream {
     if (absl::Status status = scratch_.Reserve(launch.scratch_bytes, guard_); !status.ok()) {
       return status;
     }
-    Execution execution = {kernel, launch.buffers.data(), launch.scalars.data(),
-                           scratch_.address()};
+    Execution execution = {kernel, launch.buffers.data(), scalars, scratch_.address()};
     if (launch.stop != nullptr) {
       execution.stop = launch.stop;
       execution.items_per_look = ItemsFor(kCyclesPerLook, launch);

@@ -12,22 +12,23 @@
 namespace pliant::ral::cpu {
 namespace {
 
-int32_t TruePositions(void* const* buffers, const int64_t* scalars, int64_t /*begin*/,
-                      int64_t /*end*/, void* /*scratch*/, PliantFault* /*fault*/) {
+int32_t FindTrue(void* const* buffers, const int64_t* scalars, int64_t /*begin*/, int64_t /*end*/,
+                 void* /*scratch*/, PliantFault* /*fault*/) {
+  const auto call = FromScalars<TruePositions>(scalars);
   const auto* values = static_cast<const uint8_t*>(buffers[0]);
   auto* positions = static_cast<int64_t*>(buffers[1]);
   int64_t found = 0;
-  for (int64_t i = 0; i < scalars[0] && found < scalars[1]; ++i) {
+  for (int64_t i = 0; i < call.bools && found < call.positions; ++i) {
     positions[found] = i;
     found += values[i] != 0 ? 1 : 0;
   }
   return 0;
 }
 
-enum Combination : int64_t { kReplace, kSum, kProduct, kMin, kMax };
+using enum Scatter::Combine;
 
 template <typename T>
-T Combine(int64_t combination, T old, T update) {
+T Combine(Scatter::Combine combination, T old, T update) {
   // Integers wrap.
   using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
   const bool is_nan = std::isnan(update);
@@ -45,17 +46,21 @@ T Combine(int64_t combination, T old, T update) {
   }
 }
 
+// How many updates each position has.
+int64_t RunOf(const Scatter& call) { return call.updates / std::max<int64_t>(call.positions, 1); }
+
 template <typename T>
-int32_t Scatter(void* const* buffers, const int64_t* scalars, int64_t /*begin*/, int64_t /*end*/,
-                void* /*scratch*/, PliantFault* /*fault*/) {
+int32_t Update(void* const* buffers, const int64_t* scalars, int64_t /*begin*/, int64_t /*end*/,
+               void* /*scratch*/, PliantFault* /*fault*/) {
   const auto* positions = static_cast<const int64_t*>(buffers[1]);
   const auto* updates = static_cast<const T*>(buffers[2]);
   auto* result = static_cast<T*>(buffers[3]);
-  const int64_t size = scalars[1];
-  const int64_t combination = scalars[3];
+  const auto call = FromScalars<Scatter>(scalars);
+  const int64_t size = call.elements;
+  const Scatter::Combine combination = call.combine;
   if (buffers[0] != result) std::copy_n(static_cast<const T*>(buffers[0]), size, result);
-  const int64_t run = scalars[2] / std::max<int64_t>(scalars[4], 1);
-  for (int64_t count = run > 0 ? scalars[4] : 0; count > 0; --count, updates += run) {
+  const int64_t run = RunOf(call);
+  for (int64_t count = run > 0 ? call.positions : 0; count > 0; --count, updates += run) {
     const int64_t at = *positions++;
     if (at < 0 || at > size - run) continue;
     if (run == 1) {
@@ -73,22 +78,8 @@ int32_t Scatter(void* const* buffers, const int64_t* scalars, int64_t /*begin*/,
   return 0;
 }
 
-// The arguments of kAppend.
-struct Appending {
-  Appending(void* const* buffers, const int64_t* scalars)
-      : buffers(buffers),
-        row_bytes(scalars[0]),
-        lines_per_start(scalars[1]),
-        input_rows(scalars[2]),
-        new_rows(scalars[3]),
-        result_rows(scalars[4]),
-        held(scalars[5]),
-        length(scalars[6]) {}
-
-  bool IsValid() const {
-    return row_bytes >= 0 && lines_per_start > 0 && new_rows >= 0 && 0 <= held &&
-           held <= input_rows && 0 <= length && length <= result_rows;
-  }
+// An Append with its buffers.
+struct Appending : Append {
   int64_t StartOf(int64_t line) const {
     const int64_t start = static_cast<const int64_t*>(buffers[1])[line / lines_per_start];
     return std::clamp<int64_t>(start, 0, std::min(held, length));
@@ -98,12 +89,11 @@ struct Appending {
   }
 
   void* const* buffers;
-  int64_t row_bytes, lines_per_start, input_rows, new_rows, result_rows, held, length;
 };
 
-int32_t Append(void* const* buffers, const int64_t* scalars, int64_t begin, int64_t end,
-               void* /*scratch*/, PliantFault* /*fault*/) {
-  const Appending x(buffers, scalars);
+int32_t AddRows(void* const* buffers, const int64_t* scalars, int64_t begin, int64_t end,
+                void* /*scratch*/, PliantFault* /*fault*/) {
+  const Appending x = {FromScalars<Append>(scalars), buffers};
   const bool in_place = buffers[0] == buffers[3];
   for (int64_t line = begin; line < end; ++line) {
     const int64_t first = line * x.result_rows;
@@ -117,74 +107,84 @@ int32_t Append(void* const* buffers, const int64_t* scalars, int64_t begin, int6
   return 0;
 }
 
-PliantKernel FindScatter(int64_t onnx_type, int64_t combination) {
-  struct Entry {
-    int64_t onnx_type;
-    PliantKernel kernel;
-    int64_t last_combination = kMax;
+struct ScatterKernel {
+  int dtype;
+  PliantKernel kernel;
+  int64_t element_bytes;
+  Scatter::Combine last_combination = kMax;
+};
+
+// Null if the type is unknown, or cannot be combined in that way.
+const ScatterKernel* FindScatter(const Scatter& call) {
+  static constexpr ScatterKernel kKernels[] = {
+      {1, Update<float>, 4},
+      {2, Update<uint8_t>, 1},
+      {3, Update<int8_t>, 1},
+      {4, Update<uint16_t>, 2},
+      {5, Update<int16_t>, 2},
+      {6, Update<int32_t>, 4},
+      {7, Update<int64_t>, 8},
+      {9, Update<uint8_t>, 1, kReplace},
+      {10, Update<uint16_t>, 2, kReplace},
+      {11, Update<double>, 8},
+      {12, Update<uint32_t>, 4},
+      {13, Update<uint64_t>, 8},
+      {16, Update<uint16_t>, 2, kReplace},
   };
-  static constexpr Entry kKernels[] = {
-      {1, Scatter<float>},
-      {2, Scatter<uint8_t>},
-      {3, Scatter<int8_t>},
-      {4, Scatter<uint16_t>},
-      {5, Scatter<int16_t>},
-      {6, Scatter<int32_t>},
-      {7, Scatter<int64_t>},
-      {9, Scatter<uint8_t>, kReplace},
-      {10, Scatter<uint16_t>, kReplace},
-      {11, Scatter<double>},
-      {12, Scatter<uint32_t>},
-      {13, Scatter<uint64_t>},
-      {16, Scatter<uint16_t>, kReplace},
-  };
-  for (const Entry& entry : kKernels) {
-    if (entry.onnx_type != onnx_type) continue;
-    return combination >= kReplace && combination <= entry.last_combination ? entry.kernel
-                                                                            : nullptr;
+  const ScatterKernel* entry = std::ranges::find(kKernels, call.dtype, &ScatterKernel::dtype);
+  if (entry == std::end(kKernels)) return nullptr;
+  return call.combine >= kReplace && call.combine <= entry->last_combination ? entry : nullptr;
+}
+
+absl::StatusOr<PliantKernel> Find(const Append& call, const Launch& launch) {
+  if (launch.buffers.size() >= 4 && call.row_bytes >= 0 && call.lines_per_start > 0 &&
+      call.new_rows >= 0 && 0 <= call.held && call.held <= call.input_rows && 0 <= call.length &&
+      call.length <= call.result_rows) {
+    return AddRows;
   }
-  return nullptr;
+  return absl::InvalidArgumentError("appending takes four buffers, and sizes that fit each other");
+}
+
+absl::StatusOr<PliantKernel> Find(const Scatter& call, const Launch& launch) {
+  const ScatterKernel* found = FindScatter(call);
+  if (found != nullptr && launch.buffers.size() >= 4 && launch.work <= 1) return found->kernel;
+  return absl::InvalidArgumentError(
+      "scattering takes four buffers, a known type, a way to combine that suits it, and one item");
+}
+
+absl::StatusOr<PliantKernel> Find(const TruePositions& /*call*/, const Launch& launch) {
+  if (launch.buffers.size() >= 2 && launch.work <= 1) return FindTrue;
+  return absl::InvalidArgumentError("finding true positions takes two buffers and one item");
+}
+
+absl::StatusOr<PliantKernel> Find(const ArgSort& call, const Launch& launch) {
+  if (launch.buffers.size() >= 2 && call.count >= 0 && call.count <= call.length &&
+      call.length <= launch.scratch_bytes / 8 && (call.inner > 0 || launch.work == 0)) {
+    if (const PliantKernel kernel = FindSort(call.dtype, call.length)) return kernel;
+  }
+  return absl::InvalidArgumentError(
+      "sorting takes two buffers, a known key type, a positive stride, a count up to the length, "
+      "and 8 bytes of scratch for each key");
+}
+
+absl::StatusOr<PliantKernel> Find(const Matmul& /*call*/, const Launch& /*launch*/) {
+  return absl::UnimplementedError("this device does not have that library function");
 }
 
 }  // namespace
 
-absl::StatusOr<PliantKernel> FindLibraryKernel(LibraryFunction function, const Launch& launch) {
-  const absl::Span<const int64_t> scalars = launch.scalars;
-  if (function == LibraryFunction::kAppend) {
-    if (launch.buffers.size() >= 4 && scalars.size() == 7 &&
-        Appending(nullptr, scalars.data()).IsValid())
-      return Append;
-    return absl::InvalidArgumentError(
-        "appending takes four buffers, and seven sizes that fit each other");
-  }
-  if (function == LibraryFunction::kScatter) {
-    if (launch.buffers.size() >= 4 && scalars.size() == 5 && launch.work <= 1) {
-      if (const PliantKernel kernel = FindScatter(scalars[0], scalars[3])) return kernel;
-    }
-    return absl::InvalidArgumentError(
-        "scattering takes four buffers, a known type, two counts, a way to combine that suits the "
-        "type, a count of positions, and one item");
-  }
-  if (function == LibraryFunction::kTruePositions) {
-    if (launch.buffers.size() >= 2 && scalars.size() == 2 && launch.work <= 1) return TruePositions;
-    return absl::InvalidArgumentError(
-        "finding true positions takes two buffers, two scalars and one item");
-  }
-  if (launch.buffers.size() >= 2 && scalars.size() == 5 && scalars[4] >= 0 &&
-      scalars[4] <= scalars[1] && scalars[1] <= launch.scratch_bytes / 8 &&
-      (scalars[2] > 0 || launch.work == 0)) {
-    if (const PliantKernel kernel = FindSort(scalars[0], scalars[1])) return kernel;
-  }
-  return absl::InvalidArgumentError(
-      "sorting takes two buffers, a known key type, a length, a positive stride, a direction, a "
-      "count up to the length, and "
-      "8 bytes of scratch for each key");
+absl::StatusOr<PliantKernel> FindLibraryKernel(const LibraryCall& call, const Launch& launch) {
+  return std::visit([&](const auto& typed) { return Find(typed, launch); }, call);
 }
 
-void ForEachOverwrite(LibraryFunction function, const Launch& launch, int64_t element_bytes,
+void ForEachOverwrite(const LibraryCall& call, const Launch& launch,
                       absl::FunctionRef<void(std::byte*, int64_t)> visit) {
-  if (function == LibraryFunction::kAppend) {
-    const Appending x(launch.buffers.data(), launch.scalars.data());
+  if (!IsOneOf<Append, Scatter>(call) || !FindLibraryKernel(call, launch).ok() ||
+      launch.buffers[0] != launch.buffers[3]) {
+    return;
+  }
+  if (const auto* append = std::get_if<Append>(&call)) {
+    const Appending x = {*append, launch.buffers.data()};
     for (int64_t line = 0; line < launch.work; ++line) {
       const int64_t start = x.StartOf(line);
       const int64_t rows = std::min(x.held, x.length) - start;
@@ -192,11 +192,12 @@ void ForEachOverwrite(LibraryFunction function, const Launch& launch, int64_t el
     }
     return;
   }
-  const absl::Span<const int64_t> positions(static_cast<const int64_t*>(launch.buffers[1]),
-                                            launch.scalars[4]);
-  const int64_t run = launch.scalars[2] / std::max<int64_t>(launch.scalars[4], 1);
-  for (const int64_t at : positions) {
-    if (run == 0 || at < 0 || at > launch.scalars[1] - run) continue;
+  const auto& scatter = std::get<Scatter>(call);
+  const int64_t run = RunOf(scatter);
+  const int64_t element_bytes = FindScatter(scatter)->element_bytes;
+  for (int64_t i = 0; i < scatter.positions && run > 0; ++i) {
+    const int64_t at = static_cast<const int64_t*>(launch.buffers[1])[i];
+    if (at < 0 || at > scatter.elements - run) continue;
     visit(static_cast<std::byte*>(launch.buffers[0]) + at * element_bytes, run * element_bytes);
   }
 }

@@ -1,4 +1,4 @@
-// The library functions, as kernels.
+// The CPU's library calls, as kernels.
 #ifndef PLIANT_RAL_CPU_LIBRARY_H_
 #define PLIANT_RAL_CPU_LIBRARY_H_
 
@@ -9,12 +9,21 @@
 
 namespace pliant::ral::cpu {
 
-// Fails if `launch` does not have the arguments that `function` takes.
-absl::StatusOr<PliantKernel> FindLibraryKernel(LibraryFunction function, const Launch& launch);
+// Fails unless the fields of `call` fit each other and the launch.
+absl::StatusOr<PliantKernel> FindLibraryKernel(const LibraryCall& call, const Launch& launch);
 
-// For a launch whose result is its input: calls `visit` with each range of bytes that is in use,
-// and that the launch would change. The arguments must be those that `function` takes.
-void ForEachOverwrite(LibraryFunction function, const Launch& launch, int64_t element_bytes,
+// Such a kernel is given its call in place of the scalars.
+inline const int64_t* AsScalars(const LibraryCall& call) {
+  return reinterpret_cast<const int64_t*>(&call);
+}
+template <typename Call>
+Call FromScalars(const int64_t* scalars) {
+  return std::get<Call>(*reinterpret_cast<const LibraryCall*>(scalars));
+}
+
+// If `call` is valid and its result is its input, calls `visit` with each range of the input that
+// is in use and that the call would change.
+void ForEachOverwrite(const LibraryCall& call, const Launch& launch,
                       absl::FunctionRef<void(std::byte* address, int64_t bytes)> visit);
 
 }  // namespace pliant::ral::cpu

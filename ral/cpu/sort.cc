@@ -4,6 +4,8 @@
 #include <limits>
 #include <type_traits>
 
+#include "ral/cpu/library.h"
+
 namespace pliant::ral::cpu {
 namespace {
 
@@ -89,14 +91,12 @@ struct Line {
 template <typename Keys, bool kPacked>
 int32_t Sort(void* const* buffers, const int64_t* scalars, int64_t begin, int64_t end,
              void* scratch, PliantFault* /*fault*/) {
-  const int64_t length = scalars[1];
-  const int64_t inner = scalars[2];
-  const int64_t count = scalars[4];
+  const auto [dtype, length, inner, count, descending] = FromScalars<ArgSort>(scalars);
   auto* entries = static_cast<int64_t*>(scratch);
   for (int64_t item = begin; item < end && count > 0; ++item) {
     const auto first = [&](int64_t size) { return item / inner * size * inner + item % inner; };
     const Line<Keys, kPacked> line = {static_cast<const Keys::Stored*>(buffers[0]) + first(length),
-                                      length, inner, scalars[3] != 0 ? -1 : 0};
+                                      length, inner, descending ? -1 : 0};
     line.Select(count, entries);
     int64_t* positions = static_cast<int64_t*>(buffers[1]) + first(count);
     for (int64_t i = 0; i < count; ++i) positions[i * inner] = line.PositionOf(entries[i]);

@@ -1,4 +1,4 @@
-// The CPU's LibraryFunction::kArgSort.
+// The CPU's library call ArgSort.
 #ifndef PLIANT_RAL_CPU_SORT_H_
 #define PLIANT_RAL_CPU_SORT_H_
 

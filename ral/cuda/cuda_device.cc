@@ -128,8 +128,9 @@ class CudaStream final : public gpu::GpuStream {
   // The caller's stream may be gone by now, so this waits for the whole context.
   ~CudaStream() override { context_.FreeWhenIdle(driver_.cuStreamDestroy_v2, own_); }
 
-  absl::Status CallLibrary(LibraryFunction function, const Launch& launch) override {
-    if (function != LibraryFunction::kMatmul) return GpuStream::CallLibrary(function, launch);
+  absl::Status CallLibrary(const LibraryCall& call, const Launch& launch) override {
+    const auto* matmul = std::get_if<Matmul>(&call);
+    if (matmul == nullptr) return GpuStream::CallLibrary(call, launch);
     const Context::Scope scope(context_);
     PLIANT_RETURN_IF_ERROR(scope.status());
     if (matmuls_ == nullptr) {
@@ -139,7 +140,7 @@ class CudaStream final : public gpu::GpuStream {
                               device_.Allocate(Matmuls::kWorkspaceBytes));
       matmuls_ = std::make_unique<Matmuls>(*blas, std::move(workspace));
     }
-    return matmuls_->Submit(launch, *this, stream_);
+    return matmuls_->Submit(*matmul, launch, *this, stream_);
   }
 
   absl::Status UseNative(std::optional<void*> stream) override {

@@ -88,7 +88,8 @@ struct Problem {
   auto operator<=>(const Problem&) const = default;
 };
 
-struct Matmul {
+// A Matmul whose arguments are checked.
+struct Product {
   Problem problem;
   float* lhs = nullptr;
   float* rhs = nullptr;
@@ -102,42 +103,33 @@ uint32_t AlignmentOf(const float* first, int64_t batch_stride) {
   return bits & -bits;
 }
 
-absl::StatusOr<Matmul> Decode(const Launch& launch) {
-  const auto malformed = [] { return absl::InvalidArgumentError("a matmul has bad arguments"); };
-  if (launch.scalars.size() != 19 || launch.work != 1) return malformed();
-  const int64_t* next = launch.scalars.data();
-  bool valid = true;
-  const auto take = [&](int64_t least, int64_t most) {
-    valid &= *next >= least && *next <= most;
-    return std::clamp(*next++, least, std::max(least, most));
-  };
-  const auto take_pointer = [&](int64_t least) -> float* {
-    const int64_t buffer = take(least, std::ssize(launch.buffers) - 1);
-    const int64_t offset = take(0, INT64_MAX);
-    if (!valid || buffer < 0) return nullptr;
-    std::byte* address = static_cast<std::byte*>(launch.buffers[buffer]) + offset;
+absl::StatusOr<Product> Decode(const Matmul& call, const Launch& launch) {
+  const auto rounding = static_cast<size_t>(call.rounding);
+  bool valid = launch.work == 1 && rounding < std::size(kComputeTypes);
+  for (const int64_t size :
+       {call.batch, call.m, call.n, call.k, call.lhs.leading, call.rhs.leading}) {
+    valid &= size >= 1 && size <= INT32_MAX;
+  }
+  const auto pointer = [&](const Matmul::Place& place) -> float* {
+    valid &= place.buffer >= 0 && place.buffer < std::ssize(launch.buffers) && place.offset >= 0;
+    if (!valid) return nullptr;
+    std::byte* address = static_cast<std::byte*>(launch.buffers[place.buffer]) + place.offset;
     valid &= AddressOf(address) % sizeof(float) == 0;
     return reinterpret_cast<float*>(address);
   };
-  const auto take_layout = [&] {
-    return Layout{take(1, INT32_MAX), take(0, 1) != 0, take(0, INT64_MAX)};
+  const auto layout = [&](const Matmul::Matrix& matrix, int64_t rows, int64_t columns) {
+    valid &= matrix.leading >= (matrix.column_major ? rows : columns) && matrix.batch_stride >= 0;
+    return Layout{matrix.leading, matrix.column_major, matrix.batch_stride};
   };
-  Matmul matmul;
+  Product matmul = {.problem = {call.batch, call.m, call.n, call.k,
+                                layout(call.lhs, call.m, call.k), layout(call.rhs, call.k, call.n)},
+                    .lhs = pointer(call.lhs.place),
+                    .rhs = pointer(call.rhs.place),
+                    .bias = call.bias ? pointer(*call.bias) : nullptr,
+                    .result = pointer(call.result)};
+  if (!valid) return absl::InvalidArgumentError("a matmul has bad arguments");
   Problem& problem = matmul.problem;
-  matmul.lhs = take_pointer(0);
-  problem.lhs = take_layout();
-  matmul.rhs = take_pointer(0);
-  problem.rhs = take_layout();
-  matmul.bias = take_pointer(-1);
-  matmul.result = take_pointer(0);
-  for (int64_t* size : {&problem.batch, &problem.m, &problem.n, &problem.k}) {
-    *size = take(1, INT32_MAX);
-  }
-  problem.compute_type = kComputeTypes[take(0, std::ssize(kComputeTypes) - 1)];
-  if (!valid || problem.lhs.leading < (problem.lhs.column_major ? problem.m : problem.k) ||
-      problem.rhs.leading < (problem.rhs.column_major ? problem.k : problem.n)) {
-    return malformed();
-  }
+  problem.compute_type = kComputeTypes[rounding];
 
   // A batch that shares its rhs, and whose rows follow each other, is one taller matrix.
   if (problem.rhs.batch_stride == 0 && !problem.lhs.column_major &&
@@ -150,7 +142,7 @@ absl::StatusOr<Matmul> Decode(const Launch& launch) {
 }
 
 // As much of the batch as one call may have, from matrix `first` on, with its alignments.
-Matmul PartOf(Matmul matmul, int64_t first) {
+Product PartOf(Product matmul, int64_t first) {
   Problem& problem = matmul.problem;
   problem.batch = std::min(problem.batch - first, kMostBatch);
   for (const auto& [layout, data] :
@@ -184,7 +176,7 @@ class Plan {
         result_(blas.cublasLtMatrixLayoutDestroy) {}
 
   // Whether the library has an algorithm for this approach.
-  absl::StatusOr<bool> Prepare(const Matmul& matmul, size_t workspace_bytes) {
+  absl::StatusOr<bool> Prepare(const Product& matmul, size_t workspace_bytes) {
     const Problem& problem = matmul.problem;
     PLIANT_RETURN_IF_ERROR(DescribeOperation(matmul));
     PLIANT_RETURN_IF_ERROR(Describe(problem.lhs, problem.batch, problem.m, problem.k, lhs_));
@@ -216,7 +208,7 @@ class Plan {
   }
 
   // Unimplemented if the library refuses after all. Another plan then overwrites what was written.
-  absl::Status Submit(const Matmul& matmul, const Buffer& workspace, Stream& stream,
+  absl::Status Submit(const Product& matmul, const Buffer& workspace, Stream& stream,
                       Handle native) {
     const Problem& problem = matmul.problem;
     const bool add_to_result = matmul.bias != nullptr && !approach_.epilogue;
@@ -236,7 +228,7 @@ class Plan {
   }
 
  private:
-  absl::Status DescribeOperation(const Matmul& matmul) {
+  absl::Status DescribeOperation(const Product& matmul) {
     const auto& setter = blas_.cublasLtMatmulDescSetAttribute;
     PLIANT_RETURN_IF_ERROR(
         Call(blas_.cublasLtMatmulDescCreate, &operation_.handle, approach_.compute_type, kReal32));
@@ -261,14 +253,14 @@ class Plan {
     return Set<int64_t>(setter, descriptor.handle, kBatchStride, layout.batch_stride);
   }
 
-  absl::Status PointAtBias(const Matmul& matmul) {
+  absl::Status PointAtBias(const Product& matmul) {
     if (matmul.bias == nullptr) return absl::OkStatus();
     return Set<const void*>(blas_.cublasLtMatmulDescSetAttribute, operation_.handle, kBiasPointer,
                             matmul.bias);
   }
 
   // Copies the bias to every row of the result, doubling the rows that have it.
-  static absl::Status RepeatBias(const Matmul& matmul, Stream& stream) {
+  static absl::Status RepeatBias(const Product& matmul, Stream& stream) {
     const Problem& problem = matmul.problem;
     const int64_t rows = problem.batch * problem.m;
     const size_t row_bytes = problem.n * sizeof(float);
@@ -334,7 +326,7 @@ Blas::~Blas() {
 
 struct Matmuls::Plans {
   // Uses the plan that this problem had before, or else finds one.
-  absl::Status Submit(const Blas& blas, const Matmul& matmul, const Buffer& workspace,
+  absl::Status Submit(const Blas& blas, const Product& matmul, const Buffer& workspace,
                       Stream& stream, Handle native);
 
   std::map<Problem, std::unique_ptr<Plan>> known;
@@ -345,11 +337,12 @@ Matmuls::Matmuls(const Blas& blas, std::unique_ptr<Buffer> workspace)
 
 Matmuls::~Matmuls() = default;
 
-absl::Status Matmuls::Submit(const Launch& launch, Stream& stream, Handle native) {
+absl::Status Matmuls::Submit(const Matmul& call, const Launch& launch, Stream& stream,
+                             Handle native) {
   if (launch.work == 0 || (launch.stop != nullptr && launch.stop->Raised())) {
     return absl::OkStatus();
   }
-  PLIANT_ASSIGN_OR_RETURN(const Matmul matmul, Decode(launch));
+  PLIANT_ASSIGN_OR_RETURN(const Product matmul, Decode(call, launch));
   for (int64_t first = 0; first < matmul.problem.batch; first += kMostBatch) {
     PLIANT_RETURN_IF_ERROR(
         plans_->Submit(blas_, PartOf(matmul, first), *workspace_, stream, native));
@@ -357,8 +350,8 @@ absl::Status Matmuls::Submit(const Launch& launch, Stream& stream, Handle native
   return absl::OkStatus();
 }
 
-absl::Status Matmuls::Plans::Submit(const Blas& blas, const Matmul& matmul, const Buffer& workspace,
-                                    Stream& stream, Handle native) {
+absl::Status Matmuls::Plans::Submit(const Blas& blas, const Product& matmul,
+                                    const Buffer& workspace, Stream& stream, Handle native) {
   const Problem& problem = matmul.problem;
   if (const auto plan = known.find(problem); plan != known.end()) {
     return plan->second->Submit(matmul, workspace, stream, native);

@@ -1,4 +1,4 @@
-// LibraryFunction::kMatmul, through cuBLASLt.
+// The library call Matmul, through cuBLASLt.
 #ifndef PLIANT_RAL_CUDA_MATMUL_H_
 #define PLIANT_RAL_CUDA_MATMUL_H_
 
@@ -35,7 +35,7 @@ class Matmuls {
   ~Matmuls();
 
   // `stream` submits to `native`. The context must be current.
-  absl::Status Submit(const Launch& launch, Stream& stream, Handle native);
+  absl::Status Submit(const Matmul& call, const Launch& launch, Stream& stream, Handle native);
 
  private:
   struct Plans;

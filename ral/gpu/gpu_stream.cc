@@ -65,7 +65,7 @@ absl::Status GpuStream::LaunchKernel(Function function, const Launch& launch) {
   return absl::OkStatus();
 }
 
-absl::Status GpuStream::CallLibrary(LibraryFunction /*function*/, const Launch& /*launch*/) {
+absl::Status GpuStream::CallLibrary(const LibraryCall& /*call*/, const Launch& /*launch*/) {
   return absl::UnimplementedError("this device does not have that library function");
 }
 

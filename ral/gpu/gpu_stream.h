@@ -38,7 +38,7 @@ class GpuStream : public Stream {
   absl::Status AllocateFault(Device& device);
 
   absl::Status LaunchKernel(Function function, const Launch& launch) final;
-  absl::Status CallLibrary(LibraryFunction function, const Launch& launch) override;
+  absl::Status CallLibrary(const LibraryCall& call, const Launch& launch) override;
   absl::Status Copy(CopyKind kind, void* to, const void* from, size_t bytes) final;
   absl::Status Fill(void* to, uint8_t value, size_t bytes) final;
   absl::StatusOr<std::optional<Fault>> Synchronize() final;

@@ -11,6 +11,7 @@
 #include "runtime/call/errors.h"
 #include "runtime/call/input_binding.h"
 #include "runtime/call/trace.h"
+#include "runtime/plan/library_call.h"
 #include "shape_analysis/integer_math.h"
 #include "shape_analysis/status.h"
 
@@ -34,22 +35,6 @@ std::optional<void*> NativeStream(absl::Span<const TensorView> inputs, const Run
     return std::nullopt;
   }
   return std::bit_cast<void*>(kLegacyStream);
-}
-
-bool IsInPlace(ral::LibraryFunction function, const ral::Launch& launch) {
-  return (function == ral::LibraryFunction::kAppend ||
-          function == ral::LibraryFunction::kScatter) &&
-         launch.buffers[0] == launch.buffers[3] &&
-         ral::cpu::FindLibraryKernel(function, launch).ok();
-}
-
-void SaveOverwritten(ral::LibraryFunction function, const ral::Launch& launch, Journal& journal) {
-  // A scatter's first scalar is its type.
-  const int64_t element_bytes =
-      ElementBytes(DTypeFromOnnx(launch.scalars[0]).value_or(DType::kUnspecified));
-  ral::cpu::ForEachOverwrite(
-      function, launch, element_bytes,
-      [&](std::byte* address, int64_t bytes) { journal.Save(address, bytes); });
 }
 
 // Waits for the stream, and turns a kernel's fault into an error.
@@ -222,9 +207,9 @@ absl::Status Context::RunVersion(const Kernel& kernel, const Version& version) {
   buffers_.push_back(workspace);
   for (const Launch& launch : version.launches) {
     const absl::Status status = RunLaunch(kernel, launch, executable_.main, *stream_);
-    // The library may have no algorithm for this product, or no room for its workspace.
-    const bool declined = launch.library == ral::LibraryFunction::kMatmul &&
-                          (absl::IsUnimplemented(status) || absl::IsResourceExhausted(status));
+    // A library may have no algorithm for these sizes, or no room for its workspace.
+    const bool declined =
+        launch.library && (absl::IsUnimplemented(status) || absl::IsResourceExhausted(status));
     if (declined && &version != &kernel.versions.back()) {
       return RunVersion(kernel, shapes_.VersionAfter(kernel, version));
     }
@@ -273,13 +258,25 @@ absl::Status Context::RunLaunch(const Kernel& kernel, const Launch& launch,
       .tag = &kernel,
       .stop = stop_ ? &*stop_ : nullptr,
       .block_threads = launch.block_threads};
-  if (launch.library && IsInPlace(*launch.library, arguments))
-    SaveOverwritten(*launch.library, arguments, call_->journal);
   PLIANT_RETURN_IF_ERROR(
-      launch.library ? stream.CallLibrary(*launch.library, arguments)
+      launch.library ? CallLibrary(kernel, *launch.library, arguments, stream)
                      : stream.LaunchKernel(resident.module->function(launch.function), arguments));
   // The launch may have been cut short, and then nothing may read what it wrote.
   return CheckStop();
+}
+
+absl::Status Context::CallLibrary(const Kernel& kernel, const proto::LibraryCall& planned,
+                                  const ral::Launch& launch, ral::Stream& stream) {
+  absl::Status status;
+  const ral::LibraryCall call = Resolve(planned, [&](ExprId id) {
+    if (!shapes_[id]) status.Update(shapes_.NotASize(id, kernel.subject));
+    return shapes_[id].value_or(0);
+  });
+  PLIANT_RETURN_IF_ERROR(status);
+  ral::cpu::ForEachOverwrite(call, launch, [&](std::byte* address, int64_t bytes) {
+    call_->journal.Save(address, bytes);
+  });
+  return stream.CallLibrary(call, launch);
 }
 
 absl::Status Context::RunStep(const Allocate& step) {

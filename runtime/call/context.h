@@ -87,6 +87,9 @@ class Context {
   absl::Status RunOnHost(const Kernel& kernel, const Version& version);
   absl::Status RunLaunch(const Kernel& kernel, const Launch& launch, const Resident& resident,
                          ral::Stream& stream);
+  // What a call overwrites in place goes to the journal first, so that a failure can be undone.
+  absl::Status CallLibrary(const Kernel& kernel, const proto::LibraryCall& planned,
+                           const ral::Launch& launch, ral::Stream& stream);
   // Sets `scalars_`. Fails if a value is undefined.
   absl::Status ReadScalars(const std::vector<ExprId>& ids, absl::string_view subject);
 

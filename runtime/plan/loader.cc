@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "ral/gpu_kernel_abi.h"
 #include "runtime/call/errors.h"
+#include "runtime/plan/library_call.h"
 #include "runtime/plan/panel_size.h"
 
 namespace pliant::runtime {
@@ -22,10 +23,6 @@ using Kinds = std::initializer_list<BufferKind>;
 
 static_assert(static_cast<int>(ExprOp::kUndefined) == proto::Expr::Op_MAX);
 static_assert(static_cast<int>(BufferKind::kHost) == proto::Buffer::Kind_MAX);
-
-// Among the scalars of MATMUL.
-constexpr size_t kMatmulScalars = 19;
-enum MatmulBuffer { kLhs = 0, kRhs = 5, kBias = 10, kResult = 12 };
 
 // Conversion goes on after a flaw, and only the first is reported. So a method that uses an id to
 // look something up must first see that it is valid.
@@ -315,23 +312,8 @@ class PlanLoader {
     return step;
   }
 
-  // A launch's last buffer, after the kernel's own, is the workspace.
-  void CheckMatmul(const std::vector<ExprId>& scalars, int64_t inputs, int64_t buffers) {
-    if (!Require(scalars.size() == kMatmulScalars,
-                 "a library function has the wrong number of arguments")) {
-      return;
-    }
-    const auto names = [&](MatmulBuffer scalar, int64_t least) {
-      const Value position =
-          HasOp(scalars[scalar], ExprOp::kConstant) ? plan_.constants[scalars[scalar]] : Value();
-      return position && *position >= least && *position <= buffers;
-    };
-    Require(names(kLhs, 0) && names(kRhs, 0) && names(kBias, -1) && names(kResult, inputs),
-            "a library matmul names a buffer that it may not use");
-  }
-
-  Launch LoadLaunch(const proto::Launch& source, uint32_t code, const proto::Kernel& kernel) {
-    const int buffers = kernel.inputs_size() + kernel.outputs_size();
+  Launch LoadLaunch(const proto::Launch& source, uint32_t code, const Kernel& kernel) {
+    const size_t buffers = kernel.buffers.size();
     const bool on_gpu = gpu_ && code == 0;
     Launch launch = {.function = source.function(),
                      .scalars = Exprs(source.scalars()),
@@ -351,39 +333,18 @@ class PlanLoader {
       InRange(source.function(), program_.code(code).functions_size(), "function");
       return launch;
     }
-    Require(on_gpu == (source.library() == proto::MATMUL),
+    Require(on_gpu == source.call().has_matmul(),
             "a launch calls a library function that its device lacks");
-    if (source.library() == proto::MATMUL) {
-      CheckMatmul(launch.scalars, kernel.inputs_size(), buffers);
-      launch.library = ral::LibraryFunction::kMatmul;
-      return launch;
-    }
-    if (source.library() == proto::APPEND) {
-      Require(buffers >= 4 && launch.scalars.size() == 7,
-              "a library function has the wrong number of arguments");
-      launch.library = ral::LibraryFunction::kAppend;
-      return launch;
-    }
-    if (source.library() == proto::SCATTER) {
-      // Format 1 has a position for each update.
-      if (launch.scalars.size() == 4) launch.scalars.push_back(launch.scalars[2]);
-      Require(buffers >= 4 && launch.scalars.size() == 5,
-              "a library function has the wrong number of arguments");
-      launch.library = ral::LibraryFunction::kScatter;
-      return launch;
-    }
-    const bool sorts = source.library() == proto::ARG_SORT;
-    Require(sorts || source.library() == proto::TRUE_POSITIONS, "a launch calls nothing known");
-    // Format 1 has no count.
-    if (sorts && launch.scalars.size() == 4) launch.scalars.push_back(launch.scalars[1]);
-    Require(buffers >= 2 && launch.scalars.size() == (sorts ? 5 : 2),
-            "a library function has the wrong number of arguments");
-    launch.library = sorts ? ral::LibraryFunction::kArgSort : ral::LibraryFunction::kTruePositions;
+    const absl::string_view flaw = FlawOf(source.call(), kernel);
+    if (!Require(flaw.empty(), flaw)) return launch;
+    Require(launch.scalars.empty(), "a library function has the wrong number of arguments");
+    Resolve(source.call(), [&](ExprId id) { return Expr(id); });
+    launch.library = std::make_shared<proto::LibraryCall>(source.call());
     return launch;
   }
 
   std::vector<Version> LoadVersions(const google::protobuf::RepeatedPtrField<proto::Version>& all,
-                                    const proto::Kernel& source, const Kernel& kernel) {
+                                    const Kernel& kernel) {
     std::vector<Version> versions;
     const auto serves = [&](int code) { return !gpu_ || kernel.on_host == (code > 0); };
     const int kept = gpu_ && !kernel.on_host ? 0 : code_;
@@ -396,7 +357,7 @@ class PlanLoader {
       Version loaded = {version.name(), Expr(version.guard()), Expr(version.preference()),
                         Expr(version.workspace_bytes())};
       for (const proto::Launch& launch : version.launches()) {
-        loaded.launches.push_back(LoadLaunch(launch, version.code(), source));
+        loaded.launches.push_back(LoadLaunch(launch, version.code(), kernel));
       }
       ends_unguarded[version.code()] =
           HasOp(loaded.guard, ExprOp::kConstant) && plan_.constants[loaded.guard] != 0;
@@ -412,7 +373,7 @@ class PlanLoader {
     Joint joint = {Expr(source.joint().sequences()),
                    Expr(source.joint().length()),
                    {},
-                   LoadVersions(source.joint().versions(), source, kernel)};
+                   LoadVersions(source.joint().versions(), kernel)};
     for (const auto& layout : source.joint().layouts())
       joint.layouts.push_back({layout.lines(), layout.bytes()});
     Require(plan_.joint_rows && !gpu_ && joint.layouts.size() == kernel.buffers.size(),
@@ -445,7 +406,7 @@ class PlanLoader {
       kernel.faults.push_back({fault.origin(), fault.message()});
     }
     kernel.input_count = source.inputs_size();
-    kernel.versions = LoadVersions(source.versions(), source, kernel);
+    kernel.versions = LoadVersions(source.versions(), kernel);
     if (source.has_joint()) kernel.joint = LoadJoint(source, kernel);
     return kernel;
   }

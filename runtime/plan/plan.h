@@ -6,6 +6,7 @@
 #define PLIANT_RUNTIME_PLAN_PLAN_H_
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -14,6 +15,10 @@
 #include "ral/device.h"
 #include "runtime/model.h"
 #include "runtime/plan/expr_table.h"
+
+namespace pliant::proto {
+class LibraryCall;
+}  // namespace pliant::proto
 
 namespace pliant::runtime {
 
@@ -100,8 +105,8 @@ struct Check {
 };
 
 struct Launch {
-  uint32_t function = 0;  // Unless `library` is set
-  std::optional<ral::LibraryFunction> library;
+  uint32_t function = 0;                              // Unless `library` is set
+  std::shared_ptr<const proto::LibraryCall> library;  // runtime/plan/library_call.h reads it.
   std::vector<ExprId> scalars;
   ExprId work = 0;
   ExprId item_cost = 0;

@@ -67,8 +67,8 @@ class EmulatedStream final : public ral::Stream {
     return absl::OkStatus();
   }
 
-  absl::Status CallLibrary(ral::LibraryFunction function, const ral::Launch& launch) override {
-    return fault_ ? absl::OkStatus() : native_->CallLibrary(function, launch);
+  absl::Status CallLibrary(const ral::LibraryCall& call, const ral::Launch& launch) override {
+    return fault_ ? absl::OkStatus() : native_->CallLibrary(call, launch);
   }
 
   absl::Status Copy(ral::CopyKind kind, void* to, const void* from, size_t bytes) override {

@@ -104,6 +104,70 @@ TEST(FileTest, Format1HasNoneOfTheMeaningsOfFormat2) {
   }
 }
 
+constexpr uint32_t kMinusOne = 30;
+constexpr uint32_t kSymbol = 31;
+
+// Opens a file of format 1 whose only launch is in a loop in a branch, and returns the launch's
+// call. Each expression below kMinusOne is the constant of its own position.
+absl::StatusOr<LibraryCall> Upgraded(std::optional<LibraryFunction> function,
+                                     const std::vector<uint32_t>& scalars) {
+  Artifact artifact;
+  for (int i = 0; i < kMinusOne; ++i) artifact.program.add_exprs()->set_constant(i);
+  artifact.program.add_exprs()->set_constant(-1);
+  artifact.program.add_exprs()->set_op(Expr::SYMBOL);
+  Loop& loop = *artifact.program.add_steps()->mutable_branch()->add_else_steps()->mutable_loop();
+  Launch& launch = *loop.add_steps()->mutable_kernel()->add_versions()->add_launches();
+  launch.mutable_call();
+  if (function) launch.set_library(*function);
+  launch.mutable_scalars()->Assign(scalars.begin(), scalars.end());
+  const absl::StatusOr<VerifiedFile> file = VerifiedFile::FromBytes(InFormat1(artifact));
+  if (!file.ok()) return file.status();
+  const Step& step = file->program().steps(0).branch().else_steps(0).loop().steps(0);
+  EXPECT_EQ(step.kernel().versions(0).launches(0).scalars_size(), 0);
+  return step.kernel().versions(0).launches(0).call();
+}
+
+TEST(FileTest, NamesTheScalarsOfFormat1) {
+  using ::testing::ElementsAre;
+  using Ids = std::vector<int64_t>;
+  const ArgSortCall sort = Upgraded(ARG_SORT, {INT64, 20, 21, 1}).value().arg_sort();
+  EXPECT_THAT(Ids({sort.dtype(), sort.length(), sort.inner(), sort.count(), sort.descending()}),
+              ElementsAre(INT64, 20, 21, 20, 1));
+  const TruePositionsCall search = Upgraded(TRUE_POSITIONS, {20, 21}).value().true_positions();
+  EXPECT_THAT(Ids({search.bools(), search.positions()}), ElementsAre(20, 21));
+  const ScatterCall s = Upgraded(SCATTER, {INT8, 20, 21, 2}).value().scatter();
+  EXPECT_THAT(Ids({s.dtype(), s.elements(), s.updates(), s.positions(), s.combine()}),
+              ElementsAre(INT8, 20, 21, 21, ScatterCall::PRODUCT));
+
+  std::vector<uint32_t> scalars = {4,  5,  6,  0,  7,  8,  9,  10, 1, 11,
+                                   12, 13, 14, 15, 16, 17, 18, 19, 3};
+  const MatmulCall m = Upgraded(MATMUL, scalars).value().matmul();
+  const auto fields = [](const MatmulCall::Matrix& x) {
+    return Ids(
+        {x.place().buffer(), x.place().offset(), x.leading(), x.column_major(), x.batch_stride()});
+  };
+  EXPECT_THAT(fields(m.lhs()), ElementsAre(4, 5, 6, 0, 7));
+  EXPECT_THAT(fields(m.rhs()), ElementsAre(8, 9, 10, 1, 11));
+  EXPECT_THAT(Ids({m.bias().buffer(), m.bias().offset(), m.result().buffer(), m.result().offset(),
+                   m.batch(), m.m(), m.n(), m.k(), m.rounding()}),
+              ElementsAre(12, 13, 14, 15, 16, 17, 18, 19, MatmulCall::TO_BF16));
+  scalars[10] = kMinusOne;
+  EXPECT_FALSE(Upgraded(MATMUL, scalars).value().matmul().has_bias());
+  for (const uint32_t buffer : {kMinusOne, kSymbol}) {
+    scalars[5] = buffer;
+    EXPECT_THAT(Upgraded(MATMUL, scalars).status().ToString(),
+                HasSubstr("one that it does not take"));
+  }
+}
+
+TEST(FileTest, RefusesLibraryCallsThatFormat1Lacks) {
+  for (const std::vector<uint32_t>& scalars : std::vector<std::vector<uint32_t>>{
+           {}, {1, 1, 1}, {1, 1, 1, 1, 1}, {1, 1, 1, 5}, {kSymbol, 1, 1, 1}, {999, 1, 1, 1}}) {
+    EXPECT_THAT(Upgraded(SCATTER, scalars).status().ToString(), HasSubstr("is damaged: a library"));
+  }
+  EXPECT_THAT(Upgraded(std::nullopt, {}).status().ToString(), HasSubstr("format version 1 lacks"));
+}
+
 TEST(FileTest, IsWrittenAgainInItsOwnFormat) {
   const TemporaryFolder folder;
   const std::string path = folder.Path("model.pliant");

@@ -182,9 +182,9 @@ TEST_P(ConformanceTest, AStreamOutlivesModules) {
 TEST_P(ConformanceTest, RefusesImpossibleLaunches) {
   EXPECT_FALSE(session_->Try(kAffine, {.work = -1}).ok());
   EXPECT_FALSE(session_->Try(kAffine, {.work = 1, .scratch_bytes = int64_t{1} << 60}).ok());
-  for (const LibraryFunction function : {LibraryFunction::kArgSort, LibraryFunction::kTruePositions,
-                                         LibraryFunction::kScatter, LibraryFunction::kMatmul}) {
-    EXPECT_FALSE(stream().CallLibrary(function, {.work = 1}).ok());
+  for (const LibraryCall& call :
+       std::vector<LibraryCall>{ArgSort(), TruePositions(), Scatter(), Append(), Matmul()}) {
+    EXPECT_FALSE(stream().CallLibrary(call, {.work = 1}).ok());
   }
   session_->ExpectUsable();
 }

@@ -10,22 +10,21 @@
 namespace pliant::ral {
 namespace {
 
+using Combine = Scatter::Combine;
+
 class CpuConformanceTest : public BackEndTest {
  protected:
   // Sorts the lines of an [outer, length, inner] array.
   template <typename T>
-  Ints ArgSort(int64_t type, const std::vector<T>& keys, bool descending, int64_t outer = 1,
+  Ints ArgSort(int type, const std::vector<T>& keys, bool descending, int64_t outer = 1,
                int64_t inner = 1, std::optional<int64_t> kept = {}) {
     const int64_t length = keys.size() / outer / inner;
     const int64_t count = kept.value_or(length);
     void* out = session_->Allocate(outer * count * inner * 8);
-    EXPECT_EQ(
-        stream().CallLibrary(LibraryFunction::kArgSort, {{session_->Upload(keys), out},
-                                                         {type, length, inner, descending, count},
-                                                         outer * inner,
-                                                         kCostly,
-                                                         8 * length}),
-        absl::OkStatus());
+    EXPECT_EQ(stream().CallLibrary(
+                  ral::ArgSort{type, length, inner, count, descending},
+                  {{session_->Upload(keys), out}, {}, outer * inner, kCostly, 8 * length}),
+              absl::OkStatus());
     return session_->Download(out, outer * count * inner);
   }
 };
@@ -101,8 +100,7 @@ TEST_P(CpuConformanceTest, SortsAlongAnInnerAxis) {
 TEST_P(CpuConformanceTest, FindsTruePositions) {
   void* bools = session_->Upload<uint8_t>({0, 1, 0, 7, 0, 0});
   void* out = session_->Allocate(16);
-  ASSERT_TRUE(
-      stream().CallLibrary(LibraryFunction::kTruePositions, {{bools, out}, {6, 2}, 1}).ok());
+  ASSERT_TRUE(stream().CallLibrary(TruePositions{6, 2}, {{bools, out}, {}, 1}).ok());
   EXPECT_EQ(session_->Download(out, 2), Ints({1, 3}));
 }
 
@@ -112,15 +110,13 @@ TEST_P(CpuConformanceTest, ScattersInOrder) {
                                       session_->Upload(Ints{2, 0, 2, 3}),
                                       session_->Upload(Ints{5, -1, -6, 9}), out};
   const Ints results[] = {{-1, 3, -6}, {1, 3, 3}, {-2, 3, -120}, {-1, 3, -6}, {2, 3, 5}};
-  for (int64_t how = 0; how < std::ssize(results); ++how) {
-    ASSERT_TRUE(
-        stream().CallLibrary(LibraryFunction::kScatter, {buffers, {7, 3, 4, how, 4}, 1}).ok());
+  for (int how = 0; how < std::ssize(results); ++how) {
+    ASSERT_TRUE(stream().CallLibrary(Scatter{7, 3, 4, 4, Combine{how}}, {buffers, {}, 1}).ok());
     EXPECT_EQ(session_->Download(out, 3), results[how]) << how;
   }
-  EXPECT_FALSE(stream().CallLibrary(LibraryFunction::kScatter, {buffers, {7, 3, 4, 5, 4}, 1}).ok());
-  EXPECT_FALSE(
-      stream().CallLibrary(LibraryFunction::kScatter, {buffers, {10, 3, 4, 1, 4}, 1}).ok());
-  EXPECT_FALSE(stream().CallLibrary(LibraryFunction::kScatter, {.work = 1}).ok());
+  EXPECT_FALSE(stream().CallLibrary(Scatter{7, 3, 4, 4, Combine{5}}, {buffers, {}, 1}).ok());
+  EXPECT_FALSE(stream().CallLibrary(Scatter{10, 3, 4, 4, Combine::kSum}, {buffers, {}, 1}).ok());
+  EXPECT_FALSE(stream().CallLibrary(Scatter(), {.work = 1}).ok());
 }
 
 TEST_P(CpuConformanceTest, AppendsToEachLine) {
@@ -129,13 +125,12 @@ TEST_P(CpuConformanceTest, AppendsToEachLine) {
   void* rows = session_->Upload(Ints{-1, -2});
   const auto append_into = [&](void* out) {
     const std::vector<void*> buffers = {cache, starts, rows, out};
-    EXPECT_TRUE(
-        stream().CallLibrary(LibraryFunction::kAppend, {buffers, {8, 1, 4, 1, 4, 2, 3}, 2}).ok());
+    EXPECT_TRUE(stream().CallLibrary(Append{8, 1, 4, 1, 4, 2, 3}, {buffers, {}, 2}).ok());
     return session_->Download(out, 8);
   };
   EXPECT_EQ(append_into(session_->Allocate(64)), Ints({1, 2, -1, 0, 5, -2, 0, 0}));
   EXPECT_EQ(append_into(cache), Ints({1, 2, -1, 4, 5, -2, 0, 8}));
-  EXPECT_FALSE(stream().CallLibrary(LibraryFunction::kAppend, {.work = 1}).ok());
+  EXPECT_FALSE(stream().CallLibrary(Append(), {.work = 1}).ok());
 }
 
 TEST_P(CpuConformanceTest, ScattersRuns) {
@@ -144,9 +139,8 @@ TEST_P(CpuConformanceTest, ScattersRuns) {
                                       session_->Upload(Ints{2, 3, 1}),
                                       session_->Upload(Ints{5, 6, 7, 8, -1, -2}), out};
   const Ints results[] = {{1, -1, -2, 6}, {1, 1, 6, 10}, {1, -2, -30, 24}};
-  for (int64_t how = 0; how < std::ssize(results); ++how) {
-    ASSERT_TRUE(
-        stream().CallLibrary(LibraryFunction::kScatter, {buffers, {7, 4, 6, how, 3}, 1}).ok());
+  for (int how = 0; how < std::ssize(results); ++how) {
+    ASSERT_TRUE(stream().CallLibrary(Scatter{7, 4, 6, 3, Combine{how}}, {buffers, {}, 1}).ok());
     EXPECT_EQ(session_->Download(out, 4), results[how]) << how;
   }
 }
@@ -156,9 +150,8 @@ TEST_P(CpuConformanceTest, ScattersNanIntoExtremes) {
   const std::vector<void*> buffers = {session_->Upload<float>({NAN, 1}),
                                       session_->Upload(Ints{0, 1}),
                                       session_->Upload<float>({1, NAN}), out};
-  for (int64_t how : {3, 4}) {
-    ASSERT_TRUE(
-        stream().CallLibrary(LibraryFunction::kScatter, {buffers, {1, 2, 2, how, 2}, 1}).ok());
+  for (int how : {3, 4}) {
+    ASSERT_TRUE(stream().CallLibrary(Scatter{1, 2, 2, 2, Combine{how}}, {buffers, {}, 1}).ok());
     for (float value : session_->Download<float>(out, 2)) EXPECT_TRUE(std::isnan(value));
   }
 }

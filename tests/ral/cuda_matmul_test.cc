@@ -1,4 +1,4 @@
-// LibraryFunction::kMatmul, on the stand-in for cuBLASLt.
+// The library call Matmul, on the stand-in for cuBLASLt.
 #include <cmath>
 #include <cstdint>
 #include <thread>
@@ -15,8 +15,8 @@ namespace {
 using enum absl::StatusCode;
 using Floats = std::vector<float>;
 using MatmulTest = StandinTest;
-
-enum Rounding { kNothing, kTf32, kF16, kBf16 };
+using Rounding = Matmul::Rounding;
+using enum Rounding;
 
 struct Form {
   bool column_major = false;
@@ -29,7 +29,7 @@ struct Case {
   Form lhs, rhs;
   bool bias = false;
   int64_t offset = 0;  // Elements before the start of each array
-  Rounding rounding = kNothing;
+  Rounding rounding = kNone;
 };
 
 // Small integers, whose products are exact in every format.
@@ -62,27 +62,28 @@ class Product {
         bias_(test, 1, test.n, {.shared = true}),
         result_(test, test.m, test.n, {}) {}
 
-  Ints Scalars() const {
+  Matmul Call() const {
     const int64_t at = test_.offset * sizeof(float);
-    // clang-format off
-    return {0, at, lhs.leading, lhs.column_major, lhs.stride,
-            1, at, rhs.leading, rhs.column_major, rhs.stride,
-            test_.bias ? 2 : -1, at,
-            3, at,
-            test_.batch, test_.m, test_.n, test_.k, test_.rounding};
-    // clang-format on
+    return {.lhs = {{0, at}, lhs.leading, lhs.stride, lhs.column_major},
+            .rhs = {{1, at}, rhs.leading, rhs.stride, rhs.column_major},
+            .bias = test_.bias ? std::optional(Matmul::Place{2, at}) : std::nullopt,
+            .result = {3, at},
+            .batch = test_.batch,
+            .m = test_.m,
+            .n = test_.n,
+            .k = test_.k,
+            .rounding = test_.rounding};
   }
 
-  absl::StatusOr<Floats> Compute(Session& session, const Ints& scalars) const {
+  absl::StatusOr<Floats> Compute(Session& session, const Matmul& call) const {
     const std::vector<void*> buffers = {session.Upload(lhs.values), session.Upload(rhs.values),
                                         session.Upload(bias_.values),
                                         session.Upload(result_.values)};
-    absl::Status status =
-        session.stream().CallLibrary(LibraryFunction::kMatmul, {buffers, scalars, 1});
+    absl::Status status = session.stream().CallLibrary(call, {buffers, {}, 1});
     if (!status.ok()) return status;
     return session.Download<float>(buffers[3], result_.values.size());
   }
-  absl::StatusOr<Floats> Compute(Session& session) const { return Compute(session, Scalars()); }
+  absl::StatusOr<Floats> Compute(Session& session) const { return Compute(session, Call()); }
 
   Floats Expected() {
     Array result = result_;
@@ -147,7 +148,7 @@ TEST_F(MatmulTest, RoundsOperandsOnlyOnRequest) {
   } kCases[] = {{kTf32, cuda::kComputeFastTf32, 1 + 0x1p-9F},
                 {kF16, cuda::kComputeFastF16, 1 + 0x1p-9F},
                 {kBf16, cuda::kComputeFastBf16, 1},
-                {kNothing, cuda::kCompute32, kPrecise}};
+                {kNone, cuda::kCompute32, kPrecise}};
   for (const auto& [rounding, compute_type, result] : kCases) {
     Product product({.m = 1, .n = 1, .k = 1, .rounding = rounding});
     product.lhs.values = {kPrecise};
@@ -201,16 +202,24 @@ TEST_F(MatmulTest, RecoversFromHavingNoMemoryForItsWorkspace) {
 
 TEST_F(MatmulTest, RefusesBadArguments) {
   const Product product({});
-  // A position among the scalars, and a value that it may not have.
-  const std::pair<int, int64_t> changes[] = {
-      {0, 4}, {0, -1}, {1, 2}, {2, 6}, {7, 18}, {9, -1}, {10, 4}, {14, 0}, {15, int64_t{1} << 31},
-      {18, 4}};
-  for (const auto& [position, value] : changes) {
-    Ints scalars = product.Scalars();
-    scalars[position] = value;
-    EXPECT_THAT(product.Compute(*session_, scalars).status(),
+  void (*const changes[])(Matmul&) = {
+      [](Matmul& call) { call.lhs.place.buffer = 4; },
+      [](Matmul& call) { call.lhs.place.buffer = -1; },
+      [](Matmul& call) { call.lhs.place.offset = 2; },
+      [](Matmul& call) { call.lhs.leading = 6; },
+      [](Matmul& call) { call.rhs.leading = 18; },
+      [](Matmul& call) { call.rhs.batch_stride = -1; },
+      [](Matmul& call) { call.bias = {4, 0}; },
+      [](Matmul& call) { call.batch = 0; },
+      [](Matmul& call) { call.m = int64_t{1} << 31; },
+      [](Matmul& call) { call.rounding = Rounding{4}; },
+  };
+  for (const auto& change : changes) {
+    Matmul call = product.Call();
+    change(call);
+    EXPECT_THAT(product.Compute(*session_, call).status(),
                 FailsWith(kInvalidArgument, "bad arguments"))
-        << position;
+        << &change - changes;
   }
   EXPECT_EQ(Multiply(*session_, {}), 1);
 }

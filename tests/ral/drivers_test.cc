@@ -63,8 +63,7 @@ TEST(DriversTest, SaysThatThereIsNoOpenClDriver) {
 TEST(DriversTest, CudaDoesWithoutCublas) {
   const auto report = [] {
     const std::unique_ptr<Device> device = cuda::CreateDevice(0).value();
-    const absl::Status status =
-        device->CreateStream().value()->CallLibrary(LibraryFunction::kMatmul, {.work = 1});
+    const absl::Status status = device->CreateStream().value()->CallLibrary(Matmul(), {.work = 1});
     return (device->properties().has_matmul ? "offered, " : "absent, ") + status.ToString();
   };
   ExpectReport(std::string(kStandin) + ":" + kNoDrivers, report,

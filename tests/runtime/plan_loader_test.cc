@@ -25,6 +25,13 @@ struct Sample {
   proto::Launch& launch = *version.mutable_launches(0);
   proto::Input& input = *program.mutable_inputs(0);
   proto::Code& code = *program.mutable_code(0);
+
+  // Makes the launch one of a library call.
+  proto::LibraryCall& Library() {
+    launch.clear_block_threads();
+    launch.clear_scalars();
+    return *launch.mutable_call();
+  }
 };
 
 constexpr uint32_t kFar = 999;
@@ -79,10 +86,15 @@ constexpr Flaw kFlaws[] = {
     {[](Sample& s) { s.version.set_code(1); }, "code 1"},
     {[](Sample& s) { s.launch.set_function(kFar); }, "function 999"},
     {[](Sample& s) { s.launch.clear_callee(); }, "calls nothing"},
-    {[](Sample& s) { s.launch.set_library(proto::ARG_SORT); }, "number of arguments"},
+    {[](Sample& s) { s.launch.set_library(proto::ARG_SORT); }, "calls nothing"},
+    {[](Sample& s) { s.launch.mutable_call()->mutable_arg_sort(); }, "number of arguments"},
+    {[](Sample& s) { s.Library().mutable_scatter(); }, "number of arguments"},
+    {[](Sample& s) { s.Library().mutable_arg_sort()->set_count(kFar); }, "expression 999"},
+    {[](Sample& s) { s.Library().mutable_scatter()->set_combine(proto::ScatterCall::Combine{5}); },
+     "unknown way"},
     {[](Sample& s) { s.launch.set_scratch_bytes(kFar); }, "expression 999"},
     {[](Sample& s) { s.launch.set_block_threads(32); }, "not of a GPU kernel has blocks"},
-    {[](Sample& s) { s.launch.set_library(proto::MATMUL); }, "that its device lacks"},
+    {[](Sample& s) { s.Library().mutable_matmul(); }, "that its device lacks"},
     {[](Sample& s) { s.kernel.set_host_reason("why"); }, "kernel is for the host of a GPU"},
     {[](Sample& s) { s.b.Host(); }, "buffer is for the host of a GPU"},
     {[](Sample& s) { s.b.Allocate(s.arena, 1); }, "cannot be allocated"},
@@ -123,11 +135,9 @@ struct GpuSample : Sample {
   }
 
   // Of the kernel's input by itself.
-  void CallMatmul() {
-    launch.set_library(proto::MATMUL);
-    launch.clear_block_threads();
-    launch.clear_scalars();
-    for (int i = 0; i < 19; ++i) launch.add_scalars(i == 12 ? 1 : 0);
+  proto::MatmulCall& CallMatmul() {
+    Library().mutable_matmul()->mutable_result()->set_buffer(1);
+    return *Library().mutable_matmul();
   }
 
   proto::DeviceSymbols& device() { return *program.mutable_device_symbols(); }
@@ -160,10 +170,13 @@ TEST(PlanLoaderTest, RefusesEachFlawOfAPlanForAGpu) {
       {[](S& s) { s.launch.set_block_threads(0); }, "no threads, or too many"},
       {[](S& s) { s.launch.set_block_threads(257); }, "no threads, or too many"},
       {[](S& s) { s.launch.mutable_scalars()->Resize(122, 0); }, "too many arguments"},
-      {[](S& s) { s.CallMatmul(), s.launch.set_library(proto::ARG_SORT); }, "its device lacks"},
+      {[](S& s) { s.Library().mutable_arg_sort(); }, "its device lacks"},
       {[](S& s) { s.CallMatmul(), s.launch.add_scalars(0); }, "number of arguments"},
-      {[](S& s) { s.CallMatmul(), s.launch.set_scalars(12, 0); }, "buffer that it may not use"},
-      {[](S& s) { s.CallMatmul(), s.launch.set_scalars(5, s.n); }, "buffer that it may not use"},
+      {[](S& s) { s.CallMatmul().mutable_result()->set_buffer(0); }, "buffer that it may not use"},
+      {[](S& s) { s.CallMatmul().mutable_rhs()->mutable_place()->set_buffer(3); },
+       "buffer that it may not use"},
+      {[](S& s) { s.CallMatmul().mutable_bias()->set_buffer(3); }, "buffer that it may not use"},
+      {[](S& s) { s.CallMatmul().mutable_bias()->set_offset(kFar); }, "expression 999"},
       {[](S& s) { s.version.set_code(1); }, "a device that it does not run on"},
       {[](S& s) { s.on_host.clear_versions(); }, "unguarded version"},
       {[](S& s) { s.on_host.set_inputs(0, s.x); }, "cannot be read on the host"},

@@ -53,6 +53,10 @@ class ProgramBuilder {
   // Adds a version of one costly launch.
   static proto::Version& Version(proto::Kernel& kernel, TestKernel function, const Ids& scalars,
                                  uint32_t work);
+  // Adds a version of one library call with one item.
+  static proto::Launch& LibraryLaunch(proto::Kernel& kernel) {
+    return *Version(kernel, kAffine, {}, 1).mutable_launches(0);
+  }
   // to = from * scale + shift
   proto::Kernel& Affine(uint32_t from, uint32_t to, uint32_t elements, int64_t scale,
                         int64_t shift);

@@ -45,10 +45,16 @@ api::Model LoadDecoder() {
   const uint32_t past = b.Input("past", {held});
   b.Check(b.AtMost(n, 4), "is too long", {});
   const uint32_t start = b.Weight({INT32_MAX});  // It is clamped to the end of the past.
-  proto::Kernel& append = b.Kernel({past, start, x}, b.Output(length));
-  ProgramBuilder::Version(append, kAffine, {b.Constant(8), 1, held, n, length, held, length}, 1)
-      .mutable_launches(0)
-      ->set_library(proto::APPEND);
+  proto::Kernel& kernel = b.Kernel({past, start, x}, b.Output(length));
+  proto::AppendCall& append =
+      *ProgramBuilder::LibraryLaunch(kernel).mutable_call()->mutable_append();
+  append.set_row_bytes(b.Constant(8));
+  append.set_lines_per_start(1);
+  append.set_input_rows(held);
+  append.set_new_rows(n);
+  append.set_result_rows(length);
+  append.set_held(held);
+  append.set_length(length);
   b.Affine(x, b.Output(kept), kept, 2, 0);
 
   proto::Carry& carry = *b.program().add_carries();

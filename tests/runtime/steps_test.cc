@@ -146,15 +146,20 @@ TEST_P(StepsTest, AssignSetsAllSymbolsAtOnce) {
 }
 
 TEST_P(StepsTest, CallsTheLibrary) {
-  const uint32_t type = b_.Constant(proto::INT64);
-  proto::Launch& sort =
-      *b_.Version(b_.Kernel({x_}, b_.Output(n_)), kAffine, {type, n_, 1, 0}, 1).mutable_launches(0);
-  sort.set_library(proto::ARG_SORT);
-  sort.set_scratch_bytes(b_.Times(n_, 8));
-  b_.Version(b_.Kernel({x_}, b_.Output(n_)), kAffine, {b_.Times(n_, 8), n_}, 1)
-      .mutable_launches(0)
-      ->set_library(proto::TRUE_POSITIONS);
+  proto::Launch& launch = b_.LibraryLaunch(b_.Kernel({x_}, b_.Output(n_)));
+  launch.set_scratch_bytes(b_.Times(n_, 8));
+  proto::ArgSortCall& sort = *launch.mutable_call()->mutable_arg_sort();
+  sort.set_dtype(proto::INT64);
+  sort.set_length(n_);
+  sort.set_inner(1);
+  sort.set_count(n_);
+  proto::TruePositionsCall& search =
+      *b_.LibraryLaunch(b_.Kernel({x_}, b_.Output(n_))).mutable_call()->mutable_true_positions();
+  search.set_bools(b_.Times(n_, 8));
+  search.set_positions(n_);
   EXPECT_EQ(Call(*Load(), {{3, 1, 2}}), "1 2 0 | 0 8 16");
+  search.set_positions(b_.Expr(proto::Expr::FLOOR_DIV, {n_, 0}));
+  EXPECT_THAT(Call(*Load(), {{3, 1, 2}}), HasSubstr("divides by zero"));
 }
 
 TEST_P(StepsTest, AnEmptyLaunchReadsNoOtherSize) {

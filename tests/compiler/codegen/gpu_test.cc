@@ -69,11 +69,11 @@ TEST(PtxTest, AttentionNeedsNoMemoryForItsScores) {
   EXPECT_EQ(call.arena_bytes + call.workspace_bytes, 0);
 }
 
-// What the last scalar of MATMUL says that the operands may be rounded to.
+// What the library may round the operands of the last kernel to.
 int64_t LibraryRounding(const CompiledModel& model) {
   const proto::Launch& launch = LastKernel(model).versions(0).launches(0);
-  EXPECT_EQ(launch.library(), proto::MATMUL);
-  return model.program().exprs(static_cast<int>(*launch.scalars().rbegin())).constant();
+  EXPECT_TRUE(launch.call().has_matmul());
+  return launch.call().matmul().rounding();
 }
 
 TEST(PtxTest, TheLibraryRoundsOnlyWhatLosesNothingOrOnRequest) {

@@ -272,7 +272,7 @@ TEST(PlannerTest, DescribesKernels) {
   EXPECT_EQ(sort.name(), "library_2");
   ASSERT_EQ(sort.versions_size(), 2);
   EXPECT_EQ(sort.versions(1).code(), 1);
-  EXPECT_EQ(sort.versions(1).launches(0).library(), proto::ARG_SORT);
+  EXPECT_TRUE(sort.versions(1).launches(0).call().has_arg_sort());
 }
 
 TEST(PlannerTest, DescribesChecksAndConstraints) {

@@ -78,9 +78,10 @@ std::optional<Strided> AsStrided(const ir::Element& viewed, llvm::ArrayRef<Expr>
   return strided;
 }
 
-// Appends a matrix's five scalars. `variables` run along its batch, rows and columns.
-bool AddOperand(Value operand, const ir::Index& batch, const ir::Index& variables,
-                const ir::Indexing& indexing, LibraryMatmul& call) {
+// Describes `operand` in `found`, and adds to `guard` what the library needs of its strides.
+// `variables` run along its batch, rows and columns.
+bool FindMatrix(Value operand, const ir::Index& batch, const ir::Index& variables,
+                const ir::Indexing& indexing, LibraryMatmul::Matrix& found, Expr& guard) {
   ir::Element element = {operand, batch};
   element.index.insert(element.index.end(), {variables[1], variables[2]});
   const std::optional<Strided> matrix = AsStrided(element, variables, indexing);
@@ -93,10 +94,9 @@ bool AddOperand(Value operand, const ir::Index& batch, const ir::Index& variable
   for (Expr condition :
        {shape::Equal(strides[by_columns ? 1 : 2], 1), shape::LessEqual(0, strides[0]),
         shape::LessEqual(length, leading), shape::LessEqual(leading, INT32_MAX)}) {
-    call.guard = shape::And(call.guard, condition);
+    guard = shape::And(guard, condition);
   }
-  call.operands.insert(call.operands.end(), {indexing.Constant(matrix->buffer), matrix->offset,
-                                             leading, indexing.Constant(by_columns), strides[0]});
+  found = {{matrix->buffer, matrix->offset}, leading, strides[0], by_columns};
   return true;
 }
 
@@ -124,6 +124,28 @@ std::optional<Strided> TakeBias(const ir::Index& index, const ir::Index& variabl
   }
   call.product = add;
   return bias;
+}
+
+void WriteCall(const LibraryMatmul& matmul, const LibraryMatmul::Place& result, ExprIds id,
+               proto::MatmulCall& call) {
+  const auto write = [&](const LibraryMatmul::Place& from, proto::MatmulCall::Place* to) {
+    to->set_buffer(from.buffer);
+    to->set_offset(id(from.offset));
+  };
+  for (const auto& [from, to] :
+       {std::pair(matmul.lhs, call.mutable_lhs()), std::pair(matmul.rhs, call.mutable_rhs())}) {
+    write(from.place, to->mutable_place());
+    to->set_leading(id(from.leading));
+    to->set_batch_stride(id(from.batch_stride));
+    to->set_column_major(from.column_major);
+  }
+  if (matmul.bias) write(*matmul.bias, call.mutable_bias());
+  write(result, call.mutable_result());
+  call.set_batch(id(matmul.sizes[0]));
+  call.set_m(id(matmul.sizes[1]));
+  call.set_n(id(matmul.sizes[2]));
+  call.set_k(id(matmul.sizes[3]));
+  call.set_rounding(static_cast<proto::MatmulCall::Rounding>(matmul.precision));
 }
 
 }  // namespace
@@ -154,16 +176,15 @@ std::optional<LibraryMatmul> FindLibraryMatmul(const fusion::Section& section, P
   }
   const ir::Index at = indexing.NewIndex(call.sizes);
   const ir::Index batch = indexing.Reshape(at[0], call.sizes[0], dims.drop_back(2));
-  if (!AddOperand(matmul.getLhs(), batch, {at[0], at[1], at[3]}, indexing, call) ||
-      !AddOperand(matmul.getRhs(), batch, {at[0], at[3], at[2]}, indexing, call)) {
+  if (!FindMatrix(matmul.getLhs(), batch, {at[0], at[1], at[3]}, indexing, call.lhs, call.guard) ||
+      !FindMatrix(matmul.getRhs(), batch, {at[0], at[3], at[2]}, indexing, call.rhs, call.guard)) {
     return std::nullopt;
   }
   ir::Index index = batch;
   index.insert(index.end(), {at[1], at[2]});
-  const Strided bias = TakeBias(index, {at[0], at[1], at[2]}, indexing, call)
-                           .value_or(Strided{-1, indexing.Constant(0)});
-  call.operands.insert(call.operands.end(), {indexing.Constant(bias.buffer), bias.offset});
-  call.sizes.push_back(indexing.Constant(static_cast<int64_t>(precision)));
+  if (const std::optional<Strided> bias = TakeBias(index, {at[0], at[1], at[2]}, indexing, call))
+    call.bias = {bias->buffer, bias->offset};
+  call.precision = precision;
   return call;
 }
 
@@ -174,16 +195,14 @@ void AddLibraryMatmul(VersionBuilder& version, const LibraryMatmul& matmul) {
   const bool is_result = last.hasOneUse() && mlir::isa<ir::YieldOp>(*last.user_begin());
   const int64_t buffer = fusion.getNumOperands() + (is_result ? last.use_begin()->getOperandNumber()
                                                               : fusion.getNumResults());
-  Launch launch = {.scalars = matmul.operands,
-                   .work = context.Constant(1),
-                   .item_cost = context.Constant(1),
-                   .scratch_bytes = context.Constant(0),
-                   .library = proto::MATMUL};
-  launch.scalars.push_back(context.Constant(buffer));
-  launch.scalars.push_back(is_result ? context.Constant(0)
-                                     : version.KeepInWorkspace(matmul.product));
-  llvm::append_range(launch.scalars, matmul.sizes);
-  version.launches().push_back(std::move(launch));
+  const LibraryMatmul::Place result = {
+      buffer, is_result ? context.Constant(0) : version.KeepInWorkspace(matmul.product)};
+  version.launches().push_back({.work = context.Constant(1),
+                                .item_cost = context.Constant(1),
+                                .scratch_bytes = context.Constant(0),
+                                .library = [=](proto::LibraryCall& call, ExprIds id) {
+                                  WriteCall(matmul, result, id, *call.mutable_matmul());
+                                }});
   if (!is_result) AddLoop(version, matmul.section.values, matmul.product);
 }
 

@@ -11,7 +11,7 @@
 
 namespace pliant::codegen::gpu {
 
-// What the library may round the operands to, numbered as for proto::MATMUL.
+// What the library may round the operands to, numbered as proto::MatmulCall::Rounding is.
 enum class Precision : int64_t { kF32, kTf32, kF16, kBF16 };
 
 // bf16 if the matmul allows it. Or a 16-bit type if that loses nothing of either operand, as in an
@@ -19,12 +19,24 @@ enum class Precision : int64_t { kF32, kTf32, kF16, kBF16 };
 Precision PrecisionOf(ir::MatmulOp matmul, Precision otherwise);
 
 struct LibraryMatmul {
+  // These two are as in proto::MatmulCall.
+  struct Place {
+    int64_t buffer = 0;
+    shape::Expr offset;
+  };
+  struct Matrix {
+    Place place;
+    shape::Expr leading, batch_stride;
+    bool column_major = false;
+  };
+
   fusion::Section section;
   // The matmul, or its sum with a bias.
   mlir::Value product;
-  // Those of proto::MATMUL, but for where the result goes.
-  shape::Dims operands;
-  shape::Dims sizes;
+  Matrix lhs, rhs;
+  std::optional<Place> bias;
+  shape::Dims sizes;  // batch, m, n and k
+  Precision precision = Precision::kF32;
   // Where the library can take the call.
   shape::Expr guard;
 };

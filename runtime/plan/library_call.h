@@ -1,0 +1,22 @@
+// Turns the library calls of a file into those of the RAL.
+#ifndef PLIANT_RUNTIME_PLAN_LIBRARY_CALL_H_
+#define PLIANT_RUNTIME_PLAN_LIBRARY_CALL_H_
+
+#include <cstdint>
+
+#include "absl/functional/function_ref.h"
+#include "absl/strings/string_view.h"
+#include "ral/library_call.h"
+#include "runtime/plan/plan.h"
+
+namespace pliant::runtime {
+
+// What is wrong with `call`, apart from its expressions, or nothing. `kernel` makes the call.
+absl::string_view FlawOf(const proto::LibraryCall& call, const Kernel& kernel);
+
+// The call with each expression replaced by what `value` gives for it. It must have no flaw.
+ral::LibraryCall Resolve(const proto::LibraryCall& call, absl::FunctionRef<int64_t(ExprId)> value);
+
+}  // namespace pliant::runtime
+
+#endif  // PLIANT_RUNTIME_PLAN_LIBRARY_CALL_H_
