@@ -1,5 +1,5 @@
 // How much a model may ask of the compiler. Each limit is far above what real models need, and
-// docs/limits-and-trust.md lists them all.
+// docs/reference/limits.md lists them all.
 #ifndef PLIANT_COMPILER_LIMITS_H_
 #define PLIANT_COMPILER_LIMITS_H_
 

@@ -1,4 +1,4 @@
-// Writing and reading .pliant files. docs/format.md describes the bytes.
+// Writing and reading .pliant files. docs/internals/format.md describes the bytes.
 #ifndef PLIANT_PROTO_FILE_H_
 #define PLIANT_PROTO_FILE_H_
 

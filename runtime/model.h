@@ -1,4 +1,4 @@
-// Loading and running a compiled model, for code inside the project. docs/runtime.md describes it.
+// Loading and running a compiled model, for code inside the project. See docs/reference/calls.md.
 // What is installed is the C API over this, in include/pliant/runtime.h.
 #ifndef PLIANT_RUNTIME_MODEL_H_
 #define PLIANT_RUNTIME_MODEL_H_

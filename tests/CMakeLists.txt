@@ -20,6 +20,7 @@ add_subdirectory(gpu)
 if(PLIANT_BUILD_PYTHON)
   add_subdirectory(python)
   add_subdirectory(install)
+  add_subdirectory(docs)
 endif()
 
 # pliant_script_test(NAME LABEL SCRIPT ARGUMENT...) is a heavy test that makes a build of its own.

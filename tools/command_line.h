@@ -1,4 +1,4 @@
-// The program `pliant`. docs/command-line.md is the manual.
+// The program `pliant`. docs/reference/command-line.md is the manual.
 #ifndef PLIANT_TOOLS_COMMAND_LINE_H_
 #define PLIANT_TOOLS_COMMAND_LINE_H_
 

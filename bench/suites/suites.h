@@ -6,7 +6,7 @@
 
 namespace pliant::bench {
 
-// docs/benchmarks.md lists them.
+// bench/README.md lists them.
 void AddSuites(Harness& harness);
 
 }  // namespace pliant::bench

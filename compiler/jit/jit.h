@@ -1,4 +1,4 @@
-// Compiles a model unless the disk cache has it. docs/cache.md is the manual.
+// Compiles a model unless the disk cache has it. docs/reference/cache.md is the manual.
 #ifndef PLIANT_COMPILER_JIT_JIT_H_
 #define PLIANT_COMPILER_JIT_JIT_H_
 

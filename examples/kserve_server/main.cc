@@ -1,4 +1,4 @@
-// Serves compiled models over the Open Inference Protocol (KServe v2). See docs/serving.md.
+// Serves compiled models over the Open Inference Protocol (KServe v2). See README.md.
 #include <charconv>
 #include <chrono>
 #include <climits>

@@ -1,7 +1,7 @@
 """Loads an ONNX model with the weights that its SessionOptions add, or say where to find.
 
 The compiler takes such a model in memory, and then opens no file. So the files that it still needs
-are read here, under the compiler's own rules (docs/limits-and-trust.md).
+are read here, under the compiler's own rules (docs/reference/limits.md).
 """
 
 import os

@@ -1,4 +1,4 @@
-"""ONNX Runtime's options and module functions. docs/from-onnx-runtime.md says what each does."""
+"""ONNX Runtime's options and module functions. docs/reference/onnx-runtime.md describes them."""
 
 import enum
 from collections.abc import Sequence

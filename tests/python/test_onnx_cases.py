@@ -13,7 +13,7 @@ import pliant
 
 TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 10, 11, 12, 13, 16, 21, 22}
 
-# docs/operators.md lists the cases of these three patterns.
+# docs/reference/operators.md says why the cases of these three patterns do not pass.
 REFUSED = re.compile(
     "test_(image_decoder|adagrad|adam|momentum|nesterov|dequantizepacked_empty"
     "|ai_onnx_ml_(label_encoder|tree_ensemble))"

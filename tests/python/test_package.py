@@ -54,8 +54,8 @@ def test_annotations_can_be_read():
 
 
 def test_each_public_name_is_documented():
-    pages = ("python.md", "from-onnx-runtime.md")
-    text = "".join((graphs.ROOT / "docs" / page).read_text() for page in pages)
+    pages = ("python.md", "options.md", "onnx-runtime.md")
+    text = "".join((graphs.ROOT / "docs/reference" / page).read_text() for page in pages)
     assert [name for name in [*pliant.__all__, *_options._ALL] if f"`{name}" not in text] == []
 
 

@@ -25,7 +25,8 @@ class Surveyor {
       absl::StrAppend(&message, "\n  ", name, ": ", uses.count,
                       uses.count == 1 ? " use, in " : " uses, the first in ", uses.first);
     }
-    absl::StrAppend(&message, "\nExport the model without them; docs/operators.md lists the rest.");
+    absl::StrAppend(&message,
+                    "\nExport the model without them; docs/reference/operators.md lists the rest.");
     return absl::UnimplementedError(message);
   }
 

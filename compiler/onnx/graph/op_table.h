@@ -85,7 +85,7 @@ bool IsOperator(const onnx_schema::NodeProto& node, int64_t opset);
 // Tests the node's attributes, its arity, and the dtypes of `inputs`.
 absl::Status Validate(const OpRule& rule, const onnx_schema::NodeProto& proto, const Node& node);
 
-// The Markdown table in docs/operators.md.
+// The Markdown table in docs/reference/operators.md.
 std::string OperatorTable();
 
 }  // namespace pliant::onnx

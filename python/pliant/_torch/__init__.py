@@ -1,4 +1,4 @@
-"""Pliant for PyTorch, by way of ONNX. docs/pytorch.md is the manual."""
+"""Pliant for PyTorch, by way of ONNX. docs/reference/pytorch.md is the manual."""
 
 from pliant._torch.dynamo import backend
 from pliant._torch.exported import compile_exported

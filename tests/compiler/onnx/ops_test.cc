@@ -478,9 +478,9 @@ TEST(OpsTest, AttentionFusedByOnnxRuntime) {
 
 TEST(OpsTest, TheManualListsEveryOp) {
   std::stringstream manual;
-  manual << std::ifstream("docs/operators.md").rdbuf();
+  manual << std::ifstream("docs/reference/operators.md").rdbuf();
   EXPECT_TRUE(manual.str().find("\n\n" + OperatorTable() + "\n") != std::string::npos)
-      << "Put this table in docs/operators.md:\n"
+      << "Put this table in docs/reference/operators.md:\n"
       << OperatorTable();
 }
 

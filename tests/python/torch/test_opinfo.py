@@ -281,7 +281,7 @@ def test_operator(target, all_calls, pytestconfig):
 
 
 def test_the_docs_give_the_number_of_operators():
-    text = (Path(__file__).parents[3] / "docs/pytorch.md").read_text()
+    text = (Path(__file__).parents[3] / "docs/reference/pytorch.md").read_text()
     names = {target.overloadpacket.__name__ for target in allow_list.ENTRIES}
     [counts] = re.findall(r"admits (\d+) ATen operators, in (\d+) overloads", text)
     assert counts == (str(len(names)), str(len(allow_list.ENTRIES)))
