@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import graphs
 import padded_graphs
+import padded_look_alikes
 import pliant
 from padded_calls import reference_session, run
 
@@ -204,7 +205,7 @@ def test_skippable(encoder):
     check_stays_dense(subject, check_skipping(subject), ["right", "holes"])
 
 
-@pytest.mark.parametrize("encoder", padded_graphs.LOOK_ALIKES)
+@pytest.mark.parametrize("encoder", padded_look_alikes.LOOK_ALIKES)
 def test_look_alikes(encoder):
     subject = Subject.built(encoder)
     kinds = ["right"] * 3 + ["all ones"]
