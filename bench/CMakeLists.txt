@@ -22,7 +22,7 @@ add_test(NAME benchmarks
 # For scripts/gpu-bundle. Of the machine that it runs on, it needs only the C library.
 pliant_program(pliant-gpu-runner
   SOURCES gpu_bundle/compiled_only.cc gpu_bundle/encoder_commands.cc gpu_bundle/runner.cc
-          ../tools/bench_command.cc ../tools/check_command.cc
+          ../tools/commands/bench_command.cc ../tools/commands/check_command.cc
   DEPS pliant_bench_models pliant_tool_parts z zstd
   PCH base)
 set_target_properties(pliant-gpu-runner PROPERTIES PLIANT_SELF_CONTAINED ON)

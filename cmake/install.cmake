@@ -52,6 +52,8 @@ install(FILES /usr/share/doc/llvm-22-dev/copyright DESTINATION ${licence_dir} RE
         COMPONENT runtime OPTIONAL)
 install(FILES /usr/share/doc/libpcre2-dev/copyright DESTINATION ${licence_dir} RENAME pcre2
         COMPONENT compiler OPTIONAL)
+install(FILES /usr/share/doc/libcxxopts-dev/copyright DESTINATION ${licence_dir} RENAME cxxopts
+        COMPONENT compiler OPTIONAL)
 install(FILES ${PLIANT_SOURCES_DIR}/onnx/LICENSE DESTINATION ${licence_dir} RENAME onnx
         COMPONENT compiler)
 

@@ -17,6 +17,7 @@ pliant_require(llvm-22-tools bin/FileCheck)
 pliant_require(mlir-22-tools bin/mlir-tblgen)
 pliant_require(libzstd-dev zstd.h)
 pliant_require(zlib1g-dev zlib.h)
+pliant_require(libcxxopts-dev cxxopts.hpp)
 pliant_require(libpcre2-dev pcre2.h)
 
 # Shared with the development build, so that they are fetched once and ccache serves both.

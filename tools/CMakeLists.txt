@@ -1,16 +1,23 @@
+find_package(cxxopts 3.1 REQUIRED)
 find_library(PLIANT_PCRE2 NAMES libpcre2-8.a pcre2-8 REQUIRED)
 
 # What the commands are built from, apart from the compiler.
 pliant_library(pliant_tool_parts
-  SOURCES bench_inputs.cc call_flags.cc case_folder.cc compare.cc dim_flag.cc elements.cc escape.cc
-          fixed_dims.cc flags.cc inspection.cc inspection_dot.cc inspection_json.cc
-          inspection_text.cc measure.cc npy.cc pattern.cc progress_line.cc table.cc tensor_file.cc
-  DEPS pliant_onnx_schema pliant_runtime absl::str_format pliant_llvm ${PLIANT_PCRE2}
+  SOURCES bench/bench_inputs.cc bench/measure.cc
+          check/case_folder.cc check/pattern.cc
+          flags/call_flags.cc flags/dim_flag.cc flags/flags.cc
+          inspect/fixed_dims.cc inspect/inspection.cc inspect/inspection_dot.cc
+          inspect/inspection_json.cc inspect/inspection_text.cc
+          tensors/compare.cc tensors/elements.cc tensors/npy.cc tensors/tensor_file.cc
+          text/escape.cc text/progress_line.cc text/table.cc
+  DEPS pliant_onnx_schema pliant_runtime absl::str_format cxxopts::cxxopts pliant_llvm
+       ${PLIANT_PCRE2}
   PCH base)
 
 pliant_library(pliant_commands
-  SOURCES bench_command.cc check_command.cc command_line.cc compile_command.cc compile_flags.cc
-          inspect_command.cc model_operand.cc run_command.cc
+  SOURCES command_line.cc flags/compile_flags.cc
+          commands/bench_command.cc commands/check_command.cc commands/compile_command.cc
+          commands/inspect_command.cc commands/model_operand.cc commands/run_command.cc
   DEPS pliant_jit pliant_tool_parts
   PCH base)
 set_source_files_properties(command_line.cc PROPERTIES

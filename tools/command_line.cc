@@ -9,10 +9,10 @@
 #include "llvm/Config/llvm-config.h"
 #include "proto/file.h"
 #include "shape_analysis/status.h"
-#include "tools/command.h"
-#include "tools/compile_flags.h"
-#include "tools/escape.h"
-#include "tools/table.h"
+#include "tools/commands/command.h"
+#include "tools/flags/compile_flags.h"
+#include "tools/text/escape.h"
+#include "tools/text/table.h"
 
 namespace pliant::tools {
 namespace {

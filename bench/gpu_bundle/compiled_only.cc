@@ -1,8 +1,8 @@
-// What `check` and `bench` ask of tools/model_operand.h and tools/compile_flags.h, for a program
-// with no compiler: every model is a .pliant file.
+// What `check` and `bench` ask of tools/commands/model_operand.h and tools/flags/compile_flags.h,
+// for a program with no compiler: every model is a .pliant file.
 #include "shape_analysis/status.h"
-#include "tools/compile_flags.h"
-#include "tools/model_operand.h"
+#include "tools/commands/model_operand.h"
+#include "tools/flags/compile_flags.h"
 
 namespace pliant::tools {
 

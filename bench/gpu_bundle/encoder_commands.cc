@@ -12,8 +12,8 @@
 #include "proto/file.h"
 #include "runtime/model.h"
 #include "shape_analysis/status.h"
-#include "tools/call_flags.h"
-#include "tools/tensor_file.h"
+#include "tools/flags/call_flags.h"
+#include "tools/tensors/tensor_file.h"
 
 namespace pliant::bench {
 namespace {

@@ -5,7 +5,7 @@
 #ifndef PLIANT_BENCH_GPU_BUNDLE_ENCODER_COMMANDS_H_
 #define PLIANT_BENCH_GPU_BUNDLE_ENCODER_COMMANDS_H_
 
-#include "tools/command.h"
+#include "tools/commands/command.h"
 
 namespace pliant::bench {
 

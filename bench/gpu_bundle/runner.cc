@@ -7,8 +7,8 @@
 #include "absl/strings/str_cat.h"
 #include "bench/gpu_bundle/encoder_commands.h"
 #include "shape_analysis/status.h"
-#include "tools/command.h"
-#include "tools/escape.h"
+#include "tools/commands/command.h"
+#include "tools/text/escape.h"
 
 namespace pliant::bench {
 namespace {

@@ -11,8 +11,8 @@
 #include "bench/suites/graph.h"
 #include "compiler/compile.h"
 #include "shape_analysis/status.h"
-#include "tools/call_flags.h"
-#include "tools/measure.h"
+#include "tools/bench/measure.h"
+#include "tools/flags/call_flags.h"
 
 namespace pliant::bench {
 namespace {

@@ -17,7 +17,7 @@
 #include "benchmark/benchmark.h"
 #include "proto/file.h"
 #include "runtime/model.h"
-#include "tools/bench_inputs.h"
+#include "tools/bench/bench_inputs.h"
 
 namespace pliant::bench {
 

@@ -12,7 +12,7 @@
 #include "ral/cpu/memory.h"
 #include "ral/cpu/thread_pool.h"
 #include "shape_analysis/status.h"
-#include "tools/measure.h"
+#include "tools/bench/measure.h"
 
 namespace pliant::bench {
 namespace {

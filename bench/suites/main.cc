@@ -10,7 +10,7 @@
 #include "compiler/codegen/cpu/target.h"
 #include "ral/cpu/host.h"
 #include "shape_analysis/status.h"
-#include "tools/flags.h"
+#include "tools/flags/flags.h"
 
 namespace pliant::bench {
 namespace {

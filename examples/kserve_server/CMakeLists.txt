@@ -9,13 +9,13 @@ if(NOT TARGET Pliant::runtime)
   find_package(Pliant REQUIRED)
 endif()
 
+find_package(Boost 1.74 CONFIG REQUIRED)
+find_package(cxxopts 3.1 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
-find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
-pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 
 add_executable(kserve_server http_server.cc inference.cc main.cc tensor_json.cc)
 target_compile_features(kserve_server PRIVATE cxx_std_20)
-target_link_libraries(kserve_server PRIVATE
-  Pliant::runtime PkgConfig::httplib nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)
+target_link_libraries(kserve_server PRIVATE Pliant::runtime
+  Boost::headers cxxopts::cxxopts nlohmann_json::nlohmann_json Threads::Threads ZLIB::ZLIB)

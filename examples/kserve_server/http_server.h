@@ -1,38 +1,49 @@
-// cpp-httplib's server, with what it needs to be left running: a thread for each connection, so
-// that idle clients hold up nobody, and a bound on all that a request can make it keep.
+// An HTTP/1.1 server on Boost.Beast. Each connection has a thread, so that idle clients hold up
+// nobody, and there is a bound on all that a request can make it keep.
 #ifndef KSERVE_SERVER_HTTP_SERVER_H_
 #define KSERVE_SERVER_HTTP_SERVER_H_
 
-#include <httplib.h>
-
-#include <atomic>
 #include <cstddef>
+#include <functional>
+#include <map>
+#include <optional>
+#include <stdexcept>
 #include <string>
 
 namespace kserve {
 
-class HttpServer : public httplib::Server {
- public:
-  explicit HttpServer(size_t max_body_bytes);
-
-  // Returns the port, which the system picks if `port` is 0. Throws if it cannot listen there.
-  int Bind(const std::string& host, int port);
-
-  // Appends the request's body, decompressed, or throws an HttpError. Every POST needs a handler
-  // that takes a ContentReader, since the library would otherwise decompress without a bound.
-  void ReadBody(const httplib::Request& request, const httplib::ContentReader& reader,
-                std::string& body) const;
-
- private:
-  bool process_and_close_socket(socket_t socket) override;
-
-  const size_t max_body_bytes_;
-  std::atomic<int> connections_ = 0;
+// Ends a request with this status and {"error": message}.
+struct HttpError : std::runtime_error {
+  HttpError(int http_status, const std::string& message)
+      : runtime_error(message), status(http_status) {}
+  int status;
 };
 
-// For a handler. Compresses the body if the request's Accept-Encoding names just gzip or just
-// deflate. No other response is compressed: Triton's asyncio client could not read it.
-void CompressIfAsked(httplib::Response& response);
+struct Request {
+  std::string method;  // GET or POST. A HEAD request is answered as a GET, without the body.
+  std::string path;    // Decoded, and without its query
+  std::function<std::optional<std::string>(const char* name)> header;
+  // Appends the body, decompressed, or throws an HttpError. An unread body ends the connection.
+  std::function<void(std::string& body)> read_body;
+};
+
+struct Response {
+  std::string body;
+  std::map<std::string, std::string> headers = {{"Content-Type", "application/json"}};
+  bool compress_if_asked = false;
+  int status = 200;
+};
+
+struct HttpService {
+  std::string host;
+  int port = 0;  // With 0, the system picks one.
+  size_t max_body_bytes = 0;
+  std::function<Response(const Request&)> answer;  // Many threads call it at once.
+  std::function<void()> cancel;                    // Makes the answers under way end soon.
+};
+
+// Prints where it listens, and serves until SIGINT or SIGTERM. Throws if it cannot listen.
+void ServeHttp(const HttpService& service);
 
 }  // namespace kserve
 

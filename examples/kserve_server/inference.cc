@@ -7,7 +7,7 @@
 #include <set>
 #include <vector>
 
-#include "http_error.h"
+#include "http_server.h"
 
 namespace kserve {
 namespace {

@@ -1,49 +1,23 @@
 // Serves compiled models over the Open Inference Protocol (KServe v2). See README.md.
 #include <charconv>
-#include <chrono>
 #include <climits>
-#include <csignal>
 #include <cstdint>
-#include <cstdlib>
-#include <future>
+#include <cxxopts.hpp>
 #include <iostream>
 #include <map>
 #include <pliant/runtime.hpp>
+#include <regex>
 #include <string>
-#include <vector>
 
-#include "http_error.h"
 #include "http_server.h"
 #include "inference.h"
 
 namespace kserve {
 namespace {
 
-using httplib::ContentReader;
-using httplib::Request;
-using httplib::Response;
 using Models = std::map<std::string, pliant::Model>;
 
-constexpr char kUsage[] = R"(usage: kserve_server [FLAG...] NAME=FILE.pliant...
-
-  --host HOST                The address to listen on. The default is 127.0.0.1.
-  --port N                   The default is 8000. With 0, the system picks one.
-  --threads N                The size of the pool that the models share. The default is all CPUs.
-  --memory-limit BYTES       The most that one call may need. The default is all memory.
-  --max-request-bytes BYTES  The largest body, once decompressed. The default is 64M.
-
-BYTES may end in K, M, G or T.
-)";
 constexpr char kJsonLength[] = "Inference-Header-Content-Length";
-
-struct Flags {
-  std::string host = "127.0.0.1";
-  int port = 8000;
-  int threads = 0;
-  int64_t memory_limit = 0;
-  int64_t max_request_bytes = 64 << 20;
-  std::map<std::string, std::string> files;  // By the model's name
-};
 
 // A number from 0 to `max`. The Nth letter of `units` after it multiplies it by 1024^N.
 int64_t ParseNumber(const std::string& what, const std::string& text, int64_t max,
@@ -58,39 +32,6 @@ int64_t ParseNumber(const std::string& what, const std::string& text, int64_t ma
   return number << (10 * power);
 }
 
-Flags ParseFlags(const std::vector<std::string>& words) {
-  Flags flags;
-  for (size_t i = 0; i < words.size(); ++i) {
-    const size_t equals = words[i].find('=');
-    const std::string key = words[i].substr(0, equals);
-    std::string value = equals == std::string::npos ? "" : words[i].substr(equals + 1);
-    if (key.starts_with("--") && key == words[i] && i + 1 < words.size()) value = words[++i];
-
-    if (key == "--host" && !value.empty()) {
-      flags.host = value;
-    } else if (key == "--port") {
-      flags.port = ParseNumber(key, value, 65535);
-    } else if (key == "--threads") {
-      flags.threads = ParseNumber(key, value, INT_MAX);
-    } else if (key == "--memory-limit") {
-      flags.memory_limit = ParseNumber(key, value, INT64_MAX, "KMGT");
-    } else if (key == "--max-request-bytes") {
-      flags.max_request_bytes = ParseNumber(key, value, int64_t{1} << 40, "KMGT");
-    } else if (key.empty() || key[0] == '-' || key.find('/') != key.npos || value.empty()) {
-      throw std::invalid_argument("'" + key + "' is neither a flag with its value nor NAME=FILE");
-    } else if (!flags.files.emplace(key, value).second) {
-      throw std::invalid_argument("two models are called '" + key + "'");
-    }
-  }
-  if (flags.files.empty()) throw std::invalid_argument("no model is given");
-  return flags;
-}
-
-void Reply(Response& response, const Json& value, int status = 200) {
-  response.status = status;
-  response.set_content(ToText(value), "application/json");
-}
-
 int HttpStatus(PliantCode code) {
   if (code == PLIANT_INVALID_ARGUMENT || code == PLIANT_NOT_FOUND) return 400;
   if (code == PLIANT_OUT_OF_RANGE) return 400;
@@ -99,152 +40,142 @@ int HttpStatus(PliantCode code) {
   return code == PLIANT_DEADLINE_EXCEEDED ? 504 : 500;
 }
 
-void ReplyWithError(const Request&, Response& response, const std::exception_ptr& thrown) {
-  const auto fail = [&](int status, std::string_view message) {
-    Reply(response, {{"error", message.substr(0, 4096)}}, status);  // It may quote the request.
-  };
-  try {
-    std::rethrow_exception(thrown);
-  } catch (const HttpError& error) {
-    fail(error.status, error.what());
-  } catch (const pliant::Error& error) {
-    fail(HttpStatus(error.code()), error.what());
-  } catch (const std::bad_alloc&) {
-    fail(503, "the server is out of memory");
-  } catch (const std::exception& error) {
-    fail(500, error.what());
-  }
-}
-
-// For the errors that the HTTP library finds itself.
-HttpServer::HandlerResponse ExplainStatus(const Request& request, Response& response) {
-  if (!response.body.empty()) return HttpServer::HandlerResponse::Unhandled;
-  const std::string message = response.status == 404
-                                  ? "there is no route " + request.method + " " + request.path
-                                  : "the request line or the headers are malformed or too long";
-  Reply(response, {{"error", message}}, response.status);
-  return HttpServer::HandlerResponse::Handled;
-}
-
-const Models::value_type& FindModel(const Models& models, const Request& request) {
-  const std::string name = request.matches[1];
-  const auto found = models.find(name);
-  if (found == models.end()) throw HttpError(404, "there is no model '" + name + "'");
-  if (request.matches[2].matched && request.matches[2] != kModelVersion) {
-    throw HttpError(404, "model '" + name + "' has only version " + kModelVersion);
-  }
-  return *found;
-}
-
-void ServeInference(const HttpServer& server, const Models& models,
-                    const pliant::Cancellation& cancellation, const Request& request,
-                    Response& response, const ContentReader& reader) {
+Response ServeInference(const std::string& name, const pliant::Model& model,
+                        const pliant::Cancellation& cancellation, const Request& request) try {
   std::optional<size_t> json_bytes;
-  if (request.has_header(kJsonLength)) {
-    json_bytes = ParseNumber(kJsonLength, request.get_header_value(kJsonLength), INT64_MAX);
+  if (const auto length = request.header(kJsonLength)) {
+    json_bytes = ParseNumber(kJsonLength, *length, INT64_MAX);
   }
   // Padding in front aligns what follows the JSON, so that the model can read it in place.
   const size_t padding = -json_bytes.value_or(0) % alignof(std::max_align_t);
   std::string buffer(padding, ' ');
-  server.ReadBody(request, reader, buffer);
+  request.read_body(buffer);
   const std::string_view body = std::string_view(buffer).substr(padding);
   const size_t split = json_bytes.value_or(body.size());
   if (split > body.size()) throw HttpError(400, std::string(kJsonLength) + " exceeds the body");
 
-  const auto& [name, model] = FindModel(models, request);
   InferResponse result =
       json_bytes == 0 ? InferRaw(name, model, body, cancellation)
                       : Infer(name, model, body.substr(0, split), body.substr(split), cancellation);
-  response.body = std::move(result.body);
-  response.set_header("Content-Type",
-                      result.json_bytes ? "application/octet-stream" : "application/json");
-  if (result.json_bytes) response.set_header(kJsonLength, std::to_string(*result.json_bytes));
-  // Floats hardly shrink, and take longer to compress than to send.
-  if (result.float_bytes < response.body.size() / 2) CompressIfAsked(response);
+  Response response = {std::move(result.body)};
+  if (result.json_bytes) {
+    response.headers = {{"Content-Type", "application/octet-stream"},
+                        {kJsonLength, std::to_string(*result.json_bytes)}};
+  }
+  // Floats hardly shrink, and take longer to compress than to send. No other route compresses,
+  // since Triton's asyncio client could not read it.
+  response.compress_if_asked = result.float_bytes < response.body.size() / 2;
+  return response;
+} catch (const pliant::Error& error) {
+  throw HttpError(HttpStatus(error.code()), error.what());
 }
 
-void AddRoutes(HttpServer& server, const Models& models, const pliant::Cancellation& cancellation) {
-  server.Get("/v2/?", [](const Request&, Response& response) {
-    Reply(response, {{"name", "pliant"},
-                     {"version", PliantVersion()},
-                     {"extensions", Json::array({"binary_tensor_data"})}});
-  });
+Response Route(const Models& models, const pliant::Cancellation& cancellation,
+               const Request& request) {
+  const std::string route = request.method + " " + request.path;
+  if (route == "GET /v2" || route == "GET /v2/") {
+    return {ToText({{"name", "pliant"},
+                    {"version", PliantVersion()},
+                    {"extensions", Json::array({"binary_tensor_data"})}})};
+  }
   // The models are loaded before the port is opened, so whatever is live is ready.
-  server.Get("/v2/health/(live|ready)", [](const Request& request, Response& response) {
-    Reply(response, {{request.matches[1].str(), true}});
-  });
-  const std::string model_path = "/v2/models/([^/]+)(?:/versions/([^/]+))?";
-  server.Get(model_path, [&](const Request& request, Response& response) {
-    const auto& [name, model] = FindModel(models, request);
-    Reply(response, ModelMetadata(name, model));
-  });
-  server.Get(model_path + "/ready", [&](const Request& request, Response& response) {
-    Reply(response, {{"name", FindModel(models, request).first}, {"ready", true}});
-  });
-  server.Post(model_path + "/infer",
-              [&](const Request& request, Response& response, const ContentReader& reader) {
-                ServeInference(server, models, cancellation, request, response, reader);
-              });
-  server.Post(R"([\s\S]*)", [](const Request&, Response& response, const ContentReader&) {
-    response.status = 404;
-  });
+  if (route == "GET /v2/health/live") return {ToText({{"live", true}})};
+  if (route == "GET /v2/health/ready") return {ToText({{"ready", true}})};
 
-  server.set_exception_handler(ReplyWithError);
-  server.set_error_handler(HttpServer::HandlerWithResponse(ExplainStatus));
+  static const std::regex kModelPath("/v2/models/([^/]+)(?:/versions/([^/]+))?(/ready|/infer)?");
+  std::smatch parts;
+  if (!std::regex_match(request.path, parts, kModelPath) ||
+      (parts[3] == "/infer") != (request.method == "POST")) {
+    throw HttpError(404, "there is no route " + route);
+  }
+  const std::string name = parts[1];
+  if (!models.contains(name)) throw HttpError(404, "there is no model '" + name + "'");
+  if (parts[2].matched && parts[2] != kModelVersion) {
+    throw HttpError(404, "model '" + name + "' has only version " + kModelVersion);
+  }
+  if (parts[3] == "/infer") return ServeInference(name, models.at(name), cancellation, request);
+  if (parts[3] == "/ready") return {ToText({{"name", name}, {"ready", true}})};
+  return {ToText(ModelMetadata(name, models.at(name)))};
 }
 
-int Serve(const Flags& flags) {
-  // Threads inherit the mask, so these signals reach only the sigtimedwait below.
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+cxxopts::Options DeclareFlags() {
+  cxxopts::Options flags("kserve_server", "Serves compiled models. BYTES may end in K, M, G or T.");
+  flags.custom_help("[FLAG...] NAME=FILE.pliant...").allow_unrecognised_options();
+  const auto text = [](const char* unset) {
+    return cxxopts::value<std::string>()->default_value(unset);
+  };
+  auto add = flags.add_options();
+  add("host", "The address to listen on", text("127.0.0.1"), "HOST");
+  add("port", "With 0, the system picks one", text("8000"), "N");
+  add("threads", "The size of the models' one pool, or 0 for all CPUs", text("0"), "N");
+  add("memory-limit", "The most that one call may need, or 0 for all memory", text("0"), "BYTES");
+  add("max-request-bytes", "The largest body, once decompressed", text("64M"), "BYTES");
+  add("help", "Print this");
+  return flags;
+}
 
-  const pliant::LoadOptions options = {.thread_pool = pliant::ThreadPool(flags.threads),
-                                       .memory_limit = flags.memory_limit};
+struct Settings {
+  HttpService service;
+  int threads = 0;
+  int64_t memory_limit = 0;
+  std::map<std::string, std::string> files;  // By the model's name
+};
+
+Settings ReadSettings(const cxxopts::ParseResult& given) {
+  const auto number = [&](const std::string& flag, int64_t max, std::string_view units = "") {
+    return ParseNumber("--" + flag, given[flag].as<std::string>(), max, units);
+  };
+  Settings settings;
+  settings.service.host = given["host"].as<std::string>();
+  if (settings.service.host.empty()) throw std::invalid_argument("--host needs a value");
+  settings.service.port = number("port", 65535);
+  settings.service.max_body_bytes = number("max-request-bytes", int64_t{1} << 40, "KMGT");
+  settings.threads = number("threads", INT_MAX);
+  settings.memory_limit = number("memory-limit", INT64_MAX, "KMGT");
+  for (const std::string& word : given.unmatched()) {
+    const std::string name = word.substr(0, word.find('='));
+    if (name.empty() || name[0] == '-' || name.find('/') != name.npos ||
+        word.size() <= name.size() + 1) {
+      throw std::invalid_argument("'" + name + "' is neither a flag nor NAME=FILE");
+    }
+    if (!settings.files.emplace(name, word.substr(name.size() + 1)).second) {
+      throw std::invalid_argument("two models are called '" + name + "'");
+    }
+  }
+  if (settings.files.empty()) throw std::invalid_argument("no model is given");
+  return settings;
+}
+
+void Serve(Settings settings) {
+  const pliant::LoadOptions options = {.thread_pool = pliant::ThreadPool(settings.threads),
+                                       .memory_limit = settings.memory_limit};
   Models models;
-  for (const auto& [name, file] : flags.files) {
+  for (const auto& [name, file] : settings.files) {
     models.emplace(name, pliant::Model::Load(file, options));
   }
   const pliant::Cancellation cancellation;
-  HttpServer server(flags.max_request_bytes);
-  AddRoutes(server, models, cancellation);
-  const int port = server.Bind(flags.host, flags.port);
-
-  auto listening = std::async(std::launch::async, [&] { return server.listen_after_bind(); });
-  const auto ends_within = [&](int milliseconds) {
-    return listening.wait_for(std::chrono::milliseconds(milliseconds)) == std::future_status::ready;
-  };
-  while (!server.is_running() && !ends_within(1)) {  // Until then, stop() would do nothing.
-  }
-  std::cout << "listening on " << flags.host << ":" << port << '\n' << std::flush;
-  const timespec second = {.tv_sec = 1};
-  while (!ends_within(0) && sigtimedwait(&signals, nullptr, &second) < 0) {
-  }
-
-  if (!ends_within(0)) server.stop();  // Requests under way may finish.
-  if (!ends_within(10'000)) cancellation.Cancel();
-  if (!ends_within(2'000)) std::_Exit(0);  // A client has stalled.
-  if (!listening.get()) throw std::runtime_error("cannot accept connections any more");
-  return 0;
+  HttpService& service = settings.service;
+  service.answer = [&](const Request& request) { return Route(models, cancellation, request); };
+  service.cancel = [&] { cancellation.Cancel(); };
+  ServeHttp(service);
 }
 
 }  // namespace
 }  // namespace kserve
 
 int main(int argc, char** argv) {
-  const std::vector<std::string> words(argv + 1, argv + argc);
-  if (std::ranges::count(words, "--help") > 0) {
-    std::cout << kserve::kUsage;
-    return 0;
-  }
-  std::optional<kserve::Flags> flags;
+  std::optional<kserve::Settings> settings;
   try {
-    flags = kserve::ParseFlags(words);
-    return kserve::Serve(*flags);
+    const cxxopts::ParseResult given = kserve::DeclareFlags().parse(argc, argv);
+    if (given.count("help") > 0) {
+      std::cout << kserve::DeclareFlags().help();
+      return 0;
+    }
+    settings = kserve::ReadSettings(given);
+    kserve::Serve(*settings);
+    return 0;
   } catch (const std::exception& error) {
-    std::cerr << "error: " << error.what() << '\n' << (flags ? "" : kserve::kUsage);
-    return flags ? 1 : 2;
+    std::cerr << "error: " << error.what() << (settings ? "\n" : "\nSee `kserve_server --help`.\n");
+    return settings ? 1 : 2;
   }
 }

@@ -9,7 +9,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "http_error.h"
+#include "http_server.h"
 
 namespace kserve {
 namespace {

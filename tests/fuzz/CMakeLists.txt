@@ -19,7 +19,7 @@ pliant_library(pliant_fuzz_replay SOURCES replay.cc PCH base)
 pliant_fuzzer(npy
   SOURCES npy_fuzzer.cc ${PROJECT_SOURCE_DIR}/ral/cpu/fork_safety.cc
           ${PROJECT_SOURCE_DIR}/runtime/memory/output_pool.cc
-          ${PROJECT_SOURCE_DIR}/runtime/tensor.cc ${PROJECT_SOURCE_DIR}/tools/npy.cc
+          ${PROJECT_SOURCE_DIR}/runtime/tensor.cc ${PROJECT_SOURCE_DIR}/tools/tensors/npy.cc
   DEPS absl::inlined_vector absl::statusor absl::strings
   PCH base)
 

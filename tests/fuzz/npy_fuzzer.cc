@@ -4,7 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "shape_analysis/status.h"
 #include "tests/fuzz/target.h"
-#include "tools/npy.h"
+#include "tools/tensors/npy.h"
 
 namespace pliant::fuzz {
 namespace {

@@ -1,11 +1,11 @@
-#include "tools/compare.h"
+#include "tools/tensors/compare.h"
 
 #include <cmath>
 #include <vector>
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "tools/elements.h"
+#include "tools/tensors/elements.h"
 
 namespace pliant::tools {
 namespace {

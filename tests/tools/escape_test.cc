@@ -1,9 +1,9 @@
-#include "tools/escape.h"
+#include "tools/text/escape.h"
 
 #include <sstream>
 
 #include "gtest/gtest.h"
-#include "tools/table.h"
+#include "tools/text/table.h"
 
 namespace pliant::tools {
 namespace {

@@ -1,9 +1,9 @@
-#include "tools/flags.h"
+#include "tools/flags/flags.h"
 
 #include "absl/strings/str_split.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "tools/dim_flag.h"
+#include "tools/flags/dim_flag.h"
 
 namespace pliant::tools {
 namespace {
@@ -48,15 +48,18 @@ TEST(Flags, AnOptionalValueNeedsItsEqualsSign) {
   EXPECT_EQ(bare->Text("--color"), "always");
   EXPECT_THAT(bare->operands(), ElementsAre("never"));
   EXPECT_EQ(Parse("--color=never")->Text("--color"), "never");
-  ExpectUsageError(Parse("--color=").status(), "needs a value: --color[=WHEN]");
+  ExpectUsageError(Parse("--color=").status(), "--color needs a value: WHEN");
   ExpectUsageError(Parse("--color --color=never").status(), "given more than once");
 }
 
 TEST(Flags, RefusesMistakes) {
   const char* const cases[][2] = {
-      {"--jsn", "unknown flag '--jsn'"},    {"--json=1", "--json takes no value"},
-      {"--count", "--count needs a value"}, {"--count=", "--count needs a value"},
-      {"-o --json", "-o needs a value"},    {"-o a --output b", "given more than once"},
+      {"--jsn", "'jsn' does not exist"},
+      {"--json=1", "--json takes no value"},
+      {"--count", "'count' is missing an argument"},
+      {"--count=", "--count needs a value"},
+      {"-o --json", "--output needs a value"},
+      {"-o a --output b", "given more than once"},
   };
   for (const auto& [line, message] : cases) ExpectUsageError(Parse(line).status(), message);
   ExpectUsageError(Parse("")->OnlyOperand("MODEL").status(), "MODEL is missing");
@@ -83,10 +86,10 @@ TEST(Flags, HelpAlignsAndWraps) {
                         {"--a-flag-with-a-very-long-name", "N",
                          "This text is too long for what is left of a line, so it takes two."}};
   EXPECT_EQ(DescribeFlags(flags),
-            "  -o, --output FILE         Where to write.\n"
-            "  --a-flag-with-a-very-long-name N\n"
-            "                            This text is too long for what is left of a line, so\n"
-            "                            it takes two.\n");
+            "  -o, --output FILE             Where to write.\n"
+            "      --a-flag-with-a-very-long-name N\n"
+            "                                This text is too long for what is left of a\n"
+            "                                line, so it takes two.\n");
 }
 
 TEST(DimFlag, ReadsSizesAndRanges) {

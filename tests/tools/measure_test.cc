@@ -1,4 +1,4 @@
-#include "tools/measure.h"
+#include "tools/bench/measure.h"
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"

@@ -1,9 +1,9 @@
-#include "tools/npy.h"
+#include "tools/tensors/npy.h"
 
 #include "absl/strings/str_cat.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "tools/elements.h"
+#include "tools/tensors/elements.h"
 
 namespace pliant::tools {
 namespace {

@@ -1,4 +1,4 @@
-#include "tools/progress_line.h"
+#include "tools/text/progress_line.h"
 
 #include <atomic>
 #include <string>

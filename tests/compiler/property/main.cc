@@ -10,7 +10,7 @@
 #include "absl/strings/str_format.h"
 #include "shape_analysis/status.h"
 #include "tests/compiler/property/shrink.h"
-#include "tools/flags.h"
+#include "tools/flags/flags.h"
 
 namespace pliant::property {
 namespace {
