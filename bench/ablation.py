@@ -3,13 +3,15 @@
 
 import argparse
 import tempfile
-from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 
-import experiment
-from agreement import require_agreement
-from pliant_cli import CompiledModel, Inputs, compile_model
+from parts.harness import machine
+from parts.harness.agreement import TOLERANCE
+from parts.harness.options import Parser
+from parts.harness.pliant_cli import call, compile_model
+from parts.harness.printing import print_table
+from parts.harness.turns import time_builds
+from parts.models import pretrained, seeded_inputs
 
 DEFAULT = "`--fusion stitch` (default)"
 FIXED = "dims fixed by `--dim`"
@@ -22,46 +24,47 @@ VARIANTS = {
 }
 
 
-def measure(
-    models: Mapping[str, CompiledModel], inputs: Inputs, threads: int, options: argparse.Namespace
-) -> list[str]:
-    """One column of the table: a cell for each model, then dynamic over fixed."""
-    expected = models[DEFAULT].run(inputs, threads)
-    for name, model in models.items():
-        require_agreement(name, model.run(inputs, threads), expected, options.tolerance)
-    timers = {
-        name: partial(model.median_ms, inputs, threads, options.seconds)
-        for name, model in models.items()
-    }
-    times = experiment.take_turns(timers, options.rounds)
-    cells = [f"{ms / times[DEFAULT]:.2f} ({ms:.3f})" for ms in times.values()]
-    return [*cells, f"{times[DEFAULT] / times[FIXED]:.3f}"]
+def parse_options() -> argparse.Namespace:
+    parser = Parser(__doc__)
+    add, sizes = parser.add_argument, "for the dynamic dims, in the order that the inputs name them"
+    add("--model", type=Path, help="an ONNX file (default: download MiniLM)")
+    add("--shapes", nargs="+", default=["1x32", "1x128"], metavar="NxN", help=sizes)
+    add("--tolerance", type=float, default=TOLERANCE, help="for the outputs")
+    parser.add_threads(1)
+    parser.add_turns(7, 0.5)
+    return parser.parse_args()
 
 
 def main() -> None:
-    options = experiment.parse_options(__doc__, default_threads=[1])
+    options = parse_options()
+    source = options.model or pretrained.minilm()
     columns = {}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         models = {
-            variant: compile_model(options.pliant, options.model, folder / f"{k}.pliant", flags)
+            variant: compile_model(options.pliant, source, folder / f"{k}.pliant", flags)
             for k, (variant, flags) in enumerate(VARIANTS.items())
         }
         report = models[DEFAULT].inspect()
         columns["Compiled with"] = [*models, FIXED, "dynamic over fixed"]
         columns["Launches"] = [str(m.inspect()["launches"]) for m in models.values()] + ["", ""]
         for shape in options.shapes:
-            dims = experiment.dims_for(report, shape)
+            dims = seeded_inputs.dims_for(report, shape)
             flags = [f"--dim={dim}={size}" for dim, size in dims.items()]
-            fixed = compile_model(options.pliant, options.model, folder / "fixed.pliant", flags)
-            inputs = experiment.make_inputs(report, dims)
+            fixed = compile_model(options.pliant, source, folder / "fixed.pliant", flags)
+            inputs = seeded_inputs.make_inputs(report, dims)
             for threads in options.threads:
                 title = f"{shape}, {threads} thread{'s' if threads > 1 else ''}"
-                columns[title] = measure({**models, FIXED: fixed}, inputs, threads, options)
+                times = time_builds({**models, FIXED: fixed}, DEFAULT, inputs, threads, options)
+                columns[title] = [f"{ms / times[DEFAULT]:.2f} ({ms:.3f})" for ms in times.values()]
+                columns[title].append(f"{times[DEFAULT] / times[FIXED]:.3f}")
 
-    experiment.print_setting(options, report)
+    print(f"- Model: {options.model or pretrained.MINILM}")
+    print(f"- CPU: {machine.cpu_name()} ({report['code'][0]['level']})")
+    print(f"- Times: the median of {options.rounds} turns of {options.seconds:g} s, in ms")
+    print(f"- {call(options.pliant, '--version').strip()}")
     print("- Cells: the time over the default's, and the time itself in brackets")
-    experiment.print_table(list(columns), zip(*columns.values(), strict=True))
+    print_table(list(columns), zip(*columns.values(), strict=True))
 
 
 if __name__ == "__main__":

@@ -15,12 +15,12 @@ import numpy as np
 import torch
 import transformers
 
-import experiment
 import pliant
-from agreement import TOLERANCE
-from contest import relative_difference, say
-from decoder_files import DEFAULT_FOLDER, REPOSITORIES, existing
-from pliant_cli import Array, Inputs
+from parts.decoding.files import DEFAULT_FOLDER, REPOSITORIES, exported
+from parts.harness.agreement import TOLERANCE, relative_difference
+from parts.harness.options import Parser
+from parts.harness.pliant_cli import Array, Inputs
+from parts.harness.printing import print_row, print_table, require_none, say
 
 # The openings of "Pride and Prejudice", "Moby-Dick" and "A Tale of Two Cities".
 OPENINGS = [
@@ -35,13 +35,6 @@ OPENINGS = [
 RECORDINGS = Path("/usr/share/pocketsphinx/test/data/librivox")
 WHISPER_START = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>"]
 MERGED = "decoder_model_merged.onnx"
-HEADING = [
-    "Model",
-    "Texts",
-    "Tokens",
-    "Texts with PyTorch's tokens",
-    "Relative difference of logits",
-]
 
 
 class Case(NamedTuple):
@@ -76,9 +69,9 @@ class Subject:
         self._torch = kind.from_pretrained(repository, dtype=torch.float32).requires_grad_(False)
         self._encoder = None
         if self._torch.config.is_encoder_decoder:
-            self._encoder = pliant.compile(existing(folder / "encoder_model.onnx", name))
+            self._encoder = pliant.compile(exported(folder / "encoder_model.onnx", name))
         file = MERGED if self._encoder else "model.onnx"
-        self._decoder = pliant.compile(existing(folder / file, name))
+        self._decoder = pliant.compile(exported(folder / file, name))
 
     def cases(self, recordings: Path) -> Iterator[Case]:
         if self._name == "whisper":
@@ -155,31 +148,23 @@ def check(name: str, options: argparse.Namespace) -> bool:
             difference = max(difference, relative_difference([got.logits], [want.logits]))
         else:
             say(f"but PyTorch: {subject.tokenizer.decode(want.tokens)!r}")
-    cells = [name, len(cases), tokens, same, f"{difference:.1e}" if same else ""]
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+    print_row(name, len(cases), tokens, same, f"{difference:.1e}" if same else "")
     return same == len(cases) and difference <= TOLERANCE
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("names", nargs="*", metavar="NAME", help=f"any of {', '.join(REPOSITORIES)} (default: all)")
-    add("--folder", type=Path, default=DEFAULT_FOLDER, help="has a folder for each NAME")
-    add("--tokens", type=int, default=64, help="the most for each text (default: 64)")
-    add("--recordings", type=Path, default=RECORDINGS, help="a folder of .wav files, at 16 kHz")
+    parser = Parser(__doc__, runs_program=False)
+    parser.add_names("names", REPOSITORIES)
+    parser.add_path("--folder", DEFAULT_FOLDER, "has a folder for each NAME")
+    parser.add_count("--tokens", 64, "the most for each text")
+    parser.add_argument("--recordings", type=Path, default=RECORDINGS, help="has .wavs of 16 kHz")
     options = parser.parse_args()
-    if unknown := set(options.names) - set(REPOSITORIES):
-        parser.error(f"there is no model {', '.join(sorted(unknown))}")
-    if options.tokens < 1:
-        parser.error("--tokens must be positive")
 
-    print(f"Against PyTorch {torch.__version__}, with transformers {transformers.__version__}\n")
-    print(experiment.markdown_table(HEADING, []), flush=True)
-    failed = [name for name in options.names or REPOSITORIES if not check(name, options)]
-    if failed:
-        raise SystemExit(
-            f"error: {', '.join(failed)}: other tokens, or a relative difference over {TOLERANCE:g}"
-        )
+    print(f"Against PyTorch {torch.__version__}, with transformers {transformers.__version__}")
+    figures = ["Texts", "Tokens", "Texts with PyTorch's tokens", "Relative difference of logits"]
+    print_table(["Model", *figures])
+    failed = [name for name in options.names if not check(name, options)]
+    require_none(failed, f"other tokens, or a relative difference over {TOLERANCE:g}")
 
 
 if __name__ == "__main__":

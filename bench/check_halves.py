@@ -1,7 +1,6 @@
 #!/usr/bin/env python3
 """Measures how far f16 files of a text model are from its f32 file, in Pliant and ONNX Runtime."""
 
-import argparse
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,10 +10,12 @@ import onnx
 import onnxruntime
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
-import pretrained
-from agreement import relative_error
-from check_models import Run, Subject
-from pliant_cli import DEFAULT_PROGRAM, Array, Inputs, compile_model
+from parts.harness.agreement import relative_error
+from parts.harness.options import Parser
+from parts.harness.pliant_cli import Array, Inputs, compile_model
+from parts.harness.printing import print_row, print_table, require_none
+from parts.models import pretrained
+from parts.models.exports import Run, Subject
 
 # The two engines round in different places, so neither error is a bound on the other.
 ALLOWED_RATIO = 1.1
@@ -50,22 +51,19 @@ def check(name: str, folder: Path, program: Path) -> bool:
             results = [logits(run, calls) for run in (model.run, Subject(path).run)]
             ours, theirs = (relative_error(result, want) for result in results)
             same = [f"{(x.argmax(1) == want.argmax(1)).mean():.1%}" for x in results]
-            print(f"| {name} | {origin} | {ours:.2e} | {theirs:.2e} | {' | '.join(same)} |")
+            print_row(name, origin, f"{ours:.2e}", f"{theirs:.2e}", *same)
             holds &= ours <= ALLOWED_RATIO * theirs
     return holds
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(__doc__)
     pretrained.add_options(parser, default=["t5", "smollm2"])
-    parser.add_argument("--pliant", type=Path, default=DEFAULT_PROGRAM, help="the program")
     options = parser.parse_args()
     peer = f"ONNX Runtime {onnxruntime.__version__}"
-    print(f"| Model | f16 by | Error: Pliant | {peer} | Same top token: Pliant | {peer} |")
-    print("| --- " * 6 + "|")
+    print_table(["Model", "f16 by", "Error: Pliant", peer, "Same top token: Pliant", peer])
     failed = [name for name in options.names if not check(name, options.folder, options.pliant)]
-    if failed:
-        raise SystemExit(f"error: {', '.join(failed)}: further from f32 than in ONNX Runtime")
+    require_none(failed, "further from f32 than in ONNX Runtime")
 
 
 if __name__ == "__main__":

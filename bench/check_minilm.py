@@ -1,20 +1,18 @@
 #!/usr/bin/env python3
 """Compiles all-MiniLM-L6-v2 once, and compares it with ONNX Runtime on tokenised text."""
 
-import argparse
 import itertools
 import random
 import tempfile
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
 import onnxruntime
-from tokenizers import Tokenizer
 
-import minilm
-from agreement import TOLERANCE, greatest_difference
-from pliant_cli import DEFAULT_PROGRAM, Inputs, compile_model
+from parts.harness.agreement import TOLERANCE, greatest_difference
+from parts.harness.options import Parser
+from parts.harness.pliant_cli import Inputs, compile_model
+from parts.models import pretrained, sentences
+from parts.peers.onnx_runtime import open_session
 
 SENTENCES = [
     "The ferry leaves at 6:45, unless the fog has not lifted.",
@@ -39,11 +37,8 @@ class Corpus:
     """Makes batches of running text, cut to any length."""
 
     def __init__(self) -> None:
-        settings = Tokenizer.from_file(minilm.tokenizer_path())
-        settings.padding = settings.truncation = None
-        tokenizer = settings.compile()
-        self._sentences = [tokenizer.encode(s, add_special_tokens=False).ids for s in SENTENCES]
-        self._start, self._end = tokenizer.encode("").ids
+        (self._start, self._end), *encoded = sentences.encode(["", *SENTENCES])
+        self._sentences = [ids[1:-1] for ids in encoded]
         self._random = random.Random(0)
 
     def _row(self, length: int) -> list[int]:
@@ -57,34 +52,25 @@ class Corpus:
         lengths = [self._random.randrange(1, length) if padded else length for _ in range(rows)]
         if rows > 1:
             lengths[self._random.randrange(rows)] = length
-        ids = np.zeros((rows, length), np.int64)  # 0 is [PAD].
-        mask = np.zeros_like(ids)
-        for row, used in enumerate(lengths):
-            ids[row, :used] = self._row(used)
-            mask[row, :used] = 1
-        return {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
-
-
-def calls_at(length: int, batches: Sequence[int]) -> Iterator[tuple[int, bool]]:
-    return itertools.product(batches, [False, True] if length > 1 else [False])
+        return sentences.pad([self._row(used) for used in lengths], length)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(__doc__)
     parser.add_argument("--batches", nargs="+", type=int, default=BATCHES, metavar="N")
     parser.add_argument("--lengths", nargs="+", type=int, default=LENGTHS, metavar="N")
-    parser.add_argument("--pliant", type=Path, default=DEFAULT_PROGRAM, help="the program")
     options = parser.parse_args()
 
-    corpus, path = Corpus(), minilm.model_path()
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    corpus, path = Corpus(), pretrained.minilm()
+    session = open_session(path)
     differences: list[float] = []
     with tempfile.TemporaryDirectory() as folder:
         model = compile_model(options.pliant, path, Path(folder) / "model.pliant")
         print("length  at real tokens  anywhere")
         for length in options.lengths:
             found, at_tokens = {}, 0.0
-            for rows, padded in calls_at(length, options.batches):
+            paddings = [False, True] if length > 1 else [False]
+            for rows, padded in itertools.product(options.batches, paddings):
                 inputs = corpus.batch(rows, length, padded)
                 where = f"batch {rows}{', padded' if padded else ''}"
                 actual, expected = model.run(inputs), session.run(None, inputs)

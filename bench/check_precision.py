@@ -11,16 +11,16 @@ from contextlib import closing
 
 import numpy as np
 
-import experiment
-import images
-import instruction_sets
-import lowered
-import sentences
-from agreement import relative_error
-from contest import Contest, Rules, say
-from pliant_cli import Array, Inputs
-from results import PLIANT, REFERENCE, TITLES
-from workloads import WORKLOADS, Cell
+from parts.harness import machine
+from parts.harness.agreement import relative_error
+from parts.harness.options import Parser
+from parts.harness.pliant_cli import Array, Inputs
+from parts.harness.printing import print_table, require_none, say
+from parts.models import images, lowered, sentences
+from parts.models.workloads import WORKLOADS, Cell
+from parts.peers import instruction_sets
+from parts.peers.contest import Contest, Rules
+from parts.reports.results import PLIANT, REFERENCE, TITLES
 
 PEERS = [REFERENCE, "openvino"]
 PRECISIONS = ["bf16", "int8"]
@@ -33,20 +33,17 @@ Outputs = Mapping[str, list[Array]]  # By contender, the first output of each ca
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(__doc__)
     add = parser.add_argument
     forms = [form for form in lowered.FORMS if form != lowered.F32]
     add("--forms", nargs="*", choices=forms, default=forms)
     add("--precisions", nargs="*", choices=PRECISIONS, default=PRECISIONS)
-    add("--sentences", type=int, default=48, help="how many")
-    add("--images", type=int, default=14, help="how many")
-    add("--batch", type=int, default=8, help="sentences or images in a call")
+    parser.add_count("--sentences", 48, "how many")
+    parser.add_count("--images", 14, "how many")
+    parser.add_count("--batch", 8, "sentences or images in a call")
+    parser.set_defaults(threads=[1])
     lowered.add_options(parser)
-    options = parser.parse_args()
-    if min(options.sentences, options.images, options.batch) < 1:
-        parser.error("--sentences, --images and --batch must be positive")
-    options.threads = [1]
-    return options
+    return parser.parse_args()
 
 
 def make_calls(model: str, options: argparse.Namespace) -> list[Inputs]:
@@ -123,18 +120,17 @@ def main() -> None:
     options = parse_options()
     instruction_sets.surplus(options.cpu)
     checks = [check(model, options) for model in options.names]
-    print(f"Relative RMS errors against the f32 model, on {experiment.cpu_name()}, {options.cpu}")
+    print(f"Relative RMS errors against the f32 model, on {machine.cpu_name()}, {options.cpu}")
     names = [TITLES[name] for name in PEERS]
-    experiment.print_table(
+    print_table(
         ["Model", "File", "Pliant", *names, *(f"Over {name}'s" for name in names)],
         [row for rows, _, _ in checks for row in rows],
     )
-    experiment.print_table(
+    print_table(
         ["Model", "`--precision`", "Error", "Mean cosine similarity", "Least"],
         [row for _, rows, _ in checks for row in rows],
     )
-    if misses := [miss for _, _, each in checks for miss in each]:
-        raise SystemExit(f"error: too far from the f32 model: {', '.join(misses)}")
+    require_none([miss for _, _, each in checks for miss in each], "too far from the f32 model")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 #!/usr/bin/env python3
 """Measures the time and memory that compiling takes, and how the time grows with depth."""
 
-import argparse
 import subprocess
 import sys
 import tempfile
@@ -10,12 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 
-import synthetic
-from agreement import TOLERANCE, require_agreement
-from experiment import cpu_name, print_table
-from pliant_cli import DEFAULT_PROGRAM, CompiledModel, compile_model
+from parts.harness.agreement import TOLERANCE, require_agreement
+from parts.harness.machine import cpu_name
+from parts.harness.options import Parser
+from parts.harness.pliant_cli import CompiledModel, compile_model
+from parts.harness.printing import print_table
+from parts.models import synthetic
+from parts.peers.onnx_runtime import open_session
 
 MEGABYTE = 1e6
 MOST_GROWTH = 12  # For ten times the depth
@@ -92,7 +93,7 @@ class Bench:
         path = synthetic.heavy(36, self.folder / "large.onnx", external=True)
         within = self.models({"36 Gemms of 64 MiB": path})
         inputs = {"x": np.random.default_rng(0).standard_normal((7, 4096), np.float32)}
-        expected = onnxruntime.InferenceSession(path).run(None, inputs)
+        expected = open_session(path).run(None, inputs)
         for what, model in {
             "The compiled file": compile_model(self.program, path, self.output),
             "The ONNX file, compiled in the process,": CompiledModel(self.program, path),
@@ -103,15 +104,14 @@ class Bench:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(__doc__)
     parser.add_argument("models", nargs="*", type=Path, metavar="MODEL.onnx")
     parser.add_argument("--depths", nargs="+", type=int, metavar="N", help="compare N with 10 N")
     parser.add_argument("--large", action="store_true", help="compile and run 2.25 GiB of weights")
-    parser.add_argument("--rounds", type=int, default=3, help="compilations of each model")
-    parser.add_argument("--pliant", type=Path, default=DEFAULT_PROGRAM, help="the program")
+    parser.add_count("--rounds", 3, "compilations of each model")
     options = parser.parse_args()
-    if options.rounds < 1 or not (options.models or options.depths or options.large):
-        parser.error("give a model, --depths or --large, and at least one round")
+    if not (options.models or options.depths or options.large):
+        parser.error("give a model, --depths or --large")
 
     print(f"- CPU: {cpu_name()}")
     within = True

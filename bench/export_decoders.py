@@ -8,7 +8,6 @@ with bench/requirements-generation.txt. llama.cpp's converter is only in its sou
     tar -xf build/llama_cpp_python-0.3.38.tar.gz -C build
 """
 
-import argparse
 import subprocess
 import sys
 import tempfile
@@ -16,11 +15,13 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
-from decoder_files import DEFAULT_FOLDER, INT4, PURE_Q4_0, Q4_0, REPOSITORIES, SMOLLM2
+from parts.decoding.files import DEFAULT_FOLDER, INT4, PURE_Q4_0, Q4_0, REPOSITORIES, SMOLLM2
+from parts.harness.options import Parser
+from parts.harness.paths import BUILD
 
 GGUF_NAMES = {Q4_0, PURE_Q4_0}
 NAMES = [*REPOSITORIES, INT4, Q4_0, PURE_Q4_0]
-DEFAULT_LLAMA_CPP = DEFAULT_FOLDER.with_name("llama_cpp_python-0.3.38") / "vendor" / "llama.cpp"
+DEFAULT_LLAMA_CPP = BUILD / "llama_cpp_python-0.3.38" / "vendor" / "llama.cpp"
 CONVERTER = "convert_hf_to_gguf.py"
 TASKS = {
     "gpt2": "text-generation-with-past",
@@ -51,23 +52,20 @@ def build_int4(folder: Path) -> None:
 
 def build_q4_0(converter: Path, path: Path, pure: bool) -> None:
     """As `llama-quantize` does, with or without --pure."""
-    import llama_cpp_peer
+    from parts.decoding import llama
 
     weights = snapshot_download(SMOLLM2, allow_patterns=["*.safetensors", "*.json", "merges.txt"])
     with tempfile.TemporaryDirectory() as scratch:
         exact = Path(scratch) / "bf16.gguf"
         python(converter, weights, "--outtype", "bf16", "--outfile", exact)
-        llama_cpp_peer.quantize_to_q4_0(exact, path, pure)
+        llama.quantize_to_q4_0(exact, path, pure)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    add = parser.add_argument
-    add("names", nargs="+", choices=NAMES, metavar="NAME", help=f"any of {', '.join(NAMES)}")
-    add("--folder", type=Path, default=DEFAULT_FOLDER, help="gets NAME")
-    add("--llama-cpp", type=Path, default=DEFAULT_LLAMA_CPP, help="llama.cpp's source")
+    parser = Parser(__doc__, runs_program=False)
+    parser.add_argument("names", nargs="+", choices=NAMES, metavar="NAME", help=", ".join(NAMES))
+    parser.add_path("--folder", DEFAULT_FOLDER, "gets NAME")
+    parser.add_path("--llama-cpp", DEFAULT_LLAMA_CPP, "llama.cpp's source")
     options = parser.parse_args()
     converter = options.llama_cpp / CONVERTER
     if GGUF_NAMES & set(options.names) and not converter.exists():

@@ -10,7 +10,6 @@ The part `perplexity` also needs Debian's package `fortunes`, unless --text is g
 
 import argparse
 import multiprocessing
-import os
 import statistics
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -23,15 +22,18 @@ from typing import NamedTuple
 import numpy as np
 import onnxruntime
 
-import decoder_engines as engines
-import experiment
-import machine_limits
 import pliant
-from agreement import relative_error
-from contest import Seat, pinned, say
-from decoder_engines import PliantStream, Stream, passed_back, step
-from decoder_files import DEFAULT_FOLDER, INT4, Q4_0, SMOLLM2, existing
-from pliant_cli import DEFAULT_PROGRAM, Array
+from parts.decoding import engines
+from parts.decoding.engines import PliantStream, Stream, passed_back, step
+from parts.decoding.files import DEFAULT_FOLDER, INT4, Q4_0, SMOLLM2, exported
+from parts.harness import machine
+from parts.harness.agreement import relative_error
+from parts.harness.options import Parser, positive
+from parts.harness.paths import BUILD, existing
+from parts.harness.pliant_cli import Array
+from parts.harness.printing import print_table, say
+from parts.harness.turns import take_turns, time_calls
+from parts.peers.contest import Seat, pinned
 
 TIMED_PARTS = ["plain", "prompt", "next", "batch"]
 PEERS = ["onnxruntime", "llama.cpp"]
@@ -67,20 +69,11 @@ def wait_until_idle() -> None:
 
 def turn(work: Work, seconds: float) -> float:
     """The median seconds of a call."""
-
-    def once() -> float:
-        work.prepare()
-        start = time.perf_counter()
-        work.call()
-        return time.perf_counter() - start
-
     wait_until_idle()
-    if (first := once()) > LONG_TURN_SECONDS:
+    (first,) = time_calls(work.call, 0, prepare=work.prepare)
+    if first > LONG_TURN_SECONDS:
         return first
-    times = [once()]
-    while sum(times) < seconds:
-        times.append(once())
-    return statistics.median(times)
+    return statistics.median(time_calls(work.call, seconds, prepare=work.prepare))
 
 
 def require_close(what: str, got: Array, want: Array, tolerance: float) -> None:
@@ -103,7 +96,7 @@ class Race:
         self._options, self._threads = options, threads
         self.model = pliant.compile(options.int4 / "model.onnx", threads=threads)
         self.notes = [
-            f"CPU: {experiment.cpu_name()} ({self.model.code_level})",
+            f"CPU: {machine.cpu_name()} ({self.model.code_level})",
             f"Pliant {pliant.__version__}; ONNX Runtime {onnxruntime.__version__}",
         ]
         weights = 0
@@ -111,7 +104,7 @@ class Race:
             weights = engines.weight_bytes_read(options.int4)
         self._streams: dict[str, Stream] = {PLIANT: PliantStream(self.model, weights)}
         if "llama.cpp" in options.peers and {"prompt", "next"} & set(options.parts):
-            from llama_cpp_peer import LlamaCpp, description
+            from parts.decoding.llama import LlamaCpp, description
 
             self.notes.append(f"{description()}, with {options.gguf.name}")
             for name, flash in [("llama.cpp", False), ("llama.cpp, flash attention", True)]:
@@ -132,7 +125,7 @@ class Race:
             return seconds
 
         timers = {name: partial(timer, name) for name in works}
-        return experiment.take_turns(timers, self._options.rounds)
+        return take_turns(timers, self._options.rounds)
 
     def _row(
         self, work: str, tokens: int, seconds: Mapping[str, float], target: float, used: str = ""
@@ -195,10 +188,8 @@ class Race:
 
     def _bandwidth(self) -> float:
         wait_until_idle()
-        limit, threads = machine_limits.BY_FAMILY["decoder"], [self._threads]
-        rates = machine_limits.measure(
-            self._options.benchmarks, limit, threads, self.model.code_level
-        )
+        limit, threads = machine.LIMITS["decoder"], [self._threads]
+        rates = machine.measure(self._options.benchmarks, limit, threads, self.model.code_level)
         return rates[self._threads] * 1e9
 
     def batch(self) -> list[str]:
@@ -270,48 +261,35 @@ def report_speed(options: argparse.Namespace) -> None:
     for note in results[0].notes:
         print(f"- {note}")
     by_work = zip(*(each.rows for each in results), strict=True)
-    experiment.print_table(HEADING, [row for rows in by_work for row in rows])
+    print_table(HEADING, [row for rows in by_work for row in rows])
 
 
 def counts(text: str) -> list[int]:
-    if not all(each.isdecimal() and int(each) > 0 for each in text.split(",")):
-        raise argparse.ArgumentTypeError(f"'{text}' is not a list of positive numbers, such as 1,2")
-    return [int(each) for each in text.split(",")]
+    return [positive(each) for each in text.split(",")]
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = Parser(__doc__, runs_program=False)
     add, parts = parser.add_argument, [*TIMED_PARTS, "perplexity"]
     add("--parts", nargs="+", choices=parts, default=TIMED_PARTS, help="default: the timed ones")
     add("--peers", nargs="*", choices=PEERS, default=PEERS, help="with none, Pliant runs alone")
     add("--threads", type=counts, default=[1, 2], metavar="N,N")
     add("--lengths", type=counts, default=[128, 2048], metavar="N,N", help="of prompts and pasts")
-    add("--rounds", type=int, default=3, help="turns for each contender")
-    add("--seconds", type=float, default=0.2, help="length of one turn, which has at least a call")
-    add("--windows", type=int, default=16, help="how many stretches of text, for perplexity")
     add("--text", type=Path, help="a file, for perplexity")
-    add("--int4", type=Path, default=DEFAULT_FOLDER / INT4, help="the builder's folder")
-    add("--gguf", type=Path, default=DEFAULT_FOLDER / Q4_0, help="llama.cpp's file")
-    add(
-        "--benchmarks",
-        type=Path,
-        default=DEFAULT_PROGRAM.with_name("pliant-benchmarks"),
-        help="the program that measures the memory bandwidth",
-    )
+    parser.add_turns(3, 0.2)
+    parser.add_count("--windows", 16, "how many stretches of text, for perplexity")
+    parser.add_path("--int4", DEFAULT_FOLDER / INT4, "the builder's folder")
+    parser.add_path("--gguf", DEFAULT_FOLDER / Q4_0, "llama.cpp's file")
+    parser.add_path("--benchmarks", BUILD / "bin/pliant-benchmarks", "measures the bandwidth")
     options = parser.parse_args()
-    if min(options.rounds, options.seconds, options.windows) <= 0:
-        parser.error("--rounds, --seconds and --windows must be positive")
     if max(options.lengths) >= len(IDS):
         parser.error(f"--lengths must be below {len(IDS)}")
-    if max(options.threads) > len(os.sched_getaffinity(0)):
-        parser.error("--threads asks for more threads than there are CPUs")
-    if "next" in options.parts and not options.benchmarks.exists():
-        parser.error(f"there is no {options.benchmarks}; run scripts/build")
-    existing(options.int4 / "model.onnx", INT4)
+    machine.require_cpus(options.threads)
+    if "next" in options.parts:
+        existing(options.benchmarks, "scripts/build")
+    exported(options.int4 / "model.onnx", INT4)
     if "llama.cpp" in options.peers:
-        existing(options.gguf, Q4_0)
+        exported(options.gguf, Q4_0)
     return options
 
 
@@ -320,7 +298,9 @@ def main() -> None:
     if set(options.parts) & set(TIMED_PARTS):
         report_speed(options)
     if "perplexity" in options.parts:
-        import perplexity  # It loads PyTorch, whose OpenMP must stay out of the timings.
+        from parts.decoding import (
+            perplexity,  # It loads PyTorch, whose OpenMP must stay out of the timings.
+        )
 
         perplexity.report(options)
 

@@ -5,7 +5,6 @@ Keeps the files that exist. Needs bench/requirements-precision.txt, Debian's pac
 unless --text is given, and for ResNet-50 the file of bench/export_models.py.
 """
 
-import argparse
 import logging
 import shutil
 import tempfile
@@ -21,14 +20,10 @@ from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers.float16 import convert_float_to_float16
 from onnxruntime.transformers.optimizer import optimize_model
 
-import bert
-import images
-import lowered
-import minilm
-import pretrained
-import sentences
-from pliant_cli import Inputs
-from workloads import WORKLOADS
+from parts.harness.options import Parser
+from parts.harness.pliant_cli import Inputs
+from parts.models import bert, images, lowered, pretrained, sentences
+from parts.models.workloads import WORKLOADS
 
 PER_CHANNEL_OPSET = 13
 CALIBRATION_SAMPLES = 28
@@ -69,7 +64,7 @@ class Source:
 
 def original(source: Source, target: Path) -> None:
     if source.model == "minilm":
-        shutil.copyfile(minilm.model_path(), target)
+        shutil.copyfile(pretrained.minilm(), target)
     elif source.model == "bert":
         bert.write(target)
     else:  # As one file, so that its size can be compared.
@@ -125,7 +120,7 @@ def fused(source: Source, target: Path) -> None:
 
 
 def xenova(_: Source, target: Path) -> None:
-    shutil.copyfile(minilm.quantized_path(), target)
+    shutil.copyfile(pretrained.minilm("onnx/model_quantized.onnx"), target)
 
 
 MAKERS: dict[str, Callable[[Source, Path], None]] = {
@@ -153,12 +148,11 @@ def make(source: Source, form: str) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("--names", nargs="+", choices=lowered.FORMS_OF, default=list(lowered.FORMS_OF))
-    add("--forms", nargs="+", choices=lowered.FORMS, default=list(lowered.FORMS))
-    add("--models", type=Path, default=pretrained.DEFAULT_FOLDER, help="for NAME/FORM.onnx")
-    add("--text", type=Path, help="for calibration: a file with a sentence on each line")
+    parser = Parser(__doc__, runs_program=False)
+    parser.add_names("--names", lowered.FORMS_OF)
+    parser.add_names("--forms", lowered.FORMS)
+    parser.add_path("--models", pretrained.DEFAULT_FOLDER, "for NAME/FORM.onnx")
+    parser.add_argument("--text", type=Path, help="for calibration: a sentence on each line")
     options = parser.parse_args()
     logging.disable(logging.WARNING)  # The tools remark on every node.
     for model in options.names:

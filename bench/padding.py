@@ -5,29 +5,29 @@ Needs bench/requirements-padding.txt, and Debian's package `fortunes` unless --t
 """
 
 import argparse
-import os
+import dataclasses
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from functools import partial
+from contextlib import closing
 from pathlib import Path
 
-import bert
-import contenders
-import experiment
-import minilm
-import sentences
-from agreement import TOLERANCE
-from contenders import Contender, PeerError
-from contest import LONG_CALL_MS, Seat, pinned, relative_difference, say
-from peer_worker import Job
-from pliant_cli import DEFAULT_PROGRAM, Inputs, call, compile_model
-from results import ONNX_RUNTIMES, REFERENCE, TITLES
-from workloads import WORKLOADS, Workload
+from parts.harness import machine
+from parts.harness.agreement import TOLERANCE, relative_difference
+from parts.harness.options import Parser, positive
+from parts.harness.paths import BUILD
+from parts.harness.pliant_cli import Array, Inputs, call
+from parts.harness.printing import print_table, say
+from parts.models import bert, pretrained, sentences
+from parts.models.lowered import at_tokens
+from parts.models.workloads import WORKLOADS, Cell
+from parts.peers import contenders
+from parts.peers.contest import Contest, Rules
+from parts.reports.results import ONNX_RUNTIMES, PLIANT, REFERENCE, TITLES
 
-MODELS = {"minilm": lambda _: minilm.model_path(), "bert": bert.write}
+MODELS = {"minilm": lambda _: pretrained.minilm(), "bert": bert.write}
 UNPADDED = [(8, 128), (1, 32)]
-SKIPPING, DENSE = "always", "never"
+DENSE = "pliant-dense"
+BUILDS = {DENSE: ["--skip-padding=never"], PLIANT: ["--skip-padding=always"]}
 
 PARTS = {
     "padded": [
@@ -44,25 +44,22 @@ PARTS = {
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(__doc__)
+    parser.add_names("--models", MODELS)
+    parser.add_names("--parts", PARTS)
+    parser.add_turns(7, 0.2)
+    parser.add_count("--sentence-rounds", 3, "turns at each batch of sentences")
+    parser.add_count("--sentences", 96, "how many")
+    parser.add_count("--batch", 16, "sentences in a batch")
+    parser.add_path("--cache", BUILD / "padding", "for the models")
     add = parser.add_argument
-    add("--models", nargs="+", choices=MODELS, default=list(MODELS))
-    add("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: all CPUs")
-    add("--rounds", type=int, default=7, help="turns for each contender at a single batch")
-    add("--sentence-rounds", type=int, default=3, help="the same at each batch of sentences")
-    add("--seconds", type=float, default=0.2, help="length of one turn, which has at least a call")
-    add("--sentences", type=int, default=96, help="how many")
-    add("--batch", type=int, default=16, help="sentences in a batch")
+    add(
+        "--threads", type=positive, nargs=1, default=[machine.cpu_count()], help="default: all CPUs"
+    )
     add("--text", type=Path, help="a file with a sentence on each line")
     add("--tolerance", type=float, default=TOLERANCE, help="for the outputs")
-    add("--pliant", type=Path, default=DEFAULT_PROGRAM, help="the program")
-    add("--cache", type=Path, default=DEFAULT_PROGRAM.parents[1] / "padding", help="for the models")
-    options = parser.parse_args()
-    for name in ("threads", "rounds", "sentence_rounds", "seconds", "sentences", "batch"):
-        if getattr(options, name) <= 0:
-            parser.error(f"--{name.replace('_', '-')} must be positive")
-    return options
+    parser.set_defaults(cpu=None)
+    return parser.parse_args()
 
 
 def padding_share(batches: Sequence[Inputs]) -> str:
@@ -70,68 +67,34 @@ def padding_share(batches: Sequence[Inputs]) -> str:
     return f"{1 - sum(mask.sum() for mask in masks) / sum(mask.size for mask in masks):.0%}"
 
 
-class Race:
-    """One model, loaded by each contender."""
+def difference(actual: Sequence[Array], expected: Sequence[Array], inputs: Inputs) -> float:
+    return relative_difference(*([at_tokens(rows, inputs)] for (rows,) in (actual, expected)))
 
-    def __init__(self, workload: Workload, options: argparse.Namespace, stack: ExitStack) -> None:
-        self._options, self._title = options, workload.title
-        self._contenders: dict[str, Contender] = {}
-        self.notes: list[str] = []
+
+class Race(Contest):
+    """A contest on one model, in which no peer may fail."""
+
+    def __init__(self, name: str, options: argparse.Namespace) -> None:
+        workload = dataclasses.replace(WORKLOADS[name], repository=None, write=MODELS[name])
+        rules = Rules(BUILDS, inputs=lambda _: sentences.pad([[0]]), difference=difference)
+        super().__init__(workload, options, rules)
         self.difference = 0.0  # The greatest so far
-        folder = options.cache / workload.name
-        folder.mkdir(parents=True, exist_ok=True)
-        source, sizes = MODELS[workload.name](folder / "model.onnx"), workload.transformer
-        assert sizes
-        for name in ONNX_RUNTIMES:
-            job = Job(
-                "encoder", source, folder / name, None, sizes.layers, sizes.heads, sizes.width, 1
-            )
-            self.notes.append(contenders.prepare(name, job))
-            self._contenders[name] = contenders.Peer(name, job, options.threads)
-        for when in (DENSE, SKIPPING):
-            output = folder / f"{when}.pliant"
-            model = compile_model(options.pliant, source, output, [f"--skip-padding={when}"])
-            stack.callback(output.unlink)
-            self._contenders[when] = contenders.Pliant(model, options.threads)
-        self.level = model.inspect()["code"][0]["level"]
-        for contender in self._contenders.values():
-            stack.callback(contender.close)
-            contender.first_result(sentences.pad([[0]]))
 
-    def _check(self, names: Sequence[str], inputs: Inputs) -> None:
-        """Enters the batch. At its tokens, each contender must agree with the first."""
-        tokens, expected = inputs["attention_mask"] == 1, None
-        for name in names:
-            (rows,) = self._contenders[name].enter(inputs)
-            if name == SKIPPING and rows[~tokens].any():
-                raise SystemExit(f"error: {self._title}: a padded row is not zero")
-            expected = expected or [rows[tokens]]
-            difference = relative_difference([rows[tokens]], expected)
-            if difference > self._options.tolerance:
-                raise SystemExit(
-                    f"error: {self._title}: {name} differs from {names[0]} by {difference:.1e}"
-                )
-            self.difference = max(self.difference, difference)
-
-    def time(
+    def total(
         self, names: Sequence[str], batches: Sequence[Inputs], rounds: int
     ) -> dict[str, float]:
         """The ms for all the batches. Contenders take turns at each."""
-
-        def turn(name: str) -> float:
-            seconds = self._options.seconds
-            times = self._contenders[name].turn(seconds, 0 if name in slow else seconds / 5)
-            if min(times) > LONG_CALL_MS:
-                slow.add(name)
-            return statistics.median(times)
-
         totals = dict.fromkeys(names, 0.0)
         for inputs in batches:
-            self._check(names, inputs)
-            slow: set[str] = set()
-            timers = {name: partial(turn, name) for name in names}
-            for name, ms in experiment.take_turns(timers, rounds).items():
-                totals[name] += ms
+            mask = inputs["attention_mask"]
+            if self.builds[PLIANT].run(inputs)[0][mask == 0].any():
+                raise SystemExit("error: a padded row is not zero")
+            cell = Cell("x".join(map(str, mask.shape)), mask.shape)
+            for seat, timing in self.time(cell, inputs, rounds, names).items():
+                totals[seat.name] += timing["median"]
+                self.difference = max(self.difference, timing["difference"])
+            if self.failures:
+                raise SystemExit(f"error: {self.failures[0]}")
         return totals
 
 
@@ -142,20 +105,20 @@ def measure(
     rival = REFERENCE
     if {"padded", "sentences"} & set(options.parts):
         batches = [sentences.pad(sentences.cut_to(sentences.HALF_PADDED, text))]
-        ms = race.time([*ONNX_RUNTIMES, DENSE, SKIPPING], batches, options.rounds)
+        ms = race.total([*ONNX_RUNTIMES, DENSE, PLIANT], batches, options.rounds)
         rival = min(ONNX_RUNTIMES, key=ms.__getitem__)
-        yield "padded", [padding_share(batches), *cells(ms), f"{ms[rival] / ms[SKIPPING]:.2f}"]
+        yield "padded", [padding_share(batches), *cells(ms), f"{ms[rival] / ms[PLIANT]:.2f}"]
     if "unpadded" in options.parts:
         for rows, length in UNPADDED:
             batches = [sentences.pad(sentences.cut_to([length] * rows, text))]
-            ms = race.time([DENSE, SKIPPING], batches, options.rounds)
-            yield "unpadded", [f"{rows}x{length}", *cells(ms), f"{ms[SKIPPING] / ms[DENSE]:.3f}"]
+            ms = race.total([DENSE, PLIANT], batches, options.rounds)
+            yield "unpadded", [f"{rows}x{length}", *cells(ms), f"{ms[PLIANT] / ms[DENSE]:.3f}"]
     if "sentences" in options.parts:
-        race.notes.append(f"The sentences are timed against {TITLES[rival]}.")
+        race.notes["sentences"] = f"The sentences are timed against {TITLES[rival]}."
         for order, ordered in {"As they come": text, "By length": sorted(text, key=len)}.items():
             batches = sentences.batches(ordered, options.batch)
-            ms = race.time([rival, SKIPPING], batches, options.sentence_rounds)
-            ratio = f"{ms[rival] / ms[SKIPPING]:.2f}"
+            ms = race.total([rival, PLIANT], batches, options.sentence_rounds)
+            ratio = f"{ms[rival] / ms[PLIANT]:.2f}"
             yield "sentences", [order, padding_share(batches), *cells(ms), ratio]
 
 
@@ -165,8 +128,8 @@ def cells(ms: Mapping[str, float]) -> list[str]:
 
 def print_setting(options: argparse.Namespace, text: Sequence[sentences.Tokens]) -> None:
     lengths = [len(each) for each in text]
-    source = options.text or f"the files {', '.join(sentences.TOPICS)} of Debian's `fortunes`"
-    print(f"- CPU: {experiment.cpu_name()}; threads: {options.threads}")
+    source = sentences.source(options.text)
+    print(f"- CPU: {machine.cpu_name()}; threads: {options.threads[0]}")
     print(
         f"- {call(options.pliant, '--version').strip()}, with `--skip-padding`; "
         f"ONNX Runtime {contenders.versions(REFERENCE)['onnxruntime']}"
@@ -187,21 +150,18 @@ def main() -> None:
     text = sentences.sample(options.text, options.sentences)
     print_setting(options, text)
     tables: dict[str, list[list[str]]] = {part: [] for part in PARTS}
-    for workload in (WORKLOADS[name] for name in options.models):
-        say(workload.title)
-        with ExitStack() as stack, pinned(Seat(workload.name, options.threads)):
-            try:
-                race = Race(workload, options, stack)
-                for part, row in measure(race, text, options):
-                    tables[part].append([workload.title, *row])
-            except PeerError as error:
-                raise SystemExit(f"error: {workload.title}: ONNX Runtime failed: {error}") from None
+    for name in options.models:
+        say(title := WORKLOADS[name].title)
+        with closing(Race(name, options)) as race:
+            race.start(ONNX_RUNTIMES)
+            for part, row in measure(race, text, options):
+                tables[part].append([title, *row])
         print(
-            f"- {workload.title} ({race.level}): outputs agree within {race.difference:.1e} of "
-            f"their greatest value. {' '.join(filter(None, race.notes))}"
+            f"- {title} ({race.level}): outputs agree within {race.difference:.1e} of "
+            f"their greatest value. {' '.join(filter(None, race.notes.values()))}"
         )
     for part in options.parts:
-        experiment.print_table(PARTS[part], tables[part])
+        print_table(PARTS[part], tables[part])
 
 
 if __name__ == "__main__":

@@ -7,30 +7,26 @@ unless --text is given.
 """
 
 import argparse
-import datetime
 import filecmp
 import math
-import os
 from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
-import contenders
-import experiment
-import images
-import instruction_sets
-import lowered
-import precision_table
-import pretrained
-import results
-import sentences
-from agreement import relative_error
-from contest import Contest, Rules, say
-from pliant_cli import Array, Inputs, call
-from precision_table import HALF_PADDED, PLAIN, WORKS, Part, Work
-from results import PLIANT, REFERENCE
-from workloads import IMAGES, Cell, Workload
+from parts.harness import machine
+from parts.harness.agreement import relative_error
+from parts.harness.options import Parser
+from parts.harness.paths import BUILD
+from parts.harness.pliant_cli import Array, Inputs
+from parts.harness.printing import say
+from parts.models import images, lowered, sentences
+from parts.models.workloads import IMAGES, Cell, Workload
+from parts.peers import instruction_sets
+from parts.peers.contest import Contest, Rules, setting
+from parts.reports import precision_table, results
+from parts.reports.precision_table import HALF_PADDED, PLAIN, WORKS, Part, Work
+from parts.reports.results import PLIANT, REFERENCE
 
 CELLS = list(dict.fromkeys(cell.name for work in WORKS.values() for cell in work.cells))
 HOPELESS = 1.5
@@ -40,24 +36,19 @@ TOLERANCE = 0.7
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(__doc__)
+    parser.add_names("--rows", WORKS)
+    parser.add_names("--cells", CELLS)
+    parser.add_names("--peers", results.PEERS[:-1])
+    parser.add_threads(1, 2)
+    parser.add_turns(3, 0.1)
+    parser.add_path("--results", BUILD / "precision/results.json", "the results file")
     add = parser.add_argument
-    add("--rows", nargs="+", choices=WORKS, default=list(WORKS))
-    add("--cells", nargs="+", choices=CELLS, default=CELLS)
-    add("--threads", nargs="+", type=int, default=[1, 2], metavar="N")
-    add("--peers", nargs="+", choices=results.PEERS[:-1], help="ort always runs (default: all)")
-    add("--rounds", type=int, default=3, help="turns for each contender in a cell")
-    add("--seconds", type=float, default=0.1, help="length of one turn, which has at least a call")
     add("--tolerance", type=float, default=TOLERANCE, help="for the outputs' relative RMS error")
-    add("--results", type=Path, default=pretrained.DEFAULT_FOLDER.parent / "precision/results.json")
     add("--join", nargs="+", type=Path, default=[], metavar="FILE", help="other results to add")
     add("--report-only", action="store_true", help="run nothing")
     lowered.add_options(parser)
     options = parser.parse_args()
-    if min(options.rounds, *options.threads) < 1 or not options.seconds > 0:
-        parser.error("--rounds, --threads and --seconds must be positive")
-    if not options.report_only and max(options.threads) > (cpus := len(os.sched_getaffinity(0))):
-        parser.error(f"--threads may not exceed the {cpus} CPUs that this process may use")
     options.threads = sorted(set(options.threads))
     return options
 
@@ -77,18 +68,9 @@ def difference(actual: Sequence[Array], expected: Sequence[Array], inputs: Input
 
 
 def peers_of(work: Work, options: argparse.Namespace) -> list[str]:
-    chosen = [name for name in work.rivals(options.cpu) if name in (options.peers or work.peers)]
+    """ONNX Runtime always runs, because it gives the expected outputs."""
+    chosen = [name for name in work.rivals(options.cpu) if name in options.peers]
     return list(dict.fromkeys([REFERENCE, *chosen]))
-
-
-def setting(options: argparse.Namespace, peers: Sequence[str]) -> dict[str, str]:
-    return {
-        "Date": datetime.date.today().isoformat(),
-        "CPU": experiment.cpu_name(),
-        "Turns": f"{options.rounds} of {options.seconds:g} s, or of one call if that is longer",
-        "Pliant": call(options.pliant, "--version").strip(),
-        **{key: value for name in peers for key, value in contenders.versions(name).items()},
-    }
 
 
 def measure(name: str, model: str, workload: Workload, options: argparse.Namespace) -> Part:
@@ -130,6 +112,7 @@ def measure(name: str, model: str, workload: Workload, options: argparse.Namespa
 
 def choose(options: argparse.Namespace) -> list[tuple[str, str, Workload]]:
     """Finds what is missing now, and not minutes into the run."""
+    machine.require_cpus(options.threads)
     instruction_sets.surplus(options.cpu)
     chosen = []
     for name in options.rows:
@@ -147,13 +130,15 @@ def choose(options: argparse.Namespace) -> list[tuple[str, str, Workload]]:
 def main() -> None:
     options = parse_options()
     paths = [options.results] if options.results.exists() else []
-    parts = [part for path in paths + options.join for part in precision_table.read(path)]
+    parts: list[Part] = []
+    for path in paths + options.join:
+        parts += results.read(path, Part.__required_keys__, "precision.py")
     for name, model, workload in [] if options.report_only else choose(options):
         parts.append(measure(name, model, workload, options))
         results.write(options.results, precision_table.join(parts))
     if not parts:
         raise SystemExit(f"error: there are no results in {options.results}")
-    print(precision_table.render(precision_table.join(parts)))
+    precision_table.print_all(precision_table.join(parts))
 
 
 if __name__ == "__main__":

@@ -5,26 +5,19 @@ import time
 import timeit
 from collections.abc import Callable
 
-import numpy as np
-import onnxruntime
-from onnx import TensorProto, helper
-
 import pliant
+from operators.case import case
+from parts.peers.onnx_runtime import open_session
 
 CALLS = 2000
 ROUNDS = 100
 
 
 def main() -> None:
-    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, ["n"]) for name in "xy")
-    graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "relu", [x], [y])
-    proto = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)])
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    theirs = onnxruntime.InferenceSession(proto.SerializeToString(), options)
-    ours = pliant.InferenceSession(proto.SerializeToString(), threads=1, cache=False)
-    model, feed = ours.model, {"x": np.ones(8, np.float32)}
-    strided = {"x": np.ones(16, np.float32)[::2]}
+    model_bytes, feed = case("Relu", "8").build()
+    theirs = open_session(model_bytes, threads=1)
+    ours = pliant.InferenceSession(model_bytes, threads=1, cache=False)
+    model, strided = ours.model, {name: x.repeat(2)[::2] for name, x in feed.items()}
 
     calls: dict[str, Callable[[], object]] = {
         "pliant.Model.run": lambda: model.run(feed),

@@ -3,14 +3,17 @@
 
 import argparse
 import copy
-import statistics
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import torch
 import transformers
+
+from parts.harness.printing import print_row, print_table
+from parts.harness.turns import take_turns
 
 Shape = tuple[int, ...]
 
@@ -23,17 +26,8 @@ def workloads() -> Iterator[tuple[str, Any, list[Shape]]]:
     yield "ResNet-50", transformers.ResNetModel(transformers.ResNetConfig()), [(1, 3, 224, 224)]
 
 
-def times_in_turns(calls: list[Callable[[], object]], rounds: int) -> list[float]:
-    """The median processor time of each. They take turns, so that a busy spell slows them all."""
-    for call in calls:
-        call()
-    seconds: list[list[float]] = [[] for _ in calls]
-    for _ in range(rounds):
-        for call, own in zip(calls, seconds, strict=True):
-            start = time.thread_time()
-            call()
-            own.append(time.thread_time() - start)
-    return [statistics.median(own) for own in seconds]
+def cpu_ms(model: Callable[[object], object], x: object) -> float:
+    return 1e3 * timeit.timeit(partial(model, x), timer=time.thread_time, number=1)
 
 
 def main() -> None:
@@ -43,8 +37,9 @@ def main() -> None:
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     torch.set_grad_enabled(False)
-    print("| Model | Input | Eager, ms | Default, ms | Freezing, ms | Default / freezing |")
-    print("| --- | --- | --- | --- | --- | --- |")
+    print_table(
+        ["Model", "Input", "Eager, ms", "Default, ms", "Freezing, ms", "Default / freezing"]
+    )
     for name, model, shapes in workloads():
         if arguments.only not in name:
             continue
@@ -56,9 +51,11 @@ def main() -> None:
         ]
         for shape in shapes:
             x = torch.randint(1000, shape) if len(shape) == 2 else torch.randn(shape)
-            seconds = times_in_turns([partial(each, x) for each in variants], arguments.rounds)
-            cells = [name, " x ".join(map(str, shape)), *(f"{1e3 * s:.1f}" for s in seconds)]
-            print(f"| {' | '.join(cells)} | {seconds[1] / seconds[2]:.2f} |", flush=True)
+            timers = {str(k): partial(cpu_ms, each, x) for k, each in enumerate(variants)}
+            take_turns(timers, 1)  # This round compiles and warms up.
+            ms = list(take_turns(timers, arguments.rounds).values())
+            figures = [*(f"{each:.1f}" for each in ms), f"{ms[1] / ms[2]:.2f}"]
+            print_row(name, " x ".join(map(str, shape)), *figures)
 
 
 if __name__ == "__main__":

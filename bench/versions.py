@@ -5,15 +5,16 @@ import argparse
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-import experiment
-from agreement import TOLERANCE, require_agreement
-from pliant_cli import DEFAULT_PROGRAM, compile_model
-from synthetic import Graph
+from parts.harness import machine
+from parts.harness.agreement import TOLERANCE
+from parts.harness.options import Parser
+from parts.harness.pliant_cli import compile_model
+from parts.harness.printing import print_table, say
+from parts.harness.turns import time_builds
+from parts.models import seeded_inputs
+from parts.models.synthetic import Graph
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Case:
 
 
 def row_maxima(graph: Graph) -> str:
-    return graph.node("ReduceMax", "x", graph.constant(np.array([1])))
+    return graph.node("ReduceMax", "x", [1])
 
 
 def product(graph: Graph) -> str:
@@ -55,46 +56,29 @@ CASES = [
 
 
 def measure(case: Case, folder: Path, options: argparse.Namespace) -> list[str]:
-    graph = Graph(["m"], case.width)
+    graph = Graph(x=["m", case.width])
     path = graph.save(case.build(graph), folder / "model.onnx")
     models = {
         name: compile_model(options.pliant, path, folder / f"{name}.pliant", flags)
         for name, flags in {"with": [], "without": ["--no-versions"]}.items()
     }
-    inputs = experiment.make_inputs(models["with"].inspect(), case.dims)
-    require_agreement(
-        case.title, models["with"].run(inputs), models["without"].run(inputs), TOLERANCE
-    )
-    times = experiment.take_turns(
-        {
-            name: partial(model.median_ms, inputs, case.threads, options.seconds)
-            for name, model in models.items()
-        },
-        options.rounds,
-    )
+    inputs = seeded_inputs.make_inputs(models["with"].inspect(), case.dims)
+    say(case.title)
+    times = time_builds(models, "without", inputs, case.threads, options)
     shape = " x ".join(map(str, inputs["x"].shape))
-    ratio = times["without"] / times["with"]
-    return [
-        case.title,
-        shape,
-        str(case.threads),
-        *(f"{ms:.4f}" for ms in times.values()),
-        f"{ratio:.2f}",
-    ]
+    figures = [*(f"{ms:.4f}" for ms in times.values()), f"{times['without'] / times['with']:.2f}"]
+    return [case.title, shape, str(case.threads), *figures]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5, help="turns for each contender")
-    parser.add_argument("--seconds", type=float, default=0.2, help="length of one turn")
-    parser.add_argument("--pliant", type=Path, default=DEFAULT_PROGRAM, help="the program")
+    parser = Parser(__doc__)
+    parser.add_turns(5, 0.2)
+    parser.set_defaults(tolerance=TOLERANCE)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         rows = [measure(case, Path(folder), options) for case in CASES]
-    print(f"- CPU: {experiment.cpu_name()}")
-    experiment.print_table(
-        ["Version", "Input", "Threads", "ms", "ms with `--no-versions`", "Speed-up"], rows
-    )
+    print(f"- CPU: {machine.cpu_name()}")
+    print_table(["Version", "Input", "Threads", "ms", "ms with `--no-versions`", "Speed-up"], rows)
 
 
 if __name__ == "__main__":

@@ -1,19 +1,21 @@
 """Times each operator beside ONNX Runtime, and prints a Markdown table with the worst first."""
 
-import argparse
 import re
 import statistics
 import sys
-import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import onnxruntime
 
 import pliant
-from operators.case import Array, Case
+from operators.case import Case
 from operators.catalogue import all_cases
+from parts.harness.options import Parser
+from parts.harness.pliant_cli import Array
+from parts.harness.printing import print_row, print_table
+from parts.harness.turns import time_calls
+from parts.peers.onnx_runtime import open_session
 
 # A shorter call is mostly the cost of calling.
 LEAST_SECONDS = 50e-6
@@ -33,22 +35,14 @@ class Row(NamedTuple):
 def turn(call: Callable[[], object], seconds: float) -> float:
     """The median time of the calls that fit, after one to warm up."""
     call()
-    times: list[float] = []
-    while sum(times) < seconds or len(times) < 3:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times)
+    return statistics.median(time_calls(call, seconds, least=3))
 
 
 def their_turn(
     model: bytes, feed: Mapping[str, Array], threads: int, seconds: float
 ) -> tuple[float, Sequence[Array]]:
     """Its session ends with the turn, or its threads would go on spinning during Pliant's."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model, options)
+    session = open_session(model, threads)
     return turn(lambda: session.run(None, feed), seconds), session.run(None, feed)
 
 
@@ -78,11 +72,10 @@ def measure(case: Case, threads: int, rounds: int, seconds: float) -> Row:
 
 def report(rows: Sequence[Row], shown: int) -> None:
     timed = sorted((row for row in rows if row.theirs >= LEAST_SECONDS), key=Row.speed_up)
-    print("| Case | Threads | Pliant, µs | ONNX Runtime, µs | Speed-up |")
-    print("| --- | ---: | ---: | ---: | ---: |")
+    print_table(["Case", "Threads", "Pliant, µs", "ONNX Runtime, µs", "Speed-up"])
     for row in timed[:shown]:
-        times = f"{row.ours * 1e6:.0f} | {row.theirs * 1e6:.0f}"
-        print(f"| {row.title} | {row.threads} | {times} | {row.speed_up():.2f} |")
+        times = (f"{seconds * 1e6:.0f}" for seconds in (row.ours, row.theirs))
+        print_row(row.title, row.threads, *times, f"{row.speed_up():.2f}")
     for threads in sorted({row.threads for row in timed}):
         ratios = [row.speed_up() for row in timed if row.threads == threads]
         print(
@@ -93,11 +86,10 @@ def report(rows: Sequence[Row], shown: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = Parser(__doc__, runs_program=False)
     parser.add_argument("pattern", nargs="?", default="", help="a regular expression for the cases")
-    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], metavar="N")
-    parser.add_argument("--rounds", type=int, default=3, help="of one turn for each runtime")
-    parser.add_argument("--seconds", type=float, default=0.01, help="of a turn")
+    parser.add_threads(1, 2)
+    parser.add_turns(3, 0.01)
     parser.add_argument("--rows", type=int, default=sys.maxsize, help="how many to print")
     options = parser.parse_args()
     rows, failed = [], 0

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 from onnx import helper, numpy_helper
 
-Array = NDArray[Any]
+from parts.harness.pliant_cli import Array
+
 Fill = Callable[[np.random.Generator, Sequence[int]], Array]
 
 

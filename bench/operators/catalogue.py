@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto, helper
 
-from operators.case import Array, Case, Fill, Operand, between, case, chance, constant, real, weight
+from operators.case import Case, Fill, Operand, between, case, chance, constant, real, weight
+from parts.harness.pliant_cli import Array
 
 Cases = Iterator[Case]
 

@@ -3,6 +3,6 @@
 With bench/ on PYTHONPATH, run `python -m published.fetch`, `.export`, `.check` or `.speed`.
 """
 
-from pathlib import Path
+from parts.harness.paths import BUILD
 
-DEFAULT_FOLDER = Path(__file__).resolve().parents[2] / "build" / "published"
+DEFAULT_FOLDER = BUILD / "published"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pliant_cli import Array, Inputs
+from parts.harness.pliant_cli import Array, Inputs
 from published import speech
 from published.reference import Calls, Reference
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from onnx import numpy_helper
 
-from pliant_cli import Array
+from parts.harness.pliant_cli import Array
 from published.catalogue import Entry
 from published.reference import Reference
 

@@ -1,6 +1,5 @@
 """Exports the benchmark's models that are not fetched. Needs requirements-export.txt."""
 
-import argparse
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,8 @@ import timm
 import torch
 import transformers
 
-from export_models import Recipe, export
+from parts.harness.options import Parser
+from parts.models.recipes import Recipe, export
 from published import DEFAULT_FOLDER
 
 IMAGES = {0: "batch", 2: "height", 3: "width"}
@@ -55,17 +55,15 @@ RECIPES = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(RECIPES)}")
-    parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER, help="gets NAME.onnx")
+    parser = Parser(__doc__, runs_program=False)
+    parser.add_names("names", RECIPES)
+    parser.add_path("--folder", DEFAULT_FOLDER, "gets NAME.onnx")
     parser.add_argument(
         "--traced", action="store_true", help="use the older exporter, built on TorchScript"
     )
     options = parser.parse_args()
-    if unknown := set(options.names) - set(RECIPES):
-        parser.error(f"there is no recipe for {', '.join(sorted(unknown))}")
     options.folder.mkdir(parents=True, exist_ok=True)
-    for name in options.names or RECIPES:
+    for name in options.names:
         path = options.folder / f"{name}.onnx"
         with tempfile.TemporaryDirectory() as scratch:
             parts = Path(scratch) / path.name

@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from skimage import data
 
-import images
-from pliant_cli import Array, Inputs
+from parts.harness.pliant_cli import Array, Inputs
+from parts.models import images
 from published.reference import Calls, Reference
 from published.text_calls import ENGLISH
 

@@ -7,13 +7,12 @@ import onnx
 import onnxruntime
 from onnx import TensorProto, helper
 
-from pliant_cli import Array, Inputs
+from parts.harness.paths import existing
+from parts.harness.pliant_cli import Array, Inputs
 
 
-def existing(path: Path) -> Path:
-    if not path.exists():
-        raise SystemExit(f"error: there is no {path}; run published.fetch and published.export")
-    return path
+def fetched(path: Path) -> Path:
+    return existing(path, "published.fetch and published.export")
 
 
 def with_precise_spectra(path: Path) -> bytes | None:
@@ -46,7 +45,7 @@ class Reference:
         self, folder: Path, name: str, *, optimized: bool = True, variant: bytes | None = None
     ) -> None:
         """`variant` is a serialised model to run in place of the file's."""
-        self.folder, self.name, self.path = folder, name, existing(folder / f"{name}.onnx")
+        self.folder, self.name, self.path = folder, name, fetched(folder / f"{name}.onnx")
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 3  # Many files declare shapes that their outputs do not have.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")

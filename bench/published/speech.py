@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pliant_cli import Array
+from parts.harness.pliant_cli import Array
 from published import text_calls
-from published.reference import Reference, existing
+from published.reference import Reference, fetched
 
 VOICE = "piper-ljspeech"
 VOICE_RATE = 22050
@@ -26,7 +26,7 @@ def record(folder: Path) -> None:
 
 def clips(folder: Path, count: int, samples: int, rate: int = 16000, seed: int = 0) -> Array:
     """[count, samples]. Each seed and row starts at another place, and the recording repeats."""
-    sound = np.load(existing(folder / FILE))
+    sound = np.load(fetched(folder / FILE))
     sound = np.fft.irfft(np.fft.rfft(sound), len(sound) * rate // VOICE_RATE) * rate / VOICE_RATE
     rows = [np.resize(np.roll(sound, -(seed + row) * 2 * rate), samples) for row in range(count)]
     hiss = HISS * np.random.default_rng(seed).standard_normal((count, samples))

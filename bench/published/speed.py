@@ -2,7 +2,6 @@
 
 import argparse
 import itertools
-import os
 import statistics
 import tempfile
 import time
@@ -13,15 +12,18 @@ from typing import NamedTuple
 
 import onnx
 
-import contenders
-from contenders import Contender, PeerError
-from contest import LONG_CALL_MS, Seat, pinned, say
-from peer_worker import Job
-from pliant_cli import DEFAULT_PROGRAM, Inputs, compile_model
+from parts.harness import machine
+from parts.harness.options import Parser
+from parts.harness.pliant_cli import Inputs, compile_model
+from parts.harness.printing import print_row, print_table, require_none, say
+from parts.peers import contenders
+from parts.peers.contenders import Contender, PeerError
+from parts.peers.contest import LONG_CALL_MS, Seat, pinned
+from parts.peers.worker import Job
+from parts.reports.results import PLIANT, REFERENCE
 from published import DEFAULT_FOLDER, verdict
 from published.catalogue import ENTRIES, matching
 from published.reference import Reference
-from results import PLIANT, REFERENCE
 
 
 class Subject(NamedTuple):
@@ -98,14 +100,9 @@ def speed_up(times: Times, threads: int) -> float:
     return statistics.median(theirs / ours for theirs, ours in pairs)
 
 
-def print_row(*cells: str) -> None:
-    print(f"| {' | '.join(cells)} |", flush=True)
-
-
 def report(names: Sequence[str], options: argparse.Namespace) -> list[str]:
     """Prints each row as it is measured. Returns the names that could not be."""
-    print_row("Model", "Input", "Threads", "Pliant, ms", "ONNX Runtime, ms", "Speed-up")
-    print_row("---", "---", *["---:"] * 4)
+    print_table(["Model", "Input", "Threads", "Pliant, ms", "ONNX Runtime, ms", "Speed-up"])
     ratios: dict[int, list[float]] = {threads: [] for threads in options.threads}
     failed = []
     for name in names:
@@ -122,36 +119,25 @@ def report(names: Sequence[str], options: argparse.Namespace) -> list[str]:
         for threads, found in ratios.items():
             found.append(speed_up(times, threads))
             ms = [statistics.median(times[Seat(each, threads)]) for each in (PLIANT, REFERENCE)]
-            print_row(title, shape, str(threads), *(f"{t:.4g}" for t in ms), f"{found[-1]:.2f}")
+            print_row(title, shape, threads, *(f"{t:.4g}" for t in ms), f"{found[-1]:.2f}")
     if not failed:  # A mean of only those that ran would flatter Pliant.
         for threads, found in ratios.items():
             mean = statistics.geometric_mean(found)
-            print_row("Geometric mean", "", str(threads), "", "", f"{mean:.2f}")
+            print_row("Geometric mean", "", threads, "", "", f"{mean:.2f}")
     return failed
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "names",
-        nargs="*",
-        metavar="NAME",
-        help=f"a part of any of {', '.join(SUBJECTS)}, or the whole name of another file",
-    )
-    parser.add_argument("--folder", type=Path, default=DEFAULT_FOLDER, help="holds NAME.onnx")
-    parser.add_argument("--pliant", type=Path, default=DEFAULT_PROGRAM, help="the program")
-    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], metavar="N")
-    parser.add_argument("--rounds", type=int, default=5, help="of one turn for each runtime")
-    parser.add_argument("--seconds", type=float, default=0.25, help="of a turn, at least one call")
+    parser = Parser(__doc__)
+    names = f"a part of any of {', '.join(SUBJECTS)}, or the whole name of another file"
+    parser.add_argument("names", nargs="*", metavar="NAME", help=names)
+    parser.add_path("--folder", DEFAULT_FOLDER, "holds NAME.onnx")
+    parser.add_threads(1, 2)
+    parser.add_turns(5, 0.25)
     options = parser.parse_args()
-    cpus = len(os.sched_getaffinity(0))
-    if not all(1 <= threads <= cpus for threads in options.threads):
-        parser.error(f"--threads must be from 1 to {cpus}, the number of CPUs")
-    if options.rounds < 1 or options.seconds < 0:
-        parser.error("--rounds must be positive, and --seconds must not be negative")
+    machine.require_cpus(options.threads)
     others = [name for name in options.names if name in ENTRIES and name not in SUBJECTS]
-    if failed := report(matching(options.names, [*SUBJECTS, *others]), options):
-        raise SystemExit(f"error: there are no times for {', '.join(failed)}")
+    require_none(report(matching(options.names, [*SUBJECTS, *others]), options), "not timed")
 
 
 if __name__ == "__main__":

@@ -13,9 +13,9 @@ import numpy as np
 from skimage import data
 from tokenizers import Tokenizer
 
-import sentences
-from pliant_cli import Array, Inputs
-from published.reference import Reference, existing
+from parts.harness.pliant_cli import Array, Inputs
+from parts.models import sentences
+from published.reference import Reference, fetched
 
 ENGLISH = [
     "Good morning.",
@@ -51,7 +51,7 @@ def padded(rows: Sequence[Sequence[int]]) -> tuple[Array, Array]:
 
 
 def settings_path(model: Reference) -> Path:
-    return existing(model.path.with_suffix(".json"))
+    return fetched(model.path.with_suffix(".json"))
 
 
 def sentence_batches(model: Reference) -> Iterator[Inputs]:
@@ -78,7 +78,7 @@ def piper(model: Reference) -> Iterator[Inputs]:
 def kokoro(model: Reference) -> Iterator[Inputs]:
     """A voice has a style for each length. Made-up styles give noise that is far out of range."""
     table = json.loads(settings_path(model).read_text())["model"]["vocab"]
-    voices = np.load(existing(model.folder / KOKORO_VOICES))
+    voices = np.load(fetched(model.folder / KOKORO_VOICES))
     for k, (voice, speed) in enumerate([("jf_alpha", 1), ("jf_alpha", 1), ("jm_kumo", 1.3)]):
         text = PHONEMES[k]
         ids = np.array([[0, *(table[each] for each in text), 0]], np.int64)

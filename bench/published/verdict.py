@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from agreement import TOLERANCE, greatest_difference
-from pliant_cli import Array, Inputs
+from parts.harness.agreement import TOLERANCE, greatest_difference
+from parts.harness.pliant_cli import Array, Inputs
 from published import speech
 from published.catalogue import Entry
 from published.reference import Reference

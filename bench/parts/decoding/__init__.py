@@ -1,0 +1,1 @@
+"""Decoders that generate text: their files, the engines that run them, and their perplexity."""

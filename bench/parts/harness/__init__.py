@@ -1,0 +1,1 @@
+"""What every script needs: options, the `pliant` program, comparing, timing and printing."""
