@@ -39,6 +39,7 @@ config.environment["PLIANT_CACHE_DIR"] = str(build / "tests" / "lit" / "cache")
 
 protoc = f"protoc -I {quoted(onnx_proto.parent)} {onnx_proto.name}"
 config.substitutions += [
+    ("%cases", quoted(root / "tests" / "cases")),
     ("%examples", quoted(root / "examples")),
     ("%libraries", quoted(build / "lib")),
     ("%python", quoted(sys.executable)),

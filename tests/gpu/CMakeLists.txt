@@ -25,7 +25,4 @@ if(PLIANT_BUILD_PYTHON)
   endforeach()
   pliant_gpu_test(opencl_compatibility gpu ${pytest} ../compatibility -k opencl)
   pliant_gpu_test(gpu_bundle gpu ${pytest} test_bundle.py)
-  # pytest's status when a checkout has no acceptance cases beside it
-  set_tests_properties(cuda_cases_sample cuda_cases opencl_cases_sample opencl_cases
-                       PROPERTIES SKIP_RETURN_CODE 5)
 endif()

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
-SHARED = ROOT.parent / "shared"
+CASES = ROOT / "tests/cases"
 PLIANT = os.environ.get("PLIANT_COMMAND", ROOT / "build/bin/pliant")
 PTXAS = shutil.which("ptxas") or shutil.which("ptxas", path="/usr/local/cuda/bin")
 TARGETS = ["cuda", "opencl"]
@@ -31,12 +31,9 @@ SAMPLE = {
     "token_id_out_of_range",
 }
 
-if not (SHARED / "cases").is_dir():
-    pytest.skip(f"there are no acceptance cases in {SHARED}", allow_module_level=True)
-
 
 def cases(*patterns):
-    folders = [path for pattern in patterns for path in sorted((SHARED / "cases").glob(pattern))]
+    folders = [path for pattern in patterns for path in sorted(CASES.glob(pattern))]
     assert folders
     return [
         pytest.param(path, id=path.name, marks=[pytest.mark.sample] if path.name in SAMPLE else [])
@@ -53,7 +50,7 @@ def run(*command):
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize("case", cases("hard/*", "invalid/*", "models/*"))
 def test_results(case, target):
-    checker = SHARED / "tools/check_cases.py"
+    checker = CASES / "check_cases.py"
     done = run(sys.executable, checker, "--pliant", PLIANT, f"--compile=--target={target}", case)
     assert done.stdout.startswith("1 passed")
 

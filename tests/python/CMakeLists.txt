@@ -17,7 +17,10 @@ foreach(topic arrays assumptions attention bindings calls cuda_calls cuda_tensor
   pliant_python_test(python_${topic} test_${topic}.py)
 endforeach()
 
-pliant_python_test(python_onnx_cases test_onnx_cases.py CONFIGURATIONS all)
+foreach(form published constant_axes symbolic_dims)
+  pliant_python_test(python_onnx_${form} test_onnx_cases.py -k ${form} CONFIGURATIONS all)
+  set_tests_properties(python_onnx_${form} PROPERTIES LABELS "python;acceptance" TIMEOUT 3600)
+endforeach()
 pliant_python_test(python_state_exports test_state_exports.py CONFIGURATIONS all)
 pliant_python_test(python_random_graphs test_random_graphs.py)
 

@@ -13,14 +13,13 @@ import padded_look_alikes
 import pliant
 from padded_calls import reference_session, run
 
-CASES = graphs.ROOT.parent / "shared" / "cases" / "models"
+CASES = graphs.ROOT / "tests" / "cases" / "models"
 EXPORTS = sorted(
     path.name
     for family in ("bert", "distilbert", "embedder")
     for path in CASES.glob(f"{family}_*")
     if "int8" not in path.name
 )
-needs_cases = pytest.mark.skipif(not CASES.is_dir(), reason=f"there is no {CASES}")
 
 RUNS = ("right", "left", "both sides")
 KINDS = (*RUNS, "holes", "an empty row", "all zeros", "all ones", "other values")
@@ -187,13 +186,11 @@ def check_is_refused(subject):
         subject.compile(True)
 
 
-@needs_cases
 @pytest.mark.parametrize("name", EXPORTS)
 def test_exports(name):
     check_skipping(Subject.exported(name))
 
 
-@needs_cases
 def test_dynamic_quantisation_is_refused():
     """Its scales depend on every row."""
     check_is_refused(Subject.exported("bert_int8_torchscript_opset14"))

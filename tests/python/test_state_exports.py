@@ -11,10 +11,9 @@ from decoders import kernels
 from padded_calls import reference_session
 from peer import expect_close, floats
 
-CASES = graphs.ROOT.parent / "shared" / "cases" / "models"
+CASES = graphs.ROOT / "tests" / "cases" / "models"
 FAMILIES = ("gpt2_past", "llama_past", "t5_decoder_past", "t5_decoder_merged")
 EXPORTS = sorted(path.name for family in FAMILIES for path in CASES.glob(f"{family}_*"))
-pytestmark = pytest.mark.skipif(not CASES.is_dir(), reason=f"there is no {CASES}")
 
 
 class Export:
