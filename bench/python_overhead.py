@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import pliant
 from operators.case import case
+from parts.harness.options import Parser
 from parts.peers.onnx_runtime import open_session
 
 CALLS = 2000
@@ -14,6 +15,7 @@ ROUNDS = 100
 
 
 def main() -> None:
+    Parser(__doc__, runs_program=False).parse_args()
     model_bytes, feed = case("Relu", "8").build()
     theirs = open_session(model_bytes, threads=1)
     ours = pliant.InferenceSession(model_bytes, threads=1, cache=False)
