@@ -86,7 +86,7 @@ struct Matmul {
 using LibraryCall = std::variant<ArgSort, TruePositions, Scatter, Append, Matmul>;
 
 template <typename... Calls>
-bool IsOneOf(const LibraryCall& call) {
+bool IsOneOf([[maybe_unused]] const LibraryCall& call) {
   return (std::holds_alternative<Calls>(call) || ...);
 }
 

@@ -30,48 +30,38 @@ absl::StatusOr<std::unique_ptr<ral::Module>> LoadCode(ral::Device& device,
   return device.Load({code.architecture(), features, code.object(), functions});
 }
 
-class BufferPart final : public ral::Buffer {
- public:
-  BufferPart(std::byte* address, size_t size) : address_(address), size_(size) {}
-
-  std::byte* address() const override { return address_; }
-  size_t size() const override { return size_; }
-
- private:
-  std::byte* address_;
-  size_t size_;
-};
-
-// `cpu` has its device, and gets the rest.
-absl::Status LoadOnCpu(const proto::VerifiedFile& file, int code, const Plan& plan, Resident& cpu) {
-  PLIANT_ASSIGN_OR_RETURN(cpu.module, LoadCode(*cpu.device, file.program().code(code)));
-  PLIANT_ASSIGN_OR_RETURN(cpu.empty, cpu.device->Allocate(0));
-  for (const Weight& weight : plan.weights) {
-    PLIANT_ASSIGN_OR_RETURN(
-        cpu.weights.emplace_back(),
-        cpu.device->Import(file.weights().data() + weight.offset, weight.bytes));
+// Opens a device for `code`, and puts that code and the weights on it.
+absl::StatusOr<Resident> LoadResident(const proto::VerifiedFile& file, const proto::Code& code,
+                                      const Plan& plan, const ral::OpenOptions& options) {
+  Resident resident;
+  PLIANT_ASSIGN_OR_RETURN(resident.driver, DriverFor(code));
+  PLIANT_ASSIGN_OR_RETURN(resident.device, resident.driver->open(options));
+  ral::Device& device = *resident.device;
+  if (resident.driver->shares_host_memory || !code.functions().empty()) {
+    PLIANT_ASSIGN_OR_RETURN(resident.module, LoadCode(device, code));
   }
-  return absl::OkStatus();
-}
-
-absl::Status LoadOnGpu(const proto::VerifiedFile& file, const Plan& plan, Resident& gpu) {
-  if (const proto::Code& code = file.program().code(0); !code.functions().empty()) {
-    PLIANT_ASSIGN_OR_RETURN(gpu.module, LoadCode(*gpu.device, code));
+  PLIANT_ASSIGN_OR_RETURN(resident.empty, device.Allocate(0));
+  if (resident.driver->shares_host_memory) {
+    // Each is imported by itself, so that it can have guard pages.
+    for (const Weight& weight : plan.weights) {
+      PLIANT_ASSIGN_OR_RETURN(resident.weights.emplace_back(),
+                              device.Import(file.weights().data() + weight.offset, weight.bytes));
+    }
+    return resident;
   }
-  PLIANT_ASSIGN_OR_RETURN(gpu.empty, gpu.device->Allocate(0));
-  auto uploaded = gpu.device->Import(file.weights().data(), file.weights().size());
+  auto uploaded = device.Import(file.weights().data(), file.weights().size());
   if (!uploaded.ok()) {
     return absl::Status(
         uploaded.status().code(),
         absl::StrCat("cannot put the weights on the device: ", uploaded.status().message()));
   }
-  gpu.all_weights = *std::move(uploaded);
+  resident.all_weights = *std::move(uploaded);
   for (const Weight& weight : plan.weights) {
     const uint64_t offset = weight.bytes == 0 ? 0 : weight.offset;
-    gpu.weights.push_back(
-        std::make_unique<BufferPart>(gpu.all_weights->address() + offset, weight.bytes));
+    resident.weights.push_back(
+        std::make_unique<ral::Buffer>(resident.all_weights->address() + offset, weight.bytes));
   }
-  return absl::OkStatus();
+  return resident;
 }
 
 absl::Status CheckOptions(const proto::Program& program, const LoadOptions& options) {
@@ -94,11 +84,6 @@ absl::Status CheckOptions(const proto::Program& program, const LoadOptions& opti
 
 }  // namespace
 
-BackEnd& CurrentBackEnd() {
-  static BackEnd back_end;
-  return back_end;
-}
-
 absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
                                           const LoadOptions& options) {
   const proto::Program& program = file.program();
@@ -110,35 +95,33 @@ absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
   // The plan and the workers' stacks may have taken the margin, and LLVM is asked about the CPU
   // next.
   PLIANT_RETURN_IF_ERROR(proto::RequireRoom(0, "the model"));
-  const BackEnd& back_end = CurrentBackEnd();
-  ral::cpu::Guard guard = ToGuard(options.guard_pages);
-  if (back_end.always_guarded && guard == ral::cpu::Guard::kNone) guard = ral::cpu::Guard::kAfter;
+  PLIANT_ASSIGN_OR_RETURN(const int host_code, ChooseCode(program));
+  const proto::Code& code = program.code(program.has_device_symbols() ? 0 : host_code);
+  if (const absl::Status known = DriverFor(code).status(); !known.ok()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(known.message(), "; compile the model again with this Pliant"));
+  }
   Executable executable;
-  PLIANT_ASSIGN_OR_RETURN(const int code, ChooseCode(program, back_end.check_supports));
-  PLIANT_ASSIGN_OR_RETURN(executable.plan, LoadPlan(file, code));
+  PLIANT_ASSIGN_OR_RETURN(executable.plan, LoadPlan(file, host_code));
   Plan& plan = executable.plan;
-  executable.code_level = program.code(plan.device_symbols ? 0 : code).level();
+  executable.code_level = code.level();
   executable.threads = workers->threads();
-  int64_t memory_bytes = 0;
+  const ral::cpu::DeviceOptions host = {std::move(workers), ToGuard(options.guard_pages)};
+  PLIANT_ASSIGN_OR_RETURN(executable.main, LoadResident(file, code, plan, {options.device, host}));
+  const ral::Properties properties = executable.main.device->properties();
+  executable.guarded = properties.guarded && !executable.has_own_memory();
+  executable.memory_limit =
+      options.memory_limit > 0 ? options.memory_limit : properties.memory_bytes;
+  if (executable.memory_limit == 0) executable.memory_limit = INT64_MAX;
   if (plan.device_symbols) {
-    PLIANT_ASSIGN_OR_RETURN(executable.main.device,
-                            back_end.open_gpu(program.code(0), options.device));
-    PLIANT_RETURN_IF_ERROR(LoadOnGpu(file, plan, executable.main));
-    const ral::Properties properties = executable.main.device->properties();
     plan.constants[plan.device_symbols->units] = properties.units;
     plan.constants[plan.device_symbols->scratch_bytes] = properties.scratch_bytes;
     plan.constants[plan.device_symbols->has_matmul] = properties.has_matmul ? 1 : 0;
-    memory_bytes = properties.memory_bytes;
-  } else {
-    memory_bytes = ral::cpu::MemoryBytes();
   }
-  executable.memory_limit = options.memory_limit > 0 ? options.memory_limit : memory_bytes;
-  if (!plan.device_symbols || code > 0) {
-    Resident& cpu = plan.device_symbols ? executable.host : executable.main;
-    bool& guarded = plan.device_symbols ? executable.host_guarded : executable.guarded;
-    guarded = guard != ral::cpu::Guard::kNone;
-    cpu.device = back_end.create_device({std::move(workers), guard});
-    PLIANT_RETURN_IF_ERROR(LoadOnCpu(file, code, plan, cpu));
+  if (plan.device_symbols && host_code > 0) {
+    PLIANT_ASSIGN_OR_RETURN(executable.host,
+                            LoadResident(file, program.code(host_code), plan, {.host = host}));
+    executable.host_guarded = executable.host.device->properties().guarded;
   }
   executable.contents = file.contents();
   return executable;

@@ -7,12 +7,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "ral/cpu/cpu_device.h"
-#include "ral/cpu/host.h"
-#include "ral/device.h"
+#include "ral/driver.h"
 #include "runtime/memory/output_pool.h"
 #include "runtime/model.h"
-#include "runtime/plan/code_choice.h"
 #include "runtime/plan/plan.h"
 
 namespace pliant::proto {
@@ -24,15 +21,17 @@ namespace pliant::runtime {
 
 // What a model keeps on one device.
 struct Resident {
+  const ral::Driver* driver = nullptr;
   std::unique_ptr<ral::Device> device;
-  std::unique_ptr<ral::Module> module;                // Null for GPU code with no functions
-  std::unique_ptr<ral::Buffer> all_weights;           // On a GPU, what `weights` are parts of
+  std::unique_ptr<ral::Module> module;                // May be null if the code has no functions
+  std::unique_ptr<ral::Buffer> all_weights;           // Holds `weights` in a device's own memory.
   std::vector<std::unique_ptr<ral::Buffer>> weights;  // Parallel to the plan's
   std::unique_ptr<ral::Buffer> empty;                 // Gives buffers of no bytes an address.
 };
 
 struct Executable {
-  bool on_gpu() const { return plan.device_symbols.has_value(); }
+  // Whether the main device has memory of its own, which a call's data is copied to and from.
+  bool has_own_memory() const { return !main.driver->shares_host_memory; }
 
   Plan plan;
   std::string code_level;
@@ -43,23 +42,11 @@ struct Executable {
 
   std::shared_ptr<const proto::Contents> contents;
   Resident main;
-  Resident host;  // Has a device only for a GPU's plan with kernels that run on the CPU.
+  Resident host;  // Has a device only if `main` leaves some kernels to the host.
   std::shared_ptr<OutputPool> outputs = std::make_shared<OutputPool>();
 };
 
-// Where code runs.
-struct BackEnd {
-  decltype(&ral::cpu::CheckHostSupports) check_supports = ral::cpu::CheckHostSupports;
-  decltype(&ral::cpu::CreateDevice) create_device = ral::cpu::CreateDevice;
-  // For a device whose kernels reach only its own buffers. With guard pages they get no others.
-  bool always_guarded = false;
-  decltype(&OpenGpu) open_gpu = OpenGpu;
-};
-
-// This machine's devices, unless a test has assigned others before any thread loads a model.
-BackEnd& CurrentBackEnd();
-
-// Validates the plan, and then links the first code that the back end can run, and a GPU's.
+// Validates the plan, opens its devices through their drivers, and loads code and weights there.
 absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
                                           const LoadOptions& options);
 

@@ -11,6 +11,7 @@
 #include "proto/file.h"
 #include "ral/cpu/affinity.h"
 #include "ral/cpu/fork_safety.h"
+#include "ral/cpu/host.h"
 #include "ral/cpu/workers.h"
 #include "runtime/call/batch.h"
 #include "runtime/call/context.h"

@@ -1,5 +1,18 @@
-// Loading and running a compiled model, for code inside the project. See docs/reference/calls.md.
-// What is installed is the C API over this, in include/pliant/runtime.h.
+// Loads a compiled model and runs it. This is the interface for code inside the project. What is
+// installed is the C API over it, in include/pliant/runtime.h.
+//
+// A model is loaded once, and then serves inputs of every shape that it allows:
+//
+//   PLIANT_ASSIGN_OR_RETURN(auto model, Model::Load("encoder.pliant", {.threads = 4}));
+//   const int64_t dims[] = {1, 3};
+//   const int64_t ids[] = {101, 7592, 102};
+//   const NamedInput input = {"input_ids", {DType::kInt64, dims, ids, sizeof ids}};
+//   PLIANT_ASSIGN_OR_RETURN(std::vector<Tensor> outputs, model->Run({input}));
+//
+// A call binds the inputs' dims to the plan's symbols, and tests what the compiler assumed about
+// them. For each kernel it then runs the first version that suits those sizes. It returns once the
+// outputs are complete, on every kind of device. A failed call changes no state, and leaves the
+// model usable unless its device is lost, as ral/device.h describes.
 #ifndef PLIANT_RUNTIME_MODEL_H_
 #define PLIANT_RUNTIME_MODEL_H_
 
@@ -35,7 +48,7 @@ class State;
 class Trace;
 struct LoadOptions;
 
-// Threads that several models may share. `threads` is as in LoadOptions.
+// Starts threads that several models may share. `threads` is as in LoadOptions.
 absl::StatusOr<std::shared_ptr<ral::cpu::Workers>> StartWorkers(int threads);
 
 // For tests: gives every buffer a mapping of its own, filled with 0xFF and flush against an
@@ -47,8 +60,8 @@ using Recompile = std::function<absl::StatusOr<std::shared_ptr<const Model>>(
     const std::string& assume, const LoadOptions& options)>;
 
 struct LoadOptions {
-  // Threads for one call, the caller included. 0 is as many as the process's CPUs and quota
-  // allow. No more are used than it has CPUs.
+  // How many threads one call uses, the caller included. 0 asks for as many as the process's CPUs
+  // and quota allow. No more are used than it has CPUs.
   int threads = 0;
   // With false the file is mapped, and must not be overwritten in place. By default a user's file
   // is copied, and an entry of the cache is mapped.
@@ -56,9 +69,10 @@ struct LoadOptions {
   bool verify_weights = true;
   GuardPages guard_pages = GuardPages::kOff;
   // The most bytes that one call may need, apart from the weights and its inputs. 0 is the physical
-  // memory, or the limit of the process's cgroup if that is less; for a GPU, the device's memory.
+  // memory, or the limit of the process's cgroup if that is less. On a device with its own memory,
+  // it is all of that memory.
   int64_t memory_limit = 0;
-  // Used instead of threads of the model's own. `threads` must then be 0.
+  // If these are given, the model starts no threads of its own. `threads` must then be 0.
   std::shared_ptr<ral::cpu::Workers> workers;
   // Which of the machine's devices of the model's target, from 0. There is only one CPU.
   int device = 0;
@@ -112,7 +126,7 @@ struct KernelProfile {
 struct OutputBuffer {
   void* data = nullptr;
   size_t capacity = 0;
-  bool on_device = false;  // `data` is an address on the model's GPU.
+  bool on_device = false;  // `data` is an address in the memory of the model's device.
 };
 
 struct RunOptions {
@@ -130,11 +144,13 @@ struct RunOptions {
   // memory of an input that the output can update in place. The output's tensor then points into
   // its buffer, which the memory limit does not count.
   absl::Span<const OutputBuffer> output_buffers;
-  // A CUstream for the call's work, which then follows what the caller has submitted to it.
+  // A stream of the device's own kind, such as a CUstream. The call's work then follows what the
+  // caller has submitted to it.
   std::optional<void*> stream;
-  // Takes the place of LoadOptions::seed.
+  // For this call, it takes the place of LoadOptions::seed.
   std::optional<uint64_t> seed;
-  // Gives the inputs of its pairs, and takes their outputs, which the call leaves without a type.
+  // A state supplies the input of each of its pairs, and keeps the output for the next call. The
+  // caller gets a tensor without a type in that output's place.
   State* state = nullptr;
   // For a decoder: each output that has an axis for the call's new positions has only the last.
   bool last_position = false;
@@ -147,7 +163,8 @@ struct BatchMember {
   RunOptions options;
 };
 
-// Immutable: any number of threads may run one model at once, and an error affects one call only.
+// A model does not change once it is loaded. Any number of threads may run it at once, and an error
+// affects one call only.
 class Model {
  public:
   // A .pliant file holds machine code, and is trusted like a shared library.
@@ -167,7 +184,7 @@ class Model {
 
   const Signature& signature() const;
   const runtime::Plan& plan() const;
-  // How many a call may use, which can be fewer than LoadOptions asked for.
+  // How many threads a call may use, which can be fewer than LoadOptions asked for.
   int threads() const;
   // What LoadOptions asked for, or the default.
   int64_t memory_limit() const;

@@ -19,19 +19,6 @@ constexpr int64_t kCyclesPerRange = 5000;
 // A launch that can be stopped looks at its signal about this often: every few milliseconds.
 constexpr int64_t kCyclesPerLook = 20'000'000;
 
-class BorrowedBuffer final : public Buffer {
- public:
-  BorrowedBuffer(const void* data, size_t size)
-      : data_(static_cast<std::byte*>(const_cast<void*>(data))), size_(size) {}
-
-  std::byte* address() const override { return data_; }
-  size_t size() const override { return size_; }
-
- private:
-  std::byte* data_;
-  size_t size_;
-};
-
 // One launch, as its threads see it. What they read comes first, and fits one cache line.
 struct alignas(64) Execution {
   PliantKernel kernel = nullptr;
@@ -106,6 +93,10 @@ class CpuStream final : public Stream {
     return absl::OkStatus();
   }
 
+  absl::StatusOr<std::unique_ptr<Event>> RecordEvent() override {
+    return std::make_unique<FinishedEvent>();
+  }
+
   absl::StatusOr<std::optional<Fault>> Synchronize() override {
     return std::exchange(fault_, std::nullopt);
   }
@@ -156,12 +147,16 @@ class CpuDevice final : public Device {
   explicit CpuDevice(const DeviceOptions& options)
       : workers_(options.workers), guard_(options.guard) {}
 
+  Properties properties() const override {
+    return {.memory_bytes = MemoryBytes(), .guarded = guard_ != Guard::kNone};
+  }
+
   absl::StatusOr<std::unique_ptr<Buffer>> Allocate(size_t bytes) override {
     return AllocateHostMemory(bytes, guard_);
   }
 
   absl::StatusOr<std::unique_ptr<Buffer>> Import(const void* data, size_t bytes) override {
-    if (guard_ == Guard::kNone && bytes > 0) return std::make_unique<BorrowedBuffer>(data, bytes);
+    if (guard_ == Guard::kNone && bytes > 0) return std::make_unique<Buffer>(data, bytes);
     absl::StatusOr<std::unique_ptr<Buffer>> copy = Allocate(bytes);
     if (copy.ok() && bytes > 0) std::memcpy((*copy)->address(), data, bytes);
     return copy;

@@ -21,33 +21,19 @@ size_t RoundUp(size_t value, size_t unit) { return (value + unit - 1) / unit * u
 
 class HeapBuffer final : public Buffer {
  public:
-  HeapBuffer(void* data, size_t size) : data_(static_cast<std::byte*>(data)), size_(size) {}
-  HeapBuffer(const HeapBuffer&) = delete;
-  ~HeapBuffer() override { std::free(data_); }
-
-  std::byte* address() const override { return data_; }
-  size_t size() const override { return size_; }
-
- private:
-  std::byte* data_;
-  size_t size_;
+  using Buffer::Buffer;
+  ~HeapBuffer() override { std::free(address()); }
 };
 
 // A part of a mapping, which it owns.
 class MappedBuffer final : public Buffer {
  public:
   MappedBuffer(absl::Span<std::byte> mapping, std::byte* data, size_t size)
-      : mapping_(mapping), data_(data), size_(size) {}
-  MappedBuffer(const MappedBuffer&) = delete;
+      : Buffer(data, size), mapping_(mapping) {}
   ~MappedBuffer() override { munmap(mapping_.data(), mapping_.size()); }
-
-  std::byte* address() const override { return data_; }
-  size_t size() const override { return size_; }
 
  private:
   absl::Span<std::byte> mapping_;
-  std::byte* data_;
-  size_t size_;
 };
 
 // Empty on failure.

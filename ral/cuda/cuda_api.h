@@ -48,7 +48,13 @@ using Address = uint64_t;  // CUdeviceptr
   X(cuStreamCreate, int(Handle* stream, unsigned flags)) \
   X(cuStreamDestroy_v2, int(Handle stream)) \
   X(cuStreamSynchronize, int(Handle stream)) \
-  X(cuStreamGetCtx, int(Handle stream, Handle* context))
+  X(cuStreamGetCtx, int(Handle stream, Handle* context)) \
+  X(cuStreamWaitEvent, int(Handle stream, Handle event, unsigned flags)) \
+  X(cuEventCreate, int(Handle* event, unsigned flags)) \
+  X(cuEventDestroy_v2, int(Handle event)) \
+  X(cuEventRecord, int(Handle event, Handle stream)) \
+  X(cuEventQuery, int(Handle event)) \
+  X(cuEventSynchronize, int(Handle event))
 
 #define PLIANT_CUBLAS_FUNCTIONS(X) \
   X(cublasLtCreate, int(Handle* library)) \
@@ -100,6 +106,7 @@ using Address = uint64_t;  // CUdeviceptr
   X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100) \
   X(kInvalidContext, CUDA_ERROR_INVALID_CONTEXT, 201) \
   X(kUnsupportedPtxVersion, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222) \
+  X(kNotReady, CUDA_ERROR_NOT_READY, 600) \
   X(kMostBlockThreads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1) \
   X(kMostBlocks, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, 5) \
   X(kMultiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \
@@ -115,6 +122,7 @@ using Address = uint64_t;  // CUdeviceptr
   X(kJitErrorLog, CU_JIT_ERROR_LOG_BUFFER, 5) \
   X(kJitErrorLogBytes, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6) \
   X(kFunctionSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
+  X(kNoTiming, CU_EVENT_DISABLE_TIMING, 2) \
   X(kNonBlocking, CU_STREAM_NON_BLOCKING, 1)
 
 #define PLIANT_CUBLAS_STATUSES(X) \

@@ -27,16 +27,13 @@ constexpr size_t kJitLogBytes = 4096;
 class CudaBuffer final : public Buffer {
  public:
   CudaBuffer(const Context& context, Address address, size_t size)
-      : context_(context), address_(address), size_(size) {}
-  ~CudaBuffer() override { context_.FreeWhenIdle(context_.driver().cuMemFree_v2, address_); }
-
-  std::byte* address() const override { return std::bit_cast<std::byte*>(address_); }
-  size_t size() const override { return size_; }
+      : Buffer(std::bit_cast<void*>(address), size), context_(context) {}
+  ~CudaBuffer() override {
+    context_.FreeWhenIdle(context_.driver().cuMemFree_v2, AddressOf(address()));
+  }
 
  private:
   const Context& context_;
-  Address address_;
-  size_t size_;
 };
 
 struct Kernel {
@@ -116,6 +113,37 @@ class CudaDevice final : public Device {
   mutable std::unique_ptr<Blas> blas_;
 };
 
+// The driver keeps the errors that lose a device, and gives them to every later call.
+class CudaEvent final : public Event {
+ public:
+  CudaEvent(const CudaDevice& device, Handle event)
+      : device_(device), context_(device.context()), event_(event) {}
+  ~CudaEvent() override {
+    context_.Call(context_.driver().cuEventDestroy_v2, event_).IgnoreError();
+  }
+
+  absl::Status Wait() const override {
+    return context_.Call(context_.driver().cuEventSynchronize, event_);
+  }
+
+  absl::StatusOr<bool> Poll() const override {
+    const Context::Scope scope(context_);
+    PLIANT_RETURN_IF_ERROR(scope.status());
+    const int result = context_.driver().cuEventQuery(event_);
+    if (result == 0 || result == kNotReady) return result == 0;
+    return context_.driver().Check(context_.driver().cuEventQuery.name, result);
+  }
+
+  void* HandleOn(const Device& device) const override {
+    return &device == &device_ ? event_ : nullptr;
+  }
+
+ private:
+  const Device& device_;
+  const Context& context_;
+  Handle event_;
+};
+
 class CudaStream final : public gpu::GpuStream {
  public:
   CudaStream(CudaDevice& device, Handle own)
@@ -130,7 +158,7 @@ class CudaStream final : public gpu::GpuStream {
 
   absl::Status CallLibrary(const LibraryCall& call, const Launch& launch) override {
     const auto* matmul = std::get_if<Matmul>(&call);
-    if (matmul == nullptr) return GpuStream::CallLibrary(call, launch);
+    if (matmul == nullptr) return Stream::CallLibrary(call, launch);
     const Context::Scope scope(context_);
     PLIANT_RETURN_IF_ERROR(scope.status());
     if (matmuls_ == nullptr) {
@@ -141,6 +169,20 @@ class CudaStream final : public gpu::GpuStream {
       matmuls_ = std::make_unique<Matmuls>(*blas, std::move(workspace));
     }
     return matmuls_->Submit(*matmul, launch, *this, stream_);
+  }
+
+  absl::StatusOr<std::unique_ptr<Event>> RecordEvent() override {
+    Handle handle = nullptr;
+    PLIANT_RETURN_IF_ERROR(context_.Call(driver_.cuEventCreate, &handle, kNoTiming));
+    auto event = std::make_unique<CudaEvent>(device_, handle);
+    PLIANT_RETURN_IF_ERROR(context_.Call(driver_.cuEventRecord, handle, stream_));
+    return event;
+  }
+
+  absl::Status WaitFor(const Event& event) override {
+    Handle handle = event.HandleOn(device_);
+    if (handle == nullptr) return event.Wait();
+    return context_.Call(driver_.cuStreamWaitEvent, stream_, handle, 0);
   }
 
   absl::Status UseNative(std::optional<void*> stream) override {

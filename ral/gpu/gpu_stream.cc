@@ -65,10 +65,6 @@ absl::Status GpuStream::LaunchKernel(Function function, const Launch& launch) {
   return absl::OkStatus();
 }
 
-absl::Status GpuStream::CallLibrary(const LibraryCall& /*call*/, const Launch& /*launch*/) {
-  return absl::UnimplementedError("this device does not have that library function");
-}
-
 absl::Status GpuStream::Copy(CopyKind kind, void* to, const void* from, size_t bytes) {
   // Drivers refuse ranges that overlap.
   return bytes == 0 || to == from ? absl::OkStatus() : SubmitCopy(kind, to, from, bytes);

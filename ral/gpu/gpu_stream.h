@@ -31,14 +31,13 @@ struct Grid {
   void* fault = nullptr;
 };
 
-// A back end supplies the four calls of its driver, none of which is given empty work.
+// A back end supplies events, and the four calls of its driver, none of which is given empty work.
 class GpuStream : public Stream {
  public:
   // Call it once, before anything else.
   absl::Status AllocateFault(Device& device);
 
   absl::Status LaunchKernel(Function function, const Launch& launch) final;
-  absl::Status CallLibrary(const LibraryCall& call, const Launch& launch) override;
   absl::Status Copy(CopyKind kind, void* to, const void* from, size_t bytes) final;
   absl::Status Fill(void* to, uint8_t value, size_t bytes) final;
   absl::StatusOr<std::optional<Fault>> Synchronize() final;

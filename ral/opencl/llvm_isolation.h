@@ -2,6 +2,10 @@
 //
 // A driver's libraries prefer the program's symbols to their own, so with two versions of LLVM they
 // call into the wrong one and crash. Pliant's shared libraries export none, but a program may.
+//
+// The cure is to open each driver with RTLD_DEEPBIND before the loader does. The loader has no call
+// that names the drivers without opening them, and does not pass that flag on, so this file has to
+// find them by the loader's rules.
 #ifndef PLIANT_RAL_OPENCL_LLVM_ISOLATION_H_
 #define PLIANT_RAL_OPENCL_LLVM_ISOLATION_H_
 

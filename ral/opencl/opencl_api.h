@@ -25,7 +25,13 @@ using Callback = void (*)();
   X(clCreateCommandQueueWithProperties, Handle(Handle context, Handle device, \
                                                const uint64_t* properties, int* error)) \
   X(clReleaseCommandQueue, int(Handle queue)) \
+  X(clFlush, int(Handle queue)) \
   X(clFinish, int(Handle queue)) \
+  X(clEnqueueBarrierWithWaitList, int(Handle queue, unsigned waits, const Handle* events, \
+                                      Handle* event)) \
+  X(clWaitForEvents, int(unsigned count, const Handle* events)) \
+  X(clGetEventInfo, int(Handle event, unsigned what, size_t room, void* value, size_t* bytes)) \
+  X(clReleaseEvent, int(Handle event)) \
   X(clSVMAlloc, void*(Handle context, uint64_t flags, size_t bytes, unsigned alignment)) \
   X(clSVMFree, void(Handle context, void* address)) \
   X(clEnqueueSVMMemcpy, int(Handle queue, unsigned blocking, void* to, const void* from, \
@@ -56,6 +62,7 @@ using Callback = void (*)();
   X(kOutOfHostMemory, CL_OUT_OF_HOST_MEMORY, -6) \
   X(kCopyOverlap, CL_MEM_COPY_OVERLAP, -8) \
   X(kBuildFailure, CL_BUILD_PROGRAM_FAILURE, -11) \
+  X(kEventFailed, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST, -14) \
   X(kInvalidValue, CL_INVALID_VALUE, -30) \
   X(kInvalidDevice, CL_INVALID_DEVICE, -33) \
   X(kInvalidContext, CL_INVALID_CONTEXT, -34) \
@@ -98,6 +105,7 @@ using Callback = void (*)();
   X(kExactDivideAndSqrt, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, 1 << 7) \
   X(kContextPlatform, CL_CONTEXT_PLATFORM, 0x1084) \
   X(kReadWrite, CL_MEM_READ_WRITE, 1) \
+  X(kExecutionStatus, CL_EVENT_COMMAND_EXECUTION_STATUS, 0x11D3) \
   X(kBuildLog, CL_PROGRAM_BUILD_LOG, 0x1183)
 // clang-format on
 

@@ -83,6 +83,18 @@ class OpenClDevice final : public Device {
   absl::StatusOr<std::unique_ptr<Module>> Load(const Code& code) override;
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override;
 
+  // Takes the outcome of a wait, and returns the first that failed. OpenCL leaves open what works
+  // after a command has failed, so the device then counts as lost for good.
+  absl::Status AfterWait(const absl::Status& outcome) {
+    PLIANT_RETURN_IF_ERROR(driver_.home.Check());
+    const std::scoped_lock lock(mutex_);
+    if (lost_.ok() && !outcome.ok()) {
+      lost_ = absl::InternalError(absl::StrCat(outcome.message(), "; ", description_.name,
+                                               " is lost, so load the model again"));
+    }
+    return lost_;
+  }
+
   // clSVMFree does not wait for the work that uses the memory, which may be on any queue.
   void FreeWhenIdle(void* address) {
     if (!driver_.home.IsCurrent()) return;
@@ -105,29 +117,72 @@ class OpenClDevice final : public Device {
   std::shared_ptr<Reference> uploads_;  // A queue
   std::mutex mutex_;
   std::vector<std::weak_ptr<Reference>> queues_;
+  absl::Status lost_;
 };
 
 // Coarse-grained shared virtual memory, which unlike a cl_mem has an address.
 class SvmBuffer final : public Buffer {
  public:
   SvmBuffer(OpenClDevice& device, void* address, size_t size)
-      : device_(device), address_(address), size_(size) {}
-  ~SvmBuffer() override { device_.FreeWhenIdle(address_); }
-
-  std::byte* address() const override { return static_cast<std::byte*>(address_); }
-  size_t size() const override { return size_; }
+      : Buffer(address, size), device_(device) {}
+  ~SvmBuffer() override { device_.FreeWhenIdle(address()); }
 
  private:
   OpenClDevice& device_;
-  void* address_;
-  size_t size_;
+};
+
+class OpenClEvent final : public Event {
+ public:
+  OpenClEvent(OpenClDevice& device, Handle event)
+      : device_(device), event_(device.driver(), device.driver().clReleaseEvent, event) {}
+
+  absl::Status Wait() const override {
+    Handle event = event_.get();
+    return device_.AfterWait(device_.driver().Call(device_.driver().clWaitForEvents, 1, &event));
+  }
+
+  absl::StatusOr<bool> Poll() const override {
+    int state = 0;  // It is positive while the work goes on, and an error code if that failed.
+    PLIANT_RETURN_IF_ERROR(
+        device_.AfterWait(device_.driver().Call(device_.driver().clGetEventInfo, event_.get(),
+                                                kExecutionStatus, sizeof state, &state, nullptr)));
+    if (state < 0) return device_.AfterWait(Check("submitted work", state));
+    return state == 0;
+  }
+
+  void* HandleOn(const Device& device) const override {
+    return &device == &device_ ? event_.get() : nullptr;
+  }
+
+ private:
+  OpenClDevice& device_;
+  Reference event_;
 };
 
 class OpenClStream final : public gpu::GpuStream {
  public:
-  OpenClStream(const OpenClDevice& device, std::shared_ptr<Reference> queue)
-      : GpuStream(device.limits()), driver_(device.driver()), queue_(std::move(queue)) {}
+  OpenClStream(OpenClDevice& device, std::shared_ptr<Reference> queue)
+      : GpuStream(device.limits()),
+        device_(device),
+        driver_(device.driver()),
+        queue_(std::move(queue)) {}
   ~OpenClStream() override { Wait().IgnoreError(); }
+
+  absl::StatusOr<std::unique_ptr<Event>> RecordEvent() override {
+    Handle handle = nullptr;
+    PLIANT_RETURN_IF_ERROR(
+        driver_.Call(driver_.clEnqueueBarrierWithWaitList, queue_->get(), 0, nullptr, &handle));
+    auto event = std::make_unique<OpenClEvent>(device_, handle);
+    // Without this the work need never start, however long another queue waits or the host polls.
+    PLIANT_RETURN_IF_ERROR(driver_.Call(driver_.clFlush, queue_->get()));
+    return event;
+  }
+
+  absl::Status WaitFor(const Event& event) override {
+    Handle handle = event.HandleOn(device_);
+    if (handle == nullptr) return event.Wait();
+    return driver_.Call(driver_.clEnqueueBarrierWithWaitList, queue_->get(), 1, &handle, nullptr);
+  }
 
  private:
   // A cl_kernel holds its arguments, so streams cannot share one.
@@ -179,13 +234,16 @@ class OpenClStream final : public gpu::GpuStream {
     return Enqueue(driver_.clEnqueueSVMMemFill, to, &value, sizeof value, bytes);
   }
 
-  absl::Status Wait() override { return driver_.Call(driver_.clFinish, queue_->get()); }
+  absl::Status Wait() override {
+    return device_.AfterWait(driver_.Call(driver_.clFinish, queue_->get()));
+  }
 
   // The queue is in order, so it needs no events.
   absl::Status Enqueue(const auto& entry, auto... arguments) {
     return driver_.Call(entry, queue_->get(), arguments..., 0, nullptr, nullptr);
   }
 
+  OpenClDevice& device_;
   const Driver& driver_;
   std::shared_ptr<Reference> queue_;
   std::unordered_map<const Kernel*, OwnKernel> kernels_;

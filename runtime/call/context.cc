@@ -18,14 +18,14 @@
 namespace pliant::runtime {
 namespace {
 
-// How far the host may run ahead of a GPU. This bounds the queue, and the wait for a cancellation.
+// How far the host may run ahead of a device. This bounds the queue, and the wait to cancel.
 constexpr int kMostTurnsAhead = 64;
 
-// Memory on the device may still be being written. A caller who names no stream most likely does
-// that in CUDA's default stream, and the legacy one waits for that.
-std::optional<void*> NativeStream(absl::Span<const TensorView> inputs, const RunOptions& options) {
-  constexpr uintptr_t kLegacyStream = 1;  // CU_STREAM_LEGACY
-  if (options.stream) return options.stream;
+// Memory on the device may still be being written, so a call that is given some must follow the
+// caller's work. If the caller names no stream, the driver knows the most likely one.
+std::optional<void*> NativeStream(const ral::Driver& driver, absl::Span<const TensorView> inputs,
+                                  const RunOptions& options) {
+  if (options.stream || !driver.default_stream) return options.stream;
   const auto is_read = [](const TensorView& input) { return input.on_device && input.bytes > 0; };
   const auto is_written = [](const OutputBuffer& buffer) {
     return buffer.on_device && buffer.data != nullptr && buffer.capacity > 0;
@@ -34,7 +34,7 @@ std::optional<void*> NativeStream(absl::Span<const TensorView> inputs, const Run
       std::ranges::none_of(options.output_buffers, is_written)) {
     return std::nullopt;
   }
-  return std::bit_cast<void*>(kLegacyStream);
+  return std::bit_cast<void*>(*driver.default_stream);
 }
 
 // Waits for the stream, and turns a kernel's fault into an error.
@@ -95,7 +95,8 @@ absl::Status Context::Begin(Call& call) {
   PLIANT_RETURN_IF_ERROR(CheckStop());
   if (call.state)
     PLIANT_RETURN_IF_ERROR(call.state->MakeRoom(executable_.plan, shapes_, memory_.budget()));
-  if (const std::optional<void*> native = NativeStream(inputs_, options)) {
+  if (const std::optional<void*> native =
+          NativeStream(*executable_.main.driver, inputs_, options)) {
     PLIANT_RETURN_IF_ERROR(stream_->UseNative(native));
     uses_native_stream_ = true;
   }
@@ -109,7 +110,7 @@ absl::Status Context::Finish(absl::Status submitted) {
   // A fault came earlier in the plan than any other error, so it is the one to report.
   absl::Status status = Synchronize();
   status.Update(std::move(submitted));
-  // Most of a GPU's time passes in that wait, where nothing looks at the signal.
+  // Most of a device's time passes in that wait, where nothing looks at the signal.
   if (staging != nullptr) status.Update(CheckStop());
   if (std::exchange(uses_native_stream_, false)) status.Update(stream_->UseNative(std::nullopt));
   if (absl::IsResourceExhausted(status)) status = OutOfMemory(plan, shapes_.values(), status);
@@ -219,7 +220,7 @@ absl::Status Context::RunVersion(const Kernel& kernel, const Version& version) {
 }
 
 absl::Status Context::RunOnHost(const Kernel& kernel, const Version& version) {
-  // Its operands are on their way, and are meaningless if the GPU has met bad data.
+  // Its operands are on their way, and are meaningless if the device has met bad data.
   PLIANT_RETURN_IF_ERROR(Synchronize());
   for (size_t i = 0; i < kernel.buffers.size(); ++i) {
     const PlannedBuffer& buffer = executable_.plan.buffers[kernel.buffers[i]];
@@ -244,8 +245,8 @@ absl::Status Context::RunLaunch(const Kernel& kernel, const Launch& launch,
   for (const ExprId size : {launch.work, launch.scratch_bytes}) {
     if (!shapes_.IsSize(size)) return shapes_.NotASize(size, kernel.subject);
   }
-  // A block's scratch is on the GPU's chip.
-  if (launch.block_threads == 0) {
+  // Another device's scratch is on its chip.
+  if (resident.driver->shares_host_memory) {
     PLIANT_RETURN_IF_ERROR(memory_.CountScratch(*shapes_[launch.scratch_bytes]));
   }
   PLIANT_RETURN_IF_ERROR(ReadScalars(launch.scalars, kernel.subject));
@@ -273,9 +274,12 @@ absl::Status Context::CallLibrary(const Kernel& kernel, const proto::LibraryCall
     return shapes_[id].value_or(0);
   });
   PLIANT_RETURN_IF_ERROR(status);
-  ral::cpu::ForEachOverwrite(call, launch, [&](std::byte* address, int64_t bytes) {
-    call_->journal.Save(address, bytes);
-  });
+  // Only a plan that runs wholly in the host's memory updates its caller's tensors in place.
+  if (!executable_.has_own_memory()) {
+    ral::cpu::ForEachOverwrite(call, launch, [&](std::byte* address, int64_t bytes) {
+      call_->journal.Save(address, bytes);
+    });
+  }
   return stream.CallLibrary(call, launch);
 }
 
@@ -361,7 +365,7 @@ absl::Status Context::RunStep(const Loop& step) {
   while (shapes_.Holds(step.condition)) {
     PLIANT_RETURN_IF_ERROR(RunSteps(step.steps));
     // A long loop should not outlast a fault, or its caller's patience.
-    if (!executable_.on_gpu() || ++turns_ahead_ == kMostTurnsAhead) {
+    if (!executable_.has_own_memory() || ++turns_ahead_ == kMostTurnsAhead) {
       PLIANT_RETURN_IF_ERROR(Synchronize());
     }
     PLIANT_RETURN_IF_ERROR(CheckStop());

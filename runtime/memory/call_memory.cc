@@ -21,7 +21,7 @@ CallMemory::CallMemory(const Executable& executable, ral::Stream& stream)
       pool_(*executable.main.device, executable.guarded, executable.memory_limit),
       places_(plan_.buffers.size()),
       outputs_(plan_.outputs.size()) {
-  if (executable.on_gpu()) staging_.emplace(executable, stream, pool_, budget_);
+  if (executable.has_own_memory()) staging_.emplace(executable, stream, pool_, budget_);
   for (BufferId id = 0; id < places_.size(); ++id) {
     const PlannedBuffer& buffer = plan_.buffers[id];
     if (buffer.kind == BufferKind::kWeight) {

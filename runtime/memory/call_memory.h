@@ -20,7 +20,7 @@
 namespace pliant::runtime {
 
 // Keeps its arena, workspace and pool for the next call. Kernels use the caller's inputs and the
-// output tensors in place, except with guard pages or on a GPU. Sizes must not be negative.
+// output tensors in place, except with guard pages or staging. Sizes must not be negative.
 // Whatever would take the call past the memory limit fails before it is allocated.
 class CallMemory {
  public:
@@ -47,7 +47,7 @@ class CallMemory {
   // What it holds on to between calls.
   size_t kept_bytes() const { return pool_.owned(); }
 
-  // Null unless the plan is for a GPU.
+  // Null unless the device has memory of its own.
   Staging* staging() { return staging_ ? &*staging_ : nullptr; }
 
   absl::StatusOr<void*> Workspace(int64_t bytes);

@@ -1,20 +1,13 @@
 #include "runtime/memory/staging.h"
 
-#include "ral/gpu_kernel_abi.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::runtime {
-namespace {
-
-bool IsAligned(const void* address) {
-  return reinterpret_cast<uintptr_t>(address) % PLIANT_GPU_BUFFER_ALIGNMENT == 0;
-}
-
-}  // namespace
 
 Staging::Staging(const Executable& executable, ral::Stream& stream, BlockPool& pool,
                  MemoryBudget* const& budget)
-    : stream_(stream),
+    : alignment_(executable.main.driver->buffer_alignment),
+      stream_(stream),
       pool_(pool),
       budget_(budget),
       inputs_(executable.plan.inputs.size()),

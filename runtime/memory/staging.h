@@ -1,4 +1,4 @@
-// The memory through which a call's data passes between the host and a GPU.
+// The memory through which a call's data passes between the host and a device's own memory.
 #ifndef PLIANT_RUNTIME_MEMORY_STAGING_H_
 #define PLIANT_RUNTIME_MEMORY_STAGING_H_
 
@@ -21,7 +21,7 @@ namespace pliant::runtime {
 // device is used in place if it is aligned as kernels need.
 class Staging {
  public:
-  // `pool` is the GPU's.
+  // `pool` is the device's.
   Staging(const Executable& executable, ral::Stream& stream, BlockPool& pool,
           MemoryBudget* const& budget);
 
@@ -50,7 +50,11 @@ class Staging {
   };
 
   absl::Status Reserve(Block& block, size_t bytes);
+  bool IsAligned(const void* address) const {
+    return reinterpret_cast<uintptr_t>(address) % alignment_ == 0;
+  }
 
+  size_t alignment_;
   ral::Stream& stream_;
   BlockPool& pool_;
   MemoryBudget* const& budget_;  // That of the call in progress

@@ -6,37 +6,36 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "proto/model.pb.h"
-#include "ral/cuda/cuda_device.h"
-#include "ral/gpu_kernel_abi.h"
-#include "ral/opencl/opencl_device.h"
 #include "runtime/call/errors.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::runtime {
 namespace {
 
-absl::Status UnknownTarget(const proto::Code& code) {
-  return absl::UnimplementedError(
-      absl::StrCat("the code is for target '", code.target(), "', which this Pliant lacks"));
-}
-
-absl::Status CheckAbi(const proto::Code& code, uint32_t latest) {
-  if (code.abi_version() != 0 && code.abi_version() <= latest) return absl::OkStatus();
-  return absl::UnimplementedError(absl::StrCat("the code uses kernel ABI version ",
-                                               code.abi_version(), ", but this Pliant has version ",
-                                               latest));
-}
-
-absl::Status CheckCanRun(const proto::Code& code, SupportCheck check_supports) {
-  if (code.target() != "cpu") return UnknownTarget(code);
-  PLIANT_RETURN_IF_ERROR(CheckAbi(code, PLIANT_KERNEL_ABI_VERSION));
+absl::Status CheckCanRun(const proto::Code& code, std::optional<SupportCheck> check_supports) {
+  PLIANT_ASSIGN_OR_RETURN(const ral::Driver* driver, DriverFor(code));
   const std::vector<std::string> features(code.features().begin(), code.features().end());
-  return check_supports(code.architecture(), features);
+  if (check_supports) return (*check_supports)(code.architecture(), features);
+  if (driver->check_supports == nullptr) return absl::OkStatus();
+  return driver->check_supports(code.architecture(), features);
 }
 
 }  // namespace
 
-absl::StatusOr<int> ChooseCode(const proto::Program& program, SupportCheck check_supports) {
+absl::StatusOr<const ral::Driver*> DriverFor(const proto::Code& code) {
+  const ral::Driver* driver = ral::FindDriver(code.target());
+  if (driver == nullptr) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the code is for target '", code.target(), "', which this Pliant lacks"));
+  }
+  if (code.abi_version() != 0 && code.abi_version() <= driver->abi_version) return driver;
+  return absl::FailedPreconditionError(
+      absl::StrCat("the code uses kernel ABI version ", code.abi_version(),
+                   ", but this Pliant has version ", driver->abi_version));
+}
+
+absl::StatusOr<int> ChooseCode(const proto::Program& program,
+                               std::optional<SupportCheck> check_supports) {
   if (program.code().empty()) return MalformedPlan("it has no code");
   const int first = program.has_device_symbols() ? 1 : 0;
   if (first == program.code_size()) return 0;
@@ -49,18 +48,6 @@ absl::StatusOr<int> ChooseCode(const proto::Program& program, SupportCheck check
   return absl::FailedPreconditionError(
       absl::StrCat("this machine cannot run the model: ", absl::StrJoin(reasons, "; "),
                    "; compile the model again on this machine, or with a --cpu level that it has"));
-}
-
-absl::StatusOr<std::unique_ptr<ral::Device>> OpenGpu(const proto::Code& code, int number) {
-  const bool cuda = code.target() == "cuda";
-  const absl::Status known = cuda || code.target() == "opencl"
-                                 ? CheckAbi(code, PLIANT_GPU_KERNEL_ABI_VERSION)
-                                 : UnknownTarget(code);
-  if (!known.ok()) {
-    return absl::FailedPreconditionError(
-        absl::StrCat(known.message(), "; compile the model again with this Pliant"));
-  }
-  return cuda ? ral::cuda::CreateDevice(number) : ral::opencl::CreateDevice(number);
 }
 
 }  // namespace pliant::runtime

@@ -2,12 +2,12 @@
 #ifndef PLIANT_RUNTIME_PLAN_CODE_CHOICE_H_
 #define PLIANT_RUNTIME_PLAN_CODE_CHOICE_H_
 
-#include <memory>
+#include <optional>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "ral/cpu/host.h"
-#include "ral/device.h"
+#include "ral/driver.h"
 
 namespace pliant::proto {
 class Code;
@@ -19,14 +19,14 @@ namespace pliant::runtime {
 // Fails, saying why, unless a device runs code of this architecture and these features.
 using SupportCheck = absl::FunctionRef<decltype(ral::cpu::CheckHostSupports)>;
 
-// The position of the first CPU code that the device can run. The error says why each is unfit.
-// It is 0 for a GPU's program that has no code for the host.
-absl::StatusOr<int> ChooseCode(const proto::Program& program,
-                               SupportCheck check_supports = ral::cpu::CheckHostSupports);
+// The driver that `code` names. Fails unless this Pliant knows the code's target and its ABI.
+absl::StatusOr<const ral::Driver*> DriverFor(const proto::Code& code);
 
-// GPU `number` of the kind that `code` is for. A driver is opened only if this Pliant knows the
-// code's target and ABI.
-absl::StatusOr<std::unique_ptr<ral::Device>> OpenGpu(const proto::Code& code, int number);
+// The position of the first code for the host that this machine can run. The error says why each is
+// unfit. It is 0 if the program is for a device with its own memory, and has no code for the host.
+// `check_supports` takes the place of the drivers' own checks.
+absl::StatusOr<int> ChooseCode(const proto::Program& program,
+                               std::optional<SupportCheck> check_supports = {});
 
 }  // namespace pliant::runtime
 

@@ -30,8 +30,6 @@ ral::Matmul ResolveMatmul(const proto::MatmulCall& call, absl::FunctionRef<int64
 }  // namespace
 
 absl::string_view FlawOf(const proto::LibraryCall& call, const Kernel& kernel) {
-  if (call.function_case() == proto::LibraryCall::FUNCTION_NOT_SET)
-    return "a launch calls nothing known";
   const proto::MatmulCall& matmul = call.matmul();
   if (!proto::ScatterCall::Combine_IsValid(call.scatter().combine()) ||
       !proto::MatmulCall::Rounding_IsValid(matmul.rounding())) {

@@ -11,10 +11,10 @@
 
 namespace pliant::runtime {
 
-// What is wrong with `call`, apart from its expressions, or nothing. `kernel` makes the call.
+// Says what is wrong with the enums and buffers of a call that `kernel` makes, or else is empty.
 absl::string_view FlawOf(const proto::LibraryCall& call, const Kernel& kernel);
 
-// The call with each expression replaced by what `value` gives for it. It must have no flaw.
+// Returns the call with each expression replaced by what `value` gives for it.
 ral::LibraryCall Resolve(const proto::LibraryCall& call, absl::FunctionRef<int64_t(ExprId)> value);
 
 }  // namespace pliant::runtime

@@ -11,8 +11,9 @@ namespace pliant::runtime {
 // How deeply branches and loops may nest.
 inline constexpr int kMaxNesting = 32;
 
-// Validates the versions of every code, and keeps those of `code`. For a GPU, it keeps the
-// GPU's, and `code` is for the kernels on the host; 0 then stands for the first CPU code.
+// Validates the versions of every code, and keeps those of `code`. For a device with its own memory
+// it keeps that device's, and `code` is for the kernels on the host; 0 then stands for the first
+// such code. A code whose driver is unknown can never run, and is not held to a driver's limits.
 absl::StatusOr<Plan> LoadPlan(const proto::VerifiedFile& file, int code);
 
 }  // namespace pliant::runtime

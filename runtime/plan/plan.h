@@ -155,7 +155,7 @@ struct Kernel {
   std::vector<Message> faults;
   ExprId flops = 0;
   ExprId bytes = 0;
-  bool on_host = false;  // Although the plan is for a GPU
+  bool on_host = false;  // Although the plan is for another device
   size_t input_count = 0;
   std::optional<Joint> joint;
 };
@@ -240,7 +240,7 @@ struct Plan {
   ExprId arena_bytes = 0;
   Evaluate prologue;        // The first step
   std::vector<Step> steps;  // The others
-  // Set for a GPU. Once there is a device, their values are among `constants`.
+  // Set for a device with its own memory. Once it is open, their values are among `constants`.
   std::optional<DeviceSymbols> device_symbols;
   std::optional<EntropySymbols> entropy;
   std::string assumed;

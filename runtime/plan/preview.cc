@@ -110,7 +110,7 @@ class Previewer {
     return total;
   }
 
-  // Whether `id` is undefined, and may be so only because there is no GPU to ask.
+  // Whether `id` is undefined, and may be so only because there is no device to ask.
   bool AwaitsDevice(ExprId id) const {
     return !shapes_[id] && plan_.device_symbols && !shapes_[plan_.device_symbols->units];
   }
@@ -186,8 +186,9 @@ class Previewer {
         preview_.workspace_bytes =
             std::max(preview_.workspace_bytes, shapes_[other.workspace_bytes].value_or(0));
     }
+    if (plan_.device_symbols && !kernel.on_host) return;  // Its scratch is on the device's chip.
     for (const Launch& launch : picked.launches) {
-      if (launch.block_threads != 0 || Size(launch.work, kernel.subject) == 0) continue;
+      if (Size(launch.work, kernel.subject) == 0) continue;
       const Value all = shape::CheckedMul(Size(launch.scratch_bytes, kernel.subject), threads_);
       preview_.scratch_bytes = std::max(preview_.scratch_bytes, all.value_or(kMaxBytes));
     }

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "ral/cpu/cpu_device.h"
-#include "runtime/executable.h"
+#include "ral/driver.h"
 #include "shape_analysis/status.h"
 #include "tests/aarch64/emulator.h"
 #include "tests/aarch64/shared_memory.h"
@@ -79,6 +79,10 @@ class EmulatedStream final : public ral::Stream {
     return fault_ ? absl::OkStatus() : native_->Fill(to, value, bytes);
   }
 
+  absl::StatusOr<std::unique_ptr<ral::Event>> RecordEvent() override {
+    return native_->RecordEvent();
+  }
+
   absl::StatusOr<std::optional<ral::Fault>> Synchronize() override {
     PLIANT_ASSIGN_OR_RETURN(const std::optional<ral::Fault> native, native_->Synchronize());
     const std::optional<ral::Fault> emulated = std::exchange(fault_, std::nullopt);
@@ -96,6 +100,8 @@ class EmulatedDevice final : public ral::Device {
  public:
   explicit EmulatedDevice(Guard guard)
       : guard_(guard), native_(ral::cpu::CreateDevice({.guard = guard})) {}
+
+  ral::Properties properties() const override { return native_->properties(); }
 
   absl::StatusOr<std::unique_ptr<ral::Buffer>> Allocate(size_t bytes) override {
     return memory_.Allocate(bytes, guard_);
@@ -124,15 +130,19 @@ class EmulatedDevice final : public ral::Device {
   std::unique_ptr<ral::Device> native_;
 };
 
-std::unique_ptr<ral::Device> CreateDevice(const ral::cpu::DeviceOptions& options) {
-  return std::make_unique<EmulatedDevice>(options.guard);
+// Its kernels reach only its own buffers, and with guard pages the runtime gives them no others.
+absl::StatusOr<std::unique_ptr<ral::Device>> Open(const ral::OpenOptions& options) {
+  const Guard guard = options.host.guard;
+  return std::make_unique<EmulatedDevice>(guard == Guard::kNone ? Guard::kAfter : guard);
 }
 
 }  // namespace
 
 void UseEmulatedDevice() {
-  runtime::CurrentBackEnd() = {
-      .check_supports = CheckSupports, .create_device = CreateDevice, .always_guarded = true};
+  ral::Driver driver = *ral::FindDriver("cpu");
+  driver.open = Open;
+  driver.check_supports = CheckSupports;
+  ral::RegisterDriver(driver);
 }
 
 }  // namespace pliant::aarch64

@@ -17,11 +17,11 @@ namespace pliant::aarch64 {
 class SharedMemory::SharedBuffer final : public ral::Buffer {
  public:
   SharedBuffer(SharedMemory& owner, std::unique_ptr<ral::Buffer> host, const std::byte* first_page)
-      : owner_(owner), host_(std::move(host)), first_page_(first_page) {}
+      : Buffer(host->address(), host->size()),
+        owner_(owner),
+        host_(std::move(host)),
+        first_page_(first_page) {}
   ~SharedBuffer() override { owner_.Forget(first_page_); }
-
-  std::byte* address() const override { return host_->address(); }
-  size_t size() const override { return host_->size(); }
 
  private:
   SharedMemory& owner_;

@@ -50,27 +50,36 @@ Result Context::Find(Stream* stream, Queue& queue) const {
   return kSuccess;
 }
 
-Result Context::Submit(Stream* stream, Work work) {
+Result Context::Submit(Stream* stream, Work work, Mark is, Mark follows) {
   Queue queue;
   const Result result = Find(stream, queue);
-  if (result == kSuccess) pending_.push_back({queue, std::move(work)});
+  if (result == kSuccess) pending_.push_back({queue, std::move(work), is, follows});
   return result;
 }
 
-// Runs the queue's work, and only such other work as the legacy stream orders before it.
-void Context::Drain(Queue queue) {
-  std::set<const Stream*> awaited = {queue.stream};
-  bool awaits_blocking = queue.order == Order::kLegacy;
+bool Context::IsPending(Mark mark) const {
+  return mark != 0 && std::ranges::count(pending_, mark, &Pending::is) > 0;
+}
+
+// Runs the queue's work, or the work up to `mark`, and only such other work as events or the legacy
+// stream order before it.
+void Context::Drain(std::optional<Queue> queue, Mark mark) {
+  std::set<const Stream*> awaited;
+  if (queue) awaited.insert(queue->stream);
+  std::set<Mark> marks = {mark};
+  bool awaits_blocking = queue && queue->order == Order::kLegacy;
   std::list<Pending> due;
   for (auto next = pending_.end(); next != pending_.begin();) {
     const auto item = std::prev(next);
     const auto [stream, order] = item->queue;
+    if (item->is != 0 && marks.contains(item->is)) awaited.insert(stream);
     if (!awaited.contains(stream) && !(awaits_blocking && order == Order::kBlocking)) {
       next = item;
       continue;
     }
     if (order == Order::kBlocking) awaited.insert(nullptr);
     awaits_blocking |= order == Order::kLegacy;
+    marks.insert(item->follows);
     due.splice(due.begin(), pending_, item);
   }
   for (const Pending& item : due) {
@@ -91,6 +100,11 @@ Result Context::Wait(Stream* stream) {
   return fault;
 }
 
+Result Context::Reach(Mark mark) {
+  Drain(std::nullopt, mark);
+  return fault;
+}
+
 Result Context::WaitForAll() {
   cudaStandinAdd("synchronizations", 1);
   // The latest stream goes first, to show up any that counts on an earlier one.
@@ -103,6 +117,7 @@ void Context::Reset() {
   cudaStandinAdd("live_bytes", -allocated_bytes);
   cudaStandinAdd("live_streams", -std::ssize(streams));
   cudaStandinAdd("live_modules", -std::ssize(modules));
+  cudaStandinAdd("live_events", -std::ssize(events));
   *this = {};
 }
 

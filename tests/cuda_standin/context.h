@@ -7,6 +7,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -45,9 +46,15 @@ struct Context {
     int most_shared_bytes = kDefaultSharedBytes;
   };
 
-  Result Submit(Stream* stream, Work work);
+  // One recording of an event. 0 stands for none.
+  using Mark = uintptr_t;
+
+  // The work is also the point that `is` stands for, and runs only once `follows` is reached.
+  Result Submit(Stream* stream, Work work, Mark is = 0, Mark follows = 0);
+  bool IsPending(Mark mark) const;
   // These return the context's fault, if it has one afterwards.
   Result Wait(Stream* stream);
+  Result Reach(Mark mark);
   Result WaitForAll();
 
   void Reset();
@@ -58,6 +65,7 @@ struct Context {
   std::map<uint64_t, uint64_t> allocations;  // The sizes of those from cuMemAlloc
   uint64_t allocated_bytes = 0;
   std::map<const Stream*, Order> streams;
+  std::map<const Event*, Mark> events;  // The latest recording of each
   std::map<Module*, std::unique_ptr<Program>> modules;
   std::map<Function*, Entry> functions;
 
@@ -65,10 +73,12 @@ struct Context {
   struct Pending {
     Queue queue;
     Work work;
+    Mark is = 0;
+    Mark follows = 0;
   };
 
   Result Find(Stream* stream, Queue& queue) const;
-  void Drain(Queue queue);
+  void Drain(std::optional<Queue> queue, Mark mark = 0);
 
   std::list<Pending> pending_;  // In the order of submission
 };

@@ -34,7 +34,8 @@ constinit Value settings[] = {{"devices", 1},
 constinit Value counters[] = {{"launches"},         {"synchronizations"}, {"bytes_uploaded"},
                               {"bytes_downloaded"}, {"allocations"},      {"live_allocations"},
                               {"live_bytes"},       {"live_streams"},     {"live_modules"},
-                              {"faults"},           {"matmuls"},          {"compute_type"}};
+                              {"faults"},           {"matmuls"},          {"compute_type"},
+                              {"live_events"}};
 
 [[noreturn]] void Misused(const char* what, std::string_view text) {
   std::fprintf(stderr, "CUDA stand-in: %s: '%s'\n", what, std::string(text).c_str());

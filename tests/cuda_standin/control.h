@@ -27,7 +27,7 @@
 //
 //   Counter           Counts
 //   launches          Kernels submitted
-//   synchronizations  Calls that wait for a stream or a context, and copies that are not Async
+//   synchronizations  Calls that wait for a stream, event or context, and copies that are not Async
 //   bytes_uploaded    From the host to a device
 //   bytes_downloaded  From a device to the host
 //   allocations       Calls of cuMemAlloc that succeeded
@@ -35,6 +35,7 @@
 //   live_bytes        Their sizes
 //   live_streams
 //   live_modules
+//   live_events
 //   faults            Failures of submitted work. Each is also described on stderr.
 //   matmuls           Calls of cublasLtMatmul that succeeded
 //   compute_type      Not a count: the cublasComputeType_t of the last of them

@@ -14,6 +14,7 @@
 namespace pliant::standin {
 
 struct Context;
+struct Event;
 struct Function;
 struct Module;
 struct Stream;
@@ -60,6 +61,15 @@ Result cuStreamCreate(Stream** stream, unsigned flags);
 Result cuStreamDestroy_v2(Stream* stream);
 Result cuStreamSynchronize(Stream* stream);
 Result cuStreamGetCtx(Stream* stream, Context** context);
+Result cuStreamWaitEvent(Stream* stream, Event* event, unsigned flags);
+
+// Only the current context's events are known. A query that finds an event incomplete runs its
+// work, so the next one finds it complete.
+Result cuEventCreate(Event** event, unsigned flags);
+Result cuEventDestroy_v2(Event* event);
+Result cuEventRecord(Event* event, Stream* stream);
+Result cuEventQuery(Event* event);
+Result cuEventSynchronize(Event* event);
 
 Result cuMemAlloc_v2(uint64_t* address, size_t bytes);
 Result cuMemFree_v2(uint64_t address);

@@ -29,6 +29,7 @@ constexpr Error kErrors[] = {
     {kUnsupportedPtxVersion, "CUDA_ERROR_UNSUPPORTED_PTX_VERSION", "the PTX is too new"},
     {kInvalidHandle, "CUDA_ERROR_INVALID_HANDLE", "invalid handle"},
     {kNotFound, "CUDA_ERROR_NOT_FOUND", "no such symbol"},
+    {kNotReady, "CUDA_ERROR_NOT_READY", "the work is not done yet"},
     {kIllegalAddress, "CUDA_ERROR_ILLEGAL_ADDRESS", "illegal memory access"},
     {kContextIsDestroyed, "CUDA_ERROR_CONTEXT_IS_DESTROYED", "the context is destroyed"},
     {kIllegalInstruction, "CUDA_ERROR_ILLEGAL_INSTRUCTION", "illegal instruction"},

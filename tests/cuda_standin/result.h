@@ -18,6 +18,7 @@ enum Result : int {
   kUnsupportedPtxVersion = 222,
   kInvalidHandle = 400,
   kNotFound = 500,
+  kNotReady = 600,
   kIllegalAddress = 700,
   kContextIsDestroyed = 709,
   kIllegalInstruction = 715,

@@ -14,9 +14,11 @@
 #include "ral/cpu/cpu_device.h"
 #include "ral/cpu/host.h"
 #include "ral/cpu/workers.h"
+#include "ral/cuda/cuda_api.h"
 #include "ral/cuda/cuda_device.h"
 #include "ral/device.h"
 #include "ral/gpu_kernel_abi.h"
+#include "ral/opencl/driver.h"
 #include "ral/opencl/opencl_device.h"
 #include "tests/ral/test_kernels.h"
 
@@ -41,6 +43,8 @@ struct BackEnd {
   absl::StatusOr<std::unique_ptr<Device>> (*create)(int number);
   const char* gpu_architecture = nullptr;
   const char* extension = "o";  // Of its test kernels
+  // Arranges that the next kernel is accepted and then fails. Returns false if it cannot.
+  bool (*fail_next_kernel)() = nullptr;
 
   std::string architecture() const {
     return std::string(gpu_architecture == nullptr ? cpu::HostArchitecture() : gpu_architecture);
@@ -64,9 +68,31 @@ inline constexpr BackEnd kCpus[] = {{"one_thread", CreateCpu<1>},
                                     {"threads", CreateCpu<5>},
                                     {"guard_after", CreateCpu<2, cpu::Guard::kAfter>},
                                     {"guard_before", CreateCpu<2, cpu::Guard::kBefore>}};
+// Only the stand-in for NVIDIA's driver can be told to fail.
+inline bool FailNextCudaKernel() {
+  gpu::Entry<void(const char*, int64_t)> set = {{"cudaStandinSet"}};
+  if (!gpu::OpenLibrary("libcuda.so.1", {&set}).ok()) return false;
+  set("launch_fault", cuda::kIllegalAddress);
+  return true;
+}
+
+// No driver can be told to, so the next wait for an event is given the answer of one that failed.
+inline bool FailNextOpenClKernel() {
+  static auto& entry = const_cast<opencl::Driver*>(opencl::Driver::Open().value())->clWaitForEvents;
+  static void* const kReal = entry.address;
+  entry.address = reinterpret_cast<void*>(+[](unsigned count, const opencl::Handle* events) {
+    entry.address = kReal;
+    entry(count, events);
+    return opencl::kEventFailed;
+  });
+  return true;
+}
+
 // These use whichever driver the environment leads to.
-inline constexpr BackEnd kCuda = {"driver", cuda::CreateDevice, "nvptx64", "ptx"};
-inline constexpr BackEnd kOpenCl = {"driver", opencl::CreateDevice, "spirv64", "spv"};
+inline constexpr BackEnd kCuda = {"driver", cuda::CreateDevice, "nvptx64", "ptx",
+                                  FailNextCudaKernel};
+inline constexpr BackEnd kOpenCl = {"driver", opencl::CreateDevice, "spirv64", "spv",
+                                    FailNextOpenClKernel};
 
 inline void PrintTo(const BackEnd& back_end, std::ostream* out) { *out << back_end.name; }
 inline std::string NameOfBackEnd(const ::testing::TestParamInfo<BackEnd>& info) {

@@ -132,6 +132,69 @@ TEST_P(ConformanceTest, ReportsTheFirstLaunchThatFaultedAndRecovers) {
   }
 }
 
+TEST_P(ConformanceTest, TheHostWaitsForAnEventOrPollsIt) {
+  constexpr int64_t kWork = 3000;
+  EXPECT_EQ(stream().RecordEvent().value()->Wait(), absl::OkStatus());
+  void* in = session_->Upload(Iota(kWork));
+  void* out = session_->Allocate(kWork * 8);
+  for (const int64_t polls : {0, 1}) {
+    Ints result(kWork);
+    session_->Run(kAffine, {{in, out}, {1, polls}, kWork});
+    ASSERT_TRUE(stream().Copy(CopyKind::kDeviceToHost, result.data(), out, kWork * 8).ok());
+    const std::unique_ptr<Event> event = stream().RecordEvent().value();
+    while (polls != 0 && !event->Poll().value()) std::this_thread::yield();
+    if (polls == 0) std::thread([&] { EXPECT_EQ(event->Wait(), absl::OkStatus()); }).join();
+    EXPECT_EQ(result, Iota(kWork, polls));
+    EXPECT_TRUE(event->Poll().value());
+    EXPECT_EQ(event->Wait(), absl::OkStatus());
+  }
+}
+
+TEST_P(ConformanceTest, EventsPassWorkBackAndForthBetweenStreams) {
+  constexpr int64_t kWork = 3000;
+  constexpr int kTurns = 6;
+  Session other(*device_, *module_);
+  Session* const sessions[] = {&*session_, &other};
+  void* const buffers[] = {session_->Upload(Iota(kWork)), session_->Upload(Ints(kWork))};
+  for (int turn = 0; turn < kTurns; ++turn) {
+    const int from = turn % 2;
+    sessions[from]->Run(kAffine, {{buffers[from], buffers[1 - from]}, {1, 1}, kWork});
+    // The event is destroyed at once, which must not end the wait.
+    ASSERT_EQ(sessions[1 - from]->stream().WaitFor(*sessions[from]->stream().RecordEvent().value()),
+              absl::OkStatus());
+  }
+  EXPECT_EQ(session_->Download(buffers[0], kWork), Iota(kWork, kTurns));
+}
+
+TEST_P(ConformanceTest, AnEventOutlivesItsStreamAndCrossesDevices) {
+  const std::unique_ptr<Device> second = GetParam().create(0).value();
+  void* in = session_->Upload(Iota(2));
+  Ints result(2);
+  std::unique_ptr<Stream> producer = device_->CreateStream().value();
+  ASSERT_TRUE(producer->Copy(CopyKind::kDeviceToHost, result.data(), in, 16).ok());
+  const std::unique_ptr<Event> event = producer->RecordEvent().value();
+  EXPECT_EQ(second->CreateStream().value()->WaitFor(*event), absl::OkStatus());
+  EXPECT_EQ(result, Iota(2));
+  producer.reset();
+  EXPECT_TRUE(event->Poll().value());
+  EXPECT_EQ(stream().WaitFor(*event), absl::OkStatus());
+  EXPECT_EQ(stream().WaitFor(FinishedEvent()), absl::OkStatus());
+  session_->ExpectUsable();
+}
+
+TEST_P(ConformanceTest, AFaultStaysWithItsStreamAndItsEventsComplete) {
+  Session other(*device_, *module_);
+  session_->Run(
+      kGather,
+      {{session_->Upload(Iota(4)), session_->Upload(Ints{9}), session_->Allocate(8)}, {4}, 1});
+  const std::unique_ptr<Event> event = stream().RecordEvent().value();
+  ASSERT_EQ(other.stream().WaitFor(*event), absl::OkStatus());
+  other.ExpectUsable();
+  EXPECT_EQ(event->Wait(), absl::OkStatus());
+  EXPECT_EQ(stream().Synchronize().value().value().details.value, 9);
+  session_->ExpectUsable();
+}
+
 TEST_P(ConformanceTest, ARaisedSignalLeavesTheStreamUsable) {
   const std::atomic<bool> cancelled = true;
   const StopSignal stop = {&cancelled};
@@ -249,6 +312,31 @@ TEST_P(GpuConformanceTest, NamesTheLimitThatALaunchBreaks) {
   expect_refusal({{}, Ints(PLIANT_GPU_BUFFERS_AND_SCALARS + 1), 1}, "125 buffers and scalars");
   expect_refusal({{values, values + 8}, {1, 1}, 1}, "buffer 1 of a launch is not aligned to 16");
   session_->ExpectUsable();
+}
+
+// A CPU has no such test, since its failures end the process.
+TEST_P(GpuConformanceTest, EveryWaitOnALostDeviceFails) {
+  Session waiter(*device_, *module_);
+  Session bystander(*device_, *module_);
+  void* counts = session_->Upload(Ints{0});
+  const std::unique_ptr<Event> earlier = stream().RecordEvent().value();
+  if (!GetParam().fail_next_kernel()) GTEST_SKIP() << "this driver cannot be made to fail";
+  session_->Run(kCountThreads, {{counts}, {0}, 1});
+  const std::unique_ptr<Event> event = stream().RecordEvent().value();
+  ASSERT_EQ(waiter.stream().WaitFor(*event), absl::OkStatus());
+
+  const auto is_lost = FailsWith(absl::StatusCode::kInternal, "ERROR");  // The driver's name for it
+  const std::unique_ptr<Device> host = cpu::CreateDevice({});
+  const std::unique_ptr<Stream> on_host = host->CreateStream().value();
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_THAT(event->Wait(), is_lost);
+    EXPECT_THAT(event->Poll().status(), is_lost);
+    EXPECT_THAT(earlier->Wait(), is_lost);
+    for (Session* session : {&*session_, &waiter, &bystander})
+      EXPECT_THAT(session->stream().Synchronize().status(), is_lost);
+    EXPECT_THAT(on_host->WaitFor(*event), is_lost);
+    EXPECT_FALSE(on_host->Synchronize().value());
+  }
 }
 
 TEST_P(GpuConformanceTest, RefusesADeviceThatIsNotThere) {

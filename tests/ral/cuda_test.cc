@@ -168,6 +168,20 @@ TEST_F(CudaTest, WaitsOnlyInSynchronize) {
   EXPECT_EQ(Count("synchronizations"), before + 1);
 }
 
+TEST_F(CudaTest, OrdersStreamsWithoutBlockingTheHost) {
+  Session other(*device_, *module_);
+  void* counts = session_->Upload(Ints{0});
+  const int64_t before = Count("synchronizations");
+  session_->Run(kCountThreads, {{counts}, {0}, 1});
+  const std::unique_ptr<Event> event = stream().RecordEvent().value();
+  ASSERT_EQ(other.stream().WaitFor(*event), absl::OkStatus());
+  EXPECT_FALSE(event->Poll().value());
+  EXPECT_EQ(Count("synchronizations"), before);
+  // The stand-in runs this only if the wait is for the whole stream, which it must not be.
+  session_->Run(kCountThreads, {{counts}, {0}, 1});
+  EXPECT_EQ(other.Download(counts, 1), Ints{PLIANT_GPU_WARP_THREADS});
+}
+
 TEST_F(CudaTest, ThreadsWithNoContextShareADeviceAndAreLeftWithNone) {
   const auto run = [&] {
     for (int round = 0; round < 10; ++round) {

@@ -1,6 +1,6 @@
 pliant_test(runtime_test
-  SOURCES c_api_test.cc fork_test.cc model_test.cc output_pool_test.cc plan_loader_test.cc
-          program_builder.cc state_test.cc steps_test.cc
+  SOURCES c_api_test.cc driver_test.cc fork_test.cc model_test.cc output_pool_test.cc
+          plan_loader_test.cc program_builder.cc state_test.cc steps_test.cc
   DEPS pliant_runtime_c_api
   PCH base_test)
 add_dependencies(runtime_test pliant_test_objects)

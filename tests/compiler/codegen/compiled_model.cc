@@ -12,8 +12,8 @@
 #include "compiler/pipeline.h"
 #include "compiler/reference/interpreter.h"
 #include "gmock/gmock.h"
+#include "ral/driver.h"
 #include "ral/gpu_kernel_abi.h"
-#include "runtime/executable.h"
 #include "shape_analysis/status.h"
 #include "tests/compiler/codegen/stand_ins.h"
 #include "tests/compiler/plan/array_tensors.h"
@@ -26,7 +26,7 @@ using reference::Array;
 
 absl::Status CheckRuns(const Target& target) {
   const std::vector<std::string> features = absl::StrSplit(target.features, ',');
-  return runtime::CurrentBackEnd().check_supports(target.architecture, features);
+  return ral::FindDriver("cpu")->check_supports(target.architecture, features);
 }
 
 std::vector<TestedTarget> TestedTargets() {
