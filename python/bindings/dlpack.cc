@@ -176,14 +176,14 @@ DeviceArray DeviceArrayFromDlpack(nb::handle capsule) {
 }
 
 nb::object DeviceArrayToDlpack(const DeviceArray& array) {
-  auto exported = std::make_unique<Exported>(Exported{array});
-  exported->managed = {.dl_tensor = {.data = array.data,
-                                     .device = array.device,
-                                     .ndim = static_cast<int32_t>(array.dims.size()),
-                                     .dtype = array.dtype,
-                                     .shape = exported->array.dims.data()},
-                       .manager_ctx = exported.get(),
-                       .deleter = DeleteExported};
+  const DLTensor tensor = {.data = array.data,
+                           .device = array.device,
+                           .ndim = static_cast<int32_t>(array.dims.size()),
+                           .dtype = array.dtype};
+  auto exported =
+      std::make_unique<Exported>(Exported{array, {.dl_tensor = tensor, .deleter = DeleteExported}});
+  exported->managed.dl_tensor.shape = exported->array.dims.data();
+  exported->managed.manager_ctx = exported.get();
   nb::object capsule =
       nb::steal(PyCapsule_New(&exported->managed, kUnversioned, [](PyObject* unused) {
         if (auto* managed = Contents<DLManagedTensor>(unused, kUnversioned))

@@ -19,7 +19,7 @@ struct DeviceArray {
   size_t bytes = 0;
   std::vector<int64_t> dims;
   DLDataType dtype = {};
-  DLDevice device = {};
+  DLDevice device = {kDLCUDA, 0};
   bool writable = false;
 };
 
