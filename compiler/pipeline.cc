@@ -13,9 +13,9 @@
 #include "compiler/padding/pass.h"
 #include "compiler/plan/kernels.h"
 #include "compiler/plan/planner.h"
-#include "compiler/transforms/lower_precision.h"
 #include "compiler/transforms/passes.h"
-#include "compiler/transforms/state.h"
+#include "compiler/transforms/precision/lower_precision.h"
+#include "compiler/transforms/state/state.h"
 #include "fusion/passes.h"
 #include "mlir/IR/Diagnostics.h"
 #include "mlir/IR/Verifier.h"
@@ -51,18 +51,19 @@ std::vector<Stage> Pipeline(const CompileOptions& options, llvm::ArrayRef<const 
   const auto widen = on_cpu ? transforms::WidenHalves : transforms::WidenHalvesOutsideMatmuls;
   stages.push_back({"widen-halves", transforms::AsPass(widen)});
   stages.push_back({"simplify", transforms::CreateSimplifyPass()});
-  stages.push_back({"hoist-slices", transforms::CreateHoistSlicesPass()});
+  stages.push_back({"hoist-slices", transforms::AsPass(transforms::HoistSlices)});
   if (options.skip_padding != SkipPadding::kNever) {
     const padding::Request request = {
         .packs = options.target == DeviceKind::kCpu && options.versions,
         .zeroes_rows = options.skip_padding == SkipPadding::kAlways};
     stages.push_back({"skip-padding", padding::CreateSkipPaddingPass(request, &padding)});
   }
-  stages.push_back({"offer-last-position", transforms::CreateOfferLastPositionPass()});
-  stages.push_back({"absorb-dequantization", transforms::CreateAbsorbDequantizationPass()});
+  stages.push_back({"offer-last-position", transforms::AsPass(transforms::OfferLastPosition)});
+  stages.push_back({"absorb-dequantization", transforms::AsPass(transforms::AbsorbDequantization)});
   if (on_cpu) {
-    stages.push_back({"keep-channels-first", transforms::CreateKeepChannelsFirstPass()});
-    stages.push_back({"tabulate-diagonals", transforms::CreateTabulateDiagonalsPass()});
+    stages.push_back(
+        {"keep-channels-first", transforms::AsPass(transforms::SinkTransposesThroughWindows)});
+    stages.push_back({"tabulate-diagonals", transforms::AsPass(transforms::TabulateDiagonals)});
     stages.push_back({"read-caches-narrow", transforms::AsPass(transforms::ReadCachesNarrow)});
   }
   stages.push_back({"relax-arithmetic", transforms::AsPass(transforms::RelaxArithmetic)});
@@ -70,7 +71,7 @@ std::vector<Stage> Pipeline(const CompileOptions& options, llvm::ArrayRef<const 
     const transforms::Lowering lowering = LoweringFor(options.precision, targets);
     stages.push_back({"lower-precision", transforms::CreateLowerPrecisionPass(lowering)});
   }
-  const auto pack = on_cpu ? transforms::PackWeights : transforms::PackWideWeights;
+  const auto pack = on_cpu ? transforms::PackWeights : transforms::WidenWeights;
   stages.push_back({"pack-weights", transforms::AsPass(pack)});
   if (level == FusionLevel::kNone) stages.push_back({"fuse-none", fusion::CreateUnfusedPass()});
   if (level >= FusionLevel::kElementwise) {
@@ -79,9 +80,6 @@ std::vector<Stage> Pipeline(const CompileOptions& options, llvm::ArrayRef<const 
   if (level >= FusionLevel::kCompute)
     stages.push_back({"fuse-compute", fusion::CreateComputePass()});
   if (level >= FusionLevel::kStitch) stages.push_back({"fuse-stitch", fusion::CreateStitchPass()});
-  if (!on_cpu) {
-    stages.push_back({"unpack-weights", transforms::AsPass(transforms::UnpackWeights)});
-  }
   return stages;
 }
 

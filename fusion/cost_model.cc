@@ -1,6 +1,6 @@
 #include "fusion/cost_model.h"
 
-#include "ir/indexing.h"
+#include "ir/panels.h"
 
 namespace pliant::fusion {
 namespace {
@@ -9,21 +9,6 @@ constexpr int64_t kMostRecomputedInstructions = 16;
 // Above any head size in use.
 constexpr int64_t kWidestStitchedOperand = 512;
 constexpr int64_t kMostElementsForOneThread = 4096;
-
-int64_t MapInstructionCount(ir::MapOp map) {
-  using enum ir::MapKind;
-  constexpr int64_t kPolynomial = 20;
-  constexpr int64_t kLaneByLane = 200;
-  const ir::MapKind kind = map.getKind();
-  if (llvm::is_contained({kExp, kErf, kTanh, kSqrt}, kind)) return kPolynomial;
-  const bool has_polynomial = kind >= kExp && kind < kTanh && ir::DTypeOf(map) != ir::DType::kF64;
-  if (has_polynomial) return kPolynomial + kPolynomial / 2;
-  if (kind == kDiv) return ir::IsFloat(ir::DTypeOf(map)) ? kPolynomial : kLaneByLane;
-  if ((kind >= kExp && kind < kFloor) || llvm::is_contained({kRem, kMod, kPow}, kind)) {
-    return kLaneByLane;
-  }
-  return 1;
-}
 
 // Whether `op` repeats its operand more often the larger the shapes are.
 bool Expands(mlir::Operation* op) {
@@ -45,21 +30,32 @@ bool IsConstantVector(mlir::Value value) {
 }  // namespace
 
 int64_t InstructionCount(mlir::Operation* op) {
-  if (auto map = mlir::dyn_cast<ir::MapOp>(op)) return MapInstructionCount(map);
-  if (mlir::isa<ir::GatherOp, ir::PadOp, ir::ConcatOp>(op)) return 4;
-  return mlir::isa<ir::ReduceOp, ir::ScanOp, ir::StageOp>(op) ? 2 : 0;
+  auto primitive = mlir::dyn_cast<ir::Primitive>(op);
+  return primitive ? primitive.InstructionCount() : 0;
+}
+
+bool IsFree(mlir::Operation* op) {
+  if (mlir::isa_and_nonnull<ir::ConstantOp>(op)) return ir::SplatOf(op->getResult(0)) != nullptr;
+  return ir::IsSource(op) || ir::IsView(op);
+}
+
+bool MultipliesByWeights(ir::MatmulOp matmul) {
+  mlir::Value rhs = matmul.getRhs();
+  if (auto argument = mlir::dyn_cast<mlir::BlockArgument>(rhs))
+    rhs = matmul->getParentOfType<ir::FusionOp>().getInputs()[argument.getArgNumber()];
+  if (!rhs.getDefiningOp<ir::ConstantOp>() || ir::TypeOf(rhs).rank() != 2) return false;
+  const std::vector<int64_t> dims = *ir::TypeOf(rhs).staticDims();
+  return dims[0] * dims[1] > 1 && ir::FillsPanels(ir::DTypeOf(rhs), dims[0], dims[1]);
 }
 
 void RecomputeCosts::Add(mlir::Operation* op) {
-  const bool is_source = mlir::isa<ir::IotaOp, ir::DimOp>(op) ||
-                         (mlir::isa<ir::ConstantOp>(op) && ir::SplatOf(op->getResult(0)));
-  if (!is_source && !ir::IsView(op) && !mlir::isa<ir::MapOp>(op)) return;
+  if (!IsFree(op) && !ir::IsPointwise(op)) return;
   int64_t cost = InstructionCount(op);
   for (mlir::Value operand : op->getOperands()) {
     const auto known = costs_.find(operand.getDefiningOp());
     if (known != costs_.end()) {
       cost += known->second;
-    } else if (mlir::isa<ir::MapOp>(op) && IsConstantVector(operand)) {
+    } else if (ir::IsPointwise(op) && IsConstantVector(operand)) {
       ++cost;
     } else if (!Expands(op)) {
       return;
@@ -80,7 +76,7 @@ bool IsWorthSharing(mlir::Value operand, ir::FusionOp reader, const shape::Const
 }
 
 absl::Status CheckWorthStitching(ir::MatmulOp matmul, const shape::ConstraintGraph& facts) {
-  if (matmul.getPacked()) {
+  if (MultipliesByWeights(matmul)) {
     return absl::FailedPreconditionError(
         "a matmul by weights is faster divided by columns, so that each weight is read once");
   }

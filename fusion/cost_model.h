@@ -12,6 +12,14 @@ namespace pliant::fusion {
 // Roughly how many vector instructions one vector of `op`'s elements takes.
 int64_t InstructionCount(mlir::Operation* op);
 
+// Whether `op` costs nothing wherever it is used, so that each consumer has its own copy. Views and
+// sources are free, except for constants with several elements. `op` may be null.
+bool IsFree(mlir::Operation* op);
+
+// Whether the right operand of a fusion's `matmul` is a constant matrix, with enough columns for
+// threads to divide it by them. How the target lays it out makes no difference.
+bool MultipliesByWeights(ir::MatmulOp matmul);
+
 // Finds values that take fewer instructions to compute again than to store and load: a few cheap
 // maps over broadcasts, iotas and constant vectors, which read no large tensor of their own size.
 // An attention mask that all layers share is one, and so it never takes seq x seq memory.

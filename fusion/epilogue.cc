@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "fusion/cost_model.h"
 #include "fusion/reads.h"
 #include "llvm/ADT/DenseSet.h"
 #include "shape_analysis/status.h"
@@ -9,7 +10,7 @@
 namespace pliant::fusion {
 namespace {
 
-// Follows the matmul's element forward through maps, reshapes and transposes, which are one to one.
+// Follows the matmul's element forward through the ops that are one to one.
 std::optional<ir::Index> Follow(ir::MatmulOp matmul, mlir::Value value, const ir::Index& index,
                                 const ir::Indexing& indexing) {
   llvm::DenseMap<mlir::Value, ir::Index> reached = {{matmul.getResult(), index}};
@@ -90,7 +91,7 @@ absl::StatusOr<std::vector<Section>> FindSections(ir::FusionOp fusion, ir::Index
 bool Scatters(const Section& section, ir::Indexing& indexing) {
   constexpr int64_t kShortestSide = 8;
   ir::MatmulOp matmul = section.matmul;
-  if (!matmul.getPacked()) return false;
+  if (!MultipliesByWeights(matmul)) return false;
   const llvm::ArrayRef<shape::Expr> dims = ir::DimsOf(matmul);
   if (llvm::any_of(dims.take_back(2), [&](shape::Expr dim) {
         return indexing.facts().RangeOf(dim).max < kShortestSide;
@@ -112,7 +113,7 @@ ir::ReduceOp FindWindowReduction(ir::FusionOp fusion) {
         llvm::any_of(op.getOperands(), [&](mlir::Value x) { return from_windows.contains(x); });
     if (auto reduce = mlir::dyn_cast<ir::ReduceOp>(op); reduce && follows) return reduce;
     if (mlir::isa<ir::WindowOp>(op) ||
-        (follows && mlir::isa<ir::MapOp, ir::ReshapeOp, ir::BroadcastOp>(op)))
+        (follows && (ir::IsPointwise(&op) || mlir::isa<ir::ReshapeOp, ir::BroadcastOp>(op))))
       from_windows.insert(op.getResult(0));
   }
   return {};
@@ -123,10 +124,9 @@ bool HasOnlyEpilogue(ir::FusionOp fusion, ir::ReduceOp reduce) {
   const auto is_in = [&](mlir::Value value) { return epilogue.contains(value); };
   for (mlir::Operation& op : fusion.getBody()->without_terminator()) {
     if (llvm::any_of(op.getOperands(), is_in)) {
-      if (!mlir::isa<ir::MapOp, ir::ReshapeOp, ir::StageOp>(op)) return false;
+      if (!ir::IsPointwise(&op) && !mlir::isa<ir::ReshapeOp, ir::StageOp>(op)) return false;
       epilogue.insert(op.getResult(0));
-    } else if (&op != reduce.getOperation() &&
-               mlir::isa<ir::StageOp, ir::ReduceOp, ir::MatmulOp>(op)) {
+    } else if (&op != reduce.getOperation() && ir::IsScheduled(&op)) {
       return false;
     }
   }

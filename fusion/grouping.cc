@@ -23,17 +23,9 @@ constexpr int kMostOpsInChain = 64;
 constexpr int kMostOperandsInGroup = 512;
 constexpr int kConcatOperandWeight = 12;
 
-// Free wherever they are used, so every consumer has its own copy.
-bool IsSource(Operation* op) {
-  return mlir::isa<ir::IotaOp, ir::DimOp>(op) ||
-         (mlir::isa<ir::ConstantOp>(op) && ir::SplatOf(op->getResult(0)));
+bool IsGenerated(Operation* op) {
+  return IsFree(op) || ir::IsElementwise(op) || ir::IsScheduled(op);
 }
-bool IsFree(Operation* op) { return op != nullptr && (ir::IsView(op) || IsSource(op)); }
-bool IsElementwise(Operation* op) {
-  return mlir::isa<ir::MapOp, ir::PadOp, ir::ConcatOp, ir::GatherOp, ir::NibblesOp>(op);
-}
-bool NeedsSchedule(Operation* op) { return mlir::isa<ir::ReduceOp, ir::ScanOp, ir::MatmulOp>(op); }
-bool IsGenerated(Operation* op) { return IsFree(op) || IsElementwise(op) || NeedsSchedule(op); }
 
 // The ops outside fusions, each before its users.
 std::vector<Operation*> LooseOps(ir::ModelOp model) {
@@ -67,11 +59,6 @@ bool IsBorderOfReduction(Operation* op) {
   return llvm::none_of(op->getUsers(), llvm::IsaPred<ir::MatmulOp>);
 }
 
-bool IsTransposed(Value value) {
-  while (auto reshape = value.getDefiningOp<ir::ReshapeOp>()) value = reshape.getInput();
-  return value.getDefiningOp<ir::TransposeOp>() != nullptr;
-}
-
 // Puts a copy, as a cast to the same type, after each view or source that has to be in memory.
 class CopyInserter {
  public:
@@ -100,7 +87,7 @@ class CopyInserter {
     }
     // Windows read each element several times, so it pays to put the elements in order first.
     if ((mlir::isa<ir::WindowOp>(use.getOwner()) || IsBorderOfReduction(use.getOwner())) &&
-        IsTransposed(value))
+        ir::BehindReshapes(value).getDefiningOp<ir::TransposeOp>())
       return true;
     if (IsSampledAcrossMemory(use)) return true;
     if (!mlir::isa<ir::MatmulOp>(use.getOwner()) || use.getOperandNumber() != 0) return false;
@@ -118,8 +105,7 @@ class CopyInserter {
 
   // A reshape of memory is the same memory.
   void PutInMemory(mlir::OpOperand& use) {
-    Operation* op = use.get().getDefiningOp();
-    while (mlir::isa_and_nonnull<ir::ReshapeOp>(op)) op = op->getOperand(0).getDefiningOp();
+    Operation* op = ir::BehindReshapes(use.get()).getDefiningOp();
     if (IsFree(op) && !mlir::isa<ir::ConstantOp>(op)) Copy(use);
   }
 
@@ -170,13 +156,9 @@ Reach ReachThrough(mlir::OpOperand& use, const llvm::DenseMap<Operation*, Reach>
   }
   Reach reach = reaches.lookup(user);
   ++reach.depth;
-  if (!mlir::isa<ir::MapOp>(user)) reach.via = user;
+  if (!ir::IsPointwise(user)) reach.via = user;
   if (mlir::isa<ir::ConcatOp>(user)) reach.via = &use;
-  const bool is_input = use.getOperandNumber() == 0;
-  reach.repeated |=
-      mlir::isa<ir::BroadcastOp, ir::WindowOp>(user) ||
-      (mlir::isa<ir::GatherOp>(user) && is_input) || (mlir::isa<ir::PadOp>(user) && !is_input) ||
-      (mlir::isa<ir::GatherOp>(user) && llvm::count(user->getOperands(), use.get()) > 1);
+  reach.repeated |= mlir::cast<ir::Primitive>(user).Repeats(use.getOperandNumber());
   return reach;
 }
 
@@ -200,8 +182,8 @@ llvm::DenseSet<Operation*> NarrowedProducts(llvm::ArrayRef<Operation*> ops) {
     return after_product.contains(operand.getDefiningOp());
   };
   for (Operation* op : ops) {
-    if (mlir::isa<ir::MatmulOp>(op) || (mlir::isa<ir::MapOp, ir::ReshapeOp, ir::TransposeOp>(op) &&
-                                        llvm::any_of(op->getOperands(), follows))) {
+    if (mlir::isa<ir::MatmulOp>(op) ||
+        (ir::IsOneToOne(op) && llvm::any_of(op->getOperands(), follows))) {
       after_product.insert(op);
       if (EndsNarrowing(op)) narrowed.insert(op);
     }
@@ -211,9 +193,9 @@ llvm::DenseSet<Operation*> NarrowedProducts(llvm::ArrayRef<Operation*> ops) {
 
 // Such an op costs less than storing its result, wherever and however often it is read.
 bool WidensAsItIsRead(Operation* op) {
+  const Value result = op->getResult(0);
   return ir::IsWidening(op) &&
-         (ir::MapOfKind(op->getResult(0), ir::MapKind::kDequantize) ||
-          mlir::isa<ir::NibblesOp>(op) || ir::IsWidenedConstant(op->getResult(0)));
+         (!ir::MapOfKind(result, ir::MapKind::kCast) || ir::IsWidenedConstant(result));
 }
 
 // Finding a row again for each vector costs less than copying the rows.
@@ -253,7 +235,7 @@ llvm::SetVector<Operation*> ChooseRoots(ir::ModelOp model, const CopyInserter& c
     const bool fits = (reach.depth < kMostOpsInChain &&
                        widths[reach.root] + WidthOf(op) <= kMostOperandsInGroup) ||
                       ir::IsWidenedConstant(op->getResult(0));
-    const bool joins = inline_producers && IsElementwise(op) && !copies.IsCopy(op) &&
+    const bool joins = inline_producers && ir::IsElementwise(op) && !copies.IsCopy(op) &&
                        !reach.in_memory && fits && !narrowed.contains(op) &&
                        (once || recompute.IsCheap(op) || IsBorder(op) || WidensAsItIsRead(op) ||
                         FindsRowsForGather(op));

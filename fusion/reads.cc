@@ -17,7 +17,7 @@ class Walk {
   void Use(mlir::Value value, const ir::Index& index) {
     if (!seen_.emplace(value.getAsOpaquePointer(), index).second) return;
     mlir::Operation* op = value.getDefiningOp();
-    if (op == nullptr || mlir::isa<ir::StageOp, ir::ReduceOp, ir::ScanOp, ir::MatmulOp>(op)) {
+    if (op == nullptr || ir::IsScheduled(op)) {
       reads_.elements.push_back({value, index});
     } else {
       Compute(op, index);
@@ -25,13 +25,8 @@ class Walk {
   }
 
   void Compute(mlir::Operation* op, const ir::Index& index) {
-    if (auto gather = mlir::dyn_cast<ir::GatherOp>(op)) return ComputeGather(gather, index);
-    if (auto reduce = mlir::dyn_cast<ir::ReduceOp>(op)) {
-      const shape::Dims dims = ir::ReducedDims(reduce);
-      const ir::Index position = indexing_.NewIndex(dims);
-      return Use(reduce.getInput(), indexing_.ReducedIndex(reduce, index, position, dims));
-    }
-    NoteCoordinates(op, index);
+    llvm::append_range(reads_.coordinates,
+                       mlir::cast<ir::Primitive>(op).CoordinatesUsed(indexing_, index));
     for (mlir::OpOperand& operand : op->getOpOperands()) {
       Use(operand.get(), indexing_.OperandIndex(operand, index));
     }
@@ -40,30 +35,6 @@ class Walk {
   Reads Take() { return std::move(reads_); }
 
  private:
-  void ComputeGather(ir::GatherOp gather, const ir::Index& index) {
-    for (mlir::Value indices : gather.getIndices()) Use(indices, index);
-    shape::Dims positions;
-    for (auto [source, dim] : llvm::zip(gather.getSources(), ir::DimsOf(gather.getInput()))) {
-      if (source < 0) positions.push_back(indexing_.NewVariable(dim));
-    }
-    Use(gather.getInput(), indexing_.GatheredIndex(gather, index, positions));
-  }
-
-  void NoteCoordinates(mlir::Operation* op, const ir::Index& index) {
-    if (auto iota = mlir::dyn_cast<ir::IotaOp>(op)) {
-      reads_.coordinates.push_back(index[iota.getAxis()]);
-    } else if (auto nibbles = mlir::dyn_cast<ir::NibblesOp>(op)) {
-      reads_.coordinates.push_back(indexing_.Flatten({nibbles, index}));
-    } else if (auto concat = mlir::dyn_cast<ir::ConcatOp>(op)) {
-      reads_.coordinates.push_back(index[concat.getAxis()]);
-    } else if (auto pad = mlir::dyn_cast<ir::PadOp>(op)) {
-      for (auto [at, low, from, to] :
-           llvm::zip(index, pad.getLow(), ir::DimsOf(pad.getInput()), ir::DimsOf(pad))) {
-        if (!low.Is(0) || from != to) reads_.coordinates.push_back(at);
-      }
-    }
-  }
-
   ir::Indexing& indexing_;
   absl::flat_hash_set<std::pair<void*, ir::Index>> seen_;
   Reads reads_;

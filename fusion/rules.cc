@@ -23,8 +23,7 @@ absl::Status RequireKinds(FusionOp first, FusionKind first_kind, FusionOp second
 
 // The fusion's operand that `value` is, or is a view of; null if it is computed inside.
 mlir::Value OperandBehind(mlir::Value value, FusionOp fusion) {
-  while (ir::IsView(value.getDefiningOp())) value = value.getDefiningOp()->getOperand(0);
-  auto argument = mlir::dyn_cast<mlir::BlockArgument>(value);
+  auto argument = mlir::dyn_cast<mlir::BlockArgument>(ir::BehindViews(value));
   return argument ? fusion.getInputs()[argument.getArgNumber()] : mlir::Value();
 }
 

@@ -3,12 +3,21 @@
 #define PLIANT_IR_DATA_H_
 
 #include <cstdint>
+#include <cstring>
 
 #include "ir/dialect.h"
 
 namespace pliant::ir {
 
 int64_t ElementCount(DataAttr data);
+
+// Returns element number `position` of `bytes`, which need not be aligned.
+template <typename T>
+T Load(const char* bytes, int64_t position) {
+  T value;
+  std::memcpy(&value, bytes + position * sizeof(T), sizeof(T));
+  return value;
+}
 
 // For integers and bools. A u64 past INT64_MAX wraps.
 int64_t IntegerAt(DataAttr data, int64_t position);

@@ -1,6 +1,5 @@
 #include "ir/dialect.h"
 
-#include <cmath>
 #include <utility>
 
 #include "ir/data.h"
@@ -145,6 +144,12 @@ std::optional<std::vector<int64_t>> TensorType::staticDims() const {
 
 TensorType TensorType::withDims(llvm::ArrayRef<shape::Expr> dims) const {
   return get(getContext(), getDtype(), dims);
+}
+
+TensorType TensorType::withDim(int64_t axis, shape::Expr size) const {
+  shape::Dims dims = getDims();
+  dims[axis] = size;
+  return withDims(dims);
 }
 
 TensorType TensorType::withDtype(DType dtype) const { return get(getContext(), dtype, getDims()); }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/bytes.h"
+#include "llvm/ADT/DenseSet.h"
 #include "mlir/IR/BuiltinAttributes.h"
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Dialect.h"

@@ -12,6 +12,8 @@ def Pliant_Dialect : Dialect {
   let useDefaultAttributePrinterParser = 1;
   let extraClassDeclaration = [{
     shape::ExprContext& exprs() { return exprs_; }
+    // A hash of each op, with the facts around it, whose dims the verifier has accepted.
+    llvm::DenseSet<llvm::hash_code> verified_dims;
 
    private:
     void registerTypesAndAttributes();
@@ -35,6 +37,7 @@ def DType : Pliant_Enum<"DType", [
   Case<"kU64", 13, "u64">, Case<"kBF16", 16, "bf16">, Case<"kU4", 21, "u4">,
   Case<"kI4", 22, "i4">]>;
 
+// ir/primitives/map.cc has the table of their properties.
 def MapKind : Pliant_Enum<"MapKind", [
   // Any type to any type. Integers wrap. A float becomes an integer by truncation, saturating at
   // the ends of the range, with NaN as 0. Anything but zero is true.
@@ -101,6 +104,7 @@ def Tensor : TypeDef<Pliant_Dialect, "Tensor"> {
     // Absent unless every dim is a constant.
     std::optional<std::vector<int64_t>> staticDims() const;
     TensorType withDims(llvm::ArrayRef<shape::Expr> dims) const;
+    TensorType withDim(int64_t axis, shape::Expr size) const;
     TensorType withDtype(DType dtype) const;
   }];
 }

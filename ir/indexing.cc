@@ -3,8 +3,6 @@
 #include <string>
 #include <utility>
 
-#include "shape_analysis/status.h"
-
 namespace pliant::ir {
 
 using llvm::ArrayRef;
@@ -12,12 +10,12 @@ using shape::Expr;
 
 Expr Indexing::Product(ArrayRef<Expr> dims) const { return facts_->context().Product(dims); }
 
-Expr Indexing::NewVariable(Expr extent) {
+Expr Indexing::NewVariable(Expr extent) const {
   if (extent.Is(1)) return Constant(0);
   return facts_->context().Index("i" + std::to_string(variables_++), extent);
 }
 
-Index Indexing::NewIndex(ArrayRef<Expr> dims) {
+Index Indexing::NewIndex(ArrayRef<Expr> dims) const {
   Index index;
   for (Expr dim : dims) index.push_back(NewVariable(dim));
   return index;
@@ -66,52 +64,9 @@ Index Indexing::Reshape(ArrayRef<Expr> index, ArrayRef<Expr> from, ArrayRef<Expr
   return result;
 }
 
-Index Indexing::BroadcastIndex(BroadcastOp broadcast, const Index& index) const {
-  Index result = index;
-  for (auto [coordinate, from, to] :
-       llvm::zip_equal(result, DimsOf(broadcast.getInput()), DimsOf(broadcast))) {
-    if (from.Is(1)) {
-      coordinate = Constant(0);
-    } else if (from != to && !facts_->ProvesEqual(from, to)) {
-      coordinate = coordinate * facts_->Simplify(shape::NotEqual(from, 1));
-    }
-  }
-  return result;
-}
-
 Index Indexing::OperandIndex(mlir::OpOperand& operand, const Index& index) const {
-  mlir::Operation* op = operand.getOwner();
-  Index result = index;
-  if (auto broadcast = mlir::dyn_cast<BroadcastOp>(op)) return BroadcastIndex(broadcast, index);
-  if (auto reshape = mlir::dyn_cast<ReshapeOp>(op)) {
-    return Reshape(index, DimsOf(reshape), DimsOf(reshape.getInput()));
-  }
-  if (auto nibbles = mlir::dyn_cast<NibblesOp>(op)) {
-    const ArrayRef<Expr> bytes = DimsOf(nibbles.getInput());
-    return Reshape(shape::FloorDiv(Flatten(index, DimsOf(nibbles)), 2), Product(bytes), bytes);
-  }
-  if (auto transpose = mlir::dyn_cast<TransposeOp>(op)) {
-    for (auto [to, from] : llvm::enumerate(transpose.getPermutation())) result[from] = index[to];
-  } else if (auto slice = mlir::dyn_cast<SliceOp>(op)) {
-    for (auto [at, start, step] : llvm::zip_equal(result, slice.getStarts(), slice.getSteps())) {
-      at = start + at * step;
-    }
-  } else if (auto window = mlir::dyn_cast<WindowOp>(op)) {
-    const auto at = result.begin() + window.getAxis();
-    at[0] = at[0] * window.getStride() + at[1] * window.getDilation();
-    result.erase(at + 1);
-  } else if (auto pad = mlir::dyn_cast<PadOp>(op)) {
-    if (&operand == &pad.getFillMutable()) return {};
-    for (auto [at, low] : llvm::zip_equal(result, pad.getLow())) at = at - low;
-  } else if (auto concat = mlir::dyn_cast<ConcatOp>(op)) {
-    Expr& at = result[concat.getAxis()];
-    for (mlir::Value earlier : concat.getInputs().take_front(operand.getOperandNumber())) {
-      at = at - DimsOf(earlier)[concat.getAxis()];
-    }
-  } else {
-    PLIANT_CHECK((mlir::isa<MapOp, StageOp>(op)));
-  }
-  return result;
+  return mlir::cast<Primitive>(operand.getOwner())
+      .OperandIndex(*this, operand.getOperandNumber(), index);
 }
 
 Index Indexing::GatheredIndex(GatherOp gather, const Index& index, ArrayRef<Expr> positions) const {
@@ -131,15 +86,8 @@ Index Indexing::ReducedIndex(ReduceOp reduce, const Index& index, ArrayRef<Expr>
 }
 
 std::optional<Index> Indexing::ResultIndex(mlir::Operation* op, const Index& index) const {
-  if (mlir::isa<MapOp, StageOp>(op)) return index;
-  if (auto reshape = mlir::dyn_cast<ReshapeOp>(op)) {
-    return Reshape(index, DimsOf(reshape.getInput()), DimsOf(reshape));
-  }
-  auto transpose = mlir::dyn_cast<TransposeOp>(op);
-  if (!transpose) return std::nullopt;
-  Index result;
-  for (int64_t axis : transpose.getPermutation()) result.push_back(index[axis]);
-  return result;
+  if (!IsOneToOne(op)) return std::nullopt;
+  return mlir::cast<Primitive>(op).ResultIndex(*this, index);
 }
 
 Element Indexing::ThroughViews(Element element) const {
@@ -148,6 +96,10 @@ Element Indexing::ThroughViews(Element element) const {
     element = {operand.get(), OperandIndex(operand, element.index)};
   }
   return element;
+}
+
+Index AnyIndex(const Indexing& indexing, mlir::Value value) {
+  return indexing.NewIndex(DimsOf(value));
 }
 
 shape::Dims ReducedDims(ReduceOp reduce) {

@@ -3,20 +3,11 @@
 #define PLIANT_IR_INDEXING_H_
 
 #include <optional>
-#include <vector>
 
 #include "ir/ops.h"
 #include "shape_analysis/constraint_graph.h"
 
 namespace pliant::ir {
-
-// A position in a tensor: one coordinate for each axis.
-using Index = std::vector<shape::Expr>;
-
-// Views move elements without reading data or choosing among operands.
-inline bool IsView(mlir::Operation* op) {
-  return mlir::isa_and_nonnull<BroadcastOp, ReshapeOp, TransposeOp, SliceOp, WindowOp>(op);
-}
 
 struct Element {
   mlir::Value value;
@@ -35,8 +26,8 @@ class Indexing {
   shape::Expr Product(llvm::ArrayRef<shape::Expr> dims) const;
 
   // A loop variable below `extent` that differs from all others of this object; 0 if `extent` is 1.
-  shape::Expr NewVariable(shape::Expr extent);
-  Index NewIndex(llvm::ArrayRef<shape::Expr> dims);
+  shape::Expr NewVariable(shape::Expr extent) const;
+  Index NewIndex(llvm::ArrayRef<shape::Expr> dims) const;
 
   // The row-major position of `index`.
   shape::Expr Flatten(llvm::ArrayRef<shape::Expr> index, llvm::ArrayRef<shape::Expr> dims) const;
@@ -48,8 +39,8 @@ class Indexing {
   Index Reshape(llvm::ArrayRef<shape::Expr> index, llvm::ArrayRef<shape::Expr> from,
                 llvm::ArrayRef<shape::Expr> to) const;
 
-  // What the result of a map, view, pad or concat at `index` reads of `operand`. For a pad or a
-  // concat it is out of bounds where another operand is read instead.
+  // What the result of a primitive at `index` reads of `operand`. If the primitive Selects, that is
+  // out of bounds where another operand is read instead.
   Index OperandIndex(mlir::OpOperand& operand, const Index& index) const;
 
   // What a gather at `index` reads of its input, given the values of its indices there.
@@ -61,7 +52,7 @@ class Indexing {
   Index ReducedIndex(ReduceOp reduce, const Index& index, llvm::ArrayRef<shape::Expr> position,
                      llvm::ArrayRef<shape::Expr> extents) const;
 
-  // Where a map, reshape, transpose or stage puts its operand's element. Absent for other ops.
+  // Where a primitive puts its operand's element. Absent unless it is one to one.
   std::optional<Index> ResultIndex(mlir::Operation* op, const Index& index) const;
 
   // The same element, in the first value that is not a view.
@@ -69,10 +60,9 @@ class Indexing {
 
  private:
   void AppendUnflattened(shape::Expr flat, llvm::ArrayRef<shape::Expr> dims, Index& index) const;
-  Index BroadcastIndex(BroadcastOp broadcast, const Index& index) const;
 
   const shape::ConstraintGraph* facts_;
-  int64_t variables_ = 0;
+  mutable int64_t variables_ = 0;
 };
 
 // The dims that `reduce` combines.

@@ -1,4 +1,4 @@
-// Builders and text forms of the ops. Their verifiers are in verify.cc.
+// What all ops share. Each primitive's own methods are in ir/primitives.
 #include "ir/ops.h"
 
 #include "ir/data.h"
@@ -7,6 +7,8 @@
 #include "ir/ops.cc.inc"
 
 namespace pliant::ir {
+
+#include "ir/interfaces.cc.inc"
 
 using mlir::OpAsmParser;
 using mlir::OpAsmPrinter;
@@ -18,49 +20,6 @@ void PliantDialect::initialize() {
 #define GET_OP_LIST
 #include "ir/ops.cc.inc"  // NOLINT(readability-duplicate-include): another part of it
       >();
-}
-
-void ConstantOp::build(mlir::OpBuilder& builder, mlir::OperationState& state, DataAttr data,
-                       llvm::ArrayRef<int64_t> dims) {
-  shape::Dims exprs;
-  for (int64_t dim : dims) exprs.push_back(ExprsOf(builder.getContext()).Constant(dim));
-  build(builder, state, TensorType::get(builder.getContext(), data.getDtype(), exprs), data);
-}
-
-void DimOp::build(mlir::OpBuilder& builder, mlir::OperationState& state, shape::Expr value) {
-  build(builder, state, TensorType::get(builder.getContext(), DType::kI64, {}), value);
-}
-
-void MapOp::build(mlir::OpBuilder& builder, mlir::OperationState& state, MapKind kind,
-                  mlir::ValueRange inputs) {
-  TensorType type = TypeOf(inputs.back());
-  if (llvm::is_contained({MapKind::kEq, MapKind::kLt, MapKind::kLe}, kind)) {
-    type = type.withDtype(DType::kBool);
-  }
-  build(builder, state, type, kind, inputs);
-}
-
-void TransposeOp::build(mlir::OpBuilder& builder, mlir::OperationState& state, mlir::Value input,
-                        llvm::ArrayRef<int64_t> permutation) {
-  shape::Dims dims;
-  for (int64_t axis : permutation) dims.push_back(DimsOf(input)[axis]);
-  build(builder, state, TypeOf(input).withDims(dims), input, permutation);
-}
-
-void ReduceOp::build(mlir::OpBuilder& builder, mlir::OperationState& state, ReduceKind kind,
-                     mlir::Value input, llvm::ArrayRef<int64_t> axes) {
-  shape::Dims dims = DimsOf(input);
-  for (int64_t axis : axes) dims[axis] = ExprsOf(builder.getContext()).Constant(1);
-  build(builder, state, TypeOf(input).withDims(dims), kind, input, axes);
-}
-
-void MatmulOp::build(mlir::OpBuilder& builder, mlir::OperationState& state, mlir::Value lhs,
-                     mlir::Value rhs, Precision precision) {
-  shape::Dims dims = DimsOf(lhs);
-  dims.back() = DimsOf(rhs).back();
-  const DType sums = IsFloat(DTypeOf(lhs)) ? DType::kF32 : DType::kI32;
-  build(builder, state, TensorType::get(builder.getContext(), sums, dims), lhs, rhs,
-        mlir::ValueRange(), /*packed=*/false, precision);
 }
 
 bool LoopOp::Concatenates(mlir::OpResult result) {
@@ -117,12 +76,74 @@ ParseResult ModelOp::parse(OpAsmParser& parser, mlir::OperationState& result) {
   return parser.parseRegion(*result.addRegion(), inputs);
 }
 
+TensorType WithDTypeOfInput(mlir::Operation* op) {
+  const TensorType type = TypeOf(op->getResult(0));
+  return IsSource(op) ? type : type.withDtype(DTypeOf(op->getOperand(0)));
+}
+
+shape::Expr ArithmeticOnInput(mlir::Operation* op) {
+  return IsPointwise(op) || IsScheduled(op) ? TypeOf(op->getOperand(0)).elementCount()
+                                            : ExprsOf(op->getContext()).Constant(0);
+}
+
+bool MayFault(mlir::Operation* op) {
+  auto primitive = mlir::dyn_cast<Primitive>(op);
+  return primitive && !primitive.FaultMessage().empty();
+}
+
+void ReplaceExprs(Primitive op, llvm::function_ref<shape::Expr(shape::Expr)> replace) {
+  for (mlir::StringAttr name : op->getName().getAttributeNames()) {
+    if (auto one = op->getAttrOfType<ExprAttr>(name)) {
+      op->setAttr(name, ExprAttr::get(op.getContext(), replace(one.getValue())));
+    } else if (auto list = op->getAttrOfType<ExprsAttr>(name)) {
+      op->setAttr(name,
+                  ExprsAttr::get(op.getContext(), llvm::map_to_vector(list.getValue(), replace)));
+    }
+  }
+}
+
+bool UsesSymbols(Primitive op) {
+  bool uses = false;
+  ReplaceExprs(op, [&](shape::Expr expr) {
+    uses |= !expr.constant();
+    return expr;
+  });
+  return uses;
+}
+
+MapOp MapOfKind(mlir::Value value, MapKind kind) {
+  auto map = value.getDefiningOp<MapOp>();
+  return map && map.getKind() == kind ? map : MapOp();
+}
+
+mlir::Value BehindViews(mlir::Value value) {
+  while (IsView(value.getDefiningOp())) value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
+mlir::Value BehindReshapes(mlir::Value value) {
+  while (auto reshape = value.getDefiningOp<ReshapeOp>()) value = reshape.getInput();
+  return value;
+}
+
 DataAttr SplatOf(mlir::Value value) {
   mlir::Operation* op = value.getDefiningOp();
   while (mlir::isa_and_nonnull<BroadcastOp, ReshapeOp>(op)) op = op->getOperand(0).getDefiningOp();
   auto constant = mlir::dyn_cast_or_null<ConstantOp>(op);
   if (!constant || constant.getPacked() || ElementCount(constant.getData()) != 1) return {};
   return constant.getData();
+}
+
+mlir::Value ReshapeTo(mlir::OpBuilder& builder, mlir::Location location, mlir::Value value,
+                      llvm::ArrayRef<shape::Expr> dims) {
+  if (DimsOf(value) == dims) return value;
+  return ReshapeOp::create(builder, location, TypeOf(value).withDims(dims), value);
+}
+
+mlir::Value BroadcastTo(mlir::OpBuilder& builder, mlir::Location location, mlir::Value value,
+                        llvm::ArrayRef<shape::Expr> dims) {
+  if (DimsOf(value) == dims) return value;
+  return BroadcastOp::create(builder, location, TypeOf(value).withDims(dims), value);
 }
 
 mlir::Location OriginLocation(mlir::MLIRContext* context, llvm::StringRef origin) {

@@ -1,21 +1,30 @@
 // The `pl` dialect's ops: the whole vocabulary that a model decomposes into.
 //
 // Nothing broadcasts implicitly. An op's location names the ONNX node that it came from. What an
-// op needs of its dims is either provable or tested by a `pl.check` before it.
+// op needs of its dims is either provable or tested by a `pl.check` before it. The verifier rejects
+// an op whose needs the known facts refute.
 
 include "ir/dialect.td"
+include "ir/interfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
 class Pliant_Op<string mnemonic, list<Trait> traits = []> : Op<Pliant_Dialect, mnemonic, traits>;
 
-// A primitive: no side effects, one result.
-class Primitive<string mnemonic, string format> : Pliant_Op<mnemonic, [Pure]> {
+// A primitive has no side effects and one result. `overrides` names the methods of interfaces.td
+// that it implements itself, beside its verifier in ir/primitives.
+class Primitive<string mnemonic, string format, list<Trait> traits, list<string> overrides = []>
+    : Pliant_Op<mnemonic, traits # [Pure, DeclareOpInterfaceMethods<Methods, overrides>]> {
   let results = (outs Tensor:$result);
   let assemblyFormat = format # " attr-dict `:` functional-type(operands, $result)";
   let hasVerifier = 1;
 }
 
-class Source<string mnemonic, string format> : Primitive<mnemonic, format> {
+def OneToOne : TraitList<[IsOneToOne, ReadsOnce]>;
+def Pointwise : TraitList<[IsPointwise, OneToOne]>;
+defvar axis_methods = ["AlignedOperands", "KeepsAxis", "MoveAxes"];
+
+class Source<string mnemonic, string format, list<string> overrides = []>
+    : Primitive<mnemonic, format, [IsSource], overrides> {
   let assemblyFormat = format # " attr-dict `:` qualified(type($result))";
 }
 
@@ -37,14 +46,15 @@ def DimOp : Source<"dim", "$value"> {
   let builders = [OpBuilder<(ins "shape::Expr":$value)>];
 }
 
-def IotaOp : Source<"iota", "$axis"> {
+def IotaOp : Source<"iota", "$axis", ["CoordinatesUsed"]> {
   let summary = "Each i64 element is its own position along `axis`";
   let arguments = (ins I64Attr:$axis);
 }
 
 //===- Element-wise -----------------------------------------------------------------------------===//
 
-def MapOp : Primitive<"map", "$kind (`relaxed` $relaxed^)? operands"> {
+def MapOp : Primitive<"map", "$kind (`relaxed` $relaxed^)? operands", [IsElementwise, Pointwise],
+    ["ResultType", "InstructionCount", "FaultMessage"]> {
   let summary = "A function of operands with identical dims";
   let description = [{
     Float arithmetic is correctly rounded, one op at a time. An integer `pow` takes its exponent as
@@ -63,28 +73,33 @@ def MapOp : Primitive<"map", "$kind (`relaxed` $relaxed^)? operands"> {
 
 //===- Index ops --------------------------------------------------------------------------------===//
 
-def BroadcastOp : Primitive<"broadcast", "operands"> {
+def BroadcastOp : Primitive<"broadcast", "operands", [IsView],
+    ["DimRequirement", "Fold", "OperandIndex", "AlignedOperands", "KeepsAxis"]> {
   let summary = "Keeps the rank. At run time each input dim is the result's, or 1.";
   let arguments = (ins Tensor:$input);
 }
 
-def ReshapeOp : Primitive<"reshape", "operands"> {
+def ReshapeOp : Primitive<"reshape", "operands", [IsView, OneToOne],
+    ["DimRequirement", "Fold", "OperandIndex", "ResultIndex"]> {
   let summary = "Keeps the row-major order. Also renames dims that are equal but not identical.";
   let arguments = (ins Tensor:$input);
 }
 
-def TransposeOp : Primitive<"transpose", "$permutation operands"> {
+def TransposeOp : Primitive<"transpose", "$permutation operands", [IsView, OneToOne],
+    ["ResultType", "Fold", "OperandIndex", "ResultIndex", "MoveAxes"]> {
   let summary = "Result axis i is input axis permutation[i]";
   let arguments = (ins Tensor:$input, DenseI64ArrayAttr:$permutation);
   let builders = [OpBuilder<(ins "mlir::Value":$input, "llvm::ArrayRef<int64_t>":$permutation)>];
 }
 
-def SliceOp : Primitive<"slice", "`from` $starts `by` $steps operands"> {
+def SliceOp : Primitive<"slice", "`from` $starts `by` $steps operands", [IsView, ReadsOnce],
+    ["DimRequirement", "Fold", "OperandIndex"] # axis_methods> {
   let summary = "result[i] = input[starts + i * steps], which is always in bounds";
   let arguments = (ins Tensor:$input, ExprsAttr:$starts, ExprsAttr:$steps);
 }
 
-def WindowOp : Primitive<"window", "$axis `stride` $stride `dilation` $dilation operands"> {
+def WindowOp : Primitive<"window", "$axis `stride` $stride `dilation` $dilation operands", [IsView],
+    ["DimRequirement", "OperandIndex", "MoveAxes"]> {
   let summary = "Sliding windows: `axis` becomes two, the window and the tap within it";
   let description = [{
     result[..., w, t, ...] = input[..., w * stride + t * dilation, ...], which is always in bounds.
@@ -92,17 +107,21 @@ def WindowOp : Primitive<"window", "$axis `stride` $stride `dilation` $dilation 
   let arguments = (ins Tensor:$input, I64Attr:$axis, I64Attr:$stride, I64Attr:$dilation);
 }
 
-def PadOp : Primitive<"pad", "`low` $low operands"> {
+def PadOp : Primitive<"pad", "`low` $low operands", [IsElementwise, Selects],
+    ["Fold", "OperandIndex", "CoordinatesUsed", "Repeats"] # axis_methods> {
   let summary = "result[i] = input[i - low] where that exists, else `fill`, which has rank 0";
   let arguments = (ins Tensor:$input, Tensor:$fill, ExprsAttr:$low);
 }
 
-def ConcatOp : Primitive<"concat", "$axis operands"> {
+def ConcatOp : Primitive<"concat", "$axis operands", [IsElementwise, Selects, ReadsOnce],
+    ["DimRequirement", "Fold", "OperandIndex", "CoordinatesUsed"] # axis_methods> {
   let summary = "The operands' other dims are identical to the result's";
   let arguments = (ins Variadic<Tensor>:$inputs, I64Attr:$axis);
 }
 
-def NibblesOp : Primitive<"nibbles", "operands"> {
+def NibblesOp : Primitive<"nibbles", "operands", [IsElementwise],
+    ["ResultType", "DimRequirement", "OperandIndex", "CoordinatesUsed", "Repeats",
+     "InstructionCount"]> {
   let summary = "The halves of u8 bytes as i4 or u4 elements, the low half first";
   let description = [{
     Both sides are taken in row-major order, whatever their dims. The result may leave out the high
@@ -111,7 +130,9 @@ def NibblesOp : Primitive<"nibbles", "operands"> {
   let arguments = (ins Tensor:$input);
 }
 
-def GatherOp : Primitive<"gather", "$sources (`nonnegative` $nonnegative^)? operands"> {
+def GatherOp : Primitive<"gather", "$sources (`nonnegative` $nonnegative^)? operands",
+    [IsElementwise], ["DimRequirement", "OperandIndex", "Repeats", "AlignedOperands", "MoveAxes",
+     "FaultMessage"]> {
   let summary = "Reads `input` at positions that come from data";
   let description = [{
     Each of `indices` is an i32 or i64 tensor with the result's dims. For result position p, the
@@ -125,19 +146,22 @@ def GatherOp : Primitive<"gather", "$sources (`nonnegative` $nonnegative^)? oper
 
 //===- Ops that combine elements ----------------------------------------------------------------===//
 
-def ReduceOp : Primitive<"reduce", "$kind $axes operands"> {
+def ReduceOp : Primitive<"reduce", "$kind $axes operands", [IsScheduled, ReadsOnce],
+    ["ResultType", "Fold", "OperandIndex"] # axis_methods> {
   let summary = "The axes, in increasing order, stay as dims of 1. Not for bool, f16 or bf16.";
   let arguments = (ins ReduceKind:$kind, Tensor:$input, DenseI64ArrayAttr:$axes);
   let builders = [
     OpBuilder<(ins "ReduceKind":$kind, "mlir::Value":$input, "llvm::ArrayRef<int64_t>":$axes)>];
 }
 
-def ScanOp : Primitive<"scan", "$kind $axis operands"> {
+def ScanOp : Primitive<"scan", "$kind $axis operands", [IsScheduled],
+    ["ResultType", "Repeats"] # axis_methods> {
   let summary = "The running reduction, each element included. Not for bool, f16 or bf16.";
   let arguments = (ins ReduceKind:$kind, Tensor:$input, I64Attr:$axis);
 }
 
-def MatmulOp : Primitive<"matmul", "(`in` $precision^)? (`packed` $packed^)? operands"> {
+def MatmulOp : Primitive<"matmul", "(`in` $precision^)? (`packed` $packed^)? operands",
+    [IsScheduled], ["ResultType", "InstructionCount", "Flops"]> {
   let summary = "[batch..., M, K] x [batch..., K, N]. If `packed`, rhs is a packed constant.";
   let description = [{
     The result has the type of the accumulator:
@@ -181,7 +205,8 @@ def MatmulOp : Primitive<"matmul", "(`in` $precision^)? (`packed` $packed^)? ope
   }];
 }
 
-def ScatterOp : Primitive<"scatter", "(`by` $combine^)? operands"> {
+def ScatterOp : Primitive<"scatter", "(`by` $combine^)? operands", [IsLibraryCall],
+    ["ResultType"]> {
   let summary = "`input`, with each of `updates` written at a flat i64 position, in row-major order";
   let description = [{
     `positions` has the dims of `updates`, or only the first of them. The updates that share one
@@ -192,7 +217,8 @@ def ScatterOp : Primitive<"scatter", "(`by` $combine^)? operands"> {
                        OptionalAttr<ReduceKind>:$combine);
 }
 
-def AppendOp : Primitive<"append", "$axis `held` $held `length` $length operands"> {
+def AppendOp : Primitive<"append", "$axis `held` $held `length` $length operands", [IsLibraryCall],
+    ["DimRequirement"]> {
   let summary = "The first rows of `input` along `axis`, then `rows`, then zeros";
   let description = [{
     `starts` is i64, and says how many rows of `input` come first. That is at most `held`, the
@@ -208,13 +234,15 @@ def AppendOp : Primitive<"append", "$axis `held` $held `length` $length operands
                        ExprAttr:$length);
 }
 
-def ArgSortOp : Primitive<"arg_sort", "$axis (`descending` $descending^)? operands"> {
+def ArgSortOp : Primitive<"arg_sort", "$axis (`descending` $descending^)? operands",
+    [IsLibraryCall], ["ResultType", "DimRequirement"]> {
   let summary = "The i64 positions that sort `input` stably along `axis`, NaN being greatest";
   let description = [{ The result may be shorter on `axis`, and then has only the first of them. }];
   let arguments = (ins Tensor:$input, I64Attr:$axis, UnitAttr:$descending);
 }
 
-def TruePositionsOp : Primitive<"true_positions", "operands"> {
+def TruePositionsOp : Primitive<"true_positions", "operands", [IsLibraryCall],
+    ["ResultType", "DimRequirement"]> {
   let summary = "The flat i64 position of each true element; the result's one dim is their count";
   let arguments = (ins Tensor:$input);
 }
@@ -240,7 +268,7 @@ def CheckOp : Pliant_Op<"check"> {
       "$condition `else` $message $values (`assume` $remedy^ `when` $when)? attr-dict";
 }
 
-def BindOp : Pliant_Op<"bind"> {
+def BindOp : Pliant_Op<"bind", [EndsSegment]> {
   let summary = "Sets symbols to the i64 elements of `input`, which for dims are never negative";
   let description = [{
     `limits`, if present, has for each symbol an expression in the inputs' dims that it never exceeds.
@@ -256,7 +284,7 @@ def BindOp : Pliant_Op<"bind"> {
   let hasVerifier = 1;
 }
 
-def IfOp : Pliant_Op<"if", [SingleBlock]> {
+def IfOp : Pliant_Op<"if", [EndsSegment, SingleBlock]> {
   let summary = "A result dim that is one of `symbols` takes the size that the branch yields";
   let description = [{
     A `shortcut` is a guarded version of the model: its first branch gives what the second would,
@@ -272,16 +300,17 @@ def IfOp : Pliant_Op<"if", [SingleBlock]> {
   let hasRegionVerifier = 1;
 }
 
-def LoopOp : Pliant_Op<"loop", [SingleBlock]> {
+def LoopOp : Pliant_Op<"loop", [EndsSegment, SingleBlock]> {
   let summary = "Runs its body while `iteration` < `tripCount` and the latest condition holds";
   let description = [{
     The body's arguments carry values from `inits`, then from `pl.continue`. A dim of theirs that
     is one of `symbols` takes the size of the carried value. The first results are the final
     carried values, with the arguments' types. Each further operand of `pl.continue` has dims that
     are known before the loop, and is stacked into a result whose first dim is `iteration`: a dim
-    symbol that counts from 0 in the body, and is the number of iterations after it. Or it has the rank of its result, and is concatenated along axis 0. The result's dims
-    are then known before the loop. Any dim of a stacked or concatenated result may instead be one
-    of `symbols`, which a carried value must leave at the right size.
+    symbol that counts from 0 in the body, and is the number of iterations after it. Or it has the
+    rank of its result, and is concatenated along axis 0. The result's dims are then known before
+    the loop. Any dim of a stacked or concatenated result may instead be one of `symbols`, which a
+    carried value must leave at the right size.
   }];
   let arguments = (ins Variadic<Tensor>:$inits, ExprAttr:$iteration, ExprAttr:$tripCount,
                        ExprAttr:$condition, ExprsAttr:$symbols);
@@ -345,7 +374,8 @@ def FusionOp : Pliant_Op<"fusion", [Pure, IsolatedFromAbove, SingleBlock]> {
   let hasRegionVerifier = 1;
 }
 
-def StageOp : Primitive<"stage", "operands"> {
+def StageOp : Primitive<"stage", "operands", [IsScheduled, OneToOne],
+    ["ResultType", "OperandIndex", "Flops"]> {
   let summary = "In a stitched kernel: its input, computed once for each tile and kept in scratch";
   let arguments = (ins Tensor:$input);
 }

@@ -10,6 +10,7 @@
 #ifndef PLIANT_IR_PANELS_H_
 #define PLIANT_IR_PANELS_H_
 
+#include <algorithm>
 #include <cstdint>
 
 #include "ir/dialect.h"
@@ -35,6 +36,14 @@ inline int64_t GroupCount(DType dtype, int64_t rows) {
 
 inline int64_t PanelBytes(DType dtype, int64_t rows) {
   return GroupCount(dtype, rows) * kPanelWidth * BytesInGroup(dtype);
+}
+
+// Whether the panels of such a matrix take little more memory than its elements.
+inline bool FillsPanels(DType dtype, int64_t rows, int64_t columns) {
+  constexpr int64_t kNegligibleBytes = 64 << 10;
+  const int64_t own = rows * columns * BitWidth(dtype) / 8;
+  const int64_t packed = llvm::divideCeil(columns, kPanelWidth) * PanelBytes(dtype, rows);
+  return packed - own <= std::max(kNegligibleBytes, own / 8);
 }
 
 // A run is some consecutive groups of a panel of i8 whose products with any u8 can be summed in 16

@@ -22,16 +22,20 @@ class ShapeFacts {
   const shape::ConstraintGraph& global() const { return scopes_.front(); }
 
   // What holds where `op` runs. An op that ends a segment belongs to it.
-  const shape::ConstraintGraph& At(mlir::Operation* op) const;
+  const shape::ConstraintGraph& At(mlir::Operation* op) const { return *SegmentOf(op).scope; }
+  // False if the conditions on the way to `op` are known to contradict each other.
+  bool MayRun(mlir::Operation* op) const { return SegmentOf(op).may_run; }
 
  private:
   struct Segment {
     mlir::Operation* end;  // Null for the last of its block
     const shape::ConstraintGraph* scope;
+    bool may_run;
   };
 
-  void AddBlock(mlir::Block& block, const shape::ConstraintGraph& outer);
-  void AddRegions(mlir::Operation* op, const shape::ConstraintGraph& outer);
+  const Segment& SegmentOf(mlir::Operation* op) const;
+  void AddBlock(mlir::Block& block, const shape::ConstraintGraph& outer, bool may_run);
+  void AddRegions(mlir::Operation* op, const shape::ConstraintGraph& outer, bool may_run);
 
   std::deque<shape::ConstraintGraph> scopes_;
   llvm::DenseMap<mlir::Block*, llvm::SmallVector<Segment, 1>> segments_;

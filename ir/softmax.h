@@ -9,8 +9,8 @@ namespace pliant::ir {
 // If `value` is `kind(x, broadcast(reduction of x))`, that reduction. Otherwise null.
 inline ReduceOp AppliedReduction(mlir::Value value, MapKind kind, ReduceKind reduction) {
   if (auto stage = value.getDefiningOp<StageOp>()) value = stage.getInput();
-  auto map = value.getDefiningOp<MapOp>();
-  if (!map || map.getKind() != kind) return {};
+  MapOp map = MapOfKind(value, kind);
+  if (!map) return {};
   auto broadcast = map.getInputs()[1].getDefiningOp<BroadcastOp>();
   auto reduce = broadcast ? broadcast.getInput().getDefiningOp<ReduceOp>() : nullptr;
   const bool matches =

@@ -1,7 +1,5 @@
 #include "ir/widening.h"
 
-#include "ir/indexing.h"
-
 namespace pliant::ir {
 namespace {
 
@@ -36,11 +34,6 @@ bool IsWidenedConstant(mlir::Value value) {
     llvm::append_range(pending, op->getOperands());
   }
   return widens && pending.empty();
-}
-
-mlir::Value BehindViews(mlir::Value value) {
-  while (IsView(value.getDefiningOp())) value = value.getDefiningOp()->getOperand(0);
-  return value;
 }
 
 }  // namespace pliant::ir

@@ -9,21 +9,12 @@
 
 namespace pliant::ir {
 
-// Null unless `value` is the result of a map of that kind.
-inline MapOp MapOfKind(mlir::Value value, MapKind kind) {
-  auto map = value.getDefiningOp<MapOp>();
-  return map && map.getKind() == kind ? map : MapOp();
-}
-
 // Whether `op` is a dequantize, a pl.nibbles, or a cast that takes numbers of 16 bits or fewer to a
 // wider type that holds them all. The narrow values are its first operand. `op` may be null.
 bool IsWidening(mlir::Operation* op);
 
 // Whether `value` comes from constants by way of views and at least one widening, and nothing else.
 bool IsWidenedConstant(mlir::Value value);
-
-// The first value that is not a view, going up from `value`.
-mlir::Value BehindViews(mlir::Value value);
 
 }  // namespace pliant::ir
 

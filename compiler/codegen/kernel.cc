@@ -1,7 +1,5 @@
 #include "compiler/codegen/kernel.h"
 
-#include "ir/faults.h"
-
 namespace pliant::codegen {
 
 std::vector<mlir::Operation*> FaultSites(ir::FusionOp fusion) {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/padding/packed_path.h"
-#include "compiler/padding/search.h"
+#include "compiler/padding/path/packed_path.h"
+#include "compiler/padding/proof/search.h"
 #include "compiler/transforms/passes.h"
 #include "ir/widening.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -13,8 +13,6 @@
 namespace pliant::padding {
 namespace {
 
-using mlir::Operation;
-using mlir::Value;
 using Values = llvm::SmallVector<Value>;
 
 Values WithZeroPadding(RowBuilder& b, const Proof& proof, Values outputs) {
@@ -56,10 +54,9 @@ void AddPackedPath(ir::ModelOp model, const Proof& proof, bool zeroes_rows) {
   const Values outputs(yield->getOperands());
   RowBuilder b(yield);
   const Spans spans = FindSpans(b, proof);
-  const shape::Expr has_padding =
-      shape::Less(spans.tokens, proof.mask().batch() * proof.mask().length());
+  const Expr has_padding = shape::Less(spans.tokens, proof.mask().batch() * proof.mask().length());
   auto branch = ir::IfOp::create(b, b.location(), yield->getOperandTypes(), has_padding,
-                                 llvm::ArrayRef<shape::Expr>(), /*shortcut=*/true);
+                                 llvm::ArrayRef<Expr>(), /*shortcut=*/true);
 
   b.createBlock(&branch.getThenRegion());
   ir::YieldOp::create(b, b.location(),
@@ -77,7 +74,7 @@ std::string Describe(ir::ModelOp model, const Proof& proof) {
   std::string text =
       absl::StrCat("Padding is skipped where input '", name.str(), "' is ", 1 - proof.mask().token,
                    ", if each sequence's tokens are one run");
-  for (shape::Expr position : proof.positions) {
+  for (Expr position : proof.positions) {
     absl::StrAppend(&text, position == proof.positions.front() ? " that has" : " and", " position ",
                     position.ToString());
   }

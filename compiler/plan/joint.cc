@@ -1,6 +1,6 @@
 #include "compiler/plan/joint.h"
 
-#include "compiler/padding/rowwise.h"
+#include "compiler/padding/proof/rowwise.h"
 #include "compiler/plan/kernels.h"
 #include "compiler/plan/storage.h"
 #include "fusion/epilogue.h"

@@ -5,19 +5,13 @@
 #include <cstring>
 #include <utility>
 
+#include "ir/data.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::reference {
 namespace {
 
 using ir::DType;
-
-template <typename T>
-T Load(const char* data, int64_t position) {
-  T value;
-  std::memcpy(&value, data + position * sizeof(T), sizeof(T));
-  return value;
-}
 
 template <typename T>
 void Store(char* data, int64_t position, T value) {
@@ -86,13 +80,13 @@ double Array::FloatAt(int64_t position) const {
   const char* data = bytes_.data();
   switch (dtype_) {
     case DType::kF32:
-      return Load<float>(data, position);
+      return ir::Load<float>(data, position);
     case DType::kF64:
-      return Load<double>(data, position);
+      return ir::Load<double>(data, position);
     case DType::kF16:
-      return WidenHalf(Load<uint16_t>(data, position));
+      return WidenHalf(ir::Load<uint16_t>(data, position));
     case DType::kBF16:
-      return std::bit_cast<float>(uint32_t{Load<uint16_t>(data, position)} << 16);
+      return std::bit_cast<float>(uint32_t{ir::Load<uint16_t>(data, position)} << 16);
     default:
       PLIANT_BUG("an integer was read as a float");
   }
@@ -123,20 +117,20 @@ int64_t Array::IntegerAt(int64_t position) const {
     case DType::kU4:
       return data[position] & 15;
     case DType::kI8:
-      return Load<int8_t>(data, position);
+      return ir::Load<int8_t>(data, position);
     case DType::kU8:
-      return Load<uint8_t>(data, position);
+      return ir::Load<uint8_t>(data, position);
     case DType::kI16:
-      return Load<int16_t>(data, position);
+      return ir::Load<int16_t>(data, position);
     case DType::kU16:
-      return Load<uint16_t>(data, position);
+      return ir::Load<uint16_t>(data, position);
     case DType::kI32:
-      return Load<int32_t>(data, position);
+      return ir::Load<int32_t>(data, position);
     case DType::kU32:
-      return Load<uint32_t>(data, position);
+      return ir::Load<uint32_t>(data, position);
     case DType::kI64:
     case DType::kU64:
-      return Load<int64_t>(data, position);
+      return ir::Load<int64_t>(data, position);
     default:
       PLIANT_BUG("a float was read as an integer");
   }

@@ -1,7 +1,6 @@
 // pl.map, computed through double and 64-bit integers.
 #include <cmath>
 #include <cstring>
-#include <limits>
 
 #include "compiler/reference/interpreter.h"
 #include "compiler/reference/primitives.h"

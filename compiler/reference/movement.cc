@@ -5,7 +5,6 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/reference/interpreter.h"
 #include "compiler/reference/primitives.h"
-#include "shape_analysis/status.h"
 
 namespace pliant::reference {
 namespace {

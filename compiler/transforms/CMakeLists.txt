@@ -1,12 +1,13 @@
 pliant_library(pliant_transforms
-  SOURCES absorb_dequantization.cc find_carries.cc fold_constants.cc hoist_slices.cc known_integers.cc
-          lower_precision.cc state.cc
-          pack_weights.cc passes.cc refine_shapes.cc relax_arithmetic.cc rewrite.cc scopes.cc
-          share_tables.cc short_sums.cc signedness.cc simplify_maps.cc simplify_views.cc
-          sink_scales.cc sink_transposes.cc spelled_dequantization.cc weight_matrix.cc
-          weight_reader.cc widen_halves.cc
+  SOURCES passes.cc rewrite.cc scopes.cc precision/lower_precision.cc precision/relax_arithmetic.cc
+          precision/widen_halves.cc simplify/fold_constants.cc simplify/hoist_slices.cc
+          simplify/known_integers.cc simplify/refine_shapes.cc simplify/simplify_maps.cc
+          simplify/sink_scales.cc simplify/sink_transposes.cc simplify/spelled_dequantization.cc
+          state/find_carries.cc state/state.cc weights/absorb_dequantization.cc
+          weights/pack_weights.cc weights/share_tables.cc weights/short_sums.cc
+          weights/signedness.cc weights/weight_matrix.cc weights/weight_reader.cc
   DEPS pliant_fusion pliant_ir pliant_reference
   PCH mlir)
 # Their loops read every weight, and need the vectoriser.
-set_source_files_properties(lower_precision.cc short_sums.cc weight_matrix.cc
-  PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(precision/lower_precision.cc weights/short_sums.cc
+  weights/weight_matrix.cc PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)

@@ -1,7 +1,7 @@
 #include "compiler/transforms/passes.h"
 
-#include "compiler/transforms/lower_precision.h"
-#include "compiler/transforms/state.h"
+#include "compiler/transforms/precision/lower_precision.h"
+#include "compiler/transforms/state/state.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
 #include "mlir/Transforms/Passes.h"
@@ -13,13 +13,14 @@ namespace {
 // Two or three rounds settle a transformer. Stopping early only leaves work for run time.
 constexpr int kMostRounds = 16;
 
+template <typename Result>
 struct Transform {
   const char* name;
   const char* description;
-  void (*run)(ir::ModelOp);
+  Result (*run)(ir::ModelOp);
 };
 
-constexpr Transform kTransforms[] = {
+constexpr Transform<void> kTransforms[] = {
     {"keep-state", "Find the outputs that extend or replace an input, and let caches grow in place",
      KeepState},
     {"keep-dense-state", "The same, but each cache is copied", KeepDenseState},
@@ -34,42 +35,17 @@ constexpr Transform kTransforms[] = {
     {"remove-dead-code", "Remove primitives whose results are not used", RemoveDeadCode},
     {"relax-arithmetic", "Mark the float maps that may take a cheaper form", RelaxArithmetic},
     {"pack-weights", "Ask for the panel layout for constant matmul operands", PackWeights},
-    {"pack-wide-weights", "The same, but widen narrow weights to f32 first", PackWideWeights},
-    {"unpack-weights", "Ask for the plain layout for every constant", UnpackWeights},
+    {"widen-weights", "Make constant matmul operands plain and wide matrices", WidenWeights},
     {"print-shape-facts", "Print the facts of each scope", PrintShapeFacts},
 };
 
-class TransformPass : public mlir::PassWrapper<TransformPass, mlir::OperationPass<ir::ModelOp>> {
- public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(TransformPass)
-
-  explicit TransformPass(const Transform& transform) : transform_(transform) {}
-
-  llvm::StringRef getName() const override { return transform_.name; }
-  llvm::StringRef getArgument() const override { return transform_.name; }
-  llvm::StringRef getDescription() const override { return transform_.description; }
-  void runOnOperation() override { transform_.run(getOperation()); }
-
- private:
-  Transform transform_;
-};
-
-// A fresh allowance in each round would let the constants multiply from one round to the next.
-class FoldingRoundPass
-    : public mlir::PassWrapper<FoldingRoundPass, mlir::OperationPass<ir::ModelOp>> {
- public:
-  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(FoldingRoundPass)
-
-  llvm::StringRef getArgument() const override { return "fold-constants"; }
-  void runOnOperation() override {
-    if (model_ != getOperation()) allowance_ = FoldingAllowance(getOperation());
-    model_ = getOperation();
-    FoldConstantsWithin(model_, allowance_);
-  }
-
- private:
-  ir::ModelOp model_;
-  int64_t allowance_ = 0;
+constexpr Transform<bool> kRewrites[] = {
+    {"hoist-slices", "Compute only the rows that a slice keeps", HoistSlices},
+    {"offer-last-position", "Let a call ask for its last position alone", OfferLastPosition},
+    {"keep-channels-first", "Slide windows in place between two transposes",
+     SinkTransposesThroughWindows},
+    {"tabulate-diagonals", "Compute a position bias once for each distance", TabulateDiagonals},
+    {"absorb-dequantization", "Multiply quantised values as integers", AbsorbDequantization},
 };
 
 class RewritePass : public mlir::PassWrapper<RewritePass, mlir::OperationPass<ir::ModelOp>> {
@@ -96,8 +72,14 @@ class RewritePass : public mlir::PassWrapper<RewritePass, mlir::OperationPass<ir
 };
 
 void AddSimplifyRound(mlir::OpPassManager& round) {
+  // A fresh allowance in each round would let the constants multiply from one round to the next.
+  auto fold = [last = ir::ModelOp(), allowance = int64_t{0}](ir::ModelOp model) mutable {
+    if (std::exchange(last, model) != model) allowance = FoldingAllowance(model);
+    FoldConstantsWithin(model, allowance);
+    return false;
+  };
   round.addPass(AsPass(RefineShapes));
-  round.addPass(std::make_unique<FoldingRoundPass>());
+  round.addPass(CreateRewritePass("fold-constants", "", fold));
   round.addPass(mlir::createCSEPass());
   round.addPass(AsPass(RemoveDeadCode));
   round.addPass(AsPass(SinkTransposes));
@@ -107,10 +89,18 @@ void AddSimplifyRound(mlir::OpPassManager& round) {
 }  // namespace
 
 std::unique_ptr<mlir::Pass> AsPass(void (*transform)(ir::ModelOp)) {
-  for (const Transform& listed : kTransforms) {
-    if (listed.run == transform) return std::make_unique<TransformPass>(listed);
-  }
-  PLIANT_BUG("this transform has no name");
+  const auto* listed = std::ranges::find(kTransforms, transform, &Transform<void>::run);
+  PLIANT_CHECK(listed != std::end(kTransforms));
+  return CreateRewritePass(listed->name, listed->description, [=](ir::ModelOp model) {
+    transform(model);
+    return false;
+  });
+}
+
+std::unique_ptr<mlir::Pass> AsPass(bool (*rewrite)(ir::ModelOp)) {
+  const auto* listed = std::ranges::find(kRewrites, rewrite, &Transform<bool>::run);
+  PLIANT_CHECK(listed != std::end(kRewrites));
+  return CreateRewritePass(listed->name, listed->description, rewrite);
 }
 
 std::unique_ptr<mlir::Pass> CreateSimplifyPass() {
@@ -122,41 +112,10 @@ std::unique_ptr<mlir::Pass> CreateRewritePass(const char* name, const char* desc
   return std::make_unique<RewritePass>(name, description, std::move(rewrite));
 }
 
-std::unique_ptr<mlir::Pass> CreateHoistSlicesPass() {
-  return CreateRewritePass("hoist-slices", "Compute only the rows that a slice keeps", HoistSlices);
-}
-
-std::unique_ptr<mlir::Pass> CreateOfferLastPositionPass() {
-  return CreateRewritePass("offer-last-position", "Let a call ask for its last position alone",
-                           OfferLastPosition);
-}
-
-std::unique_ptr<mlir::Pass> CreateKeepChannelsFirstPass() {
-  return CreateRewritePass("keep-channels-first", "Slide windows in place between two transposes",
-                           SinkTransposesThroughWindows);
-}
-
-std::unique_ptr<mlir::Pass> CreateTabulateDiagonalsPass() {
-  return CreateRewritePass("tabulate-diagonals", "Compute a position bias once for each distance",
-                           TabulateDiagonals);
-}
-
-std::unique_ptr<mlir::Pass> CreateAbsorbDequantizationPass() {
-  return CreateRewritePass("absorb-dequantization", "Multiply quantised values as integers",
-                           AbsorbDequantization);
-}
-
 void RegisterPasses() {
-  mlir::registerPass(CreateAbsorbDequantizationPass);
+  for (const auto& listed : kTransforms) mlir::registerPass([&] { return AsPass(listed.run); });
+  for (const auto& listed : kRewrites) mlir::registerPass([&] { return AsPass(listed.run); });
   mlir::registerPass([] { return CreateLowerPrecisionPass({}); });
-  mlir::registerPass(CreateHoistSlicesPass);
-  mlir::registerPass(CreateOfferLastPositionPass);
-  mlir::registerPass(CreateKeepChannelsFirstPass);
-  mlir::registerPass(CreateTabulateDiagonalsPass);
-
-  for (const Transform& transform : kTransforms) {
-    mlir::registerPass([&transform] { return AsPass(transform.run); });
-  }
   mlir::registerPass([] { return mlir::createCSEPass(); });
   mlir::PassPipelineRegistration<>(
       "simplify", "Refine, fold, merge and clean up until nothing changes",

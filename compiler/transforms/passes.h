@@ -71,17 +71,16 @@ void RelaxArithmetic(ir::ModelOp model);
 // width, with their scales and zero points, unless the panels would be mostly padding. Run it last,
 // because only a matmul, or a gather and the views before it, may use one.
 void PackWeights(ir::ModelOp model);
-// `pack-wide-weights`: the same for a GPU, whose library takes the weights of an f32 matmul as f32.
-void PackWideWeights(ir::ModelOp model);
-
-// `unpack-weights`: takes those marks off again, for a GPU, once fusion has read them.
-void UnpackWeights(ir::ModelOp model);
+// `widen-weights`: the same without panels, for a target that takes plain matrices. Those of an f32
+// matmul become f32.
+void WidenWeights(ir::ModelOp model);
 
 // `print-shape-facts`: writes each scope's own facts to standard output.
 void PrintShapeFacts(ir::ModelOp model);
 
-// One of the functions above as a pass on pl.model.
+// One of the functions above as a pass on pl.model. `simplify` follows one that returns true.
 std::unique_ptr<mlir::Pass> AsPass(void (*transform)(ir::ModelOp));
+std::unique_ptr<mlir::Pass> AsPass(bool (*rewrite)(ir::ModelOp));
 
 // `simplify`: refines, folds, sinks, applies identities and merges, until nothing changes.
 std::unique_ptr<mlir::Pass> CreateSimplifyPass();
@@ -89,12 +88,6 @@ std::unique_ptr<mlir::Pass> CreateSimplifyPass();
 // A pass that runs `simplify` after `rewrite`, if that returns true.
 std::unique_ptr<mlir::Pass> CreateRewritePass(const char* name, const char* description,
                                               std::function<bool(ir::ModelOp)> rewrite);
-std::unique_ptr<mlir::Pass> CreateHoistSlicesPass();
-std::unique_ptr<mlir::Pass> CreateOfferLastPositionPass();
-std::unique_ptr<mlir::Pass> CreateKeepChannelsFirstPass();
-std::unique_ptr<mlir::Pass> CreateTabulateDiagonalsPass();
-
-std::unique_ptr<mlir::Pass> CreateAbsorbDequantizationPass();
 
 // Makes these passes, and `cse`, known by name.
 void RegisterPasses();

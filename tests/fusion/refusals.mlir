@@ -70,6 +70,15 @@ pl.model(%x "x": !pl.tensor<f32[n, 1]>) -> ["y"] {
   pl.yield %1 : !row
 }
 
+// Weights are weights in any layout.
+pl.model(%x "x": !pl.tensor<f32[n, 1]>) -> ["y"] {
+  %w = pl.constant <f32 [1.0, 2.0]> : !pl.tensor<f32[1, 2]>
+  %0 = pl.matmul %x, %w : (!row, !pl.tensor<f32[1, 2]>) -> !pl.tensor<f32[n, 2]>
+  // expected-remark @+1 {{a matmul by weights is faster divided by columns}}
+  %1 = pl.reduce max [1] %0 : (!pl.tensor<f32[n, 2]>) -> !row
+  pl.yield %1 : !row
+}
+
 pl.model(%x "x": !x) -> ["y"] {
   %0 = pl.reduce sum [1] %x : (!x) -> !row
   // expected-remark @+1 {{one works on n independent rows and the other on 1}}

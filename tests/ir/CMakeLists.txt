@@ -1,4 +1,4 @@
 pliant_test(ir_test
-  SOURCES data_test.cc indexing_test.cc shape_facts_test.cc
+  SOURCES data_test.cc indexing_test.cc interfaces_test.cc shape_facts_test.cc
   DEPS pliant_test_ir_text
   PCH mlir_test)

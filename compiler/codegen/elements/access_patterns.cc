@@ -122,9 +122,7 @@ bool ReadsBetterAlong(const ir::Element& element, Expr variable, Expr instead_of
   bool gains = false;
   for (const ir::Element& read : fusion::ReadsToUse(element, indexing).elements) {
     const auto is_dense = [&](Expr along) {
-      const std::optional<Expr> stride = shape::StrideAlong(indexing.Flatten(read), along);
-      const shape::Range range = stride ? indexing.facts().RangeOf(*stride) : shape::Range();
-      return range.min >= 0 && range.max <= 1;
+      return IsDense(indexing.Flatten(read), along, indexing.facts(), /*strided=*/false);
     };
     if (!is_dense(variable)) return false;
     gains |= !is_dense(instead_of);
@@ -157,9 +155,8 @@ std::optional<int64_t> FindTransposedAxis(Value value, ArrayRef<Expr> dims,
 ir::ReduceOp AsRowReduction(Value value) {
   auto reduce = value.getDefiningOp<ir::ReduceOp>();
   if (!reduce) return {};
-  llvm::ArrayRef<Expr> dims = ir::DimsOf(reduce.getInput());
-  while (!dims.empty() && dims.back().Is(1)) dims = dims.drop_back();
-  return dims.empty() || llvm::is_contained(reduce.getAxes(), dims.size() - 1) ? reduce : nullptr;
+  const int64_t innermost = InnermostAxis(ir::DimsOf(reduce.getInput()));
+  return innermost < 0 || llvm::is_contained(reduce.getAxes(), innermost) ? reduce : nullptr;
 }
 
 Expr LongestRow(const RowTiling& tiling, const ir::Indexing& indexing) {

@@ -11,8 +11,6 @@
 namespace pliant::codegen {
 namespace {
 
-using mlir::Value;
-
 // Adding this rounds to an integer, and leaves it in the low bits.
 constexpr double kRounder = 0x1.8p23;
 
@@ -78,8 +76,7 @@ Value Log(Builder& b, Value x) { return LogPlus(b, x, 0); }
 // What the sum with 1 has lost goes back in, to first order.
 Value Log1p(Builder& b, Value x) {
   const Value sum = b.Apply(Binary::kExactAdd, x, 1);
-  return b.Select(b.Equal(sum, 1), x,
-                  LogPlus(b, sum, b.Apply(Binary::kDiv, b.Sub(x, b.Sub(sum, 1)), sum)));
+  return b.Select(b.Equal(sum, 1), x, LogPlus(b, sum, b.Div(b.Sub(x, b.Sub(sum, 1)), sum)));
 }
 
 // (e^x - 1) / 2, up to just past where even that overflows. Halving keeps the power of 2 finite.
@@ -99,7 +96,7 @@ Value HalfExpm1(Builder& b, Value x) {
 
 // Below this, a function that starts as x is x to the last bit, and a fraction of x may lose bits.
 Value UnlessTiny(Builder& b, Value x, Value result) {
-  return b.Select(b.Less(b.Apply(Unary::kAbs, x), 0x1p-30), x, result);
+  return b.Select(b.Less(b.Abs(x), 0x1p-30), x, result);
 }
 
 Value Expm1(Builder& b, Value x) {
@@ -107,16 +104,15 @@ Value Expm1(Builder& b, Value x) {
 }
 
 Value Sinh(Builder& b, Value x) {
-  const Value half = HalfExpm1(b, b.Apply(Unary::kAbs, x));
+  const Value half = HalfExpm1(b, b.Abs(x));
   const Value bounded = AtMost(b, half, 0x1p40);
-  return UnlessTiny(
-      b, x,
-      Flipped(b, b.Add(half, b.Apply(Binary::kDiv, bounded, b.Fma(bounded, 2, 1))), Bits(b, x)));
+  return UnlessTiny(b, x,
+                    Flipped(b, b.Add(half, b.Div(bounded, b.Fma(bounded, 2, 1))), Bits(b, x)));
 }
 
 Value Cosh(Builder& b, Value x) {
-  const Value half = b.Add(HalfExpm1(b, b.Apply(Unary::kAbs, x)), 0.5);
-  return b.Add(half, b.Apply(Binary::kDiv, 0.25, AtMost(b, half, 0x1p40)));
+  const Value half = b.Add(HalfExpm1(b, b.Abs(x)), 0.5);
+  return b.Add(half, b.Div(0.25, AtMost(b, half, 0x1p40)));
 }
 
 // The sine of `size`, or with `quarter_turn` its cosine, by way of the nearest zero of that
@@ -137,7 +133,7 @@ Value SineOf(Builder& b, Value size, bool quarter_turn) {
 
 // Three parts of pi do not reduce a huge angle well enough. No lane's result depends on another's.
 Value UnlessHuge(Builder& b, llvm::StringRef function, Value x, Value result) {
-  const Value is_huge = b.Less(0x1p17, b.Apply(Unary::kAbs, x));
+  const Value is_huge = b.Less(0x1p17, b.Abs(x));
   return b.If(
       b.AnyLane(is_huge),
       [&] { return b.Select(is_huge, CallMathLibrary(b, function, x), result); },
@@ -145,26 +141,25 @@ Value UnlessHuge(Builder& b, llvm::StringRef function, Value x, Value result) {
 }
 
 Value Sin(Builder& b, Value x) {
-  return UnlessHuge(b, "sin", x, Flipped(b, SineOf(b, b.Apply(Unary::kAbs, x), false), Bits(b, x)));
+  return UnlessHuge(b, "sin", x, Flipped(b, SineOf(b, b.Abs(x), false), Bits(b, x)));
 }
 
 Value Cos(Builder& b, Value x) {
-  const Value size = b.Apply(Unary::kAbs, x);
+  const Value size = b.Abs(x);
   // The series falls one unit short of the 1 that a rotation by 0 needs.
   return UnlessHuge(b, "cos", x, b.Select(b.Less(size, 0x1p-12), 1, SineOf(b, size, true)));
 }
 
 Value Tan(Builder& b, Value x) {
-  const Value size = b.Apply(Unary::kAbs, x);
-  return UnlessHuge(
-      b, "tan", x,
-      Flipped(b, b.Apply(Binary::kDiv, SineOf(b, size, false), SineOf(b, size, true)), Bits(b, x)));
+  const Value size = b.Abs(x);
+  return UnlessHuge(b, "tan", x,
+                    Flipped(b, b.Div(SineOf(b, size, false), SineOf(b, size, true)), Bits(b, x)));
 }
 
 Value Atan(Builder& b, Value x) {
-  const Value size = b.Apply(Unary::kAbs, x);
+  const Value size = b.Abs(x);
   const Value is_steep = b.Less(1, size);
-  const Value angle = OddSeries(b, b.Select(is_steep, b.Apply(Binary::kDiv, 1, size), size),
+  const Value angle = OddSeries(b, b.Select(is_steep, b.Div(1, size), size),
                                 {-0.333331527, 0.199937728, -0.142110551, 0.106660037,
                                  -0.0755221217, 0.0432118343, -0.0163679108, 0.00292068769});
   return Flipped(b, b.Select(is_steep, b.Sub(std::numbers::pi / 2, angle), angle), Bits(b, x));
@@ -172,7 +167,7 @@ Value Atan(Builder& b, Value x) {
 
 // asin(|x|) up to 0.5, and past that half of acos(|x|).
 Value SmallArc(Builder& b, Value x, Value& is_small) {
-  const Value size = b.Apply(Unary::kAbs, x);
+  const Value size = b.Abs(x);
   is_small = b.Less(size, 0.5);
   return OddSeries(b, b.Select(is_small, size, b.Apply(Unary::kSqrt, b.Fma(size, -0.5, 0.5))),
                    {0.166667525, 0.0749529763, 0.0454703781, 0.0241795031, 0.0421663295});
@@ -259,7 +254,7 @@ Value ApproximateErf(Builder& b, Value x) {
             x);
 
   const mlir::Type word = b.IntType(32);
-  const Value size = b.Apply(Unary::kAbs, x);
+  const Value size = b.Abs(x);
   const Value exponent = Polynomial(b, AtMost(b, size, kRoundsToOne),
                                     {-4.23403653e-05, -1.62793005, -0.917433619, -0.151612014,
                                      0.0329039022, -0.00460828049, 0.000305655209});
@@ -292,7 +287,7 @@ Value ApproximateTanh(Builder& b, Value x) {
       Polynomial(b, square, {1, 0.133810267, 0.0034955889, 2.06090954e-05, 1.33546783e-08});
   const Value q =
       Polynomial(b, square, {1, 0.467143416, 0.0258769859, 0.000328563619, 7.77656567e-07});
-  return AtLeast(b, AtMost(b, b.Apply(Binary::kDiv, b.Mul(x, p), q), 1), -1);
+  return AtLeast(b, AtMost(b, b.Div(b.Mul(x, p), q), 1), -1);
 }
 
 }  // namespace pliant::codegen

@@ -12,8 +12,6 @@ namespace pliant::codegen {
 namespace {
 
 using ir::DType;
-using mlir::Value;
-using mlir::ValueRange;
 using enum ir::MapKind;
 
 Value Extreme(Builder& b, Value x, Value y, DType dtype, bool greatest) {
@@ -28,8 +26,8 @@ Value Extreme(Builder& b, Value x, Value y, DType dtype, bool greatest) {
 
 // A reciprocal gains only if all lanes share it.
 Value DivideFloats(Builder& b, ir::MapOp map, Value x, Value y) {
-  if (!map.getRelaxed() || !IsVector(x) || IsVector(y)) return b.Apply(Binary::kDiv, x, y);
-  return b.Apply(Binary::kExactMul, x, b.Apply(Binary::kDiv, 1, y));
+  if (!map.getRelaxed() || !IsVector(x) || IsVector(y)) return b.Div(x, y);
+  return b.Apply(Binary::kExactMul, x, b.Div(1, y));
 }
 
 Value Exponential(Builder& b, ir::MapOp map, Value x, bool has_scalef) {
@@ -46,7 +44,7 @@ Value EmitFloatMap(Builder& b, ir::MapOp map, ValueRange x, bool has_scalef) {
     case kNeg:
       return b.Apply(Unary::kNeg, x[0]);
     case kAbs:
-      return b.Apply(Unary::kAbs, x[0]);
+      return b.Abs(x[0]);
     case kSqrt:
       return b.Apply(Unary::kSqrt, x[0]);
     case kFloor:
@@ -88,7 +86,7 @@ Value SafeDivisor(Builder& b, Value y) {
 }
 
 Value TruncatingDiv(Builder& b, Value x, Value y) {
-  return b.Select(b.Equal(y, -1), b.Sub(0, x), b.Apply(Binary::kDiv, x, SafeDivisor(b, y)));
+  return b.Select(b.Equal(y, -1), b.Sub(0, x), b.Div(x, SafeDivisor(b, y)));
 }
 
 Value TruncatingRem(Builder& b, Value x, Value y) {

@@ -20,8 +20,6 @@ namespace LLVM = mlir::LLVM;
 namespace scf = mlir::scf;
 namespace vector = mlir::vector;
 using mlir::Type;
-using mlir::Value;
-using mlir::ValueRange;
 
 bool IsFloat(Type type) { return mlir::isa<mlir::FloatType>(mlir::getElementTypeOrSelf(type)); }
 

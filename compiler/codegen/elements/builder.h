@@ -13,6 +13,9 @@
 
 namespace pliant::codegen {
 
+using mlir::Value;
+using mlir::ValueRange;
+
 using Values = llvm::SmallVector<mlir::Value>;
 
 // kAdd to kDiv take floats or signed integers. kAdd and kMul may fuse into an FMA, and their
@@ -91,6 +94,8 @@ class Builder {
   mlir::Value Add(Number a, Number b) { return Apply(Binary::kAdd, a, b); }
   mlir::Value Sub(Number a, Number b) { return Apply(Binary::kSub, a, b); }
   mlir::Value Mul(Number a, Number b) { return Apply(Binary::kMul, a, b); }
+  mlir::Value Div(Number a, Number b) { return Apply(Binary::kDiv, a, b); }
+  mlir::Value Abs(mlir::Value x) { return Apply(Unary::kAbs, x); }
   mlir::Value Min(Number a, Number b) { return Apply(Binary::kMin, a, b); }
   mlir::Value Max(Number a, Number b) { return Apply(Binary::kMax, a, b); }
   mlir::Value And(Number a, Number b) { return Apply(Binary::kAnd, a, b); }

@@ -8,7 +8,6 @@
 
 namespace pliant::codegen {
 
-using mlir::Value;
 using shape::Expr;
 using shape::ExprKind;
 

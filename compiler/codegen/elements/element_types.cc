@@ -10,7 +10,6 @@ namespace pliant::codegen {
 namespace {
 
 using ir::DType;
-using mlir::Value;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
@@ -35,7 +34,7 @@ Value NarrowForHalf(Builder& b, Value x, DType from) {
   const Value nearest = b.Convert(wide, b.F32());
   const Value back = b.Convert(nearest, b.F64());
   const auto as_bit = [&](Value condition) { return b.Convert(condition, b.IntType(32), false); };
-  const Value grew = b.Less(b.Apply(Unary::kAbs, wide), b.Apply(Unary::kAbs, back));
+  const Value grew = b.Less(b.Abs(wide), b.Abs(back));
   const Value truncated = b.Sub(b.Bitcast(nearest, b.IntType(32)), as_bit(grew));
   return b.Bitcast(b.Or(truncated, as_bit(b.Test(Compare::kNe, back, wide))), b.F32());
 }

@@ -5,15 +5,12 @@
 #include "compiler/codegen/elements/arithmetic.h"
 #include "compiler/codegen/elements/element_types.h"
 #include "compiler/codegen/kernel.h"
-#include "ir/faults.h"
 #include "ral/kernel_abi.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::codegen {
 namespace {
 
-using mlir::Value;
-using mlir::ValueRange;
 using shape::Expr;
 
 // Terms that are summed among themselves before they join the total, which limits rounding error.

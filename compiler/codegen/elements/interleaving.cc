@@ -6,7 +6,6 @@
 namespace pliant::codegen {
 namespace {
 
-using mlir::Value;
 using Picks = llvm::SmallVector<int64_t>;
 
 // A shuffle of any number of vectors.

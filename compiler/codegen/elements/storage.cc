@@ -9,7 +9,6 @@
 namespace pliant::codegen {
 namespace {
 
-using mlir::Value;
 using shape::Expr;
 
 // 32-bit offsets let one instruction gather twice as many lanes.

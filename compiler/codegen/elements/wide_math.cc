@@ -12,8 +12,6 @@
 namespace pliant::codegen {
 namespace {
 
-using mlir::Value;
-using mlir::ValueRange;
 using std::numbers::ln2;
 using std::numbers::pi;
 
@@ -23,8 +21,6 @@ constexpr int kMantissaBits = 52;
 // Adding this rounds to an integer, and leaves it in the low bits.
 constexpr double kRounder = 0x1.8p52;
 
-Value Div(Builder& b, Number x, Number y) { return b.Apply(Binary::kDiv, x, y); }
-Value Abs(Builder& b, Value x) { return b.Apply(Unary::kAbs, x); }
 Value Sqrt(Builder& b, Value x) { return b.Apply(Unary::kSqrt, x); }
 Value Bits(Builder& b, Value x) { return b.Bitcast(x, b.I64()); }
 Value HasSign(Builder& b, Value x) { return b.Less(Bits(b, x), 0); }
@@ -63,17 +59,17 @@ Value Expm1(Builder& b, Value x) { return b.Select(b.Equal(x, 0), x, ExpMinus(b,
 
 Value Sinh(Builder& b, Value x) {
   const Value growth = ExpMinus(b, x, 1);
-  return b.Mul(b.Add(growth, Div(b, growth, b.Add(growth, 1))), 0.5);
+  return b.Mul(b.Add(growth, b.Div(growth, b.Add(growth, 1))), 0.5);
 }
 
 Value Cosh(Builder& b, Value x) {
   const Value power = Exp(b, x);
-  return b.Mul(b.Add(power, Div(b, 1, power)), 0.5);
+  return b.Mul(b.Add(power, b.Div(1, power)), 0.5);
 }
 
 Value Tanh(Builder& b, Value x) {
   const Value growth = ExpMinus(b, b.Mul(x, 2), 1);
-  return Div(b, growth, b.Add(growth, 2));
+  return b.Div(growth, b.Add(growth, 2));
 }
 
 // This series has no negative term, so nothing cancels.
@@ -93,7 +89,7 @@ Value Log(Builder& b, Value x) {
   const Value exponent = b.Apply(Binary::kShr, b.Sub(Bits(b, x), kLeastMantissa), kMantissaBits);
   const Value mantissa =
       b.Bitcast(b.Sub(Bits(b, x), b.Apply(Binary::kShl, exponent, kMantissaBits)), b.F64());
-  const Value ratio = Div(b, b.Sub(mantissa, 1), b.Add(mantissa, 1));
+  const Value ratio = b.Div(b.Sub(mantissa, 1), b.Add(mantissa, 1));
   const Value fraction = b.Mul(ArcSeries(b, ratio, b.Mul(ratio, ratio)), 2);
   Value result = b.Fma(b.Convert(exponent, b.F64()), ln2, fraction);
   result = b.Select(b.Less(x, kInfinity), result, x);
@@ -104,11 +100,11 @@ Value Log(Builder& b, Value x) {
 Value Log1p(Builder& b, Value x) {
   constexpr double kLostInSum = 0x1p-18;
   const Value near_zero = b.Mul(x, Polynomial(b, x, {1, -0.5, 1.0 / 3}));
-  return b.Select(b.Less(Abs(b, x), kLostInSum), near_zero, Log(b, b.Add(x, 1)));
+  return b.Select(b.Less(b.Abs(x), kLostInSum), near_zero, Log(b, b.Add(x, 1)));
 }
 
 Value Asinh(Builder& b, Value x) {
-  const Value excess = Div(b, b.Mul(x, x), b.Add(Sqrt(b, b.Fma(x, x, 1)), 1));
+  const Value excess = b.Div(b.Mul(x, x), b.Add(Sqrt(b, b.Fma(x, x, 1)), 1));
   return b.Select(b.Equal(x, kInfinity), x, Log1p(b, b.Add(x, excess)));
 }
 
@@ -116,11 +112,11 @@ Value Acosh(Builder& b, Value x) {
   return b.Select(b.Less(x, 1), kNan, Log(b, b.Add(x, Sqrt(b, b.Fma(x, x, -1)))));
 }
 
-Value Atanh(Builder& b, Value x) { return b.Mul(Log1p(b, Div(b, b.Mul(x, 2), b.Sub(1, x))), 0.5); }
+Value Atanh(Builder& b, Value x) { return b.Mul(Log1p(b, b.Div(b.Mul(x, 2), b.Sub(1, x))), 0.5); }
 
 Value Pow(Builder& b, Value x, Value y) {
   const auto is_integer = [&](Value z) { return b.Equal(b.Apply(Unary::kFloor, z), z); };
-  const Value size = Abs(b, x);
+  const Value size = b.Abs(x);
   Value result = b.Select(b.Or(b.Equal(size, 1), b.Equal(y, 0)), 1, Exp(b, b.Mul(y, Log(b, size))));
   const Value is_odd = b.And(is_integer(y), b.Not(is_integer(b.Mul(y, 0.5))));
   result = NegateIf(b, b.And(HasSign(b, x), is_odd), result);
@@ -170,22 +166,22 @@ Value Cos(Builder& b, Value x) { return ReduceAngle(b, x).Sine(b, 1); }
 
 Value Tan(Builder& b, Value x) {
   const Angle angle = ReduceAngle(b, x);
-  return Div(b, angle.Sine(b, 0), angle.Sine(b, 1));
+  return b.Div(angle.Sine(b, 0), angle.Sine(b, 1));
 }
 
 // Halves the angle twice.
 Value Atan(Builder& b, Value x) {
   const Value is_steep = b.Less(1, x);
-  x = b.Select(is_steep, Div(b, 1, x), x);
-  for (int i = 0; i < 2; ++i) x = Div(b, x, b.Add(Sqrt(b, b.Fma(x, x, 1)), 1));
+  x = b.Select(is_steep, b.Div(1, x), x);
+  for (int i = 0; i < 2; ++i) x = b.Div(x, b.Add(Sqrt(b, b.Fma(x, x, 1)), 1));
   const Value angle = b.Mul(ArcSeries(b, x, b.Apply(Unary::kNeg, b.Mul(x, x))), 4);
   return b.Select(is_steep, b.Sub(pi / 2, angle), angle);
 }
 
-Value Asin(Builder& b, Value x) { return Atan(b, Div(b, x, Sqrt(b, b.Sub(1, b.Mul(x, x))))); }
+Value Asin(Builder& b, Value x) { return Atan(b, b.Div(x, Sqrt(b, b.Sub(1, b.Mul(x, x))))); }
 
 Value Acos(Builder& b, Value x) {
-  return b.Mul(Atan(b, Sqrt(b, Div(b, b.Sub(1, x), b.Add(x, 1)))), 2);
+  return b.Mul(Atan(b, Sqrt(b, b.Div(b.Sub(1, x), b.Add(x, 1)))), 2);
 }
 
 // ---- The remainder
@@ -194,13 +190,13 @@ Value Acos(Builder& b, Value x) {
 Value Fmod(Builder& b, Value x, Value y) {
   constexpr int kDigitBits = 28;
   constexpr int kDigits = 10;
-  const Values start = {Abs(b, x), b.Mul(Abs(b, y), std::ldexp(1.0, kDigitBits * (kDigits - 1)))};
+  const Values start = {b.Abs(x), b.Mul(b.Abs(y), std::ldexp(1.0, kDigitBits * (kDigits - 1)))};
   const Values end = b.For(0, kDigits, 1, start, [&](Value /*step*/, ValueRange state) -> Values {
     const Value rest = state[0];
     const Value divisor = state[1];
     const Value is_done = b.Less(rest, divisor);
     const auto subtract = [&] {
-      const Value digit = b.Apply(Unary::kFloor, Div(b, rest, divisor));
+      const Value digit = b.Apply(Unary::kFloor, b.Div(rest, divisor));
       return b.Select(is_done, rest, b.Fma(b.Apply(Unary::kNeg, digit), divisor, rest));
     };
     return {b.If(b.AnyLane(b.Not(is_done)), subtract, [&] { return rest; }),
@@ -247,7 +243,7 @@ void Define(Builder& b, const Function& function, const std::string& name, mlir:
     const Value x = b.Convert(parameters[0], b.F64());
     if (function.of_two != nullptr)
       return b.Convert(function.of_two(b, x, b.Convert(parameters[1], b.F64())), b.F32());
-    const Value y = function.of_one(b, function.symmetry == Symmetry::kNone ? x : Abs(b, x));
+    const Value y = function.of_one(b, function.symmetry == Symmetry::kNone ? x : b.Abs(x));
     return b.Convert(function.symmetry == Symmetry::kOdd ? NegateIf(b, HasSign(b, x), y) : y,
                      b.F32());
   });

@@ -46,17 +46,9 @@ std::optional<Dims> ElementsFrom(ir::DataAttr data) {
   return elements;
 }
 
-bool HasSymbolicAttribute(mlir::Operation* op) {
-  if (auto slice = mlir::dyn_cast<ir::SliceOp>(op)) {
-    return !AreConstants(slice.getStarts()) || !AreConstants(slice.getSteps());
-  }
-  auto pad = mlir::dyn_cast<ir::PadOp>(op);
-  return mlir::isa<ir::DimOp>(op) || (pad && !AreConstants(pad.getLow()));
-}
-
 // Null if an operand is no constant. An op that would fail is left to fail when it runs.
 ir::DataAttr Fold(const Builder& builder, mlir::Operation* op) {
-  if (HasSymbolicAttribute(op)) return {};
+  if (ir::UsesSymbols(mlir::cast<ir::Primitive>(op))) return {};
   std::vector<reference::Array> operands;
   for (mlir::Value operand : op->getOperands()) {
     if (!HasAtMost(ir::TypeOf(operand), kMaxFoldedOperandElements)) return {};
@@ -326,7 +318,7 @@ Tensor Builder::Track(mlir::Operation* op) {
       return result;
     }
   }
-  const bool is_plain = mlir::isa<ir::DimOp, ir::IotaOp, ir::ReshapeOp, ir::BroadcastOp>(op);
+  const bool is_plain = ir::IsSource(op) || mlir::isa<ir::ReshapeOp, ir::BroadcastOp>(op);
   if (is_plain || (elements->size() > kMaxListedElements && !AreConstants(*elements) &&
                    !llvm::all_equal(*elements))) {
     scope_->elements[result.value()] = *std::move(elements);

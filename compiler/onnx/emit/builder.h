@@ -45,6 +45,9 @@ class Tensor {
   int64_t rank() const { return type().rank(); }
   // A negative axis counts from the end.
   Expr dim(int64_t axis) const { return type().dim(axis < 0 ? axis + rank() : axis); }
+  Dims DimsWith(int64_t axis, Expr size) const {
+    return type().withDim(axis < 0 ? axis + rank() : axis, size).getDims();
+  }
 
  private:
   Builder* builder_ = nullptr;

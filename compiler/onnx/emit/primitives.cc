@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "ir/data.h"
+#include "ir/softmax.h"
 #include "shape_analysis/cost.h"
 
 namespace pliant::onnx {
@@ -12,12 +13,6 @@ Dims WithRank(Builder& builder, llvm::ArrayRef<Expr> dims, size_t rank) {
   Dims padded(rank - dims.size(), builder.Int(1));
   llvm::append_range(padded, dims);
   return padded;
-}
-
-Dims Joined(llvm::ArrayRef<Expr> head, llvm::ArrayRef<Expr> tail) {
-  Dims dims = head.vec();
-  llvm::append_range(dims, tail);
-  return dims;
 }
 
 // Keeps `dims` as they are, for an op whose operands must have identical ones.
@@ -50,14 +45,9 @@ bool ShouldExpectEqual(const Builder& builder, Expr a, Expr b) {
 
 // Whether `sum` adds up exp(x - max(x)).
 bool IsSumOfSoftmax(ir::ReduceOp sum) {
-  auto terms = sum.getOperand().getDefiningOp<ir::MapOp>();
-  if (sum.getKind() != ReduceKind::kSum || !terms || terms.getKind() != MapKind::kExp) return false;
-  auto shifted = terms.getOperand(0).getDefiningOp<ir::MapOp>();
-  if (!shifted || shifted.getKind() != MapKind::kSub) return false;
-  auto spread = shifted.getOperand(1).getDefiningOp<ir::BroadcastOp>();
-  auto greatest = spread ? spread.getOperand().getDefiningOp<ir::ReduceOp>() : nullptr;
-  return greatest && greatest.getKind() == ReduceKind::kMax &&
-         greatest.getAxes() == sum.getAxes() && greatest.getOperand() == shifted.getOperand(0);
+  ir::MapOp terms = ir::MapOfKind(sum.getInput(), MapKind::kExp);
+  ir::ReduceOp greatest = terms ? ir::SubtractedMaximum(terms.getOperand(0)) : nullptr;
+  return greatest && sum.getKind() == ReduceKind::kSum && greatest.getAxes() == sum.getAxes();
 }
 
 Tensor Convert(Tensor x, DType dtype, bool relaxed) {
@@ -99,6 +89,17 @@ Expr Product(Builder& builder, llvm::ArrayRef<Expr> dims) {
   return builder.Simplify(builder.exprs().Product({dims.data(), dims.size()}));
 }
 
+Dims Joined(llvm::ArrayRef<Expr> head, llvm::ArrayRef<Expr> tail) {
+  Dims dims = head.vec();
+  llvm::append_range(dims, tail);
+  return dims;
+}
+
+Expr DivideEvenly(Builder& builder, Expr size, shape::Operand by, llvm::StringRef message) {
+  builder.Require(shape::Equal(shape::Mod(size, by), 0), message, {size, by + builder.Int(0)});
+  return shape::FloorDiv(size, by);
+}
+
 Tensor Scalar(Builder& builder, DType dtype, double value) {
   const ir::DataAttr data =
       ir::IsFloat(dtype) ? ir::FloatData(builder.context(), dtype, value)
@@ -106,20 +107,22 @@ Tensor Scalar(Builder& builder, DType dtype, double value) {
   return builder.Emit<ir::ConstantOp>(builder.Type(dtype, {}), data);
 }
 
-Tensor Scalar(Builder& builder, Expr value) {
-  return builder.Literal(DType::kI64, {}, {builder.Simplify(value)});
+Tensor Scalar(Builder& builder, Expr value, DType dtype) {
+  return Cast(builder.Literal(DType::kI64, {}, {builder.Simplify(value)}), dtype);
 }
 
 Tensor Zeros(Builder& builder, DType dtype, llvm::ArrayRef<Expr> dims) {
   return BroadcastTo(Scalar(builder, dtype, 0), dims);
 }
 
+Tensor List(Builder& builder, ir::DataAttr data) {
+  return builder.Emit<ir::ConstantOp>(data, llvm::ArrayRef<int64_t>(ir::ElementCount(data)));
+}
+
 Tensor List(Builder& builder, DType dtype, llvm::ArrayRef<double> values) {
-  const ir::DataAttr data =
-      ir::IsFloat(dtype) ? ir::FloatData(builder.context(), dtype, values)
-                         : ir::IntegerData(builder.context(), dtype,
-                                           std::vector<int64_t>(values.begin(), values.end()));
-  return builder.Emit<ir::ConstantOp>(builder.Type(dtype, builder.Int(std::ssize(values))), data);
+  if (ir::IsFloat(dtype)) return List(builder, ir::FloatData(builder.context(), dtype, values));
+  return List(builder,
+              ir::IntegerData(builder.context(), dtype, llvm::to_vector_of<int64_t>(values)));
 }
 
 Expr ValueOf(Tensor x) { return x.builder().BindElements(Reshape(x, {}).value())[0]; }
@@ -160,15 +163,13 @@ Tensor NameLongDims(Tensor x) {
 Tensor Flatten(Tensor x) { return Reshape(x, Product(x.builder(), x.dims())); }
 
 Tensor SplitAxis(Tensor x, int64_t axis, Expr outer, Expr inner) {
-  Dims dims = x.dims().vec();
-  dims[axis] = inner;
+  Dims dims = x.DimsWith(axis, inner);
   dims.insert(dims.begin() + axis, outer);
   return Reshape(x, dims);
 }
 
 Tensor JoinAxes(Tensor x, int64_t axis) {
-  Dims dims = x.dims().vec();
-  dims[axis + 1] = dims[axis] * dims[axis + 1];
+  Dims dims = x.DimsWith(axis + 1, x.dim(axis) * x.dim(axis + 1));
   dims.erase(dims.begin() + axis);
   return Reshape(x, dims);
 }
@@ -194,12 +195,6 @@ Tensor DropAxes(Tensor x, const Axes& axes) {
 Tensor Transpose(Tensor x, const Axes& permutation) {
   if (llvm::is_sorted(permutation)) return x;
   return x.builder().Emit<ir::TransposeOp>(x.value(), llvm::ArrayRef(permutation));
-}
-
-Tensor SwapLastAxes(Tensor x) {
-  Axes permutation = AxisRange(0, x.rank());
-  std::swap(permutation[x.rank() - 2], permutation[x.rank() - 1]);
-  return Transpose(x, permutation);
 }
 
 Tensor MoveAxis(Tensor x, int64_t from, int64_t to) {
@@ -240,9 +235,8 @@ Tensor Slice(Tensor x, int64_t axis, Expr start, Expr size, Expr step) {
   Builder& builder = x.builder();
   Dims starts(x.rank(), builder.Int(0));
   Dims steps(x.rank(), builder.Int(1));
-  Dims dims = x.dims().vec();
   starts[axis] = builder.Simplify(start);
-  dims[axis] = builder.Simplify(size);
+  const Dims dims = x.DimsWith(axis, builder.Simplify(size));
   if (step && !dims[axis].Is(1)) steps[axis] = builder.Simplify(step);
   if (starts[axis].Is(0) && steps[axis].Is(1) && builder.facts().ProvesEqual(size, x.dim(axis))) {
     return Reshape(x, dims);
@@ -267,19 +261,18 @@ Tensor WithSize(Tensor x, int64_t axis, Expr size) {
   Builder& builder = x.builder();
   if (builder.facts().Proves(shape::LessEqual(size, x.dim(axis))))
     return Slice(x, axis, builder.Int(0), size);
-  Dims dims = x.dims().vec();
-  dims[axis] = size;
-  return Pad(x, Scalar(builder, x.dtype(), 0), Dims(x.rank(), builder.Int(0)), dims);
+  return Pad(x, Scalar(builder, x.dtype(), 0), Dims(x.rank(), builder.Int(0)),
+             x.DimsWith(axis, size));
 }
 
-Tensor Pad(Tensor x, Tensor fill, llvm::ArrayRef<Expr> low, llvm::ArrayRef<Expr> dims) {
+Tensor Pad(Tensor x, Term fill, llvm::ArrayRef<Expr> low, llvm::ArrayRef<Expr> dims) {
   Builder& builder = x.builder();
   const Dims offsets = builder.Simplify(low);
   const Dims sizes = builder.Simplify(dims);
   if (llvm::count(offsets, builder.Int(0)) == x.rank() && sizes == builder.Simplify(x.dims())) {
     return Refresh(x);
   }
-  return builder.Emit<ir::PadOp>(x.type().withDims(sizes), x.value(), fill.value(),
+  return builder.Emit<ir::PadOp>(x.type().withDims(sizes), x.value(), TensorOf(fill, x).value(),
                                  llvm::ArrayRef(offsets));
 }
 
@@ -398,10 +391,9 @@ Tensor TruePositions(Tensor x) {
 }
 
 Tensor ArgSort(Tensor x, int64_t axis, bool descending, Expr count) {
-  Dims dims = x.dims().vec();
-  if (count) dims[axis] = x.builder().Simplify(count);
-  return x.builder().Emit<ir::ArgSortOp>(x.builder().Type(DType::kI64, dims), x.value(), axis,
-                                         descending);
+  const ir::TensorType type =
+      count ? x.type().withDim(axis, x.builder().Simplify(count)) : x.type();
+  return x.builder().Emit<ir::ArgSortOp>(type.withDtype(DType::kI64), x.value(), axis, descending);
 }
 
 Tensor Cast(Tensor x, DType dtype) {

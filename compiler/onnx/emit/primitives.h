@@ -6,6 +6,7 @@
 #define PLIANT_COMPILER_ONNX_EMIT_PRIMITIVES_H_
 
 #include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "compiler/onnx/emit/builder.h"
@@ -14,16 +15,31 @@ namespace pliant::onnx {
 
 using Axes = std::vector<int64_t>;
 
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// A tensor, or a number that takes the dtype of the tensor beside it.
+struct Term {
+  Term(Tensor value) : tensor(value) {}
+  Term(double value) : number(value) {}
+  Tensor tensor;
+  double number = 0;
+};
+
 // [begin, end)
 Axes AxisRange(int64_t begin, int64_t end);
 Expr Product(Builder& builder, llvm::ArrayRef<Expr> dims);
+Dims Joined(llvm::ArrayRef<Expr> head, llvm::ArrayRef<Expr> tail);
+// Returns size / by, and requires that it leaves no remainder. `message` has the two as {0} and
+// {1}.
+Expr DivideEvenly(Builder& builder, Expr size, shape::Operand by, llvm::StringRef message);
 
 // These have rank 0.
 Tensor Scalar(Builder& builder, DType dtype, double value);
-Tensor Scalar(Builder& builder, Expr value);
+Tensor Scalar(Builder& builder, Expr value, DType dtype = DType::kI64);
 
 Tensor Zeros(Builder& builder, DType dtype, llvm::ArrayRef<Expr> dims);
-// A constant of rank 1.
+// Constants of rank 1.
+Tensor List(Builder& builder, ir::DataAttr data);
 Tensor List(Builder& builder, DType dtype, llvm::ArrayRef<double> values);
 // The one element of an integer or bool tensor. If it comes from data, that ends the segment.
 Expr ValueOf(Tensor x);
@@ -50,9 +66,9 @@ Tensor AppendAxes(Tensor x, int64_t count);
 // Removes dims of 1.
 Tensor DropAxes(Tensor x, const Axes& axes);
 Tensor Transpose(Tensor x, const Axes& permutation);
-Tensor SwapLastAxes(Tensor x);
 // Keeps the order of the other axes.
 Tensor MoveAxis(Tensor x, int64_t from, int64_t to);
+inline Tensor SwapLastAxes(Tensor x) { return MoveAxis(x, x.rank() - 1, x.rank() - 2); }
 
 // Requires that the two broadcast.
 Dims BroadcastDims(Builder& builder, llvm::ArrayRef<Expr> a, llvm::ArrayRef<Expr> b);
@@ -68,7 +84,7 @@ Tensor Pick(Tensor x, int64_t axis, int64_t position);
 Tensor Reverse(Tensor x, int64_t axis);
 // Cuts `axis` to `size`, or fills it up with zeros.
 Tensor WithSize(Tensor x, int64_t axis, Expr size);
-Tensor Pad(Tensor x, Tensor fill, llvm::ArrayRef<Expr> low, llvm::ArrayRef<Expr> dims);
+Tensor Pad(Tensor x, Term fill, llvm::ArrayRef<Expr> low, llvm::ArrayRef<Expr> dims);
 // Requires that the other dims are equal.
 Tensor Concat(const Tensors& parts, int64_t axis);
 // The same along a new axis.
@@ -107,14 +123,6 @@ Tensor BitCast(Tensor x, DType dtype);
 Tensor Widen(Tensor x);
 // Requires that the operands broadcast.
 Tensor Map(MapKind kind, const Tensors& operands);
-
-// A tensor, or a number that takes the dtype of the tensor beside it.
-struct Term {
-  Term(Tensor value) : tensor(value) {}
-  Term(double value) : number(value) {}
-  Tensor tensor;
-  double number = 0;
-};
 
 Tensor Binary(MapKind kind, Term a, Term b);
 inline Tensor operator+(Term a, Term b) { return Binary(MapKind::kAdd, a, b); }

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "ir/indexing.h"
 #include "shape_analysis/substitute.h"
 
 namespace pliant::onnx {
@@ -50,50 +51,25 @@ class Evaluator {
     if (auto dim = mlir::dyn_cast<ir::DimOp>(op_)) return dim.getValue();
     if (auto iota = mlir::dyn_cast<ir::IotaOp>(op_)) return builder_.Int(index[iota.getAxis()]);
     if (mlir::isa<ir::ReshapeOp>(op_)) return operands_[0].elements[position];
-    if (mlir::isa<ir::BroadcastOp>(op_)) return BroadcastAt(index);
+    if (ir::IsView(op_) || ir::Selects(op_)) return SelectedAt(index);
     if (auto map = mlir::dyn_cast<ir::MapOp>(op_)) return Wrap(MapAt(map.getKind(), position));
-    if (auto op = mlir::dyn_cast<ir::TransposeOp>(op_)) return TransposeAt(op, index);
-    if (auto op = mlir::dyn_cast<ir::SliceOp>(op_)) return SliceAt(op, index);
-    if (auto op = mlir::dyn_cast<ir::PadOp>(op_)) return PadAt(op, index);
-    if (auto op = mlir::dyn_cast<ir::ConcatOp>(op_)) return ConcatAt(op, index);
     if (auto op = mlir::dyn_cast<ir::GatherOp>(op_)) return GatherAt(op, position, index);
     if (auto op = mlir::dyn_cast<ir::ReduceOp>(op_)) return ReduceAt(op, index);
     return {};
   }
 
  private:
-  Expr BroadcastAt(Index index) {
-    for (auto [i, dim] : llvm::zip_equal(index, operands_[0].dims)) i = dim == 1 ? 0 : i;
-    return operands_[0].At(index);
-  }
-
-  Expr TransposeAt(ir::TransposeOp op, const Index& index) {
-    Index source(index.size());
-    for (auto [i, axis] : llvm::zip_equal(index, op.getPermutation())) source[axis] = i;
-    return operands_[0].At(source);
-  }
-
-  Expr SliceAt(ir::SliceOp op, Index index) {
-    for (auto [i, start, step] : llvm::zip_equal(index, op.getStarts(), op.getSteps())) {
-      i = (start + step * i).constant().value_or(-1);
-    }
-    return operands_[0].At(index);
-  }
-
-  Expr PadAt(ir::PadOp op, Index index) {
-    for (auto [i, low] : llvm::zip_equal(index, op.getLow())) {
-      const std::optional<int64_t> source = (i - low).constant();
-      if (!source) return {};
-      i = *source;
-    }
-    const Expr element = operands_[0].At(index);
-    return element ? element : operands_[1].elements[0];
-  }
-
-  Expr ConcatAt(ir::ConcatOp op, Index index) {
-    for (const Known& operand : operands_) {
-      if (const Expr element = operand.At(index)) return element;
-      index[op.getAxis()] -= operand.dims[op.getAxis()];
+  Expr SelectedAt(const Index& index) {
+    const ir::Indexing indexing(builder_.facts());
+    ir::Index wanted;
+    for (int64_t i : index) wanted.push_back(builder_.Int(i));
+    for (mlir::OpOperand& operand : op_->getOpOperands()) {
+      Index source;
+      for (Expr i : indexing.OperandIndex(operand, wanted)) {
+        if (!i.constant()) return {};
+        source.push_back(*i.constant());
+      }
+      if (const Expr element = operands_[operand.getOperandNumber()].At(source)) return element;
     }
     return {};
   }

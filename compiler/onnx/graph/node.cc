@@ -79,8 +79,20 @@ absl::StatusOr<DType> Node::Dtype(llvm::StringRef name, DType fallback) const {
   return Error("cannot be imported: its attribute '", name.str(), "' ", status.message());
 }
 
+absl::StatusOr<DType> Node::FloatDtype(llvm::StringRef name, DType fallback) const {
+  absl::StatusOr<DType> dtype = Dtype(name, fallback);
+  return !dtype.ok() || ir::IsFloat(*dtype) ? dtype : Error("needs a float as its ", name.str());
+}
+
+absl::Status Node::ExpectCount(size_t input, Expr count) const {
+  const Expr given = Product(builder(), inputs_[input].dims());
+  builder().Require(shape::Equal(given, count), "needs {1} elements in its input {2}, but has {0}",
+                    {given, count, builder().Int(input)});
+  return builder().contradiction() ? builder().contradiction()->status : absl::OkStatus();
+}
+
 absl::Status Node::ExpectRank(size_t input, int64_t min, int64_t max) const {
-  const int64_t rank = inputs_[input].rank();
+  const int64_t rank = this->input(input) ? inputs_[input].rank() : min;
   if (rank >= min && rank <= max) return absl::OkStatus();
   const std::string more = max == INT64_MAX ? " or more" : absl::StrCat(" to ", max);
   return Error("needs rank ", min, min == max ? "" : more, " for its input '", proto_.input(input),
@@ -126,6 +138,7 @@ absl::StatusOr<Axes> Node::AxisSet(const std::vector<int64_t>& axes, int64_t ran
 }
 
 absl::StatusOr<Tensor> Node::ScalarInput(size_t input) const {
+  if (!this->input(input)) return Tensor();
   const Expr count = Product(builder(), inputs_[input].dims());
   builder().Require(shape::Equal(count, 1), "needs one element in its input {1}, but has {0}",
                     {count, builder().Int(input)});
@@ -133,18 +146,16 @@ absl::StatusOr<Tensor> Node::ScalarInput(size_t input) const {
   return Reshape(inputs_[input], {});
 }
 
-absl::StatusOr<Expr> Node::ScalarValue(size_t input) const {
+absl::StatusOr<Expr> Node::ScalarValue(size_t input, Expr fallback) const {
   PLIANT_ASSIGN_OR_RETURN(const Tensor scalar, ScalarInput(input));
-  return ValueOf(scalar);
+  return scalar ? ValueOf(scalar) : fallback;
 }
 
 absl::StatusOr<Dims> Node::List(size_t input, std::optional<int64_t> length) const {
   PLIANT_RETURN_IF_ERROR(ExpectRank(input, 0, 1));
   const Expr count = Product(builder(), inputs_[input].dims());
   if (length) {
-    builder().Require(shape::Equal(count, *length),
-                      "needs {1} elements in its input {2}, but has {0}",
-                      {count, builder().Int(*length), builder().Int(input)});
+    PLIANT_RETURN_IF_ERROR(ExpectCount(input, builder().Int(*length)));
   } else {
     // The length decides a rank, or goes with some of its axes.
     if (!count.constant()) {

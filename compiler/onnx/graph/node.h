@@ -100,6 +100,7 @@ class Node {
   absl::StatusOr<std::string> Choice(llvm::StringRef name,
                                      llvm::ArrayRef<llvm::StringRef> choices) const;
   absl::StatusOr<DType> Dtype(llvm::StringRef name, DType fallback = DType::kF32) const;
+  absl::StatusOr<DType> FloatDtype(llvm::StringRef name, DType fallback = DType::kF32) const;
 
   // The parts continue a sentence that begins with the node's origin.
   template <typename... Parts>
@@ -107,6 +108,9 @@ class Node {
     return absl::InvalidArgumentError(absl::StrCat(origin_, " ", parts...));
   }
 
+  // Requires that an input has so many elements.
+  absl::Status ExpectCount(size_t input, Expr count) const;
+  // Tests the rank of an input, if it is given.
   absl::Status ExpectRank(size_t input, int64_t min, int64_t max = INT64_MAX) const;
   // Requires the rank and the sizes of an input, if it is given. A null size may be any.
   absl::Status ExpectDims(size_t input, llvm::ArrayRef<Expr> dims) const;
@@ -117,11 +121,14 @@ class Node {
   // The same in rising order, for an op that lets an axis repeat.
   absl::StatusOr<Axes> AxisSet(const std::vector<int64_t>& axes, int64_t rank) const;
 
-  // An input of one element, with rank 0.
+  // An input of one element, with rank 0. It is null if the input is left out.
   absl::StatusOr<Tensor> ScalarInput(size_t input) const;
+  absl::StatusOr<Tensor> ScalarOr(size_t i, DType dtype, double fallback) const {
+    return input(i) ? ScalarInput(i) : Scalar(builder(), dtype, fallback);
+  }
 
-  // The element of such an integer or bool input.
-  absl::StatusOr<Expr> ScalarValue(size_t input) const;
+  // The element of such an integer or bool input, or `fallback` if it is left out.
+  absl::StatusOr<Expr> ScalarValue(size_t input, Expr fallback = {}) const;
   // The elements of an integer input of rank 0 or 1; those that are data are bound to symbols.
   // If `length` is given, that many are required.
   absl::StatusOr<Dims> List(size_t input, std::optional<int64_t> length = {}) const;

@@ -14,7 +14,7 @@ using onnx_schema::AttributeProto;
 
 struct Family {
   const char* title;
-  llvm::ArrayRef<OpRule> (*rules)();
+  RuleList* rules;
 };
 
 constexpr Family kFamilies[] = {

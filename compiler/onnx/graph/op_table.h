@@ -33,40 +33,14 @@ struct OpRule {
   int max_outputs = 1;
 };
 
-// Each is defined beside the functions that it lists.
-llvm::ArrayRef<OpRule> ActivationRules();
-llvm::ArrayRef<OpRule> AttentionRules();
-llvm::ArrayRef<OpRule> BitsRules();
-llvm::ArrayRef<OpRule> BlockwiseRules();
-llvm::ArrayRef<OpRule> BranchRules();
-llvm::ArrayRef<OpRule> ChannelNormRules();
-llvm::ArrayRef<OpRule> ConvolutionRules();
-llvm::ArrayRef<OpRule> DecoderRules();
-llvm::ArrayRef<OpRule> DetectionRules();
-llvm::ArrayRef<OpRule> ElementwiseRules();
-llvm::ArrayRef<OpRule> EncoderRules();
-llvm::ArrayRef<OpRule> GatherRules();
-llvm::ArrayRef<OpRule> IntegerMatmulRules();
-llvm::ArrayRef<OpRule> LinearAlgebraRules();
-llvm::ArrayRef<OpRule> LoopRules();
-llvm::ArrayRef<OpRule> LossRules();
-llvm::ArrayRef<OpRule> MatmulRules();
-llvm::ArrayRef<OpRule> NormalizationRules();
-llvm::ArrayRef<OpRule> PoolRules();
-llvm::ArrayRef<OpRule> QLinearRules();
-llvm::ArrayRef<OpRule> QuantizationRules();
-llvm::ArrayRef<OpRule> RandomRules();
-llvm::ArrayRef<OpRule> RecurrentRules();
-llvm::ArrayRef<OpRule> ReductionRules();
-llvm::ArrayRef<OpRule> ReshapeRules();
-llvm::ArrayRef<OpRule> ResizeRules();
-llvm::ArrayRef<OpRule> SamplingRules();
-llvm::ArrayRef<OpRule> SequenceRules();
-llvm::ArrayRef<OpRule> SignalRules();
-llvm::ArrayRef<OpRule> SliceRules();
-llvm::ArrayRef<OpRule> SortingRules();
-llvm::ArrayRef<OpRule> SourceRules();
-llvm::ArrayRef<OpRule> StatefulRules();
+// Each of these functions gives the rules of one family, and is defined beside them.
+using RuleList = llvm::ArrayRef<OpRule>();
+RuleList ActivationRules, AttentionRules, BitsRules, BlockwiseRules, BranchRules, ChannelNormRules,
+    ConvolutionRules, DecoderRules, DetectionRules, ElementwiseRules, EncoderRules, GatherRules,
+    IntegerMatmulRules, LinearAlgebraRules, LoopRules, LossRules, MatmulRules, NormalizationRules,
+    PoolRules, QLinearRules, QuantizationRules, RandomRules, RecurrentRules, ReductionRules,
+    ReshapeRules, ResizeRules, SamplingRules, SequenceRules, SignalRules, SliceRules, SortingRules,
+    SourceRules, StatefulRules;
 
 bool IsDefaultDomain(llvm::StringRef domain);
 

@@ -1,5 +1,5 @@
 // The bounds on which skipping padding rests must hold every value that can occur.
-#include "compiler/padding/bounds.h"
+#include "compiler/padding/ranges/bounds.h"
 
 #include <cfloat>
 #include <deque>
@@ -7,7 +7,7 @@
 #include <random>
 #include <vector>
 
-#include "compiler/padding/constants.h"
+#include "compiler/padding/ranges/constants.h"
 #include "gtest/gtest.h"
 #include "ir/data.h"
 

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "compiler/reference/interpreter.h"
-#include "compiler/transforms/packing.h"
 #include "compiler/transforms/passes.h"
 #include "gtest/gtest.h"
+#include "ir/panels.h"
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"
@@ -72,17 +72,17 @@ TEST(EquivalenceTest, AbsorbsDequantization) {
 TEST(EquivalenceTest, PacksWeights) {
   for (const char* file : {"pack_weights.mlir", "pack_narrow_weights.mlir"}) {
     ExpectSameResults(file, PackWeights);
-    ExpectSameResults(file, PackWideWeights);
+    ExpectSameResults(file, WidenWeights);
     ExpectSameResults(file, FoldConstants);
   }
 }
 
 TEST(PackingTest, LeavesOutLargeMatricesThatAreMostlyPadding) {
-  EXPECT_TRUE(IsWorthPacking(ir::DType::kF32, 768, 2));
-  EXPECT_FALSE(IsWorthPacking(ir::DType::kF32, 30'000, 2));
-  EXPECT_TRUE(IsWorthPacking(ir::DType::kI8, 147, 64));
-  EXPECT_FALSE(IsWorthPacking(ir::DType::kU4, 16, 30'000));
-  EXPECT_TRUE(IsWorthPacking(ir::DType::kU4, 576, 49'152));
+  EXPECT_TRUE(ir::FillsPanels(ir::DType::kF32, 768, 2));
+  EXPECT_FALSE(ir::FillsPanels(ir::DType::kF32, 30'000, 2));
+  EXPECT_TRUE(ir::FillsPanels(ir::DType::kI8, 147, 64));
+  EXPECT_FALSE(ir::FillsPanels(ir::DType::kU4, 16, 30'000));
+  EXPECT_TRUE(ir::FillsPanels(ir::DType::kU4, 576, 49'152));
 }
 
 }  // namespace

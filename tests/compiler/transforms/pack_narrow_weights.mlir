@@ -1,10 +1,12 @@
 // RUN: pliant-opt --pack-weights %s | FileCheck %s
-// RUN: pliant-opt --pack-wide-weights %s | FileCheck %s --check-prefix=WIDE
+// RUN: pliant-opt --widen-weights %s | FileCheck %s --check-prefix=WIDE
 // equivalence_test.cc also holds each model to its own results.
 
-// WIDE-NOT: pl.constant packed <{{f16|u8}}
-// WIDE: pl.constant packed <f32
-// WIDE-NOT: pl.constant packed <{{f16|u8}}
+// WIDE-NOT: packed
+// WIDE: %[[WEIGHTS:.*]] = pl.constant <f32 {{.*}} : !pl.tensor<f32[3, 2]>
+// WIDE-NOT: packed
+// WIDE: pl.matmul %arg0, %[[WEIGHTS]] :
+// WIDE-NOT: packed
 
 !x = !pl.tensor<f32[n, 3]>
 !w = !pl.tensor<f32[3, 2]>

@@ -58,9 +58,8 @@ class LoopImporter {
       return node_.Error("carries ", count, " values, so its body needs ", count + 2,
                          " inputs and at least ", count + 1, " outputs");
     }
-    PLIANT_ASSIGN_OR_RETURN(trips_,
-                            node_.input(0) ? node_.ScalarValue(0) : builder_.Int(INT64_MAX));
-    PLIANT_ASSIGN_OR_RETURN(enters_, node_.input(1) ? node_.ScalarValue(1) : builder_.Int(1));
+    PLIANT_ASSIGN_OR_RETURN(trips_, node_.ScalarValue(0, builder_.Int(INT64_MAX)));
+    PLIANT_ASSIGN_OR_RETURN(enters_, node_.ScalarValue(1, builder_.Int(1)));
     Result results = ImportRest();
     return changes_rank_ ? PeelAndImportRest() : results;
   }

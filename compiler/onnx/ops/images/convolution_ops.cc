@@ -1,13 +1,10 @@
 // Convolutions, as products of sliding windows by weights.
 #include "compiler/onnx/graph/op_table.h"
-#include "compiler/onnx/onnx.pb.h"
 #include "compiler/onnx/ops/images/windows.h"
 #include "compiler/onnx/ops/quantized/quantization.h"
 
 namespace pliant::onnx {
 namespace {
-
-constexpr int64_t kMostSpatialAxes = 6;
 
 // [N, counts..., channels]
 Dims ResultDims(Tensor x, const Windows& windows, Expr channels) {
@@ -111,16 +108,13 @@ absl::StatusOr<int64_t> ValidateOperands(const Node& node, bool transposed,
   const Tensor weights = node.input(weights_input);
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 3, 2 + kMostSpatialAxes));
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(weights_input, x.rank(), x.rank()));
-  const bool has_bias = node.input(2) && ir::IsFloat(x.dtype());
-  if (has_bias) PLIANT_RETURN_IF_ERROR(node.ExpectRank(2, 1, 1));
+  if (ir::IsFloat(x.dtype())) PLIANT_RETURN_IF_ERROR(node.ExpectRank(2, 1, 1));
   const int64_t groups = node.Int("group", 1);
   if (groups < 1) return node.Error("has group = ", groups, ", which must be at least 1");
   const Expr channels = transposed ? weights.dim(0) : weights.dim(1) * groups;
   builder.Require(shape::Equal(x.dim(1), channels),
                   "has an input of {0} channels, but weights for {1}", {x.dim(1), channels});
-  builder.Require(shape::Equal(shape::Mod(weights.dim(0), groups), 0),
-                  "cannot divide {0} channels into {1} groups",
-                  {weights.dim(0), builder.Int(groups)});
+  DivideEvenly(builder, weights.dim(0), groups, "cannot divide {0} channels into {1} groups");
   if (node.Has("kernel_shape")) {
     PLIANT_ASSIGN_OR_RETURN(const auto sizes, SpatialInts(node, "kernel_shape", x.rank() - 2, 1));
     for (auto [size, dim] : llvm::zip_equal(sizes, weights.dims().drop_front(2))) {
@@ -166,7 +160,7 @@ absl::StatusOr<Tensor> ConvolveIntegers(const Node& node, Tensor x_zero_point, T
 Result ImportConvInteger(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(const int64_t groups, ValidateOperands(node, /*transposed=*/false));
   const Tensor weights = node.input(1);
-  PLIANT_ASSIGN_OR_RETURN(const Tensor of_x, node.input(2) ? node.ScalarInput(2) : Tensor());
+  PLIANT_ASSIGN_OR_RETURN(const Tensor of_x, node.ScalarInput(2));
   PLIANT_ASSIGN_OR_RETURN(const Tensor of_weights, OneOrEach(node, 3, weights.dim(0)));
   PLIANT_ASSIGN_OR_RETURN(const Tensor sums,
                           ConvolveIntegers(node, of_x, weights, of_weights, groups));
@@ -201,8 +195,8 @@ Result ImportFusedConv(const Node& node) {
   const std::vector<double> p = node.Floats("activation_params");
   if (name.empty()) return y;
   if (name == "LeakyRelu" && p.size() == 1) return Where(Lt(y, 0), y * p[0], y);
-  if (name == "Clip" && p.size() == 2) return Minimum(Maximum(y, p[0]), p[1]);
-  if (name == "HardSigmoid" && p.size() == 2) return Minimum(Maximum(y * p[0] + p[1], 0), 1);
+  if (name == "Clip" && p.size() == 2) return Clamp(y, p[0], p[1]);
+  if (name == "HardSigmoid" && p.size() == 2) return Clamp(y * p[0] + p[1], 0, 1);
   if (name == "Relu" || name == "Sigmoid" || name == "Tanh") {
     return FindRule(name, kLatestOpset)->import(node.With({y}, {}));
   }
@@ -253,8 +247,7 @@ Tensor ConvolveByPhases(Tensor x, Tensor weights, const Windows& declared, int64
   sum_order.insert(sum_order.end(), {rank + 1, 2 * rank + 2});
   const Tensor sums =
       Convolve(x, Reshape(Transpose(weights, weight_order), kernel), windows, groups);
-  Dims split = sums.dims().drop_back().vec();
-  llvm::append_range(split, channels);
+  const Dims split = Joined(sums.dims().drop_back(), channels);
   return Reshape(Transpose(Reshape(sums, split), sum_order), result);
 }
 
@@ -281,8 +274,7 @@ Tensor ConvolveByOverlapping(Tensor x, Tensor weights, const Windows& windows, i
         Transpose(SplitAxis(Matmul(MoveAxis(grouped, 1, 0), JoinAxes(kernel, 2)), 2, taps, outputs),
                   {1, 2, 0, 3});
   }
-  Dims dims = x.dims().drop_back().vec();
-  llvm::append_range(dims, weights.dims().drop_front(2));
+  Dims dims = Joined(x.dims().drop_back(), weights.dims().drop_front(2));
   dims.push_back(outputs * groups);
   Axes interleaved = {0};
   for (int64_t i = 1; i <= rank; ++i) interleaved.insert(interleaved.end(), {i, rank + i});
@@ -323,7 +315,7 @@ absl::StatusOr<Tensor> Crop(const Node& node, Tensor y, const Windows& windows) 
     low[i + 1] = -cut;
     dims[i + 1] = size;
   }
-  return Pad(y, Scalar(builder, y.dtype(), 0), low, dims);
+  return Pad(y, 0, low, dims);
 }
 
 Result ImportConvTranspose(const Node& node) {

@@ -9,8 +9,6 @@
 namespace pliant::onnx {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
 // ---- NonMaxSuppression
 
 // [batch, 5, boxes]: the lower ends on both axes, the upper ends, and the area.
@@ -72,13 +70,9 @@ Result ImportNonMaxSuppression(const Node& node) {
       node.ExpectDims(kScores, {node.input(kBoxes).dim(0), Expr(), node.input(kBoxes).dim(1)}));
   const Tensor scores = Widen(Refresh(node.input(kScores)));
   const Expr classes = shape::Max(scores.dim(1), 1);
-  PLIANT_ASSIGN_OR_RETURN(const Expr most,
-                          node.input(kMost) ? node.ScalarValue(kMost) : builder.Int(0));
-  PLIANT_ASSIGN_OR_RETURN(const Tensor overlap, node.input(kOverlap)
-                                                    ? node.ScalarInput(kOverlap)
-                                                    : Scalar(builder, DType::kF32, 0));
-  PLIANT_ASSIGN_OR_RETURN(const Tensor least,
-                          node.input(kLeastScore) ? node.ScalarInput(kLeastScore) : Tensor());
+  PLIANT_ASSIGN_OR_RETURN(const Expr most, node.ScalarValue(kMost, builder.Int(0)));
+  PLIANT_ASSIGN_OR_RETURN(const Tensor overlap, node.ScalarOr(kOverlap, DType::kF32, 0));
+  PLIANT_ASSIGN_OR_RETURN(const Tensor least, node.ScalarInput(kLeastScore));
   const Tensor extents = Extents(node);
   const Tensor lists = JoinAxes(scores, 0);
   // Gives flat positions in the scores.
@@ -229,7 +223,7 @@ Result ImportCropAndResize(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(const Dims sizes, node.List(3, 2));
   const Tensor images = ChannelsLast(Widen(node.input(0)));
   const Tensor boxes = AppendAxes(Widen(Refresh(node.input(1))), kRank - 1);
-  const auto as_float = [&](Expr size) { return Cast(Scalar(builder, size), boxes.dtype()); };
+  const auto as_float = [&](Expr size) { return Scalar(builder, size, boxes.dtype()); };
   std::vector<Taps> taps;
   Tensors inside;
   for (int64_t i : {0, 1}) {

@@ -66,7 +66,7 @@ Tensor PositionsOf(const Node& node, Tensor x, Tensor wins, const Windows& windo
   for (int64_t axis = 2; axis < rank - 1; ++axis) within = within * size(axis) + iota(axis);
   const Axes taps = TapAxes(windows);
   const Tensor candidates = Where(wins, Slide(within, windows, kNowhere), kNowhere);
-  Tensor first = DropAxes(Reduce(ReduceKind::kMin, candidates, taps), taps);
+  Tensor first = ReduceAway(ReduceKind::kMin, candidates, taps);
   if (node.Flag("storage_order")) {
     Tensor rest = std::exchange(first, Scalar(builder, builder.Int(0)));
     for (int64_t axis = rank - 2; axis > 0; --axis) {
@@ -173,18 +173,15 @@ Result ImportCol2Im(const Node& node) {
   PLIANT_RETURN_IF_ERROR(
       node.ExpectDims(0, {Expr(), channels * Product(builder, taps), Product(builder, counts)}));
   // Each channel is an image of its own, and is [taps..., counts...] at first.
-  Dims dims = {x.dim(0) * channels};
-  llvm::append_range(dims, llvm::concat<const Expr>(taps, std::as_const(counts)));
+  const Dims dims = Joined(x.dim(0) * channels, Joined(taps, counts));
   Axes interleaved = {0};
   for (int64_t i = 1; i <= rank; ++i) interleaved.insert(interleaved.end(), {rank + i, i});
   const Tensor padded = OverlapAdd(Transpose(Reshape(Widen(x), dims), interleaved), windows);
   Dims lows = {builder.Int(0)};
   for (const Window& window : windows) lows.push_back(-window.low);
-  dims.resize(1);
-  llvm::append_range(dims, sizes);
-  return Cast(
-      SplitAxis(Pad(padded, Scalar(builder, padded.dtype(), 0), lows, dims), 0, x.dim(0), channels),
-      x.dtype());
+
+  return Cast(SplitAxis(Pad(padded, 0, lows, Joined(dims[0], sizes)), 0, x.dim(0), channels),
+              x.dtype());
 }
 
 enum class Statistic { kMean, kMax, kNorm };

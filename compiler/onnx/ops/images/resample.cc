@@ -3,10 +3,6 @@
 namespace pliant::onnx {
 namespace {
 
-Tensor SizeOf(Tensor x, int64_t axis, DType dtype) {
-  return Cast(Scalar(x.builder(), x.dim(axis)), dtype);
-}
-
 // The weight of each of `taps`, which lie at these signed distances.
 Tensor Weigh(const Filter& filter, Tensor taps, Tensor distances, Tensor size) {
   const Tensor d = Abs(distances);
@@ -22,7 +18,7 @@ Tensor NonZero(Tensor total) { return Where(Eq(total, 0), 1, total); }
 }  // namespace
 
 Tensor Taps::AreInside(Expr size) const {
-  return Le(0, places) & Lt(places, Cast(Scalar(places.builder(), size), places.dtype()));
+  return Le(0, places) & Lt(places, Scalar(places.builder(), size, places.dtype()));
 }
 
 Tensor Taps::Clamped(Expr size) const {
@@ -44,13 +40,14 @@ Tensor SampleNearest(Tensor x, int64_t axis, Tensor positions) {
 }
 
 Tensor Interpolate(Tensor x, int64_t axis, Tensor positions, const Filter& filter) {
-  const Tensor below = Map(MapKind::kFloor, {positions});
+  const Tensor below = Floor(positions);
   const int64_t later_axes = x.rank() - 1 - axis;
   Tensor sum;
   Tensor total;
   for (int64_t offset = 1 - filter.support(); offset <= filter.support(); ++offset) {
     const Tensor taps = below + offset;
-    const Tensor weights = Weigh(filter, taps, taps - positions, SizeOf(x, axis, x.dtype()));
+    const Tensor weights =
+        Weigh(filter, taps, taps - positions, Scalar(x.builder(), x.dim(axis), x.dtype()));
     const Tensor term = SampleNearest(x, axis, taps) * AppendAxes(weights, later_axes);
     sum = sum ? sum + term : term;
     total = total ? total + weights : weights;
@@ -61,19 +58,18 @@ Tensor Interpolate(Tensor x, int64_t axis, Tensor positions, const Filter& filte
 Tensor InterpolateSmoothly(Tensor x, int64_t axis, Tensor positions, const Filter& filter,
                            Tensor scale) {
   Builder& builder = x.builder();
-  const Tensor size = SizeOf(x, axis, x.dtype());
+  const Tensor size = Scalar(x.builder(), x.dim(axis), x.dtype());
   // A smaller scale leaves no positions, and would only make the taps too many to count.
   scale = Minimum(Maximum(scale, 0.5 / (size + 1)), 1);
   const Tensor reach = Map(MapKind::kCeil, {filter.support() / scale});
   const Expr count = 2 * builder.BindElements(Cast(reach, DType::kI64).value())[0];
   builder.Require(shape::LessEqual(0, count), "would need a filter of {0} taps", count);
   positions = AppendAxes(positions, 1);
-  const Tensor taps =
-      Map(MapKind::kFloor, {positions}) + (Cast(Iota(builder, count), x.dtype()) + (1 - reach));
+  const Tensor taps = Floor(positions) + (Cast(Iota(builder, count), x.dtype()) + (1 - reach));
   Tensor weights = Weigh(filter, taps, (taps - positions) * scale, size);
   weights = weights / NonZero(Reduce(ReduceKind::kSum, weights, {1}));
   const Tensor terms = SampleNearest(x, axis, taps) * AppendAxes(weights, x.rank() - 1 - axis);
-  return DropAxes(Reduce(ReduceKind::kSum, terms, {axis + 1}), {axis + 1});
+  return ReduceAway(ReduceKind::kSum, terms, {axis + 1});
 }
 
 }  // namespace pliant::onnx

@@ -1,6 +1,5 @@
 // Ops that change an image's size: by sampling it, or by trading positions for channels.
 #include <algorithm>
-#include <cmath>
 
 #include "compiler/onnx/graph/op_table.h"
 #include "compiler/onnx/onnx.pb.h"
@@ -30,7 +29,7 @@ DType PositionType(const Node& node) {
 }
 
 Tensor Real(const Node& node, Expr value) {
-  return Cast(Scalar(node.builder(), value), PositionType(node));
+  return Scalar(node.builder(), value, PositionType(node));
 }
 
 bool IsGiven(Tensor input) { return input && !input.type().elementCount().Is(0); }
@@ -39,16 +38,10 @@ bool IsGiven(Tensor input) { return input && !input.type().elementCount().Is(0);
 absl::StatusOr<Tensors> Floats(const Node& node, size_t input, int64_t length) {
   Builder& builder = node.builder();
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(input, 1, 1));
-  const Tensor list = node.input(input);
-  builder.Require(shape::Equal(list.dim(0), length),
-                  "needs {1} elements in its input {2}, but has {0}",
-                  {list.dim(0), builder.Int(length), builder.Int(input)});
-  if (builder.contradiction()) return builder.contradiction()->status;
-  const Tensor all = Cast(Reshape(list, builder.Int(length)), PositionType(node));
+  PLIANT_RETURN_IF_ERROR(node.ExpectCount(input, builder.Int(length)));
+  const Tensor all = Cast(Reshape(node.input(input), builder.Int(length)), PositionType(node));
   Tensors elements;
-  for (int64_t i = 0; i < length; ++i) {
-    elements.push_back(Reshape(Slice(all, 0, builder.Int(i), builder.Int(1)), {}));
-  }
+  for (int64_t i = 0; i < length; ++i) elements.push_back(Pick(all, 0, i));
   return elements;
 }
 
@@ -63,7 +56,7 @@ absl::StatusOr<Tensors> ScalesOf(const Node& node, int64_t length) {
 }
 
 Expr WholePartOf(Tensor size) {
-  return size.builder().BindElements(Cast(Map(MapKind::kFloor, {size}), DType::kI64).value())[0];
+  return size.builder().BindElements(Cast(Floor(size), DType::kI64).value())[0];
 }
 
 // Sizes are products in f32, so that a scale of 0.7 makes 7 of 10.
@@ -178,14 +171,13 @@ Expr KeepsEverySize(const Node& node, const Changes& changes) {
 }
 
 Tensor Round(const Node& node, const std::string& rounding, Tensor positions, Tensor scale) {
-  const auto floor = [](Tensor x) { return Map(MapKind::kFloor, {x}); };
   const auto ceil = [](Tensor x) { return Map(MapKind::kCeil, {x}); };
-  if (IsUpsample(node)) return Where(Lt(scale, 1), ceil(positions), floor(positions));
-  if (rounding == "floor") return floor(positions);
+  if (IsUpsample(node)) return Where(Lt(scale, 1), ceil(positions), Floor(positions));
+  if (rounding == "floor") return Floor(positions);
   if (rounding == "ceil") return ceil(positions);
   // A position that is halfway in exact arithmetic may be an ulp to either side in f32.
   constexpr double kTie = 1e-6;
-  const Tensor below = floor(positions);
+  const Tensor below = Floor(positions);
   const Tensor past_half = positions - below - 0.5;
   return Where(Lt(rounding == "round_prefer_ceil" ? -kTie : kTie, past_half), below + 1, below);
 }
@@ -255,9 +247,7 @@ Result ImportBlocks(const Node& node) {
   const Tensor x = node.input(0);
   const Expr block = builder.Int(size);
   const auto divide = [&](Expr dim, Expr by) {
-    builder.Require(shape::Equal(shape::Mod(dim, by), 0), "cannot divide {0} into blocks of {1}",
-                    {dim, by});
-    return shape::FloorDiv(dim, by);
+    return DivideEvenly(builder, dim, by, "cannot divide {0} into blocks of {1}");
   };
   const Expr n = x.dim(0);
   const Expr c = kToSpace ? divide(x.dim(1), block * block) : x.dim(1);

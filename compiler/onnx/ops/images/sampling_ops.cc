@@ -6,9 +6,7 @@
 namespace pliant::onnx {
 namespace {
 
-constexpr int64_t kMostSpatialAxes = 6;
-
-Tensor SizeAs(Tensor like, Expr size) { return Cast(Scalar(like.builder(), size), like.dtype()); }
+Tensor SizeAs(Tensor like, Expr size) { return Scalar(like.builder(), size, like.dtype()); }
 
 // The taps of several spatial axes, each on an axis of its own, in an image that has been
 // flattened.
@@ -72,14 +70,11 @@ Result ImportGridSample(const Node& node) {
     if (padding == "reflection") taps.places = Reflected(taps.places, size, aligned);
     joint.Add(taps, size, padding == "zeros");
   }
-  dims = joint.positions.dims().vec();
-  dims[1] = x.dim(1);
+  dims = joint.positions.DimsWith(1, x.dim(1));
   const Tensor images = Reshape(x, {x.dim(0), x.dim(1), Product(builder, x.dims().drop_front(2))});
   const Tensor values = Gather(images, {joint.positions}, {0, 1, -1}, dims, Negative::kRefused);
   const Tensor y = joint.Sum(joint.weights ? Cast(values, dtype) : values, AxisRange(2, 2 + rank));
-  dims.resize(2);
-  llvm::append_range(dims, points);
-  return Reshape(Cast(y, x.dtype()), dims);
+  return Reshape(Cast(y, x.dtype()), Joined(x.dims().take_front(2), points));
 }
 
 Result ImportAffineGrid(const Node& node) {
@@ -141,8 +136,7 @@ Tensor DeformedPatches(const Node& node, const Windows& windows, int64_t groups)
     joint.Add(TapsAround(Cast(regular, x.dtype()) + arranged(Pick(offsets, 2, i)), 4 + i),
               x.dim(2 + i), /*zeros_outside=*/true);
   }
-  Dims dims = joint.positions.dims().vec();
-  dims.back() = shape::FloorDiv(x.dim(1), groups);
+  const Dims dims = joint.positions.DimsWith(-1, shape::FloorDiv(x.dim(1), groups));
   const Tensor images = MoveAxis(Reshape(x, {x.dim(0), builder.Int(groups), dims.back(),
                                              Product(builder, x.dims().drop_front(2))}),
                                  3, 1);
@@ -165,11 +159,9 @@ Result ImportDeformConv(const Node& node) {
   builder.Require(shape::Equal(x.dim(1), weights.dim(1) * groups),
                   "has an input of {0} channels, but weights for {1}",
                   {x.dim(1), weights.dim(1) * groups});
-  for (auto [channels, parts] :
-       {std::pair(weights.dim(0), groups), std::pair(x.dim(1), offset_groups)}) {
-    builder.Require(shape::Equal(shape::Mod(channels, parts), 0),
-                    "cannot divide {0} channels into {1} groups", {channels, builder.Int(parts)});
-  }
+  const char* uneven = "cannot divide {0} channels into {1} groups";
+  const Expr outputs = DivideEvenly(builder, weights.dim(0), groups, uneven);
+  DivideEvenly(builder, x.dim(1), offset_groups, uneven);
   PLIANT_ASSIGN_OR_RETURN(const Windows windows, PlacedWindows(node, weights.dims().drop_front(2)));
   const Expr taps = Product(builder, weights.dims().drop_front(2));
   Dims dims = {x.dim(0), taps * offset_groups};
@@ -182,11 +174,10 @@ Result ImportDeformConv(const Node& node) {
   const Expr rows = patches.dim(0) * patches.dim(1);
   const Tensor lhs = JoinAxes(
       MoveAxis(Reshape(patches, {rows, taps, builder.Int(groups), weights.dim(1)}), 2, 0), 2);
-  const Tensor rhs = JoinAxes(
-      Transpose(Reshape(weights, {builder.Int(groups), shape::FloorDiv(weights.dim(0), groups),
-                                  weights.dim(1), taps}),
-                {0, 3, 2, 1}),
-      1);
+  const Tensor rhs =
+      JoinAxes(Transpose(Reshape(weights, {builder.Int(groups), outputs, weights.dim(1), taps}),
+                         {0, 3, 2, 1}),
+               1);
   Tensor y = groups == 1 ? Matmul(DropAxes(lhs, {0}), DropAxes(rhs, {0}))
                          : MoveAxis(Matmul(lhs, rhs), 0, 1);
   dims.erase(dims.begin() + 1);

@@ -1,7 +1,5 @@
 #include "compiler/onnx/ops/images/windows.h"
 
-#include <algorithm>
-
 namespace pliant::onnx {
 namespace {
 
@@ -55,16 +53,14 @@ Tensor OverlapAddAlong(Tensor x, int64_t axis, const Window& window) {
                          : builder.Simplify(shape::CeilDiv(window.span(), window.stride));
   x = SplitAxis(WithSize(x, axis + 1, steps * window.stride), axis + 1, steps,
                 builder.Int(window.stride));
-  Dims dims = x.dims().vec();
-  dims[axis] = count + (steps - 1) * spacing;
+  Dims dims = x.DimsWith(axis, count + (steps - 1) * spacing);
   if (steps.constant() > 1 && steps.constant() <= kMostStepsWrittenOut) {
     dims[axis + 1] = builder.Int(1);
     Dims low(x.rank(), builder.Int(0));
     Tensor sum;
     for (int64_t step = 0; step < steps.constant(); ++step) {
       low[axis] = builder.Int(step * spacing);
-      const Tensor term = Pad(Slice(x, axis + 1, builder.Int(step), builder.Int(1)),
-                              Scalar(builder, x.dtype(), 0), low, dims);
+      const Tensor term = Pad(Slice(x, axis + 1, builder.Int(step), builder.Int(1)), 0, low, dims);
       sum = sum ? sum + term : term;
     }
     x = sum;
@@ -147,17 +143,8 @@ absl::StatusOr<Windows> PlacedWindows(const Node& node, llvm::ArrayRef<Expr> tap
   return windows;
 }
 
-Tensor ChannelsLast(Tensor x) {
-  Axes permutation = AxisRange(0, x.rank());
-  std::rotate(permutation.begin() + 1, permutation.begin() + 2, permutation.end());
-  return Transpose(x, permutation);
-}
-
-Tensor ChannelsFirst(Tensor x) {
-  Axes permutation = AxisRange(0, x.rank());
-  std::rotate(permutation.begin() + 1, permutation.end() - 1, permutation.end());
-  return Transpose(x, permutation);
-}
+Tensor ChannelsLast(Tensor x) { return MoveAxis(x, 1, x.rank() - 1); }
+Tensor ChannelsFirst(Tensor x) { return MoveAxis(x, x.rank() - 1, 1); }
 
 Result ImportWithChannelsLast(const Node& node, Result (*import)(const Node&)) {
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 3));
@@ -175,11 +162,10 @@ Tensor Slide(Tensor x, const Windows& windows, double fill) {
     low[i + 1] = window.low;
     padded[i + 1] = padded[i + 1] + window.low + window.high + window.overhang;
   }
-  x = Pad(x, Scalar(builder, x.dtype(), fill), low, padded);
+  x = Pad(x, fill, low, padded);
   for (auto [window, taps_axis] : llvm::zip_equal(windows, TapAxes(windows))) {
     const int64_t axis = taps_axis - 1;
-    Dims dims = x.dims().vec();
-    dims[axis] = builder.Simplify(window.count);
+    Dims dims = x.DimsWith(axis, builder.Simplify(window.count));
     dims.insert(dims.begin() + taps_axis, builder.Simplify(window.taps));
     if (window.taps.Is(1) && window.stride == 1) {
       x = Reshape(Slice(x, axis, builder.Int(0), window.count), dims);

@@ -9,6 +9,8 @@
 
 namespace pliant::onnx {
 
+inline constexpr int64_t kMostSpatialAxes = 6;
+
 // Along one spatial axis, tap t of window w reads position w * stride + t * dilation - low.
 struct Window {
   // From the first tap to the last.

@@ -1,7 +1,6 @@
 #include "compiler/onnx/ops/layers/attention.h"
 
 #include <cmath>
-#include <limits>
 
 namespace pliant::onnx {
 namespace {
@@ -12,18 +11,17 @@ Tensor RepeatHeads(Tensor x, Expr heads) {
   const char* message = "cannot share {0} key heads evenly among {1} query heads";
   builder.Require(shape::Less(0, x.dim(1)), message, {x.dim(1), heads});
   builder.Require(shape::Equal(shape::Mod(heads, x.dim(1)), 0), message, {x.dim(1), heads});
-  Dims dims = {x.dim(0), x.dim(1), builder.Int(1), x.dim(2), x.dim(3)};
-  const Tensor grouped = Reshape(x, dims);
-  dims[2] = shape::FloorDiv(heads, x.dim(1));
+  const Tensor grouped = InsertAxis(x, 2);
+  const Dims dims = grouped.DimsWith(2, shape::FloorDiv(heads, x.dim(1)));
   return Reshape(BroadcastTo(grouped, dims), {x.dim(0), heads, x.dim(2), x.dim(3)});
 }
 
 }  // namespace
 
 Tensor SplitHeads(Tensor x, Expr heads) {
-  x.builder().Require(shape::Equal(shape::Mod(x.dim(2), heads), 0),
-                      "cannot split the hidden size {0} evenly into {1} heads", {x.dim(2), heads});
-  return Transpose(SplitAxis(x, 2, heads, shape::FloorDiv(x.dim(2), heads)), {0, 2, 1, 3});
+  const Expr size = DivideEvenly(x.builder(), x.dim(2), heads,
+                                 "cannot split the hidden size {0} evenly into {1} heads");
+  return Transpose(SplitAxis(x, 2, heads, size), {0, 2, 1, 3});
 }
 
 Tensor MergeHeads(Tensor x) { return JoinAxes(Transpose(x, {0, 2, 1, 3}), 2); }
@@ -50,7 +48,7 @@ Tensor Scores(Tensor queries, Tensor keys, std::optional<float> scale) {
   const Expr size = queries.dim(3);
   if (scale) return products * *scale;
   if (size.constant()) return products * (1 / std::sqrt(*size.constant()));
-  return products / Sqrt(Cast(Scalar(queries.builder(), size), products.dtype()));
+  return products / Sqrt(Scalar(queries.builder(), size, products.dtype()));
 }
 
 Distribution Softmax(Tensor scores, bool may_see_nothing) {
@@ -58,8 +56,7 @@ Distribution Softmax(Tensor scores, bool may_see_nothing) {
   const Tensor powers = Exp(scores - maximum);
   const Tensor sum = Reduce(ReduceKind::kSum, powers, {3});
   Tensor weights = powers / sum;
-  if (may_see_nothing)
-    weights = Where(Eq(maximum, -std::numeric_limits<double>::infinity()), 0, weights);
+  if (may_see_nothing) weights = Where(Eq(maximum, -kInfinity), 0, weights);
   return {weights, maximum, sum};
 }
 

@@ -1,5 +1,4 @@
 // Attention and RotaryEmbedding.
-#include <limits>
 
 #include "compiler/onnx/graph/graph_importer.h"
 #include "compiler/onnx/graph/op_table.h"
@@ -7,8 +6,6 @@
 
 namespace pliant::onnx {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 enum AttentionInput { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyCounts };
 
@@ -26,8 +23,8 @@ absl::Status ValidateAttention(const Node& node) {
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(kQuery, 3, 4));
   const int64_t rank = node.input(kQuery).rank();
   for (size_t i : {kKey, kValue}) PLIANT_RETURN_IF_ERROR(node.ExpectRank(i, rank, rank));
-  if (node.input(kMask)) PLIANT_RETURN_IF_ERROR(node.ExpectRank(kMask, 1, 4));
-  if (node.input(kKeyCounts)) PLIANT_RETURN_IF_ERROR(node.ExpectRank(kKeyCounts, 1, 1));
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(kMask, 1, 4));
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(kKeyCounts, 1, 1));
   if (node.input(kPastKey) || node.input(kPastValue)) {
     if (!node.input(kPastKey) || !node.input(kPastValue) || node.input(kKeyCounts)) {
       return node.Error("needs past_key and past_value together, and without nonpad_kv_seqlen");
@@ -39,9 +36,7 @@ absl::Status ValidateAttention(const Node& node) {
   }
   const int64_t mode = node.Int("qk_matmul_output_mode");
   if (mode < 0 || mode > 3) return node.Error("has the unknown qk_matmul_output_mode ", mode);
-  PLIANT_ASSIGN_OR_RETURN(const DType precision, node.Dtype("softmax_precision"));
-  if (!ir::IsFloat(precision)) return node.Error("needs a float as its softmax_precision");
-  return absl::OkStatus();
+  return node.FloatDtype("softmax_precision").status();
 }
 
 void RequireMatchingSizes(const Node& node, Tensor q, Tensor k, Tensor v) {
@@ -103,10 +98,8 @@ Tensor Bias(const Node& node, Tensor scores) {
     if (node.opset() >= 24) {
       builder.Require(shape::LessEqual(mask.dim(-1), scores.dim(3)),
                       "has a mask for {0} keys, but only {1} keys", {mask.dim(-1), scores.dim(3)});
-      Dims dims = mask.dims().vec();
-      dims.back() = scores.dim(3);
-      bias = Pad(bias, Scalar(builder, bias.dtype(), -kInfinity), Dims(dims.size(), builder.Int(0)),
-                 dims);
+      bias = Pad(bias, -kInfinity, Dims(mask.rank(), builder.Int(0)),
+                 mask.DimsWith(-1, scores.dim(3)));
     }
     bias = BroadcastInto(bias, scores.dims());
   }
@@ -169,8 +162,7 @@ Result ImportFlexAttention(const Node& node) {
   const Tensor q = node.input(kQuery);
   PLIANT_ASSIGN_OR_RETURN(
       const DType dtype,
-      node.Dtype("softmax_precision", q.dtype() == DType::kF64 ? q.dtype() : DType::kF32));
-  if (!ir::IsFloat(dtype)) return node.Error("needs a float as its softmax_precision");
+      node.FloatDtype("softmax_precision", q.dtype() == DType::kF64 ? q.dtype() : DType::kF32));
   const Tensor products = Scores(q, node.input(kKey), ScaleOf(node));
   PLIANT_ASSIGN_OR_RETURN(Tensor scores, Modified(node, "score_mod", Cast(products, dtype)));
   PLIANT_ASSIGN_OR_RETURN(const Tensor weights,

@@ -12,12 +12,9 @@ absl::StatusOr<Tensors> Parameters(const Node& node, Tensor x, int64_t axes = 1)
   Tensors parameters;
   for (size_t i = 1; i < node.inputs().size(); ++i) {
     PLIANT_RETURN_IF_ERROR(node.ExpectRank(i, 1, 1));
-    const Tensor given = node.input(i);
-    node.builder().Require(shape::Equal(given.dim(0), count),
-                           "needs {1} elements in its input {2}, but has {0}",
-                           {given.dim(0), count, node.builder().Int(i)});
-    if (node.builder().contradiction()) return node.builder().contradiction()->status;
-    parameters.push_back(AppendAxes(Reshape(Cast(given, x.dtype()), dims), x.rank() - 1 - axes));
+    PLIANT_RETURN_IF_ERROR(node.ExpectCount(i, count));
+    parameters.push_back(
+        AppendAxes(Reshape(Cast(node.input(i), x.dtype()), dims), x.rank() - 1 - axes));
   }
   return parameters;
 }
@@ -88,16 +85,12 @@ Result ImportGroupNormalization(const Node& node) {
   const Tensor input = node.input(0);
   const int64_t groups = node.Int("num_groups");
   if (groups < 1) return node.Error("has num_groups = ", groups, ", which must be at least 1");
-  PLIANT_ASSIGN_OR_RETURN(const DType stash, node.Dtype("stash_type"));
-  if (!ir::IsFloat(stash)) return node.Error("needs a float as its stash_type");
-  builder.Require(shape::Equal(shape::Mod(input.dim(1), groups), 0),
-                  "cannot divide {0} channels into {1} groups",
-                  {input.dim(1), builder.Int(groups)});
+  PLIANT_ASSIGN_OR_RETURN(const DType stash, node.FloatDtype("stash_type"));
+  const Expr each =
+      DivideEvenly(builder, input.dim(1), groups, "cannot divide {0} channels into {1} groups");
   if (builder.contradiction()) return builder.contradiction()->status;
-  Dims dims = input.dims().vec();
-  dims[1] = shape::FloorDiv(dims[1], groups);
-  dims.insert(dims.begin() + 1, builder.Int(groups));
-  const Tensor x = Reshape(stash == DType::kF64 ? Cast(input, stash) : Widen(input), dims);
+  const Tensor x = SplitAxis(stash == DType::kF64 ? Cast(input, stash) : Widen(input), 1,
+                             builder.Int(groups), each);
   // Before opset 21 the parameters are per group.
   PLIANT_ASSIGN_OR_RETURN(const Tensors parameters, Parameters(node, x, node.opset() < 21 ? 1 : 2));
   const Tensor y = Standardize(node, x, AxisRange(2, x.rank())).value;

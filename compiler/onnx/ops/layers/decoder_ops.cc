@@ -1,15 +1,11 @@
 // The com.microsoft ops of the decoders that onnxruntime-genai's builder writes. Where their
 // description leaves a choice, they do as ONNX Runtime's CPU kernels do.
-#include <limits>
 
-#include "compiler/onnx/graph/graph_importer.h"
 #include "compiler/onnx/graph/op_table.h"
 #include "compiler/onnx/ops/layers/attention.h"
 
 namespace pliant::onnx {
 namespace {
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 // The inputs are the tables of cosines and of sines, with a row for each position. `positions`
 // broadcasts to [batch, sequence]. `pairs` may be null, for as many as the tables have.

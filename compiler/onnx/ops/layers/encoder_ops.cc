@@ -27,8 +27,7 @@ Normalized Normalize(const Node& node, Tensor x, bool centers, Tensor gamma, Ten
   if (centers) x = x - mean;
   const Tensor deviation = Sqrt(Mean(x * x, axes) + node.Float("epsilon", 1e-12F));
   return {Cast(PlusOptional(x / deviation * Widen(gamma), beta), gamma.dtype()),
-          Cast(centers ? mean : BroadcastTo(Scalar(node.builder(), x.dtype(), 0), mean.dims()),
-               DType::kF32),
+          Cast(centers ? mean : Zeros(node.builder(), x.dtype(), mean.dims()), DType::kF32),
           Cast(1 / deviation, DType::kF32)};
 }
 
@@ -98,9 +97,8 @@ Tensors Embed(const Node& node, Tensor position_ids,
   }
   if (in(kSegments)) sum = PlusOptional(sum, rows(kSegments, in(kSegmentIds)));
   const Tensor mask = in(kTokenMask);
-  const Tensor counts =
-      mask ? DropAxes(Reduce(ReduceKind::kSum, Cast(Eq(mask, 1), DType::kI32), {1}), {1})
-           : BroadcastTo(Scalar(builder, DType::kI32, 0), in(kIds).dim(0));
+  const Tensor counts = mask ? ReduceAway(ReduceKind::kSum, Cast(Eq(mask, 1), DType::kI32), {1})
+                             : Zeros(builder, DType::kI32, in(kIds).dim(0));
   const Tensor gamma = decode(kGamma, in(kGamma));
   return {Normalize(node, sum, /*centers=*/true, gamma, decode(kBeta, in(kBeta))).y, counts,
           Cast(sum, gamma.dtype())};
@@ -164,7 +162,7 @@ Tensor KeysWithinBounds(Tensor mask, Expr batch, Expr keys) {
   const Tensor key = Iota(builder, keys, 3, 4);
   mask = Cast(mask, DType::kI64);
   if (builder.facts().ProvesEqual(size, batch)) return Lt(key, AppendAxes(mask, 3));
-  mask = Pad(mask, Scalar(builder, DType::kI64, 0), builder.Int(0), 2 * batch);
+  mask = Pad(mask, 0, builder.Int(0), 2 * batch);
   const Tensor before_end = Lt(key, AppendAxes(Slice(mask, 0, builder.Int(0), batch), 3));
   return before_end & Le(AppendAxes(Slice(mask, 0, batch, batch), 3), key);
 }
@@ -269,7 +267,7 @@ Result ImportSelfAttention(const Node& node, const SelfAttention& op) {
 Result ImportAttention(const Node& node) {
   PLIANT_RETURN_IF_ERROR(ValidateAttention(node));
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(1, 2, 2));
-  if (node.input(5)) PLIANT_RETURN_IF_ERROR(node.ExpectRank(5, 4, 4));
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(5, 4, 4));
   if (node.input(6)) return node.Error("has a past_sequence_length, which Pliant does not support");
   return ImportSelfAttention(node, {.x = node.input(0),
                                     .weights = node.input(1),
@@ -306,7 +304,7 @@ Result ImportMultiHeadAttention(const Node& node) {
   }
   PLIANT_RETURN_IF_ERROR(ValidateAttention(node));
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(kKey, 3, 4));
-  if (in(kScoreBias)) PLIANT_RETURN_IF_ERROR(node.ExpectRank(kScoreBias, 4, 4));
+  PLIANT_RETURN_IF_ERROR(node.ExpectRank(kScoreBias, 4, 4));
   // Keys and values of rank 4 are a finished cache, with their bias in them.
   const bool cached = in(kKey).rank() == 4;
   if (!in(kPastKey) != !in(kPastValue) || (cached && in(kPastKey))) {

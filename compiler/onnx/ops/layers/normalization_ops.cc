@@ -28,11 +28,8 @@ struct Rows {
 absl::StatusOr<Rows> RowsOf(const Node& node) {
   const Tensor x = node.input(0);
   PLIANT_ASSIGN_OR_RETURN(const int64_t axis, node.Axis(node.Int("axis", -1), x.rank()));
-  PLIANT_ASSIGN_OR_RETURN(const DType stash, node.Dtype("stash_type"));
-  if (!ir::IsFloat(stash)) return node.Error("needs a float as its stash_type");
-  for (size_t i : {1, 2}) {
-    if (node.input(i)) PLIANT_RETURN_IF_ERROR(node.ExpectRank(i, 0, x.rank()));
-  }
+  PLIANT_ASSIGN_OR_RETURN(const DType stash, node.FloatDtype("stash_type"));
+  for (size_t i : {1, 2}) PLIANT_RETURN_IF_ERROR(node.ExpectRank(i, 0, x.rank()));
   return Rows{stash == DType::kF64 ? Cast(x, stash) : Widen(x), AxisRange(axis, x.rank()), stash};
 }
 

@@ -41,14 +41,11 @@ Result ImportCausalConv(const Node& node) {
 // From [batch, steps, heads * width] to f32 [batch, steps, wanted, width], with each head repeated.
 Tensor Heads(Tensor x, int64_t heads, int64_t wanted) {
   Builder& builder = x.builder();
-  builder.Require(shape::Equal(shape::Mod(x.dim(2), heads), 0),
-                  "cannot divide the size {0} into {1} heads", {x.dim(2), builder.Int(heads)});
+  const Expr width =
+      DivideEvenly(builder, x.dim(2), heads, "cannot divide the size {0} into {1} heads");
   if (builder.contradiction()) return AppendAxes(x, 1);
-  x = InsertAxis(
-      SplitAxis(Cast(x, DType::kF32), 2, builder.Int(heads), shape::FloorDiv(x.dim(2), heads)), 3);
-  Dims dims = x.dims().vec();
-  dims[3] = builder.Int(wanted / heads);
-  return JoinAxes(BroadcastTo(x, dims), 2);
+  x = InsertAxis(SplitAxis(Cast(x, DType::kF32), 2, builder.Int(heads), width), 3);
+  return JoinAxes(BroadcastTo(x, x.DimsWith(3, builder.Int(wanted / heads))), 2);
 }
 
 Result ImportLinearAttention(const Node& node) {
@@ -100,7 +97,7 @@ Result ImportLinearAttention(const Node& node) {
                           Repeat(node, query.dim(1), {Cast(Refresh(past), DType::kF32)}, body));
   Tensor y = JoinAxes(JoinAxes(MoveAxis(all.stacked[0], 0, 1), 2), 2);
   y = node.Float("scale") != 0 ? y * node.Float("scale")
-                               : y / Sqrt(Cast(Scalar(builder, k.dim(3)), DType::kF32));
+                               : y / Sqrt(Scalar(builder, k.dim(3), DType::kF32));
   Tensors results = {Cast(y, query.dtype()), Cast(all.carried[0], past.dtype())};
   if (node.output_count() > 2) results.push_back(MoveAxis(all.stacked[1], 0, 1));
   return results;

@@ -33,7 +33,6 @@ Result ImportBiasedActivation(const Node& node) {
 }
 
 Tensor Expm1(Tensor x) { return Map(MapKind::kExpm1, {x}); }
-Tensor ClampToUnit(Tensor x) { return Minimum(Maximum(x, 0), 1); }
 
 Tensor Sigmoid(const Node& /*node*/, Tensor x) { return 1 / (1 + Exp(-x)); }
 
@@ -72,10 +71,10 @@ Tensor QuickGelu(const Node& node, Tensor x) {
 }
 
 Tensor HardSigmoid(const Node& node, Tensor x) {
-  return ClampToUnit(x * node.Float("alpha", 0.2F) + node.Float("beta", 0.5F));
+  return Clamp(x * node.Float("alpha", 0.2F) + node.Float("beta", 0.5F), 0, 1);
 }
 
-Tensor HardSwish(const Node& /*node*/, Tensor x) { return x * ClampToUnit(x * (1.0 / 6) + 0.5); }
+Tensor HardSwish(const Node& /*node*/, Tensor x) { return x * Clamp(x * (1.0 / 6) + 0.5, 0, 1); }
 
 Tensor LeakyRelu(const Node& node, Tensor x) {
   return Where(Lt(x, 0), x * node.Float("alpha", 0.01F), x);

@@ -54,7 +54,7 @@ Result ImportIsNaN(const Node& node) { return ~Eq(node.input(0), node.input(0));
 // The least magnitude that is infinite in `dtype`. A 16-bit value may be held with more range.
 double LeastInfinite(DType dtype) {
   if (dtype == DType::kF16) return 0x1.ffep15;
-  return dtype == DType::kBF16 ? 0x1.ffp127 : std::numeric_limits<double>::infinity();
+  return dtype == DType::kBF16 ? 0x1.ffp127 : kInfinity;
 }
 
 Result ImportIsInf(const Node& node) {
@@ -64,7 +64,7 @@ Result ImportIsInf(const Node& node) {
   const bool positive = node.Flag("detect_positive", true);
   if (negative && positive) return Le(limit, Abs(x));
   if (negative || positive) return negative ? Le(x, -limit) : Le(limit, x);
-  return BroadcastTo(Scalar(node.builder(), DType::kBool, 0), x.dims());
+  return Zeros(node.builder(), DType::kBool, x.dims());
 }
 
 Result ImportMod(const Node& node) {
@@ -146,8 +146,7 @@ Result ImportPow(const Node& node) {
     power = x * x * x;
   } else if (constant == 0.5 && is_float) {
     // Unlike sqrt, pow gives +0 for -0 and +inf for -inf.
-    const double infinity = std::numeric_limits<double>::infinity();
-    power = Where(Eq(x, -infinity), infinity, Abs(Sqrt(x)));
+    power = Where(Eq(x, -kInfinity), kInfinity, Abs(Sqrt(x)));
   } else if (!is_float && !ir::IsFloat(exponent.dtype())) {
     power = IntegerPower(base, exponent);
   } else {

@@ -42,11 +42,7 @@ Result ImportFusedMatMul(const Node& node) {
   const auto operand = [&](size_t input, const char* batch, const char* matrix) {
     Tensor x = node.input(input);
     if (x.rank() == 1) return x;
-    if (node.Flag(batch)) {
-      Axes permutation = AxisRange(0, x.rank());
-      std::rotate(permutation.begin(), permutation.begin() + 1, permutation.end() - 1);
-      x = Transpose(x, permutation);
-    }
+    if (node.Flag(batch)) x = MoveAxis(x, 0, x.rank() - 2);
     return node.Flag(matrix) ? SwapLastAxes(x) : x;
   };
   for (size_t i : {0, 1}) PLIANT_RETURN_IF_ERROR(node.ExpectRank(i, 1));
@@ -180,7 +176,7 @@ Labelled Keep(const Labelled& operand, const Labels& wanted) {
       axes.push_back(axis);
     }
   }
-  return {DropAxes(Reduce(ReduceKind::kSum, operand.tensor, axes), axes), labels};
+  return {ReduceAway(ReduceKind::kSum, operand.tensor, axes), labels};
 }
 
 Tensor Arrange(const Labelled& operand, const Labels& order) {

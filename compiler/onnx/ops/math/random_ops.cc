@@ -76,8 +76,7 @@ template <Distribution kDistribution>
 Result ImportRandom(const Node& node) {
   const Tensor like = node.input(0);
   PLIANT_ASSIGN_OR_RETURN(const DType dtype,
-                          node.Dtype("dtype", like ? like.dtype() : DType::kF32));
-  if (!ir::IsFloat(dtype)) return node.Error("needs a float as its dtype");
+                          node.FloatDtype("dtype", like ? like.dtype() : DType::kF32));
   Dims dims = like ? like.dims().vec() : Dims();
   for (int64_t size : node.Ints("shape")) {
     if (size < 0) return node.Error("is given the negative size ", size);
@@ -115,15 +114,13 @@ Result ImportMultinomial(const Node& node) {
 Result ImportDropout(const Node& node) {
   Builder& builder = node.builder();
   const Tensor x = node.input(0);
-  PLIANT_ASSIGN_OR_RETURN(const Tensor trains,
-                          node.input(2) ? node.ScalarInput(2) : Scalar(builder, DType::kBool, 0));
+  PLIANT_ASSIGN_OR_RETURN(const Tensor trains, node.ScalarOr(2, DType::kBool, 0));
   if (builder.ElementsOf(trains.value()) == Dims{builder.Int(0)}) {
     return Tensors{
         x, BroadcastTo(Scalar(builder, node.opset() < 10 ? x.dtype() : DType::kBool, 1), x.dims())};
   }
   const Tensor wide = Widen(x);
-  PLIANT_ASSIGN_OR_RETURN(Tensor ratio,
-                          node.input(1) ? node.ScalarInput(1) : Scalar(builder, wide.dtype(), 0.5));
+  PLIANT_ASSIGN_OR_RETURN(Tensor ratio, node.ScalarOr(1, wide.dtype(), 0.5));
   ratio = Where(trains, Cast(ratio, wide.dtype()), 0);
   const Tensor kept = Le(ratio, Uniform(node, x.dims(), wide.dtype()));
   return Tensors{Cast(wide * Cast(kept, wide.dtype()) / (1 - ratio), x.dtype()), kept};

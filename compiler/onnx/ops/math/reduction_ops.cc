@@ -1,5 +1,4 @@
 // Reductions, scans, and the positions of extreme elements.
-#include <limits>
 
 #include "compiler/onnx/emit/loops.h"
 #include "compiler/onnx/graph/op_table.h"
@@ -31,7 +30,7 @@ Tensor WideMean(Tensor x, const Axes& axes) {
 Tensor LogSumExp(Tensor x, const Axes& axes) {
   x = AsFloat(x);
   const Tensor max = Reduce(ReduceKind::kMax, x, axes);
-  const Tensor shift = Where(Lt(Abs(max), std::numeric_limits<double>::infinity()), max, 0);
+  const Tensor shift = Where(Lt(Abs(max), kInfinity), max, 0);
   return LogSum(Exp(x - shift), axes) + shift;
 }
 
@@ -62,11 +61,8 @@ Result ImportHardmax(const Node& node) {
   const bool flattens = node.opset() < 13;
   PLIANT_ASSIGN_OR_RETURN(const int64_t axis,
                           node.Axis(node.Int("axis", flattens ? 1 : -1), x.rank()));
-  if (flattens) {
-    Dims dims = x.dims().take_front(axis).vec();
-    dims.push_back(Product(node.builder(), x.dims().drop_front(axis)));
-    x = Reshape(x, dims);
-  }
+  const Expr rest = Product(node.builder(), x.dims().drop_front(axis));
+  if (flattens) x = Reshape(x, Joined(x.dims().take_front(axis), rest));
   const Tensor wins =
       Eq(Iota(node.builder(), x.dim(axis), axis, x.rank()), ArgExtreme(ReduceKind::kMax, x, axis));
   return Reshape(Cast(wins, x.dtype()), node.input(0).dims());
@@ -84,7 +80,7 @@ Result ImportScan(const Node& node) {
   if (node.Flag("exclusive")) {
     Dims low(x.rank(), builder.Int(0));
     low[axis] = builder.Int(1);
-    x = Pad(x, Scalar(builder, x.dtype(), kKind == ReduceKind::kSum ? 0 : 1), low, x.dims());
+    x = Pad(x, kKind == ReduceKind::kSum ? 0 : 1, low, x.dims());
   }
   x = Scan(kKind, x, axis);
   return Cast(orient(x), node.input(0).dtype());
@@ -92,7 +88,6 @@ Result ImportScan(const Node& node) {
 
 // No one shift would keep every prefix in range, so each round adds in what lies twice as far back.
 Result ImportLogCumSumExp(const Node& node) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
   Builder& builder = node.builder();
   const Tensor x = Widen(node.input(0));
   PLIANT_ASSIGN_OR_RETURN(const int64_t axis, node.Axis(node.Int("axis"), x.rank()));
@@ -100,7 +95,7 @@ Result ImportLogCumSumExp(const Node& node) {
   const auto round = [&](Expr number, const Tensors& sums) -> absl::StatusOr<Turn> {
     Dims low(x.rank(), builder.Int(0));
     low[axis] = SizeFrom(Pick(distances, 0, number));
-    const Tensor earlier = Pad(sums[0], Scalar(builder, x.dtype(), -kInfinity), low, x.dims());
+    const Tensor earlier = Pad(sums[0], -kInfinity, low, x.dims());
     const Tensor greater = Maximum(sums[0], earlier);
     const Tensor excess = Map(MapKind::kLog1p, {Exp(-Abs(sums[0] - earlier))});
     return Turn{{Where(Lt(Abs(greater), kInfinity), greater + excess, greater)}};

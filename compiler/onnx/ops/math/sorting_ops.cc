@@ -82,8 +82,7 @@ Result ImportUnsortedUnique(const Node& node) {
 }
 
 Tensor IntegerList(Builder& builder, llvm::ArrayRef<int64_t> values) {
-  return builder.Emit<ir::ConstantOp>(builder.Type(DType::kI64, builder.Int(std::ssize(values))),
-                                      ir::IntegerData(builder.context(), DType::kI64, values));
+  return List(builder, ir::IntegerData(builder.context(), DType::kI64, values));
 }
 
 // How often each row of `grams` occurs in each row of `tokens`, with up to `skips` between its

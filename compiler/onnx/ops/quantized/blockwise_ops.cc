@@ -45,17 +45,12 @@ ir::DataAttr SpreadToNibbles(ir::DataAttr data) {
 // they have 8 bits, and otherwise u4.
 Tensor Unpack(Tensor bytes, int64_t bits, Expr count) {
   Builder& builder = bytes.builder();
-  Dims dims = bytes.dims().vec();
-  dims.back() = dims.back() * (8 / bits);
+  const Dims dims = bytes.DimsWith(-1, bytes.dim(-1) * (8 / bits));
   Tensor all = bytes;
   if (bits == 4) all = Nibbles(bytes, DType::kU4, dims);
-  mlir::Value source = bytes.value();
-  while (auto reshape = source.getDefiningOp<ir::ReshapeOp>()) source = reshape.getInput();
+  const mlir::Value source = ir::BehindReshapes(bytes.value());
   if (auto constant = source.getDefiningOp<ir::ConstantOp>(); constant && bits == 2) {
-    const ir::DataAttr data = SpreadToNibbles(constant.getData());
-    const Tensor pairs = builder.Emit<ir::ConstantOp>(
-        builder.Type(DType::kU8, builder.Int(ir::ElementCount(data))), data);
-    all = Nibbles(pairs, DType::kU4, dims);
+    all = Nibbles(List(builder, SpreadToNibbles(constant.getData())), DType::kU4, dims);
   } else if (bits == 2) {
     const Tensor shifts = Cast(Iota(builder, builder.Int(4)) * 2, DType::kU8);
     const Tensor shifted = Binary(MapKind::kShr, AppendAxes(bytes, 1), shifts);
@@ -182,9 +177,7 @@ absl::Status SortByBlock(const Node& node, NBitsProduct& op) {
         Reordered(bytes.getBytes().view(), *op.bytes.dim(1).constant(), op.packing.bits, order));
     op.bytes = builder.Emit<ir::ConstantOp>(
         op.bytes.type(), ir::DataAttr::get(builder.context(), DType::kU8, sorted));
-    const Tensor columns =
-        builder.Emit<ir::ConstantOp>(builder.Type(DType::kI64, builder.Int(std::ssize(order))),
-                                     ir::IntegerData(builder.context(), DType::kI64, order));
+    const Tensor columns = List(builder, ir::IntegerData(builder.context(), DType::kI64, order));
     op.a = Take(op.a, columns, op.a.rank() - 1, Negative::kRefused);
   }
   op.groups = {};
@@ -193,14 +186,10 @@ absl::Status SortByBlock(const Node& node, NBitsProduct& op) {
 
 // The sum of each block of the last axis.
 Tensor BlockSums(Tensor x, Expr blocks, int64_t block) {
-  Builder& builder = x.builder();
-  if (blocks.Is(1)) return Reduce(ReduceKind::kSum, x, {x.rank() - 1});
-  Dims dims = x.dims().vec();
-  dims.back() = blocks * block;
-  x = Pad(x, Scalar(builder, x.dtype(), 0), Dims(x.rank(), builder.Int(0)), dims);
-  dims.back() = blocks;
-  dims.push_back(builder.Int(block));
-  return DropAxes(Reduce(ReduceKind::kSum, Reshape(x, dims), {x.rank()}), {x.rank()});
+  const int64_t last = x.rank() - 1;
+  if (blocks.Is(1)) return Reduce(ReduceKind::kSum, x, {last});
+  x = SplitAxis(WithSize(x, last, blocks * block), last, blocks, x.builder().Int(block));
+  return ReduceAway(ReduceKind::kSum, x, {last + 1});
 }
 
 Tensor Multiply(const NBitsProduct& op, ir::Precision precision) {

@@ -20,9 +20,7 @@ absl::StatusOr<Tensor> PerLine(const Node& node, size_t input, Tensor x, Lines l
     return lines == kRows ? AppendAxes(list, 1) : list;
   }
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(input, 0, x.rank()));
-  Dims dims = x.dims().vec();
-  dims[x.rank() - (lines == kRows ? 1 : 2)] = builder.Int(1);
-  return BroadcastInto(given, dims);
+  return BroadcastInto(given, x.DimsWith(lines == kRows ? -1 : -2, builder.Int(1)));
 }
 
 // An operand less its zero point. Both are given by their positions among the node's inputs.
@@ -99,7 +97,7 @@ Result ImportDynamicQuantizeMatMul(const Node& node) {
 }
 
 Result ImportMatMulIntegerToFloat(const Node& node) {
-  PLIANT_ASSIGN_OR_RETURN(const Tensor zero_point, node.input(4) ? node.ScalarInput(4) : Tensor());
+  PLIANT_ASSIGN_OR_RETURN(const Tensor zero_point, node.ScalarInput(4));
   return ScaledProduct(node, {node.input(0), {node.input(2), zero_point}}, 3, 5);
 }
 

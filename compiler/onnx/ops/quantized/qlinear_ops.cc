@@ -70,7 +70,7 @@ absl::StatusOr<Tensor> MeanOver(const Node& node, const Axes& axes) {
                   "averages {0} elements, whose sum could overflow 32 bits", count);
   PLIANT_ASSIGN_OR_RETURN(const Tensor terms, Centered(node, values, x.zero_point));
   const Tensor sums = Cast(Reduce(ReduceKind::kSum, terms, axes), DType::kF32);
-  const Tensor scale = x.scale / (y.scale * Cast(Scalar(builder, count), DType::kF32));
+  const Tensor scale = x.scale / (y.scale * Scalar(builder, count, DType::kF32));
   return Quantize(sums * scale, y.zero_point, values.dtype());
 }
 
@@ -103,7 +103,7 @@ Result ImportSoftmax(const Node& node) {
   const Axes axes = AxisRange(axis, node.Int("opset") < 13 ? x.rank() : axis + 1);
   const Tensor weights = Exp(x - Reduce(ReduceKind::kMax, x, axes));
   // The kernel takes 1 to be a whole number of steps.
-  const Tensor steps_in_one = Map(MapKind::kFloor, {1 / y.scale});
+  const Tensor steps_in_one = Floor(1 / y.scale);
   return Quantize(weights * steps_in_one / Reduce(ReduceKind::kSum, weights, axes), y.zero_point,
                   node.input(0).dtype());
 }

@@ -27,8 +27,7 @@ absl::StatusOr<Tensor> OneOrEach(const Node& node, size_t input, Expr count) {
 
 absl::StatusOr<Encoding> PerTensor(const Node& node, size_t scale, size_t zero_point) {
   PLIANT_ASSIGN_OR_RETURN(const Tensor step, node.ScalarInput(scale));
-  PLIANT_ASSIGN_OR_RETURN(const Tensor zero,
-                          node.input(zero_point) ? node.ScalarInput(zero_point) : Tensor());
+  PLIANT_ASSIGN_OR_RETURN(const Tensor zero, node.ScalarInput(zero_point));
   return Encoding{Widen(step), zero};
 }
 
@@ -44,19 +43,14 @@ Tensor SpreadOverBlocks(Tensor x, int64_t axis, int64_t block, Expr size) {
   Builder& builder = x.builder();
   x = Refresh(x);
   const Expr count = x.dim(axis);
-  Dims whole = x.dims().vec();
-  whole[axis] = size;
-  if (count.Is(1)) return BroadcastTo(x, whole);
+  if (count.Is(1)) return BroadcastTo(x, x.DimsWith(axis, size));
   // A lone block may be far longer than the axis.
   const Expr length = count.constant().value_or(0) > 1
                           ? builder.Int(block)
                           : builder.Simplify(shape::Min(shape::Max(size, 1), block));
-  Dims split = x.dims().vec();
-  split.insert(split.begin() + axis + 1, builder.Int(1));
-  x = Reshape(x, split);
-  split[axis + 1] = length;
-  whole[axis] = count * length;
-  return Slice(Reshape(BroadcastTo(x, split), whole), axis, builder.Int(0), size);
+  x = InsertAxis(x, axis + 1);
+  return Slice(JoinAxes(BroadcastTo(x, x.DimsWith(axis + 1, length)), axis), axis, builder.Int(0),
+               size);
 }
 
 absl::Status ExpectOneType(const Node& node, Tensor x, Tensor zero_point) {

@@ -4,7 +4,6 @@
 #include "compiler/onnx/graph/op_table.h"
 #include "compiler/onnx/ops/quantized/quantization.h"
 #include "ir/data.h"
-#include "ir/widening.h"
 
 namespace pliant::onnx {
 namespace {
@@ -12,8 +11,7 @@ namespace {
 // The scale, with f16 and bf16 widened, and the zero point, for each element of the first input.
 absl::StatusOr<Encoding> PerBlock(const Node& node, int64_t axis, int64_t block) {
   const Tensor x = node.input(0);
-  Dims dims = x.dims().vec();
-  dims[axis] = BlockCount(x.dim(axis), block);
+  const Dims dims = x.DimsWith(axis, BlockCount(x.dim(axis), block));
   for (size_t i : {1, 2}) PLIANT_RETURN_IF_ERROR(node.ExpectDims(i, dims));
   const auto spread = [&](Tensor t) {
     return t ? SpreadOverBlocks(t, axis, block, x.dim(axis)) : t;

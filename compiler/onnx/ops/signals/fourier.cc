@@ -45,8 +45,7 @@ Complex Roots(Tensor like, int64_t rows, int64_t columns, int64_t n) {
 
 // exp(-pi i * steps / n) for a list of i64.
 Complex HalfTurns(Tensor steps, Expr n, DType dtype) {
-  const Tensor angles =
-      Cast(steps, DType::kF64) * -pi / Cast(Scalar(steps.builder(), n), DType::kF64);
+  const Tensor angles = Cast(steps, DType::kF64) * -pi / Scalar(steps.builder(), n, DType::kF64);
   return {Cast(Map(MapKind::kCos, {angles}), dtype), Cast(Map(MapKind::kSin, {angles}), dtype)};
 }
 
@@ -132,7 +131,7 @@ absl::StatusOr<Complex> ByChirp(const Node& node, const Complex& x) {
                           })));
   PLIANT_ASSIGN_OR_RETURN(const Complex signal, transform(Each(x * chirp, padded)));
   PLIANT_ASSIGN_OR_RETURN(const Complex back, transform(Conjugate(signal * filter)));
-  const Tensor count = Cast(Scalar(builder, size), x.re.dtype());
+  const Tensor count = Scalar(builder, size, x.re.dtype());
   return Each(Conjugate(back), [&](Tensor part) { return WithSize(part, 1, n) / count; }) * chirp;
 }
 

@@ -68,9 +68,9 @@ Result ImportDft(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(Complex x, PartsOf(node, MoveAxis(node.input(0), axis, last)));
   const bool inverts = node.Flag("inverse");
   const bool gives_reals = inverts && node.Flag("onesided");
-  PLIANT_ASSIGN_OR_RETURN(const Expr length,
-                          node.input(1) ? node.ScalarValue(1)
-                                        : (gives_reals ? 2 * x.re.dim(last) - 2 : x.re.dim(last)));
+  PLIANT_ASSIGN_OR_RETURN(
+      const Expr length,
+      node.ScalarValue(1, gives_reals ? 2 * x.re.dim(last) - 2 : x.re.dim(last)));
   PLIANT_RETURN_IF_ERROR(RequireLength(builder, length));
   x = gives_reals
           ? Mirrored(x, length)
@@ -78,7 +78,7 @@ Result ImportDft(const Node& node) {
   // The inverse is the conjugate of the conjugate's transform, over the length.
   if (inverts && x.im) x.im = -x.im;
   PLIANT_ASSIGN_OR_RETURN(Complex y, TransformLast(node, x, node.Flag("onesided") && !inverts));
-  const Tensor count = Cast(Scalar(builder, length), y.re.dtype());
+  const Tensor count = Scalar(builder, length, y.re.dtype());
   if (inverts) y = {y.re / count, -y.im / count};
   return Cast(
       MoveAxis(Stack(gives_reals ? Tensors{y.re} : Tensors{y.re, y.im}, last + 1), last, axis),
@@ -111,9 +111,8 @@ Result ImportStft(const Node& node) {
   const Tensor window = node.input(kWindow);
   PLIANT_RETURN_IF_ERROR(node.ExpectDims(kWindow, Expr()));
   PLIANT_ASSIGN_OR_RETURN(const Expr step, node.ScalarValue(kStep));
-  PLIANT_ASSIGN_OR_RETURN(Expr length, node.input(kLength)
-                                           ? node.ScalarValue(kLength)
-                                           : (window ? window.dim(0) : x.re.dim(1)));
+  PLIANT_ASSIGN_OR_RETURN(Expr length,
+                          node.ScalarValue(kLength, window ? window.dim(0) : x.re.dim(1)));
   PLIANT_RETURN_IF_ERROR(node.ExpectDims(kWindow, length));
   length = builder.Simplify(length);
   builder.Require(shape::Less(0, step), "has a step of {0}; it must be at least 1", step);
@@ -140,9 +139,8 @@ Result CosineWindow(const Node& node, llvm::ArrayRef<double> coefficients) {
   PLIANT_ASSIGN_OR_RETURN(const Expr size, SizeInput(node, 0));
   PLIANT_ASSIGN_OR_RETURN(const DType dtype, node.Dtype("output_datatype"));
   const DType working = dtype == DType::kF32 ? dtype : DType::kF64;
-  const Tensor angles =
-      Cast(Iota(builder, size), working) * (2 * std::numbers::pi) /
-      Cast(Scalar(builder, node.Flag("periodic", true) ? size : size - 1), working);
+  const Tensor angles = Cast(Iota(builder, size), working) * (2 * std::numbers::pi) /
+                        Scalar(builder, node.Flag("periodic", true) ? size : size - 1, working);
   Tensor window = Scalar(builder, working, coefficients[0]);
   for (size_t k = 1; k < coefficients.size(); ++k)
     window = window + Map(MapKind::kCos, {angles * k}) * coefficients[k];

@@ -49,15 +49,14 @@ Result ImportGatherElements(const Node& node) {
 
 // Element `i` of the last axis, without that axis.
 Tensor Coordinate(Tensor indices, int64_t i) {
-  Builder& builder = indices.builder();
   const int64_t last = indices.rank() - 1;
   // Exporters stack the coordinates just before they use them.
   auto stack = indices.value().getDefiningOp<ir::ConcatOp>();
   const auto is_column = [](mlir::Value part) { return ir::DimsOf(part).back().Is(1); };
   if (stack && stack.getAxis() == last && llvm::all_of(stack.getInputs(), is_column)) {
-    return DropAxes(Tensor(builder, stack.getInputs()[i]), {last});
+    return DropAxes(Tensor(indices.builder(), stack.getInputs()[i]), {last});
   }
-  return DropAxes(Slice(indices, last, builder.Int(i), builder.Int(1)), {last});
+  return Pick(indices, last, i);
 }
 
 Result ImportGatherND(const Node& node) {
@@ -84,11 +83,10 @@ Result ImportGatherND(const Node& node) {
                            {x.dim(i), indices.dim(i)});
   }
   const llvm::ArrayRef<Expr> rest = x.dims().drop_front(batch + count);
-  Dims dims = indices.dims().drop_back().vec();
+  const Dims dims = Joined(indices.dims().drop_back(), rest);
   Axes sources = AxisRange(0, batch);
   sources.resize(batch + count, -1);
-  llvm::append_range(sources, AxisRange(dims.size(), dims.size() + rest.size()));
-  llvm::append_range(dims, rest);
+  llvm::append_range(sources, AxisRange(indices.rank() - 1, dims.size()));
   Tensors coordinates;
   for (int64_t i = 0; i < count; ++i) {
     coordinates.push_back(AppendAxes(Coordinate(Refresh(indices), i), rest.size()));
@@ -198,9 +196,7 @@ Result ImportScatterND(const Node& node) {
   node.builder().Require(shape::Equal(indices.dim(-1), count),
                          "has indices for {0} axes, but its updates need them for {1}",
                          {indices.dim(-1), node.builder().Int(count)});
-  Dims dims = indices.dims().drop_back().vec();
-  llvm::append_range(dims, x.dims().drop_front(count));
-  RequireUpdates(node.input(2), dims);
+  RequireUpdates(node.input(2), Joined(indices.dims().drop_back(), x.dims().drop_front(count)));
   if (node.builder().contradiction()) return node.builder().contradiction()->status;
   Tensors coordinates;
   for (int64_t i = 0; i < x.rank(); ++i) {
@@ -221,8 +217,7 @@ Result ImportTensorScatter(const Node& node) {
   const std::string mode = node.String("mode", "linear");
   if (mode != "linear" && mode != "circular")
     return node.Error("has the unknown mode '", mode, "'");
-  Dims dims = cache.dims().vec();
-  dims[axis] = updates.dim(axis);
+  const Dims dims = cache.DimsWith(axis, updates.dim(axis));
   RequireUpdates(updates, dims);
   builder.Require(shape::LessEqual(dims[axis], cache.dim(axis)),
                   "cannot write {0} positions into a cache of {1}", {dims[axis], cache.dim(axis)});
@@ -267,9 +262,7 @@ Result ImportOneHot(const Node& node) {
   builder.Require(shape::Equal(values.dim(0), 2), "needs 2 values, off and on, but has {0}",
                   values.dim(0));
 
-  Dims dims = node.input(0).dims().vec();
-  dims.insert(dims.begin() + axis, builder.Int(1));
-  Tensor indices = Reshape(Cast(node.input(0), DType::kI64), dims);
+  Tensor indices = InsertAxis(Cast(node.input(0), DType::kI64), axis);
   if (node.opset() >= 11)
     indices = Where(Lt(indices, 0), indices + Scalar(builder, depth), indices);
   const auto value = [&](int64_t i) { return Slice(values, 0, builder.Int(i), builder.Int(1)); };
@@ -280,8 +273,7 @@ Result ImportNonZero(const Node& node) {
   Builder& builder = node.builder();
   // As in ONNX Runtime, a scalar counts as a list of one.
   const Tensor x = node.input(0).rank() == 0 ? Flatten(node.input(0)) : node.input(0);
-  Tensor rest = TruePositions(x);
-  rest = Reshape(rest, {builder.Int(1), rest.dim(0)});
+  Tensor rest = InsertAxis(TruePositions(x), 0);
   Tensors rows(x.rank());
   for (int64_t axis = x.rank() - 1; axis > 0; --axis) {
     const Tensor size = Scalar(builder, shape::Max(x.dim(axis), 1));
@@ -295,7 +287,7 @@ Result ImportNonZero(const Node& node) {
 Result ImportCompress(const Node& node) {
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(1, 1, 1));
   Tensor x = node.input(0);
-  if (!node.Has("axis")) x = Reshape(x, Product(node.builder(), x.dims()));
+  if (!node.Has("axis")) x = Flatten(x);
   PLIANT_ASSIGN_OR_RETURN(const int64_t axis, node.Axis(node.Int("axis"), x.rank()));
   return Take(x, TruePositions(node.input(1)), axis);
 }

@@ -15,7 +15,7 @@ constexpr int64_t kMostListedItems = 256;
 absl::StatusOr<Expr> Position(const Node& node, size_t input, Expr fallback, Expr end) {
   Builder& builder = node.builder();
   const Expr length = node.value(0).sequence->length(builder);
-  PLIANT_ASSIGN_OR_RETURN(const Expr given, node.input(input) ? node.ScalarValue(input) : fallback);
+  PLIANT_ASSIGN_OR_RETURN(const Expr given, node.ScalarValue(input, fallback));
   const Expr position = shape::Select(shape::LessEqual(0, given), given, given + length);
   for (Expr inside : {shape::LessEqual(0, position), shape::Less(position, end)}) {
     builder.Require(inside, "has the position {0}, which is out of range for a sequence of {1}",

@@ -1,5 +1,4 @@
 // Ops that cut tensors apart, join them or pad them.
-#include <algorithm>
 
 #include "compiler/onnx/graph/op_table.h"
 #include "shape_analysis/cost.h"
@@ -103,9 +102,8 @@ absl::StatusOr<Dims> SplitSizes(const Node& node, Expr dim) {
     return ListOrAttribute(node, 1, "split", count);
   }
   if (!node.Has("num_outputs")) {
-    builder.Require(shape::Equal(shape::Mod(dim, count), 0),
-                    "cannot split the size {0} into {1} equal parts", {dim, builder.Int(count)});
-    return Dims(count, shape::FloorDiv(dim, count));
+    return Dims(
+        count, DivideEvenly(builder, dim, count, "cannot split the size {0} into {1} equal parts"));
   }
   if (node.Int("num_outputs") != count) {
     return node.Error("has num_outputs = ", node.Int("num_outputs"), ", but ", count, " outputs");
@@ -246,9 +244,7 @@ Result ImportPad(const Node& node) {
     dims[axis] = dims[axis] + low + high;
   }
   if (mode != "constant") return PadFromContents(x, lows, dims, mode);
-  PLIANT_ASSIGN_OR_RETURN(const Tensor fill, node.input(2)
-                                                 ? node.ScalarInput(2)
-                                                 : Scalar(builder, x.dtype(), node.Float("value")));
+  PLIANT_ASSIGN_OR_RETURN(const Tensor fill, node.ScalarOr(2, x.dtype(), node.Float("value")));
   return Pad(x, fill, lows, dims);
 }
 
@@ -267,7 +263,7 @@ Result ImportCenterCropPad(const Node& node) {
     lows[axis] = shape::TruncDiv(size - dims[axis], 2);
     dims[axis] = size;
   }
-  return Pad(x, Scalar(builder, x.dtype(), 0), lows, dims);
+  return Pad(x, 0, lows, dims);
 }
 
 // An op from before ONNX 1.5. `border` is the left, top, right and bottom.

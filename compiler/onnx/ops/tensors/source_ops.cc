@@ -29,15 +29,12 @@ Result ImportConstant(const Node& node) {
     return node.importer().weights().EmitSparse(sparse->sparse_tensor(), builder);
   if (node.Has("value_float")) return Scalar(builder, DType::kF32, node.Float("value_float"));
   if (node.Has("value_int")) return Scalar(builder, builder.Int(node.Int("value_int")));
-  const auto* floats = node.Attribute("value_floats");
   const ir::DataAttr data =
-      floats == nullptr
-          ? ir::IntegerData(builder.context(), DType::kI64, node.Ints("value_ints"))
-          : ir::FloatData(builder.context(), DType::kF32,
-                          std::vector<double>(floats->floats().begin(), floats->floats().end()));
+      node.Has("value_floats")
+          ? ir::FloatData(builder.context(), DType::kF32, node.Floats("value_floats"))
+          : ir::IntegerData(builder.context(), DType::kI64, node.Ints("value_ints"));
   builder.Spend(ir::ElementCount(data));
-  return builder.Emit<ir::ConstantOp>(
-      builder.Type(data.getDtype(), builder.Int(ir::ElementCount(data))), data);
+  return List(builder, data);
 }
 
 Result ImportConstantOfShape(const Node& node) {
@@ -76,10 +73,8 @@ Expr WholeValueOf(Tensor x) {
     const bool whole = std::trunc(value) == value && std::abs(value) <= kMaxExactFloat;
     return whole ? builder.Int(static_cast<int64_t>(value)) : Expr();
   }
-  mlir::Value value = x.value();
-  while (auto reshape = value.getDefiningOp<ir::ReshapeOp>()) value = reshape.getInput();
-  auto cast = value.getDefiningOp<ir::MapOp>();
-  if (!cast || cast.getKind() != MapKind::kCast || ir::ByteSize(x.dtype()) < 4) return {};
+  ir::MapOp cast = ir::MapOfKind(ir::BehindReshapes(x.value()), MapKind::kCast);
+  if (!cast || ir::ByteSize(x.dtype()) < 4) return {};
   const std::optional<Dims> elements = builder.ElementsOf(cast.getInputs()[0]);
   return elements ? elements->front() : Expr();
 }
@@ -114,12 +109,10 @@ Tensor FloatRange(Tensor start, Tensor limit, Tensor delta) {
 Result ImportRange(const Node& node) {
   Builder& builder = node.builder();
   const DType dtype = node.input(0).dtype();
-  PLIANT_ASSIGN_OR_RETURN(const DType stash, node.Dtype("stash_type"));
-  if (!ir::IsFloat(stash)) return node.Error("needs a float as its stash_type");
+  PLIANT_ASSIGN_OR_RETURN(const DType stash, node.FloatDtype("stash_type"));
   Tensors bounds;
   for (size_t i : {0, 1, 2}) {
-    PLIANT_ASSIGN_OR_RETURN(const Tensor bound,
-                            node.input(i) ? node.ScalarInput(i) : Scalar(builder, dtype, 1));
+    PLIANT_ASSIGN_OR_RETURN(const Tensor bound, node.ScalarOr(i, dtype, 1));
     const bool stashed = ir::IsFloat(dtype) && ir::ByteSize(dtype) == 2 && stash == DType::kF64;
     bounds.push_back(stashed ? Cast(bound, stash) : Widen(bound));
   }
