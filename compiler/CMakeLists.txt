@@ -6,7 +6,7 @@ add_subdirectory(codegen)
 add_subdirectory(plan)
 
 pliant_library(pliant_compiler
-  SOURCES compile.cc dump_folder.cc forked_compile.cc home_folder.cc pipeline.cc
+  SOURCES back_ends.cc compile.cc dump_folder.cc forked_compile.cc home_folder.cc pipeline.cc
   DEPS pliant_codegen pliant_fusion pliant_onnx pliant_padding pliant_plan pliant_proto
        pliant_transforms
   PCH mlir)

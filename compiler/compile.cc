@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "compiler/back_ends.h"
 #include "compiler/forked_compile.h"
 #include "compiler/home_folder.h"
 #include "compiler/onnx/import.h"
@@ -44,7 +45,10 @@ absl::StatusOr<proto::Artifact> CompileHere(onnx::Source& source, const CompileO
 }  // namespace
 
 absl::Status CheckOptions(const CompileOptions& options) {
-  if (!options.allow_tf32 || options.target == DeviceKind::kCuda) return absl::OkStatus();
+  if (!options.allow_tf32) return absl::OkStatus();
+  PLIANT_ASSIGN_OR_RETURN(const codegen::BackEnds back_ends, CreateBackEnds(options));
+  if (back_ends.front()->target().library.contains(proto::LibraryCall::kMatmul))
+    return absl::OkStatus();
   return absl::InvalidArgumentError("--tf32 is only for --target cuda");
 }
 

@@ -15,7 +15,6 @@
 
 namespace pliant {
 
-enum class DeviceKind { kCpu, kCuda, kOpenCl };
 enum class FusionLevel { kNone, kElementwise, kCompute, kStitch };
 // When the rows of a batch that its mask marks as padding are left out.
 enum class SkipPadding {
@@ -35,7 +34,8 @@ struct DimRange {
 };
 
 struct CompileOptions {
-  DeviceKind target = DeviceKind::kCpu;
+  // The name of a back end, as compiler/back_ends.h lists them.
+  std::string target = "cpu";
   // For CUDA: lets cuBLASLt round the operands of an f32 matmul to TF32.
   bool allow_tf32 = false;
   // Such as "x86-64-v3". Empty means the best level that this machine runs. With a GPU, these are

@@ -7,7 +7,8 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/types/span.h"
-#include "compiler/codegen/cpu/target.h"
+#include "compiler/back_ends.h"
+#include "compiler/codegen/cpu/levels.h"
 #include "compiler/onnx/assumptions.h"
 #include "shape_analysis/status.h"
 
@@ -25,9 +26,8 @@ absl::StatusOr<size_t> Choose(absl::string_view flag, absl::string_view value,
 }  // namespace
 
 absl::Status SetTarget(CompileOptions& options, absl::string_view target) {
-  PLIANT_ASSIGN_OR_RETURN(const size_t choice,
-                          Choose("--target", target, {"cpu", "cuda", "opencl"}));
-  options.target = static_cast<DeviceKind>(choice);
+  PLIANT_RETURN_IF_ERROR(FindBackEnd(target).status());
+  options.target = std::string(target);
   return absl::OkStatus();
 }
 
@@ -60,7 +60,7 @@ absl::Status SetAssume(CompileOptions& options, absl::string_view assume) {
 
 absl::Status AddCpuLevel(CompileOptions& options, absl::string_view level) {
   if (level.empty()) return absl::InvalidArgumentError("--cpu has an empty level");
-  PLIANT_RETURN_IF_ERROR(codegen::cpu::FindTarget(std::string(level)).status());
+  PLIANT_RETURN_IF_ERROR(codegen::cpu::FindLevel(std::string(level)).status());
   options.cpu_levels.emplace_back(level);
   return absl::OkStatus();
 }

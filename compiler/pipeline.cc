@@ -1,20 +1,19 @@
 #include "compiler/pipeline.h"
 
+#include <functional>
 #include <memory>
-#include <set>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/codegen/cpu/generator.h"
-#include "compiler/codegen/gpu/generator.h"
+#include "compiler/back_ends.h"
+#include "compiler/codegen/generator.h"
 #include "compiler/dump_folder.h"
 #include "compiler/padding/pass.h"
 #include "compiler/plan/kernels.h"
 #include "compiler/plan/planner.h"
 #include "compiler/transforms/passes.h"
-#include "compiler/transforms/precision/lower_precision.h"
 #include "compiler/transforms/state/state.h"
 #include "fusion/passes.h"
 #include "mlir/IR/Diagnostics.h"
@@ -25,67 +24,41 @@
 namespace pliant {
 namespace {
 
-using codegen::cpu::Target;
 using Generators = std::vector<std::unique_ptr<codegen::Generator>>;
 
-struct Stage {
-  std::string name;
-  std::unique_ptr<mlir::Pass> pass;
-};
-
-transforms::Lowering LoweringFor(Precision precision, llvm::ArrayRef<const Target*> targets) {
-  return {.precision = precision == Precision::kInt8   ? ir::Precision::kInt8
-                       : precision == Precision::kBF16 ? ir::Precision::kBF16
-                                                       : ir::Precision::kFull,
-          .multiplies_bf16 = llvm::any_of(
-              targets, [](const Target* target) { return target->multiplies_bf16(); })};
-}
-
-std::vector<Stage> Pipeline(const CompileOptions& options, llvm::ArrayRef<const Target*> targets,
-                            padding::Outcome& padding) {
-  const FusionLevel level = options.fusion;
-  std::vector<Stage> stages;
-  const bool on_cpu = options.target == DeviceKind::kCpu;
-  stages.push_back({"keep-state", transforms::AsPass(on_cpu ? transforms::KeepState
-                                                            : transforms::KeepDenseState)});
-  const auto widen = on_cpu ? transforms::WidenHalves : transforms::WidenHalvesOutsideMatmuls;
-  stages.push_back({"widen-halves", transforms::AsPass(widen)});
-  stages.push_back({"simplify", transforms::CreateSimplifyPass()});
-  stages.push_back({"hoist-slices", transforms::AsPass(transforms::HoistSlices)});
+codegen::Passes Pipeline(const CompileOptions& options, const codegen::BackEnd& back_end,
+                         padding::Outcome& padding, fusion::Proofs& proofs) {
+  const codegen::Target& target = back_end.target();
+  codegen::Passes passes;
+  const bool grows_caches =
+      target.memory.is_the_hosts && target.library.contains(proto::LibraryCall::kAppend);
+  passes.push_back(
+      transforms::AsPass(grows_caches ? transforms::KeepState : transforms::KeepDenseState));
+  passes.push_back(transforms::AsPass(target.Multiplies(ir::DType::kF16)
+                                          ? transforms::WidenHalvesOutsideMatmuls
+                                          : transforms::WidenHalves));
+  passes.push_back(transforms::CreateSimplifyPass());
+  passes.push_back(transforms::AsPass(transforms::HoistSlices));
   if (options.skip_padding != SkipPadding::kNever) {
-    const padding::Request request = {
-        .packs = options.target == DeviceKind::kCpu && options.versions,
-        .zeroes_rows = options.skip_padding == SkipPadding::kAlways};
-    stages.push_back({"skip-padding", padding::CreateSkipPaddingPass(request, &padding)});
+    // The host reads the lengths in the middle of a packed call.
+    const padding::Request request = {.packs = target.memory.is_the_hosts && options.versions,
+                                      .zeroes_rows = options.skip_padding == SkipPadding::kAlways};
+    passes.push_back(padding::CreateSkipPaddingPass(request, &padding));
   }
-  stages.push_back({"offer-last-position", transforms::AsPass(transforms::OfferLastPosition)});
-  stages.push_back({"absorb-dequantization", transforms::AsPass(transforms::AbsorbDequantization)});
-  if (on_cpu) {
-    stages.push_back(
-        {"keep-channels-first", transforms::AsPass(transforms::SinkTransposesThroughWindows)});
-    stages.push_back({"tabulate-diagonals", transforms::AsPass(transforms::TabulateDiagonals)});
-    stages.push_back({"read-caches-narrow", transforms::AsPass(transforms::ReadCachesNarrow)});
+  passes.push_back(transforms::AsPass(transforms::OfferLastPosition));
+  passes.push_back(transforms::AsPass(transforms::AbsorbDequantization));
+  back_end.AddPasses(passes);
+  const int last = static_cast<int>(options.fusion);
+  for (int stage = std::min(last, 1); stage <= last; ++stage) {
+    passes.push_back(fusion::CreatePass(static_cast<fusion::Level>(stage), &proofs));
   }
-  stages.push_back({"relax-arithmetic", transforms::AsPass(transforms::RelaxArithmetic)});
-  if (on_cpu) {
-    const transforms::Lowering lowering = LoweringFor(options.precision, targets);
-    stages.push_back({"lower-precision", transforms::CreateLowerPrecisionPass(lowering)});
-  }
-  const auto pack = on_cpu ? transforms::PackWeights : transforms::WidenWeights;
-  stages.push_back({"pack-weights", transforms::AsPass(pack)});
-  if (level == FusionLevel::kNone) stages.push_back({"fuse-none", fusion::CreateUnfusedPass()});
-  if (level >= FusionLevel::kElementwise) {
-    stages.push_back({"fuse-elementwise", fusion::CreateElementwisePass()});
-  }
-  if (level >= FusionLevel::kCompute)
-    stages.push_back({"fuse-compute", fusion::CreateComputePass()});
-  if (level >= FusionLevel::kStitch) stages.push_back({"fuse-stitch", fusion::CreateStitchPass()});
-  return stages;
+  return passes;
 }
 
 // The importer refuses what is wrong with a model, so any later complaint is about Pliant itself.
 absl::Status RunPipeline(ir::ModelOp model, const CompileOptions& options,
-                         llvm::ArrayRef<const Target*> targets, DumpFolder& dump) {
+                         const codegen::BackEnd& back_end, fusion::Proofs& proofs,
+                         DumpFolder& dump) {
   std::string complaints;
   const mlir::ScopedDiagnosticHandler handler(model.getContext(), [&](mlir::Diagnostic& note) {
     if (note.getSeverity() != mlir::DiagnosticSeverity::Error) return;
@@ -99,46 +72,28 @@ absl::Status RunPipeline(ir::ModelOp model, const CompileOptions& options,
   };
   PLIANT_RETURN_IF_ERROR(finish("import", mlir::verify(model)));
   padding::Outcome padding = {.explanation = "Padding is computed: skipping it is turned off"};
-  for (Stage& stage : Pipeline(options, targets, padding)) {
-    if (options.progress) options.progress(stage.name);
+  for (std::unique_ptr<mlir::Pass>& pass : Pipeline(options, back_end, padding, proofs)) {
+    const std::string stage =
+        (pass->getArgument().empty() ? pass->getName() : pass->getArgument()).str();
+    if (options.progress) options.progress(stage);
     auto passes = mlir::PassManager::on<ir::ModelOp>(model.getContext());
     passes.enableVerifier();
-    passes.addPass(std::move(stage.pass));
-    PLIANT_RETURN_IF_ERROR(finish(stage.name, passes.run(model)));
+    passes.addPass(std::move(pass));
+    PLIANT_RETURN_IF_ERROR(finish(stage, passes.run(model)));
     PLIANT_RETURN_IF_ERROR(padding.status);
   }
   if (options.explain != nullptr) *options.explain << padding.explanation << ".\n";
   return absl::OkStatus();
 }
 
-// One for each distinct level, the most capable first.
-absl::StatusOr<std::vector<const Target*>> FindTargets(std::vector<std::string> levels) {
-  if (levels.empty()) levels.emplace_back();
-  std::set<const Target*> found;  // Their addresses are in the order of Targets().
-  for (const std::string& level : levels) {
-    PLIANT_ASSIGN_OR_RETURN(const Target* target, codegen::cpu::FindTarget(level));
-    found.insert(target);
-  }
-  return std::vector(found.begin(), found.end());
-}
-
-Generators CreateGenerators(mlir::MLIRContext& context, llvm::ArrayRef<const Target*> targets,
-                            const CompileOptions& options, DumpFolder& dump) {
-  codegen::GeneratorOptions chosen = {.versions = options.versions,
-                                      .allow_tf32 = options.allow_tf32};
-  if (dump.enabled()) {
-    chosen.dump = [&dump](const std::string& name, const std::string& text) {
-      dump.WriteText(name, text);
-    };
-  }
+Generators CreateGenerators(mlir::MLIRContext& context, codegen::BackEnds back_ends,
+                            bool specialize, DumpFolder& folder) {
+  codegen::Dump dump;
+  if (folder.enabled()) dump = std::bind_front(&DumpFolder::WriteText, &folder);
   Generators generators;
-  if (options.target != DeviceKind::kCpu) {
-    const auto gpu = options.target == DeviceKind::kCuda ? codegen::gpu::Target::kCuda
-                                                         : codegen::gpu::Target::kOpenCl;
-    generators.push_back(codegen::gpu::CreateGenerator(context, gpu, chosen));
-  }
-  for (const Target* target : targets) {
-    generators.push_back(codegen::cpu::CreateGenerator(context, *target, chosen));
+  for (std::unique_ptr<codegen::BackEnd>& back_end : back_ends) {
+    generators.push_back(
+        std::make_unique<codegen::Generator>(context, std::move(back_end), specialize, dump));
   }
   return generators;
 }
@@ -155,17 +110,19 @@ void Explain(ir::ModelOp model, FusionLevel level, std::ostream& out) {
   if (refusals.empty()) out << "No kernel reads the result of another.\n";
 }
 
-absl::StatusOr<plan::PlannedModel> PlanFor(llvm::ArrayRef<const Target*> targets, ir::ModelOp model,
+absl::StatusOr<plan::PlannedModel> PlanFor(codegen::BackEnds back_ends, ir::ModelOp model,
                                            const CompileOptions& options) {
   DumpFolder dump(options.dump_ir);
-  const Generators generators = CreateGenerators(*model.getContext(), targets, options, dump);
-  PLIANT_RETURN_IF_ERROR(RunPipeline(model, options, targets, dump));
+  const Generators generators =
+      CreateGenerators(*model.getContext(), std::move(back_ends), options.versions, dump);
+  fusion::Proofs proofs;
+  PLIANT_RETURN_IF_ERROR(RunPipeline(model, options, generators.front()->back_end(), proofs, dump));
   if (options.explain != nullptr) Explain(model, options.fusion, *options.explain);
 
   if (options.progress) options.progress("generate-code");
   std::vector<codegen::Generator*> pointers;
   for (const auto& generator : generators) pointers.push_back(generator.get());
-  PLIANT_ASSIGN_OR_RETURN(plan::PlannedModel planned, plan::Plan(model, pointers));
+  PLIANT_ASSIGN_OR_RETURN(plan::PlannedModel planned, plan::Plan(model, proofs, pointers));
   PLIANT_RETURN_IF_ERROR(dump.status());
   planned.program.set_compiler_version(PLIANT_VERSION);
   return planned;
@@ -174,8 +131,8 @@ absl::StatusOr<plan::PlannedModel> PlanFor(llvm::ArrayRef<const Target*> targets
 }  // namespace
 
 absl::StatusOr<plan::PlannedModel> PlanModel(ir::ModelOp model, const CompileOptions& options) {
-  PLIANT_ASSIGN_OR_RETURN(const auto targets, FindTargets(options.cpu_levels));
-  return PlanFor(targets, model, options);
+  PLIANT_ASSIGN_OR_RETURN(codegen::BackEnds back_ends, CreateBackEnds(options));
+  return PlanFor(std::move(back_ends), model, options);
 }
 
 absl::StatusOr<proto::Artifact> CompileModel(ir::ModelOp model, const CompileOptions& options) {
@@ -183,9 +140,10 @@ absl::StatusOr<proto::Artifact> CompileModel(ir::ModelOp model, const CompileOpt
   return plan::Assemble(std::move(planned));
 }
 
-absl::StatusOr<proto::Artifact> CompileModelFor(const Target& target, ir::ModelOp model,
+absl::StatusOr<proto::Artifact> CompileModelFor(codegen::BackEnds back_ends, ir::ModelOp model,
                                                 const CompileOptions& options) {
-  PLIANT_ASSIGN_OR_RETURN(plan::PlannedModel planned, PlanFor({&target}, model, options));
+  PLIANT_ASSIGN_OR_RETURN(plan::PlannedModel planned,
+                          PlanFor(std::move(back_ends), model, options));
   return plan::Assemble(std::move(planned));
 }
 

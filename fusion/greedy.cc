@@ -23,13 +23,13 @@ bool IsFedByMatmul(FusionOp fusion) {
 
 // The merged fusion, or null if the rule refuses every neighbour. `pending` loses the partner.
 FusionOp MergeOnce(FusionOp fusion, const shape::ConstraintGraph& facts, Neighbours neighbours,
-                   Rule rule, llvm::DenseSet<mlir::Operation*>& pending) {
+                   Rule rule, Proofs& proofs, llvm::DenseSet<mlir::Operation*>& pending) {
   for (FusionOp other : neighbours(fusion, facts)) {
     const bool before = other->isBeforeInBlock(fusion);
     absl::StatusOr<Merge> merge = rule(before ? other : fusion, before ? fusion : other, facts);
     if (!merge.ok()) continue;
     pending.erase(other);
-    return std::move(*merge).Commit();
+    return std::move(*merge).Commit(proofs);
   }
   return {};
 }
@@ -81,15 +81,15 @@ std::vector<FusionOp> Followers(FusionOp fusion, const shape::ConstraintGraph& /
   return found;
 }
 
-void MergeGreedily(ir::ModelOp model, const ir::ShapeFacts& facts, Neighbours neighbours,
-                   Rule rule) {
+void MergeGreedily(ir::ModelOp model, const ir::ShapeFacts& facts, Neighbours neighbours, Rule rule,
+                   Proofs& proofs) {
   std::vector<FusionOp> fusions;
   model.walk([&](FusionOp fusion) { fusions.push_back(fusion); });
   llvm::DenseSet<mlir::Operation*> pending(fusions.begin(), fusions.end());
   for (FusionOp fusion : fusions) {
     if (!pending.erase(fusion)) continue;
     const shape::ConstraintGraph& scope = facts.At(fusion);
-    while (fusion) fusion = MergeOnce(fusion, scope, neighbours, rule, pending);
+    while (fusion) fusion = MergeOnce(fusion, scope, neighbours, rule, proofs, pending);
   }
 }
 

@@ -24,8 +24,8 @@ std::vector<ir::FusionOp> Siblings(ir::FusionOp fusion, const shape::ConstraintG
 // Those soon after it.
 std::vector<ir::FusionOp> Followers(ir::FusionOp fusion, const shape::ConstraintGraph& facts);
 
-void MergeGreedily(ir::ModelOp model, const ir::ShapeFacts& facts, Neighbours neighbours,
-                   Rule rule);
+void MergeGreedily(ir::ModelOp model, const ir::ShapeFacts& facts, Neighbours neighbours, Rule rule,
+                   Proofs& proofs);
 
 }  // namespace pliant::fusion
 

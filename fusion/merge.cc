@@ -97,13 +97,14 @@ void Merge::Build(ir::FusionKind kind) {
   merged_->getBodyRegion().push_back(body.release());
 }
 
-ir::FusionOp Merge::Commit() && {
+ir::FusionOp Merge::Commit(Proofs& proofs) && {
   ir::FusionOp merged = merged_.release();
   second_->getBlock()->getOperations().insert(second_->getIterator(), merged);
   for (mlir::Operation* dependent : dependents_) dependent->moveBefore(second_);
   for (auto [old, result] : llvm::zip(replaced_, merged.getResults())) {
     old.replaceAllUsesWith(result);
   }
+  proofs.Replace({first_, second_}, merged, std::move(proof_));
   second_.erase();
   first_.erase();
   return merged;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "fusion/proofs.h"
 #include "ir/ops.h"
 #include "mlir/IR/OwningOpRef.h"
 
@@ -21,8 +22,11 @@ class Merge {
 
   ir::FusionOp merged() const { return merged_.get(); }
 
-  // Replaces the two. The model must not have changed since Propose.
-  ir::FusionOp Commit() &&;
+  // What the rule has proved about merged().
+  Proof& proof() { return proof_; }
+
+  // Replaces the two, in the model and in `proofs`. The model must not have changed since Propose.
+  ir::FusionOp Commit(Proofs& proofs) &&;
 
  private:
   Merge(ir::FusionOp first, ir::FusionOp second) : first_(first), second_(second) {}
@@ -36,6 +40,7 @@ class Merge {
   std::vector<mlir::Operation*> dependents_;
   std::vector<mlir::Value> replaced_;
   mlir::OwningOpRef<ir::FusionOp> merged_;
+  Proof proof_;
 };
 
 }  // namespace pliant::fusion

@@ -9,27 +9,27 @@
 namespace pliant::fusion {
 namespace {
 
-void LeaveUnfused(ir::ModelOp model, const ir::ShapeFacts& facts) {
+void LeaveUnfused(ir::ModelOp model, const ir::ShapeFacts& facts, Proofs& /*proofs*/) {
   FormGroups(model, facts, /*inline_producers=*/false);
 }
 
-void FuseElementwise(ir::ModelOp model, const ir::ShapeFacts& facts) {
+void FuseElementwise(ir::ModelOp model, const ir::ShapeFacts& facts, Proofs& proofs) {
   FormGroups(model, facts, /*inline_producers=*/true);
-  MergeGreedily(model, facts, Consumers, ShareLoop);
-  MergeGreedily(model, facts, Siblings, ShareLoop);
+  MergeGreedily(model, facts, Consumers, ShareLoop, proofs);
+  MergeGreedily(model, facts, Siblings, ShareLoop, proofs);
 }
 
-void FuseCompute(ir::ModelOp model, const ir::ShapeFacts& facts) {
-  MergeGreedily(model, facts, Consumers, TakeEpilogue);
-  MergeGreedily(model, facts, Followers, CombineMatmuls);
+void FuseCompute(ir::ModelOp model, const ir::ShapeFacts& facts, Proofs& proofs) {
+  MergeGreedily(model, facts, Consumers, TakeEpilogue, proofs);
+  MergeGreedily(model, facts, Followers, CombineMatmuls, proofs);
 }
 
-void FuseStitch(ir::ModelOp model, const ir::ShapeFacts& facts) {
-  MergeGreedily(model, facts, ConsumersAndProducers, Stitch);
-  MergeGreedily(model, facts, Siblings, Stitch);
+void FuseStitch(ir::ModelOp model, const ir::ShapeFacts& facts, Proofs& proofs) {
+  MergeGreedily(model, facts, ConsumersAndProducers, Stitch, proofs);
+  MergeGreedily(model, facts, Siblings, Stitch, proofs);
 }
 
-void PrintRefusals(ir::ModelOp model, const ir::ShapeFacts& /*facts*/) {
+void PrintRefusals(ir::ModelOp model, const ir::ShapeFacts& /*facts*/, Proofs& /*proofs*/) {
   for (Explanation& explanation : Explain(model, Level::kStitch)) {
     mlir::emitRemark(explanation.consumer.getLoc())
         << "not fused with the " << ir::stringifyFusionKind(explanation.producer.getKind())
@@ -40,36 +40,36 @@ void PrintRefusals(ir::ModelOp model, const ir::ShapeFacts& /*facts*/) {
 struct PassInfo {
   const char* name;
   const char* description;
-  void (*run)(ir::ModelOp, const ir::ShapeFacts&);
+  void (*run)(ir::ModelOp, const ir::ShapeFacts&, Proofs&);
 };
 
-constexpr PassInfo kUnfused = {"fuse-none", "Give each primitive its own kernel", LeaveUnfused};
-constexpr PassInfo kElementwise = {"fuse-elementwise", "Join maps and index ops to their consumers",
-                                   FuseElementwise};
-constexpr PassInfo kCompute = {"fuse-compute", "Give matmuls epilogues, and combine matmuls",
-                               FuseCompute};
-constexpr PassInfo kStitch = {"fuse-stitch", "Stitch groups that work on the same rows",
-                              FuseStitch};
-constexpr PassInfo kRefusals = {"print-fusion-refusals", "Say why neighbouring kernels stay apart",
-                                PrintRefusals};
+// The first four are in the order of Level.
+constexpr PassInfo kPasses[] = {
+    {"fuse-none", "Give each primitive its own kernel", LeaveUnfused},
+    {"fuse-elementwise", "Join maps and index ops to their consumers", FuseElementwise},
+    {"fuse-compute", "Give matmuls epilogues, and combine matmuls", FuseCompute},
+    {"fuse-stitch", "Stitch groups that work on the same rows", FuseStitch},
+    {"print-fusion-refusals", "Say why neighbouring kernels stay apart", PrintRefusals}};
 
-template <const PassInfo& kInfo>
-class FusionPass : public mlir::PassWrapper<FusionPass<kInfo>, mlir::OperationPass<ir::ModelOp>> {
+class FusionPass : public mlir::PassWrapper<FusionPass, mlir::OperationPass<ir::ModelOp>> {
  public:
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(FusionPass)
 
-  llvm::StringRef getName() const override { return kInfo.name; }
-  llvm::StringRef getArgument() const override { return kInfo.name; }
-  llvm::StringRef getDescription() const override { return kInfo.description; }
-  void runOnOperation() override {
-    kInfo.run(this->getOperation(), ir::ShapeFacts(this->getOperation()));
-  }
-};
+  FusionPass(const PassInfo& info, Proofs* proofs) : info_(info), proofs_(proofs) {}
 
-template <const PassInfo& kInfo>
-std::unique_ptr<mlir::Pass> Create() {
-  return std::make_unique<FusionPass<kInfo>>();
-}
+  llvm::StringRef getName() const override { return info_.name; }
+  llvm::StringRef getArgument() const override { return info_.name; }
+  llvm::StringRef getDescription() const override { return info_.description; }
+  void runOnOperation() override {
+    Proofs unwanted;
+    info_.run(getOperation(), ir::ShapeFacts(getOperation()),
+              proofs_ != nullptr ? *proofs_ : unwanted);
+  }
+
+ private:
+  const PassInfo& info_;
+  Proofs* proofs_;
+};
 
 std::string ReasonApart(ir::FusionOp producer, ir::FusionOp consumer, Level level,
                         const shape::ConstraintGraph& facts) {
@@ -88,10 +88,9 @@ std::string ReasonApart(ir::FusionOp producer, ir::FusionOp consumer, Level leve
 
 }  // namespace
 
-std::unique_ptr<mlir::Pass> CreateUnfusedPass() { return Create<kUnfused>(); }
-std::unique_ptr<mlir::Pass> CreateElementwisePass() { return Create<kElementwise>(); }
-std::unique_ptr<mlir::Pass> CreateComputePass() { return Create<kCompute>(); }
-std::unique_ptr<mlir::Pass> CreateStitchPass() { return Create<kStitch>(); }
+std::unique_ptr<mlir::Pass> CreatePass(Level stage, Proofs* proofs) {
+  return std::make_unique<FusionPass>(kPasses[static_cast<int>(stage)], proofs);
+}
 
 std::vector<Explanation> Explain(ir::ModelOp model, Level level) {
   const ir::ShapeFacts facts(model);
@@ -108,9 +107,8 @@ std::vector<Explanation> Explain(ir::ModelOp model, Level level) {
 }
 
 void RegisterPasses() {
-  for (auto create : {Create<kUnfused>, Create<kElementwise>, Create<kCompute>, Create<kStitch>,
-                      Create<kRefusals>}) {
-    mlir::registerPass(create);
+  for (const PassInfo& info : kPasses) {
+    mlir::registerPass([&info] { return std::make_unique<FusionPass>(info, nullptr); });
   }
 }
 

@@ -9,6 +9,7 @@
 #include <memory>
 #include <string>
 
+#include "fusion/proofs.h"
 #include "ir/ops.h"
 #include "mlir/Pass/Pass.h"
 
@@ -16,14 +17,10 @@ namespace pliant::fusion {
 
 enum class Level { kNone, kElementwise, kCompute, kStitch };
 
-// `fuse-none`: a kernel for each primitive, with only broadcasts and scalars folded in.
-std::unique_ptr<mlir::Pass> CreateUnfusedPass();
-// `fuse-elementwise`, which takes the place of `fuse-none`.
-std::unique_ptr<mlir::Pass> CreateElementwisePass();
-// `fuse-compute`
-std::unique_ptr<mlir::Pass> CreateComputePass();
-// `fuse-stitch`
-std::unique_ptr<mlir::Pass> CreateStitchPass();
+// The pass of one stage: `fuse-elementwise`, `fuse-compute` or `fuse-stitch`. For kNone it is
+// `fuse-none`, which takes the place of all three, and makes a kernel of each primitive with only
+// broadcasts and scalars folded in. If not null, `proofs` gets those of the fusions that it forms.
+std::unique_ptr<mlir::Pass> CreatePass(Level stage, Proofs* proofs = nullptr);
 
 // Why two kernels, one of which reads the other's result, stay apart.
 struct Explanation {

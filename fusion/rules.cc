@@ -84,8 +84,9 @@ absl::StatusOr<Merge> ProposeSections(FusionOp first, FusionOp second,
                                       const ConstraintGraph& facts) {
   PLIANT_ASSIGN_OR_RETURN(Merge merge, Merge::Propose(first, second, FusionKind::kMatmul));
   ir::Indexing indexing(facts);
-  PLIANT_ASSIGN_OR_RETURN(const auto sections, FindSections(merge.merged(), indexing));
-  if (llvm::any_of(sections, [&](const Section& section) { return Scatters(section, indexing); }))
+  PLIANT_ASSIGN_OR_RETURN(merge.proof().sections, FindSections(merge.merged(), indexing));
+  if (llvm::any_of(merge.proof().sections,
+                   [&](const Section& section) { return Scatters(section, indexing); }))
     return absl::FailedPreconditionError(
         "the consumer swaps the product's rows and columns, which a loop of its own does faster");
   return merge;
@@ -145,7 +146,8 @@ absl::StatusOr<Merge> Stitch(FusionOp first, FusionOp second, const ConstraintGr
         "a pool or a depthwise convolution takes only an epilogue, so that it can work on several "
         "windows at once");
   ir::Indexing indexing(facts);
-  PLIANT_ASSIGN_OR_RETURN(const RowTiling tiling, FindRowTiling(merge.merged(), indexing));
+  RowTiling& tiling = merge.proof().tiling;
+  PLIANT_ASSIGN_OR_RETURN(tiling, FindRowTiling(merge.merged(), indexing));
   if (!tiling.has_matmul() && tiling.rows.front().Is(1)) {
     PLIANT_RETURN_IF_ERROR(CheckWorthOneRow(merge.merged(), facts));
   }

@@ -7,7 +7,7 @@
 
 #include "bench/suites/probe_loops.h"
 #include "benchmark/benchmark.h"
-#include "compiler/codegen/cpu/target.h"
+#include "compiler/codegen/cpu/levels.h"
 #include "ral/cpu/host.h"
 #include "ral/cpu/memory.h"
 #include "ral/cpu/thread_pool.h"
@@ -99,7 +99,7 @@ absl::StatusOr<double> Bandwidth(const ProbeLoops& loops, ThreadPool& pool, bool
 
 // An empty `level` means the best that this CPU runs.
 absl::StatusOr<ProbeLoops> LoopsOf(const std::string& level) {
-  PLIANT_ASSIGN_OR_RETURN(const auto* target, codegen::cpu::FindTarget(level));
+  PLIANT_ASSIGN_OR_RETURN(const auto* target, codegen::cpu::FindLevel(level));
   const std::string name = target->base().level;
   const auto* found = std::ranges::find(kProbeLoops, name, &ProbeLoops::level);
   if (found == std::end(kProbeLoops)) return absl::UnimplementedError("no probe for " + name);

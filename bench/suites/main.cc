@@ -7,7 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "bench/suites/suites.h"
-#include "compiler/codegen/cpu/target.h"
+#include "compiler/codegen/cpu/levels.h"
 #include "ral/cpu/host.h"
 #include "shape_analysis/status.h"
 #include "tools/flags/flags.h"
@@ -26,7 +26,7 @@ void PrintHelp() {
 }
 
 absl::StatusOr<std::string> ChooseLevel(const tools::Arguments& arguments) {
-  const auto target = codegen::cpu::FindTarget(arguments.Text("--cpu").value_or(""));
+  const auto target = codegen::cpu::FindLevel(arguments.Text("--cpu").value_or(""));
   if (!target.ok()) return tools::UsageError(target.status().message());
   const std::vector<std::string> features = absl::StrSplit((*target)->features, ',');
   PLIANT_RETURN_IF_ERROR(ral::cpu::CheckHostSupports((*target)->architecture, features));

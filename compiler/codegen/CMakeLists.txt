@@ -1,6 +1,7 @@
 pliant_library(pliant_codegen
-  SOURCES attention.cc generation_limits.cc kernel.cc llvm_module.cc
-          cpu/generator.cc cpu/object_code.cc cpu/target.cc cpu/variants.cc cpu/version_builder.cc
+  SOURCES attention.cc generator.cc kernel.cc library_calls.cc llvm_module.cc version_builder.cc
+          versions.cc
+          cpu/back_end.cc cpu/levels.cc cpu/object_code.cc cpu/schedules.cc
           cpu/attention/hidden_keys.cc cpu/attention/online_softmax.cc cpu/attention/schedule.cc
           cpu/attention/single_queries.cc
           cpu/loops/loop_schedule.cc cpu/loops/sweep.cc cpu/loops/transpose.cc
@@ -14,12 +15,12 @@ pliant_library(pliant_codegen
           elements/access_patterns.cc elements/approximations.cc elements/arithmetic.cc
           elements/builder.cc elements/coordinates.cc elements/element_types.cc elements/emitter.cc
           elements/interleaving.cc elements/region_set.cc elements/storage.cc elements/wide_math.cc
-          gpu/block.cc gpu/generator.cc gpu/variants.cc gpu/version_builder.cc
+          gpu/back_end.cc gpu/block.cc gpu/schedules.cc
           gpu/device_code/device_code.cc gpu/device_code/llvm_rewrites.cc
           gpu/device_code/ptx_writer.cc gpu/device_code/spirv_module.cc
           gpu/device_code/spirv_writer.cc
           gpu/schedules/attention.cc gpu/schedules/library_matmul.cc gpu/schedules/loop.cc
           gpu/schedules/matmul.cc gpu/schedules/reduce.cc gpu/schedules/scatter.cc
           gpu/schedules/stitch.cc gpu/schedules/tile_product.cc
-  DEPS pliant_fusion pliant_proto pliant_ral
+  DEPS pliant_fusion pliant_proto pliant_ral pliant_transforms
   PCH mlir)

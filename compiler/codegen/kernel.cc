@@ -1,5 +1,7 @@
 #include "compiler/codegen/kernel.h"
 
+#include "absl/strings/str_cat.h"
+
 namespace pliant::codegen {
 
 std::vector<mlir::Operation*> FaultSites(ir::FusionOp fusion) {
@@ -8,6 +10,10 @@ std::vector<mlir::Operation*> FaultSites(ir::FusionOp fusion) {
     if (ir::MayFault(&op)) sites.push_back(&op);
   }
   return sites;
+}
+
+absl::Status CompilerBug(absl::string_view what) {
+  return absl::InternalError(absl::StrCat("this is a bug in Pliant: ", what));
 }
 
 }  // namespace pliant::codegen

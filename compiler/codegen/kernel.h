@@ -1,4 +1,4 @@
-// What a target's code generator gives the planner.
+// What the code generator gives the planner for a kernel.
 #ifndef PLIANT_COMPILER_CODEGEN_KERNEL_H_
 #define PLIANT_COMPILER_CODEGEN_KERNEL_H_
 
@@ -48,46 +48,10 @@ struct Version {
 // The ops of `fusion` that can meet bad data. Fault site N belongs to the op at N - 1.
 std::vector<mlir::Operation*> FaultSites(ir::FusionOp fusion);
 
-struct GeneratorOptions {
-  // Without this, each kernel has only its general version.
-  bool versions = true;
-  // Lets a library round the operands of an f32 matmul to TF32.
-  bool allow_tf32 = false;
-  // If set, is shown the kernels' MLIR and LLVM IR, under a file name for each.
-  std::function<void(const std::string& name, const std::string& text)> dump;
-};
+// If set, it is shown the kernels' MLIR and LLVM IR, under a file name for each.
+using Dump = std::function<void(const std::string& name, const std::string& text)>;
 
-// Symbols that a GPU's versions may use, as proto::DeviceSymbols describes them.
-struct DeviceSymbols {
-  shape::Expr units;
-  shape::Expr scratch_bytes;
-  shape::Expr has_matmul;
-};
-
-// Turns the fusions of one model into one piece of code for one target.
-class Generator {
- public:
-  virtual ~Generator() = default;
-
-  // The kernel's versions, the last one unconditional. Its buffers are the fusion's operands,
-  // then its results. `facts` holds wherever it runs, and outlives the generator's last use.
-  // There may be none once the model has passed a limit, which Finish then reports.
-  // An error is a GPU's reason for leaving the kernel to the host.
-  virtual absl::StatusOr<std::vector<Version>> Generate(ir::FusionOp fusion,
-                                                        const shape::ConstraintGraph& facts) = 0;
-
-  // The same for a sort, a scatter or the like, which a CPU leaves to its library.
-  virtual absl::StatusOr<std::vector<Version>> GenerateLibraryOp(
-      mlir::Operation* /*op*/, const shape::ConstraintGraph& /*facts*/) {
-    return absl::UnimplementedError("there is no kernel for it");
-  }
-
-  // Null for a CPU.
-  virtual const DeviceSymbols* device_symbols() const { return nullptr; }
-
-  // Compiles all that was generated. Call it once, last.
-  virtual absl::StatusOr<proto::Code> Finish() = 0;
-};
+absl::Status CompilerBug(absl::string_view what);
 
 }  // namespace pliant::codegen
 

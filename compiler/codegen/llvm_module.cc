@@ -46,10 +46,6 @@ absl::Status LowerToLlvmDialect(mlir::ModuleOp module, TargetPatterns add_patter
 
 }  // namespace
 
-absl::Status CompilerBug(absl::string_view what) {
-  return absl::InternalError(absl::StrCat("this is a bug in Pliant: ", what));
-}
-
 absl::StatusOr<const llvm::Target*> FindBackEnd(const llvm::Triple& triple,
                                                 absl::string_view level) {
   std::string error;

@@ -19,8 +19,6 @@ class RewritePatternSet;
 
 namespace pliant::codegen {
 
-absl::Status CompilerBug(absl::string_view what);
-
 // The back end must have been initialised. `level` names it in the error.
 absl::StatusOr<const llvm::Target*> FindBackEnd(const llvm::Triple& triple,
                                                 absl::string_view level);
@@ -40,11 +38,11 @@ absl::StatusOr<std::unique_ptr<llvm::Module>> TranslateToLlvm(mlir::ModuleOp mod
 void RunLlvmPasses(llvm::Module& module, llvm::TargetMachine& machine, llvm::StringRef pipeline);
 
 template <typename Printable>
-void Dump(const GeneratorOptions& options, const std::string& name, Printable& code) {
-  if (!options.dump) return;
+void Show(const Dump& dump, const std::string& name, Printable& code) {
+  if (!dump) return;
   std::string text;
   llvm::raw_string_ostream(text) << code;
-  options.dump(name, text);
+  dump(name, text);
 }
 
 }  // namespace pliant::codegen

@@ -10,7 +10,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
-#include "compiler/codegen/cpu/target.h"
+#include "compiler/codegen/cpu/levels.h"
 #include "compiler/jit/build_id.h"
 #include "llvm/Config/llvm-config.h"
 #include "llvm/Support/BLAKE3.h"
@@ -54,21 +54,21 @@ std::string HashCompiler() {
 
 absl::StatusOr<std::string> HashOptions(const CompileOptions& options) {
   // Names every field, so that a new one cannot be forgotten. The last three only look on.
-  const auto& [device, allow_tf32, cpu_levels, dims, precision, fusion, skip_padding, versions,
+  const auto& [target, allow_tf32, cpu_levels, dims, precision, fusion, skip_padding, versions,
                ignore_dim_names, freeze_initializers, assume, recompiles, dump_ir, explain,
                progress] = options;
   std::set<std::string> levels;
   for (const std::string& level : cpu_levels.empty() ? std::vector<std::string>(1) : cpu_levels) {
-    PLIANT_ASSIGN_OR_RETURN(const codegen::cpu::Target* target, codegen::cpu::FindTarget(level));
-    levels.insert(target->level);
+    PLIANT_ASSIGN_OR_RETURN(const codegen::cpu::Level* found, codegen::cpu::FindLevel(level));
+    levels.insert(found->level);
   }
   std::set<std::tuple<std::string, int64_t, int64_t>> ranges;
   for (const auto& [name, min, max] : dims) ranges.emplace(name, min, max);
 
   Hash hash;
-  hash.Add(static_cast<int>(device), allow_tf32, static_cast<int>(precision),
-           static_cast<int>(fusion), static_cast<int>(skip_padding), versions, ignore_dim_names,
-           freeze_initializers, assume, recompiles, levels.size());
+  hash.Add(target, allow_tf32, static_cast<int>(precision), static_cast<int>(fusion),
+           static_cast<int>(skip_padding), versions, ignore_dim_names, freeze_initializers, assume,
+           recompiles, levels.size());
   for (const std::string& level : levels) hash.Add(level);
   for (const auto& [name, min, max] : ranges) hash.Add(name, min, max);
   return hash.Text();

@@ -66,10 +66,12 @@ void JointKernels::Add(mlir::Operation* op, ExprTable& exprs, proto::Kernel& ker
   });
   // Fusion may have needed a fact about one call's sizes.
   ir::Indexing indexing(facts_);
-  if (!fusion::FindSections(*copy, indexing).ok()) return;
+  auto sections = fusion::FindSections(*copy, indexing);
+  if (!sections.ok()) return;
   joint.set_sequences(exprs.Add(proof->extents.batch));
   joint.set_length(exprs.Add(proof->extents.length));
-  joints_.push_back(&(*kernel.mutable_joint() = std::move(joint)));
+  joints_.emplace_back(&(*kernel.mutable_joint() = std::move(joint)),
+                       fusion::Proof{*std::move(sections)});
   copies_.push_back(copy.release());
 }
 
@@ -80,11 +82,8 @@ absl::Status JointKernels::Finish(const Placement& placement, ExprTable& exprs,
   rows.set_symbol(exprs.Add(rows_));
   rows.mutable_evaluate()->set_begin(exprs.size());
   for (auto [copy, joint] : llvm::zip_equal(copies_.getOps<ir::FusionOp>(), joints_)) {
-    for (auto [code, generator] : llvm::enumerate(placement.generators())) {
-      PLIANT_ASSIGN_OR_RETURN(const auto versions, generator->Generate(copy, facts_));
-      for (const codegen::Version& version : versions)
-        WriteVersion(version, code, exprs, *joint->add_versions());
-    }
+    PLIANT_RETURN_IF_ERROR(AddVersions(placement.Generate(copy, joint.second, facts_), exprs,
+                                       *joint.first->mutable_versions()));
   }
   rows.mutable_evaluate()->set_end(exprs.size());
   return absl::OkStatus();

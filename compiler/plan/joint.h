@@ -27,7 +27,7 @@ class JointKernels {
   shape::ConstraintGraph facts_;
   // Copies of the fusions, with `rows_` as their one dim, in a block of no model.
   mlir::Block copies_;
-  std::vector<proto::Joint*> joints_;
+  std::vector<std::pair<proto::Joint*, fusion::Proof>> joints_;  // For each copy
 };
 
 }  // namespace pliant::plan

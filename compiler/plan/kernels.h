@@ -18,13 +18,9 @@ llvm::DenseMap<mlir::Operation*, std::string> NameKernels(ir::ModelOp model);
 // Sets the kind, the nodes, the faults and the estimates.
 void DescribeKernel(mlir::Operation* op, ExprTable& exprs, proto::Kernel& kernel);
 
-// `code` is the position of its generator.
-void WriteVersion(const codegen::Version& source, uint32_t code, ExprTable& exprs,
-                  proto::Version& version);
-
-// Adds the GPU's versions, or else those of each CPU in turn. `facts` holds where `op` runs.
-absl::Status AddVersions(mlir::Operation* op, const shape::ConstraintGraph& facts,
-                         const Placement& placement, ExprTable& exprs, proto::Kernel& kernel);
+// Appends `generated` to `versions`, or passes on its error.
+absl::Status AddVersions(const absl::StatusOr<VersionsByCode>& generated, ExprTable& exprs,
+                         google::protobuf::RepeatedPtrField<proto::Version>& versions);
 
 }  // namespace pliant::plan
 

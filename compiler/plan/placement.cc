@@ -2,34 +2,49 @@
 
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "compiler/plan/storage.h"
-#include "shape_analysis/status.h"
 
 namespace pliant::plan {
 
-Placement::Placement(ir::ModelOp model, const ir::ShapeFacts& facts,
+Placement::Placement(ir::ModelOp model, const ir::ShapeFacts& facts, const fusion::Proofs& proofs,
                      llvm::ArrayRef<codegen::Generator*> generators)
-    : generators_(generators) {
-  if (generators.empty() || generators.front()->device_symbols() == nullptr) return;
+    : facts_(facts), proofs_(proofs), generators_(generators) {
+  if (in_host_memory()) return;
   model->walk([&](mlir::Operation* op) {
     if (!IsKernel(op)) return;
-    auto fusion = mlir::dyn_cast<ir::FusionOp>(op);
-    codegen::Generator& gpu = *generators.front();
-    auto versions =
-        fusion ? gpu.Generate(fusion, facts.At(op)) : gpu.GenerateLibraryOp(op, facts.At(op));
+    auto versions = generators.front()->Generate(op, proofs.Of(op), facts.At(op));
     if (versions.ok()) {
-      gpu_versions_[op] = *std::move(versions);
+      device_versions_[op] = *std::move(versions);
     } else {
-      host_reasons_[op] = std::string(versions.status().message());
-      PLIANT_CHECK(!host_reasons_[op].empty());
+      const std::string reason(versions.status().message());
+      host_reasons_[op] = reason.empty() ? "the target refused it" : reason;
     }
   });
   if (host_reasons_.empty()) generators_ = generators.take_front();
 }
 
-const std::vector<codegen::Version>* Placement::GpuVersions(mlir::Operation* kernel) const {
-  const auto found = gpu_versions_.find(kernel);
-  return found == gpu_versions_.end() ? nullptr : &found->second;
+absl::StatusOr<VersionsByCode> Placement::VersionsOf(mlir::Operation* kernel) const {
+  if (device_versions_.contains(kernel)) return VersionsByCode{device_versions_.at(kernel)};
+  return Generate(kernel, proofs_.Of(kernel), facts_.At(kernel));
+}
+
+absl::StatusOr<VersionsByCode> Placement::Generate(mlir::Operation* kernel,
+                                                   const fusion::Proof& proof,
+                                                   const shape::ConstraintGraph& facts) const {
+  VersionsByCode all;
+  for (codegen::Generator* generator : generators_) {
+    all.emplace_back();
+    if (!generator->target().memory.is_the_hosts) continue;
+    auto versions = generator->Generate(kernel, proof, facts);
+    if (!versions.ok()) {
+      return absl::Status(versions.status().code(),
+                          absl::StrCat("there is no kernel for ", ir::OriginOf(kernel), ": ",
+                                       versions.status().message()));
+    }
+    all.back() = *std::move(versions);
+  }
+  return all;
 }
 
 Placement::Readers Placement::ReadersOf(mlir::Value value) const {

@@ -5,21 +5,31 @@
 #include <string>
 #include <vector>
 
-#include "compiler/codegen/kernel.h"
+#include "compiler/codegen/generator.h"
 #include "ir/shape_facts.h"
 #include "llvm/ADT/DenseMap.h"
 
 namespace pliant::plan {
 
-// "The host" is the CPU beside a GPU. In a model for a CPU, no kernel is said to be on the host.
+// The versions of a kernel, by the position of their generator. One that does not run it has none.
+using VersionsByCode = std::vector<std::vector<codegen::Version>>;
+
+// "The host" is the CPU beside a device with memory of its own. Where there is no such device, no
+// kernel is said to be on the host.
 class Placement {
  public:
-  // If the first generator is a GPU's, it is asked for every fusion now.
-  Placement(ir::ModelOp model, const ir::ShapeFacts& facts,
+  // If the first generator is such a device's, it is asked for every kernel now.
+  Placement(ir::ModelOp model, const ir::ShapeFacts& facts, const fusion::Proofs& proofs,
             llvm::ArrayRef<codegen::Generator*> generators);
 
-  // Null unless `kernel` runs on a GPU.
-  const std::vector<codegen::Version>* GpuVersions(mlir::Operation* kernel) const;
+  // Whether the whole model works in the host's memory.
+  bool in_host_memory() const { return generators_.front()->target().memory.is_the_hosts; }
+
+  // The device's versions, or else those of each generator for the host's memory.
+  absl::StatusOr<VersionsByCode> VersionsOf(mlir::Operation* kernel) const;
+  // The latter, for any kernel.
+  absl::StatusOr<VersionsByCode> Generate(mlir::Operation* kernel, const fusion::Proof& proof,
+                                          const shape::ConstraintGraph& facts) const;
 
   bool OnHost(mlir::Operation* op) const { return host_reasons_.contains(op); }
   // Empty unless it is on the host.
@@ -36,8 +46,10 @@ class Placement {
   llvm::ArrayRef<codegen::Generator*> generators() const { return generators_; }
 
  private:
+  const ir::ShapeFacts& facts_;
+  const fusion::Proofs& proofs_;
   llvm::ArrayRef<codegen::Generator*> generators_;
-  llvm::DenseMap<mlir::Operation*, std::vector<codegen::Version>> gpu_versions_;
+  llvm::DenseMap<mlir::Operation*, std::vector<codegen::Version>> device_versions_;
   llvm::DenseMap<mlir::Operation*, std::string> host_reasons_;
 };
 

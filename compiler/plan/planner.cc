@@ -36,18 +36,17 @@ Expr Runs(ir::LoopOp loop, Expr iteration, Expr condition) {
 // other steps add their expressions, and closed before any region or later segment adds its own.
 class Planner {
  public:
-  Planner(ir::ModelOp model, llvm::ArrayRef<codegen::Generator*> generators,
-          proto::Program& program)
+  Planner(ir::ModelOp model, const fusion::Proofs& proofs,
+          llvm::ArrayRef<codegen::Generator*> generators, proto::Program& program)
       : model_(model),
         program_(program),
         facts_(model),
-        placement_(model, facts_, generators),
+        placement_(model, facts_, proofs, generators),
         storage_(AssignStorage(model, facts_)),
         names_(NameKernels(model)),
         exprs_(program),
         weights_(program),
-        on_cpu_(llvm::none_of(generators, std::mem_fn(&codegen::Generator::device_symbols))),
-        signature_(model, facts_, storage_, on_cpu_, exprs_, program),
+        signature_(model, facts_, storage_, placement_.in_host_memory(), exprs_, program),
         joint_(model) {}
 
   // Returns the elements of the weights.
@@ -102,7 +101,6 @@ class Planner {
   const llvm::DenseMap<Operation*, std::string> names_;
   ExprTable exprs_;
   WeightTable weights_;
-  const bool on_cpu_;
   SignatureWriter signature_;
   JointKernels joint_;
   absl::flat_hash_set<Expr> input_dims_;
@@ -139,14 +137,12 @@ absl::StatusOr<std::vector<ir::Bytes>> Planner::Run() {
 }
 
 void Planner::AddDeviceSymbols() {
-  for (const codegen::Generator* generator : placement_.generators()) {
-    const codegen::DeviceSymbols* symbols = generator->device_symbols();
-    if (symbols == nullptr) continue;
-    proto::DeviceSymbols& ids = *program_.mutable_device_symbols();
-    ids.set_units(exprs_.Add(symbols->units));
-    ids.set_scratch_bytes(exprs_.Add(symbols->scratch_bytes));
-    ids.set_has_matmul(exprs_.Add(symbols->has_matmul));
-  }
+  if (placement_.in_host_memory()) return;
+  const codegen::DeviceSymbols& symbols = placement_.generators().front()->device_symbols();
+  proto::DeviceSymbols& ids = *program_.mutable_device_symbols();
+  ids.set_units(exprs_.Add(symbols.units));
+  ids.set_scratch_bytes(exprs_.Add(symbols.scratch_bytes));
+  ids.set_has_matmul(exprs_.Add(symbols.has_matmul));
 }
 
 void Planner::AddArena() {
@@ -219,7 +215,9 @@ void Planner::PlanRegion(mlir::Region& region, Steps& steps,
 }
 
 void Planner::PlanKernel(Operation* op, Steps& steps) {
-  PLIANT_CHECK(IsKernel(op));
+  if (!IsKernel(op)) {
+    return status_.Update(codegen::CompilerBug(ir::OriginOf(op) + " is in no kernel"));
+  }
   if (placement_.OnHost(op)) {
     PlanHostKernel(op, steps);
     return;
@@ -270,8 +268,8 @@ void Planner::AddKernel(Operation* op, const BufferIds& inputs, const BufferIds&
   kernel.mutable_outputs()->Add(outputs.begin(), outputs.end());
   kernel.set_host_reason(placement_.HostReason(op));
   DescribeKernel(op, exprs_, kernel);
-  status_.Update(AddVersions(op, facts_.At(op), placement_, exprs_, kernel));
-  if (on_cpu_ && model_.getCarries()) joint_.Add(op, exprs_, kernel);
+  status_.Update(AddVersions(placement_.VersionsOf(op), exprs_, *kernel.mutable_versions()));
+  if (placement_.in_host_memory() && model_.getCarries()) joint_.Add(op, exprs_, kernel);
 }
 
 uint32_t Planner::PlaceResult(Value result, Steps& steps) {
@@ -473,10 +471,11 @@ uint32_t Planner::BufferOf(Value value) {
 
 }  // namespace
 
-absl::StatusOr<PlannedModel> Plan(ir::ModelOp model,
+absl::StatusOr<PlannedModel> Plan(ir::ModelOp model, const fusion::Proofs& proofs,
                                   llvm::ArrayRef<codegen::Generator*> generators) {
   PlannedModel planned;
-  PLIANT_ASSIGN_OR_RETURN(planned.elements, Planner(model, generators, planned.program).Run());
+  PLIANT_ASSIGN_OR_RETURN(planned.elements,
+                          Planner(model, proofs, generators, planned.program).Run());
   return planned;
 }
 

@@ -3,17 +3,17 @@
 #define PLIANT_COMPILER_PLAN_PLANNER_H_
 
 #include "absl/status/statusor.h"
-#include "compiler/codegen/kernel.h"
+#include "compiler/codegen/generator.h"
 #include "compiler/plan/weights.h"
 #include "ir/ops.h"
 
 namespace pliant::plan {
 
 // Outside its fusions, `model` has only constants, reshapes, library ops, checks and control flow.
-// Each generator gives one piece of code, in order, and is finished afterwards. The first may be a
-// GPU's. The others then serve only what it leaves to the host, and give no code if that is
-// nothing.
-absl::StatusOr<PlannedModel> Plan(ir::ModelOp model,
+// Each generator gives one piece of code, in order, and is finished afterwards. The first may be
+// for a device with memory of its own. The others then serve only what it leaves to the host, and
+// give no code if that is nothing.
+absl::StatusOr<PlannedModel> Plan(ir::ModelOp model, const fusion::Proofs& proofs,
                                   llvm::ArrayRef<codegen::Generator*> generators);
 
 }  // namespace pliant::plan

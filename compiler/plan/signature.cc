@@ -45,12 +45,12 @@ bool CanOverwrite(Operation* op, Value input) {
 }  // namespace
 
 SignatureWriter::SignatureWriter(ir::ModelOp model, const ir::ShapeFacts& facts,
-                                 const Storage& storage, bool on_cpu, ExprTable& exprs,
+                                 const Storage& storage, bool in_host_memory, ExprTable& exprs,
                                  proto::Program& program)
     : model_(model),
       facts_(facts),
       storage_(storage),
-      on_cpu_(on_cpu),
+      in_host_memory_(in_host_memory),
       carries_(ir::CarriesOf(model)),
       exprs_(exprs),
       program_(program) {}
@@ -114,7 +114,8 @@ void SignatureWriter::DescribeAllocation(Value result, proto::Allocate& allocate
     const Expr capacity = ir::DimsOf(result)[*carry->axis];
     allocate.set_length(exprs_.Add(shape::Substitute(capacity, {{carry->room, carry->room * 0}})));
   }
-  allocate.set_in_place(on_cpu_ && CanOverwrite(op, model_.getBody()->getArgument(carry->input)));
+  allocate.set_in_place(in_host_memory_ &&
+                        CanOverwrite(op, model_.getBody()->getArgument(carry->input)));
   // The other side of a branch would write the caller's buffer while the input is still in use.
   if (allocate.in_place() && op->getParentOp() == model_) {
     program_.mutable_carries(carry - carries_.begin())->set_may_alias(true);

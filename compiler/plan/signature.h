@@ -16,9 +16,9 @@ namespace pliant::plan {
 
 class SignatureWriter {
  public:
-  // With `on_cpu`, an output may take over the memory of an input.
+  // With `in_host_memory`, an output may take over the memory of an input.
   SignatureWriter(ir::ModelOp model, const ir::ShapeFacts& facts, const Storage& storage,
-                  bool on_cpu, ExprTable& exprs, proto::Program& program);
+                  bool in_host_memory, ExprTable& exprs, proto::Program& program);
 
   // Adds the inputs, the outputs and the carries, without their buffers. Call it in the first
   // segment.
@@ -35,7 +35,7 @@ class SignatureWriter {
   ir::ModelOp model_;
   const ir::ShapeFacts& facts_;
   const Storage& storage_;
-  const bool on_cpu_;
+  const bool in_host_memory_;
   const std::vector<ir::Carry> carries_;
   ExprTable& exprs_;
   proto::Program& program_;

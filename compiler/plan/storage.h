@@ -12,8 +12,7 @@ namespace pliant::plan {
 
 // Whether `op` is a fusion or a library op.
 inline bool IsKernel(mlir::Operation* op) {
-  return mlir::isa<ir::FusionOp, ir::AppendOp, ir::ArgSortOp, ir::ScatterOp, ir::TruePositionsOp>(
-      op);
+  return mlir::isa<ir::FusionOp>(op) || ir::IsLibraryCall(op);
 }
 
 // The value that owns the memory of `value`: a reshape only renames its input's.

@@ -6,14 +6,15 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "compiler/codegen/llvm_module.h"
+#include "llvm/CodeGen/Passes.h"
 #include "llvm/IR/LLVMContext.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/Module.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Pass.h"
-#include "llvm/PassInfo.h"
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/Scalar.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::codegen::cpu {
@@ -26,7 +27,7 @@ constexpr const char* kLlvmPasses =
     "simplifycfg,loop-mssa(licm),adce,"
     "instcombine<no-verify-fixpoint>,simplifycfg),globaldce";
 
-absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> CreateMachine(const Target& target) {
+absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> CreateMachine(const Level& level) {
   static std::once_flag once;
   std::call_once(once, [] {
     // By name, so that the library holds no other back end.
@@ -37,11 +38,11 @@ absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> CreateMachine(const Target&
       initialize();
     }
   });
-  const llvm::Triple triple(absl::StrCat(target.architecture, "-unknown-linux-gnu"));
-  PLIANT_ASSIGN_OR_RETURN(const llvm::Target* back_end, FindBackEnd(triple, target.level));
-  const std::string features = "+" + absl::StrReplaceAll(target.features, {{",", ",+"}});
+  const llvm::Triple triple(absl::StrCat(level.architecture, "-unknown-linux-gnu"));
+  PLIANT_ASSIGN_OR_RETURN(const llvm::Target* back_end, FindBackEnd(triple, level.level));
+  const std::string features = "+" + absl::StrReplaceAll(level.features, {{",", ",+"}});
   return std::unique_ptr<llvm::TargetMachine>(
-      back_end->createTargetMachine(triple, target.llvm_cpu, features, {}, llvm::Reloc::PIC_));
+      back_end->createTargetMachine(triple, level.llvm_cpu, features, {}, llvm::Reloc::PIC_));
 }
 
 // LLVM's back end, without two passes. The instruction scheduler would save registers by undoing
@@ -50,27 +51,31 @@ absl::StatusOr<std::unique_ptr<llvm::TargetMachine>> CreateMachine(const Target&
 class BackEndPasses final : public llvm::legacy::PassManager {
  public:
   void add(llvm::Pass* pass) override {
-    const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
-    const llvm::StringRef name = info != nullptr ? info->getPassArgument() : "";
-    if (name == "machine-scheduler" || name == "loop-reduce") {
+    if (pass->getPassID() == &llvm::MachineSchedulerID ||
+        pass->getPassID() == strength_reduction_) {
       delete pass;
     } else {
       PassManager::add(pass);
     }
   }
+
+ private:
+  // LLVM gives this pass's identity no public name.
+  const llvm::AnalysisID strength_reduction_ =
+      std::unique_ptr<llvm::Pass>(llvm::createLoopStrengthReducePass())->getPassID();
 };
 
 }  // namespace
 
-absl::StatusOr<std::string> CompileToObject(mlir::ModuleOp module, const Target& target,
-                                            const GeneratorOptions& options) {
-  const std::string stem = absl::StrCat("kernels-", target.level);
-  Dump(options, stem + ".mlir", module);
-  PLIANT_ASSIGN_OR_RETURN(const auto machine, CreateMachine(target));
+absl::StatusOr<std::string> CompileToObject(mlir::ModuleOp module, const Level& level,
+                                            const Dump& dump) {
+  const std::string stem = absl::StrCat("kernels-", level.level);
+  Show(dump, stem + ".mlir", module);
+  PLIANT_ASSIGN_OR_RETURN(const auto machine, CreateMachine(level));
   llvm::LLVMContext context;
   PLIANT_ASSIGN_OR_RETURN(const auto code, TranslateToLlvm(module, stem, *machine, context));
   RunLlvmPasses(*code, *machine, kLlvmPasses);
-  Dump(options, stem + ".ll", *code);
+  Show(dump, stem + ".ll", *code);
 
   llvm::SmallString<0> object;
   llvm::raw_svector_ostream stream(object);

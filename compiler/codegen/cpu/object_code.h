@@ -5,15 +5,14 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "compiler/codegen/cpu/generator.h"
-#include "compiler/codegen/cpu/target.h"
+#include "compiler/codegen/cpu/levels.h"
 #include "mlir/IR/BuiltinOps.h"
 
 namespace pliant::codegen::cpu {
 
 // Lowers `module` in place.
-absl::StatusOr<std::string> CompileToObject(mlir::ModuleOp module, const Target& target,
-                                            const GeneratorOptions& options);
+absl::StatusOr<std::string> CompileToObject(mlir::ModuleOp module, const Level& level,
+                                            const Dump& dump);
 
 }  // namespace pliant::codegen::cpu
 

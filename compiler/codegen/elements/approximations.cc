@@ -220,7 +220,7 @@ Value ApproximateExpOfNegative(Builder& b, Value x) {
                  b.Bitcast(power, b.F32()));
 }
 
-Value ApproximateExp(Builder& b, Value x, bool has_scalef) {
+Value ApproximateExp(Builder& b, Value x) {
   constexpr double kOverflows = 89;
   constexpr double kUnderflows = -104;
 
@@ -231,7 +231,7 @@ Value ApproximateExp(Builder& b, Value x, bool has_scalef) {
   const Value shifted = b.Fma(x, std::numbers::log2e, kRounder + kTwoBiases);
   const Value n = b.Sub(shifted, kRounder + kTwoBiases);
   Value result = ReducedExp(b, x, n, 1);
-  if (has_scalef && IsVector(x)) {
+  if (b.has_scalef() && IsVector(x)) {
     const Value all_lanes = b.Constant(-1, b.IntType(16));
     const Value current_rounding = b.Constant(4, b.IntType(32));
     result = b.CallIntrinsic("llvm.x86.avx512.mask.scalef.ps.512",

@@ -14,8 +14,7 @@ mlir::Value Polynomial(Builder& b, mlir::Value x, llvm::ArrayRef<double> coeffic
 mlir::Value AtMost(Builder& b, mlir::Value x, double limit);
 mlir::Value AtLeast(Builder& b, mlir::Value x, double limit);
 
-// `has_scalef` says that AVX-512's x * 2^n instruction may be used.
-mlir::Value ApproximateExp(Builder& b, mlir::Value x, bool has_scalef);
+mlir::Value ApproximateExp(Builder& b, mlir::Value x);
 // The same in fewer instructions, for an `x` that is not positive.
 mlir::Value ApproximateExpOfNegative(Builder& b, mlir::Value x);
 mlir::Value ApproximateErf(Builder& b, mlir::Value x);

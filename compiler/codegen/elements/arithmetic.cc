@@ -30,15 +30,15 @@ Value DivideFloats(Builder& b, ir::MapOp map, Value x, Value y) {
   return b.Apply(Binary::kExactMul, x, b.Div(1, y));
 }
 
-Value Exponential(Builder& b, ir::MapOp map, Value x, bool has_scalef) {
+Value Exponential(Builder& b, ir::MapOp map, Value x) {
   // Of narrower floats, one side of the difference may have been rounded and the other not.
   if (ir::DTypeOf(map) == DType::kF32 && ir::SubtractedMaximum(map.getInputs()[0])) {
     return ApproximateExpOfNegative(b, x);
   }
-  return ApproximateExp(b, x, has_scalef);
+  return ApproximateExp(b, x);
 }
 
-Value EmitFloatMap(Builder& b, ir::MapOp map, ValueRange x, bool has_scalef) {
+Value EmitFloatMap(Builder& b, ir::MapOp map, ValueRange x) {
   const bool approximate = ElementTypeOf(x[0]).isF32();
   switch (map.getKind()) {
     case kNeg:
@@ -64,7 +64,7 @@ Value EmitFloatMap(Builder& b, ir::MapOp map, ValueRange x, bool has_scalef) {
     case kRem:
       return CallMathLibrary(b, "fmod", x);
     case kExp:
-      if (approximate) return Exponential(b, map, x[0], has_scalef);
+      if (approximate) return Exponential(b, map, x[0]);
       break;
     case kErf:
       if (approximate) return map.getRelaxed() ? RoughErf(b, x[0]) : ApproximateErf(b, x[0]);
@@ -181,7 +181,7 @@ Value Dequantize(Builder& b, ir::MapOp map, ValueRange x) {
 
 }  // namespace
 
-Value EmitMap(Builder& b, ir::MapOp map, ValueRange operands, bool has_scalef) {
+Value EmitMap(Builder& b, ir::MapOp map, ValueRange operands) {
   const DType dtype = ir::DTypeOf(map.getInputs().back());
   const bool is_signed = ir::IsSignedInteger(dtype);
   switch (map.getKind()) {
@@ -208,7 +208,7 @@ Value EmitMap(Builder& b, ir::MapOp map, ValueRange operands, bool has_scalef) {
       break;
   }
   if (!ir::IsFloat(dtype)) return EmitIntegerMap(b, map.getKind(), operands, is_signed);
-  return EmitFloatMap(b, map, operands, has_scalef);
+  return EmitFloatMap(b, map, operands);
 }
 
 Value EmitFloorDiv(Builder& b, Value x, Value y) {

@@ -8,7 +8,7 @@
 namespace pliant::codegen {
 
 // Never traps: a zero integer divisor gives an arbitrary value, and is the caller's to report.
-mlir::Value EmitMap(Builder& b, ir::MapOp map, mlir::ValueRange operands, bool has_scalef);
+mlir::Value EmitMap(Builder& b, ir::MapOp map, mlir::ValueRange operands);
 
 // Integer division that rounds toward negative infinity, and its remainder. Neither traps.
 mlir::Value EmitFloorDiv(Builder& b, mlir::Value x, mlir::Value y);

@@ -84,6 +84,9 @@ class Builder {
   // Whether the target has AVX-512's conversion to bf16.
   bool narrows_to_bf16() const { return narrows_to_bf16_; }
   void set_narrows_to_bf16(bool narrows) { narrows_to_bf16_ = narrows; }
+  // Whether it has AVX-512's x * 2^n.
+  bool has_scalef() const { return has_scalef_; }
+  void set_has_scalef(bool has) { has_scalef_ = has; }
 
   // Arithmetic.
   mlir::Value Constant(Number number, mlir::Type element);
@@ -182,6 +185,7 @@ class Builder {
   mlir::OpBuilder ops_;
   int lanes_;
   bool narrows_to_bf16_ = false;
+  bool has_scalef_ = false;
   std::set<std::string> needs_;
   mlir::Block* entry_ = nullptr;
   llvm::StringMap<mlir::Operation*> functions_;

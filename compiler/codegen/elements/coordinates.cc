@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "compiler/codegen/elements/arithmetic.h"
-#include "shape_analysis/status.h"
 #include "shape_analysis/substitute.h"
 
 namespace pliant::codegen {
@@ -58,7 +57,7 @@ void Coordinates::Bind(Expr variable, Value value) {
 }
 
 void Coordinates::BindLanes(Expr variable, Value first, Value mask) {
-  PLIANT_CHECK(!has_lanes());
+  if (has_lanes()) Fail("a schedule bound its lanes twice");
   Frame& frame = frames_.back();
   frame.has_lanes = true;
   frame.mask = mask;
@@ -132,7 +131,7 @@ uint32_t Coordinates::VectorAlignment(Expr offset, int64_t element_bytes) const 
 }
 
 Value Coordinates::LoadScalar(Expr symbol) {
-  PLIANT_CHECK(symbol.symbol_kind() != shape::SymbolKind::kIndex);
+  if (UsesIndex(symbol)) Fail("a schedule used an index outside its loop");
   const auto position = static_cast<int64_t>(scalar_symbols_.size());
   scalar_symbols_.push_back(symbol);
   return frames_.front().exprs[{symbol, false}] = builder_.AtEntry([&] {

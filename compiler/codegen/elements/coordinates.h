@@ -58,6 +58,12 @@ class Coordinates {
   const shape::Dims& needs() const { return needs_; }
   const shape::Dims& scalars() const { return scalar_symbols_; }
 
+  // Notes that a schedule asked for what cannot be emitted. Emitting goes on, but the code is wrong
+  // and must be dropped.
+  void Fail(const char* why) { failure_ = why; }
+  // Null if nothing has failed.
+  const char* failure() const { return failure_; }
+
   // `variable` must not be bound already. One that is the constant 0 is ignored.
   void Bind(shape::Expr variable, mlir::Value value);
   // Lane l stands for `first` + l, and `first` is a multiple of the lane count.
@@ -111,6 +117,7 @@ class Coordinates {
   Addressing addressing_;
   Wishes wishes_;
   shape::Dims needs_;
+  const char* failure_ = nullptr;
   absl::flat_hash_map<shape::Expr, shape::Expr> magnitudes_;
   std::deque<Frame> frames_;
 };

@@ -6,7 +6,6 @@
 #include "compiler/codegen/elements/element_types.h"
 #include "compiler/codegen/kernel.h"
 #include "ral/kernel_abi.h"
-#include "shape_analysis/status.h"
 
 namespace pliant::codegen {
 namespace {
@@ -24,13 +23,8 @@ Value Both(Builder& b, Value earlier, Value condition) {
 
 }  // namespace
 
-Emitter::Emitter(Coordinates& at, ir::FusionOp fusion, ValueRange buffers, Value fault,
-                 bool has_scalef)
-    : at_(at),
-      b_(at.builder()),
-      fault_sites_(FaultSites(fusion)),
-      fault_(fault),
-      has_scalef_(has_scalef) {
+Emitter::Emitter(Coordinates& at, ir::FusionOp fusion, ValueRange buffers, Value fault)
+    : at_(at), b_(at.builder()), fault_sites_(FaultSites(fusion)), fault_(fault) {
   for (auto [operand, buffer] : llvm::zip(fusion.getBody()->getArguments(), buffers)) {
     sources_[operand] = {.base = buffer,
                          .panels = IsPacked(fusion.getInputs()[operand.getArgNumber()])};
@@ -98,7 +92,10 @@ Value Emitter::Compute(const ir::Element& element) {
     }
     return result;
   }
-  PLIANT_CHECK(ir::IsView(op) || mlir::isa<ir::StageOp>(op));
+  if (!ir::IsView(op) && !mlir::isa<ir::StageOp>(op)) {
+    at_.Fail("a schedule used an element that it had not computed");
+    return b_.Constant(0, RegisterType(b_, ir::DTypeOf(element.value)));
+  }
   if (auto broadcast = mlir::dyn_cast<ir::BroadcastOp>(op)) WishNoBroadcast(broadcast, index);
   return UseOperand(op->getOpOperand(0), index);
 }
@@ -117,7 +114,7 @@ Value Emitter::ComputeMap(ir::MapOp map, const ir::Index& index) {
   Values operands;
   for (Value input : map.getInputs()) operands.push_back(Use({input, index}));
   if (ir::MayFault(map)) ReportIf(b_.Equal(operands[1], 0), map, b_.Int(0), b_.Int(0));
-  return EmitMap(b_, map, operands, has_scalef_);
+  return EmitMap(b_, map, operands);
 }
 
 Value Emitter::ComputeNibble(ir::NibblesOp nibbles, const ir::Index& index) {

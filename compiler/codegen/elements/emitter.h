@@ -14,8 +14,7 @@ namespace pliant::codegen {
 class Emitter {
  public:
   // `buffers` are the fusion's operands and then its results. `fault` points to a PliantFault.
-  Emitter(Coordinates& at, ir::FusionOp fusion, mlir::ValueRange buffers, mlir::Value fault,
-          bool has_scalef);
+  Emitter(Coordinates& at, ir::FusionOp fusion, mlir::ValueRange buffers, mlir::Value fault);
 
   // From now on `value` is read from `storage`, and stored there too.
   void Place(mlir::Value value, const Storage& storage);
@@ -54,7 +53,6 @@ class Emitter {
   Builder& b_;
   std::vector<mlir::Operation*> fault_sites_;
   mlir::Value fault_;
-  bool has_scalef_;
   llvm::SmallVector<std::pair<mlir::Value, mlir::Value>> buffers_;  // Each tensor, and its address
   llvm::DenseMap<mlir::Value, Storage> sources_;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<Storage, 1>> destinations_;

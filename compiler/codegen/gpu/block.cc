@@ -1,6 +1,7 @@
 #include "compiler/codegen/gpu/block.h"
 
 #include "compiler/codegen/elements/element_types.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
 namespace pliant::codegen::gpu {
@@ -14,11 +15,16 @@ using shape::Expr;
 // error.
 constexpr int64_t kTermsInRun = 256;
 
+template <typename IdOp>
+Value NumberAlongX(Builder& b) {
+  return b.Create<mlir::arith::IndexCastUIOp>(b.I64(), b.Create<IdOp>(mlir::gpu::Dimension::x));
+}
+
 // `x` as the thread whose number differs by the bits of `distance` has it. A shuffle moves 32 bits.
-Value Exchange(Builder& b, Value x, int distance) {
+Value Exchange(Builder& b, Value x, int distance, int warp) {
   const auto shuffle = [&](Value bits) {
     const Value word = b.Convert(bits, b.IntType(32), false);
-    return b.Create<mlir::gpu::ShuffleOp>(word, distance, kWarp, mlir::gpu::ShuffleMode::XOR)
+    return b.Create<mlir::gpu::ShuffleOp>(word, distance, warp, mlir::gpu::ShuffleMode::XOR)
         .getShuffleResult();
   };
   const mlir::Type integer = b.IntType(static_cast<int>(x.getType().getIntOrFloatBitWidth()));
@@ -33,22 +39,25 @@ Value Exchange(Builder& b, Value x, int distance) {
 
 }  // namespace
 
-Value Block::ReserveShared(Expr elements, ir::DType dtype) {
-  return b.Address(shared, b.IntType(8), at.Emit(shared_layout.Reserve(elements, dtype)));
+Value BlockNumber(Builder& b) { return NumberAlongX<mlir::gpu::BlockIdOp>(b); }
+
+void AddBlocks(VersionBuilder& version, llvm::function_ref<Expr(Block&)> schedule) {
+  version.AddLaunch([&](Body& body) -> Work {
+    Block block(body);
+    return {schedule(block), body.indexing.Constant(1)};
+  });
 }
 
-Value Block::ReserveShared(int64_t elements, ir::DType dtype) {
-  return ReserveShared(indexing.Constant(elements), dtype);
-}
+Block::Block(const Body& body) : Body(body), thread(NumberAlongX<mlir::gpu::ThreadIdOp>(b)) {}
 
-Value Block::InWorkspace(Expr offset) {
-  return b.Address(workspace, b.IntType(8), at.Emit(offset));
+Value Block::ReserveScratch(int64_t elements, ir::DType dtype) {
+  return ReserveScratch(indexing.Constant(elements), dtype);
 }
 
 ir::Index Block::ItemIn(llvm::ArrayRef<Expr> extents) {
   const Expr count = indexing.Product(extents);
   const Expr variable = indexing.NewVariable(count);
-  at.Bind(variable, item);
+  at.Bind(variable, begin);
   // Variables of their own keep the divisions out of every later index.
   const ir::Index position = indexing.NewIndex(extents);
   for (auto [own, value] : llvm::zip_equal(position, indexing.Reshape(variable, count, extents))) {
@@ -59,12 +68,12 @@ ir::Index Block::ItemIn(llvm::ArrayRef<Expr> extents) {
 
 Expr Block::ForEachPosition(Expr count, llvm::function_ref<void(Expr)> body) {
   const Expr variable = indexing.NewVariable(count);
-  const Value position = b.Add(b.Mul(item, kThreads), thread);
+  const Value position = b.Add(b.Mul(begin, threads), thread);
   If(b.Less(position, at.Emit(count)), [&] {
     at.Bind(variable, position);
     body(variable);
   });
-  return shape::CeilDiv(count, kThreads);
+  return shape::CeilDiv(count, threads);
 }
 
 void Block::If(Value condition, llvm::function_ref<void()> then) {
@@ -105,18 +114,18 @@ Value Block::Accumulate(const Reducer& reducer, Expr variable, Value first, Valu
 void Block::Barrier() { b.Create<mlir::gpu::BarrierOp>(); }
 
 Value Block::CombineThreads(const Reducer& reducer, Value x, int64_t width) {
-  for (int64_t distance = std::min(width, kWarp) / 2; distance > 0; distance /= 2) {
-    x = reducer.Combine(b, x, Exchange(b, x, static_cast<int>(distance)));
+  for (int64_t distance = std::min(width, warp) / 2; distance > 0; distance /= 2) {
+    x = reducer.Combine(b, x, Exchange(b, x, static_cast<int>(distance), target.group_threads));
   }
-  if (width <= kWarp) return x;
+  if (width <= warp) return x;
   const mlir::Type type = x.getType();
-  const Value totals = ReserveShared(kThreads / kWarp, reducer.dtype);
-  If(b.Equal(ThreadWithin(kWarp), 0),
-     [&] { b.Store(x, b.Address(totals, type, ThreadOver(kWarp))); });
+  const Value totals = ReserveScratch(threads / warp, reducer.dtype);
+  If(b.Equal(ThreadWithin(warp), 0),
+     [&] { b.Store(x, b.Address(totals, type, ThreadOver(warp))); });
   Barrier();
   x = b.Load(type, totals);
-  for (int64_t warp = 1; warp < kThreads / kWarp; ++warp) {
-    x = reducer.Combine(b, x, b.Load(type, b.Address(totals, type, warp)));
+  for (int64_t other = 1; other < threads / warp; ++other) {
+    x = reducer.Combine(b, x, b.Load(type, b.Address(totals, type, other)));
   }
   return x;
 }

@@ -8,20 +8,19 @@
 #include <cstdint>
 
 #include "compiler/codegen/elements/arithmetic.h"
-#include "compiler/codegen/elements/emitter.h"
-#include "compiler/codegen/elements/layout.h"
-#include "ral/gpu_kernel_abi.h"
+#include "compiler/codegen/version_builder.h"
 
 namespace pliant::codegen::gpu {
 
-inline constexpr int64_t kThreads = PLIANT_GPU_BLOCK_THREADS;
-inline constexpr int64_t kWarp = PLIANT_GPU_WARP_THREADS;
+// The number of this block in its grid.
+mlir::Value BlockNumber(Builder& b);
 
-struct Block {
-  // Shared memory. The address is emitted where this is called.
-  mlir::Value ReserveShared(shape::Expr elements, ir::DType dtype);
-  mlir::Value ReserveShared(int64_t elements, ir::DType dtype);
-  mlir::Value InWorkspace(shape::Expr offset);
+// A block computes the one item `begin`. Its scratch is shared memory.
+struct Block : Body {
+  explicit Block(const Body& body);
+
+  using Body::ReserveScratch;
+  mlir::Value ReserveScratch(int64_t elements, ir::DType dtype);
 
   // This block's position among `extents`, whose product is the launch's number of items.
   ir::Index ItemIn(llvm::ArrayRef<shape::Expr> extents);
@@ -46,13 +45,13 @@ struct Block {
   // warp, or the whole block. The latter must not be in a loop.
   mlir::Value CombineThreads(const Reducer& reducer, mlir::Value x, int64_t width);
 
-  Builder& b;
-  Coordinates& at;
-  ir::Indexing& indexing;
-  Emitter& emitter;
-  mlir::Value item, thread, shared, workspace;
-  Layout shared_layout;
+  const int64_t threads = target.block_threads;
+  const int64_t warp = target.group_threads;
+  mlir::Value thread;
 };
+
+// Adds a launch. `schedule` emits one block's work, and returns the number of blocks.
+void AddBlocks(VersionBuilder& version, llvm::function_ref<shape::Expr(Block&)> schedule);
 
 }  // namespace pliant::codegen::gpu
 

@@ -8,7 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "compiler/codegen/cpu/target.h"
+#include "compiler/codegen/cpu/levels.h"
 #include "compiler/pipeline.h"
 #include "compiler/reference/interpreter.h"
 #include "gmock/gmock.h"
@@ -21,17 +21,17 @@
 namespace pliant {
 namespace {
 
-using codegen::cpu::Target;
+using codegen::cpu::Level;
 using reference::Array;
 
-absl::Status CheckRuns(const Target& target) {
+absl::Status CheckRuns(const Level& target) {
   const std::vector<std::string> features = absl::StrSplit(target.features, ',');
   return ral::FindDriver("cpu")->check_supports(target.architecture, features);
 }
 
 std::vector<TestedTarget> TestedTargets() {
   std::vector<TestedTarget> targets = GpuTargets();
-  for (const Target& target : codegen::cpu::Targets()) {
+  for (const Level& target : codegen::cpu::Levels()) {
     if (target.extends == nullptr) targets.push_back({target.level, target.lanes});
   }
   return targets;
@@ -204,13 +204,12 @@ void CompiledModel::ExpectFails(const Arrays& inputs, const std::string& cause) 
 }
 
 std::vector<TestedTarget> GpuTargets() {
-  return {{"cuda", PLIANT_GPU_WARP_THREADS, DeviceKind::kCuda},
-          {"opencl", PLIANT_GPU_WARP_THREADS, DeviceKind::kOpenCl}};
+  return {{"cuda", PLIANT_GPU_WARP_THREADS, "cuda"}, {"opencl", PLIANT_GPU_WARP_THREADS, "opencl"}};
 }
 
 void KernelTest::SetUp() {
   if (OnGpu()) return;
-  const Target& level = *codegen::cpu::FindTarget(GetParam().name).value();
+  const Level& level = *codegen::cpu::FindLevel(GetParam().name).value();
   const absl::Status runs = CheckRuns(level);
   if (!runs.ok() && !NeedsStandIns(level)) GTEST_SKIP() << runs.message();
 }

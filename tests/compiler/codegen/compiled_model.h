@@ -74,7 +74,7 @@ class CompiledModel {
 struct TestedTarget {
   std::string name;   // A CPU level, "cuda" or "opencl"
   int64_t lanes = 0;  // Of a vector, or of a warp
-  DeviceKind device = DeviceKind::kCpu;
+  std::string device = "cpu";
 };
 
 std::vector<TestedTarget> GpuTargets();
@@ -87,7 +87,7 @@ class KernelTest : public ::testing::TestWithParam<TestedTarget> {
  protected:
   void SetUp() override;
 
-  static bool OnGpu() { return GetParam().device != DeviceKind::kCpu; }
+  static bool OnGpu() { return GetParam().device != "cpu"; }
   static CompileOptions Options();
   // 0, 1, the vector width with its neighbours, and `prime`.
   static std::vector<int64_t> Sizes(int64_t prime);

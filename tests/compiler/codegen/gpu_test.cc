@@ -40,7 +40,7 @@ const proto::Kernel& LastKernel(const CompiledModel& model) {
 
 // ---- These need no device.
 
-CompileOptions Cuda() { return {.target = DeviceKind::kCuda}; }
+CompileOptions Cuda() { return {.target = "cuda"}; }
 
 TEST(PtxTest, ALoopMoves128BitsWhereTheLengthAllows) {
   const CompiledModel model(kBroadcastSum, Cuda());
@@ -79,7 +79,7 @@ int64_t LibraryRounding(const CompiledModel& model) {
 TEST(PtxTest, TheLibraryRoundsOnlyWhatLosesNothingOrOnRequest) {
   const auto rounding = [](const char* lhs, const char* rhs, bool allow_tf32) {
     const CompiledModel model(absl::Substitute(kHalfMatmul, lhs, rhs),
-                              {.target = DeviceKind::kCuda, .allow_tf32 = allow_tf32});
+                              {.target = "cuda", .allow_tf32 = allow_tf32});
     return LibraryRounding(model);
   };
   EXPECT_EQ(rounding("f32", "f32", false), 0);
@@ -95,12 +95,12 @@ TEST(PtxTest, TheLibraryAddsTheBiasItself) {
   const proto::Version& version = LastKernel(model).versions(0);
   EXPECT_EQ(version.name(), "cuBLASLt");
   EXPECT_EQ(version.launches_size(), 1);
-  EXPECT_THAT(CompiledModel(models::Linear(96, 80), {.target = DeviceKind::kOpenCl}).VersionNames(),
+  EXPECT_THAT(CompiledModel(models::Linear(96, 80), {.target = "opencl"}).VersionNames(),
               Each(HasSubstr("tiles")));
 }
 
 TEST(DeviceCodeTest, DoesNotDependOnWhatElseTheProcessCompiles) {
-  for (const DeviceKind target : {DeviceKind::kCuda, DeviceKind::kOpenCl}) {
+  for (const char* target : {"cuda", "opencl"}) {
     const auto code_of = [=](const std::string& text) {
       return CompiledModel(text, {.target = target}).program().code(0).object();
     };

@@ -1,8 +1,9 @@
 // A file with code for several CPU levels.
+#include "compiler/codegen/cpu/levels.h"
+
 #include <algorithm>
 
 #include "absl/strings/match.h"
-#include "compiler/codegen/cpu/target.h"
 #include "gmock/gmock.h"
 #include "runtime/plan/code_choice.h"
 #include "tests/compiler/codegen/compiled_model.h"
@@ -44,7 +45,7 @@ TEST(LevelsTest, EachCpuGetsTheBestLevelThatItHas) {
 TEST(LevelsTest, ThisCpuRunsItsBestLevelWithThatLevelsVersions) {
   CompiledModel linear(models::Linear(19, 131), EveryLevel());
   ASSERT_EQ(linear.program().code_size(), 3);
-  EXPECT_EQ(linear.LoadedLevel(), codegen::cpu::FindTarget("").value()->base().level);
+  EXPECT_EQ(linear.LoadedLevel(), codegen::cpu::FindLevel("").value()->base().level);
   for (int64_t m : {1, 7, 193}) linear.ExpectAgreesAt({{"m", m}}, kReordered);
 
   CompiledModel softmax(models::Softmax(), EveryLevel());

@@ -1,7 +1,7 @@
 // The object file of each level, whether or not this machine can run it.
 #include <set>
 
-#include "compiler/codegen/cpu/target.h"
+#include "compiler/codegen/cpu/levels.h"
 #include "gmock/gmock.h"
 #include "llvm/Object/ObjectFile.h"
 #include "ral/kernel_abi.h"
@@ -40,7 +40,7 @@ TEST(ObjectTest, EachLevelNeedsOnlyWhatTheKernelAbiLists) {
     texts.push_back(models::Maps(dtype, models::KindsFor(dtype)));
     texts.push_back(models::Casts(dtype));
   }
-  for (const codegen::cpu::Target& target : codegen::cpu::Targets()) {
+  for (const codegen::cpu::Level& target : codegen::cpu::Levels()) {
     if (target.extends != nullptr) continue;
     SCOPED_TRACE(target.level);
     std::set<std::string> imports;

@@ -7,7 +7,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/substitute.h"
-#include "compiler/codegen/cpu/target.h"
+#include "compiler/codegen/cpu/levels.h"
 #include "gmock/gmock.h"
 #include "llvm/ADT/StringExtras.h"
 #include "tests/compiler/codegen/compiled_model.h"
@@ -272,7 +272,7 @@ TEST_P(ProductTest, AttentionInBF16) {
 
 std::vector<TestedTarget> CpuLevels() {
   std::vector<TestedTarget> levels;
-  for (const codegen::cpu::Target& target : codegen::cpu::Targets()) {
+  for (const codegen::cpu::Level& target : codegen::cpu::Levels()) {
     levels.push_back({target.level, target.lanes});
   }
   return levels;

@@ -7,6 +7,7 @@
 #include <map>
 #include <string>
 
+#include "compiler/codegen/cpu/back_end.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Interfaces/FunctionInterfaces.h"
 #include "shape_analysis/status.h"
@@ -15,7 +16,7 @@ namespace pliant {
 namespace {
 
 namespace LLVM = mlir::LLVM;
-using codegen::cpu::Target;
+using codegen::cpu::Level;
 
 // One operand or result.
 struct Register {
@@ -192,26 +193,26 @@ void ReplaceIntrinsics(mlir::FunctionOpInterface function) {
   });
 }
 
-const Target& Avx2() { return *codegen::cpu::FindTarget("x86-64-v3").value(); }
+const Level& Avx2() { return *codegen::cpu::FindLevel("x86-64-v3").value(); }
 
 }  // namespace
 
-bool NeedsStandIns(const Target& level) {
-  return !level.RunsHere() && Avx2().RunsHere() &&
-         llvm::StringRef(level.architecture) == Avx2().architecture;
+bool NeedsStandIns(const Level& level) {
+  return !level.RunsHere() && Avx2().RunsHere() && level.architecture == Avx2().architecture;
 }
 
 absl::StatusOr<proto::Artifact> CompileWithStandIns(ir::ModelOp model,
                                                     const CompileOptions& options) {
-  if (options.target != DeviceKind::kCpu || options.cpu_levels.size() != 1)
+  if (options.target != "cpu" || options.cpu_levels.size() != 1)
     return CompileModel(model, options);
-  Target target = *codegen::cpu::FindTarget(options.cpu_levels.front()).value();
+  Level target = *codegen::cpu::FindLevel(options.cpu_levels.front()).value();
   if (!NeedsStandIns(target)) return CompileModel(model, options);
   target.stand_in = [](mlir::Operation* module) {
     module->walk(ReplaceIntrinsics);
     return &Avx2();
   };
-  return CompileModelFor(target, model, options);
+  return CompileModelFor(codegen::cpu::CreateBackEndsFor(&target, options.precision), model,
+                         options);
 }
 
 }  // namespace pliant

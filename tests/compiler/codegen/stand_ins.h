@@ -4,13 +4,13 @@
 #ifndef PLIANT_TESTS_COMPILER_CODEGEN_STAND_INS_H_
 #define PLIANT_TESTS_COMPILER_CODEGEN_STAND_INS_H_
 
-#include "compiler/codegen/cpu/target.h"
+#include "compiler/codegen/cpu/levels.h"
 #include "compiler/pipeline.h"
 
 namespace pliant {
 
 // Whether `level` runs here with stand-ins, and only so.
-bool NeedsStandIns(const codegen::cpu::Target& level);
+bool NeedsStandIns(const codegen::cpu::Level& level);
 
 // CompileModel, with stand-ins if the options name one level that needs them. Such code runs only
 // in this process.

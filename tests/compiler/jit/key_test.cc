@@ -4,7 +4,7 @@
 #include <cfenv>
 #include <set>
 
-#include "compiler/codegen/cpu/target.h"
+#include "compiler/codegen/cpu/levels.h"
 #include "compiler/jit/build_id.h"
 #include "tests/compiler/jit/cache_fixture.h"
 
@@ -52,7 +52,7 @@ TEST_F(KeyTest, EachOptionThatChangesTheResultCounts) {
 TEST_F(KeyTest, LevelsCountAsTheyAreResolved) {
   Put("a.onnx", 1);
   EXPECT_EQ(Load("a.onnx"), "compiled 1");
-  const std::string host = codegen::cpu::FindTarget("").value()->level;
+  const std::string host = codegen::cpu::FindLevel("").value()->level;
   options_.cpu_levels = {host, host};
   EXPECT_EQ(Load("a.onnx"), "found 1");
   options_.cpu_levels = {host, kForeignCpu};

@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "compiler/codegen/cpu/levels.h"
+#include "compiler/codegen/library_calls.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "llvm/ADT/StringExtras.h"
@@ -14,54 +16,51 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
-// Gives each kernel one version with one launch, and no real code.
-class FakeGenerator : public codegen::Generator {
+// Gives each fusion one launch, and no real code. As a GPU it refuses what yields f64, and has a
+// first version that only a large device prefers.
+class FakeBackEnd : public codegen::BackEnd {
  public:
-  explicit FakeGenerator(const char* target = "cpu") { code_.set_target(target); }
-
-  absl::StatusOr<std::vector<codegen::Version>> Generate(
-      ir::FusionOp fusion, const shape::ConstraintGraph& facts) override {
-    const shape::Expr zero = facts.context().Constant(0);
-    const shape::Expr one = facts.context().Constant(1);
-    const shape::Expr work = ir::TypeOf(fusion.getResult(0)).elementCount();
-    const uint32_t function = code_.functions_size();
-    code_.add_functions(absl::StrCat("f", function));
-    return std::vector<codegen::Version>{
-        {"general", one, one, zero, {{function, {}, work, one, zero}}}};
+  explicit FakeBackEnd(bool is_gpu) : is_gpu_(is_gpu) {
+    target_ = {.name = is_gpu ? "opencl" : "cpu", .memory = {.is_the_hosts = !is_gpu}};
+    if (!is_gpu) target_.library = codegen::cpu::Levels().front().library;
   }
 
-  absl::StatusOr<proto::Code> Finish() override { return code_; }
+  const codegen::Target& target() const override { return target_; }
+
+  std::vector<codegen::Schedule> Schedules() override {
+    return {codegen::LibraryCalls, std::bind_front(&FakeBackEnd::Fusions, this)};
+  }
+
+  absl::Status Finish(codegen::KernelModule& /*module*/, const codegen::Dump& /*dump*/,
+                      proto::Code& code) override {
+    for (uint32_t i = 0; i < functions_; ++i) code.add_functions(absl::StrCat("f", i));
+    return absl::OkStatus();
+  }
 
  private:
-  proto::Code code_;
-};
-
-// Refuses what yields f64, and has a first version that only a large device prefers.
-class FakeGpuGenerator : public FakeGenerator {
- public:
-  explicit FakeGpuGenerator(shape::ExprContext& exprs) : FakeGenerator("opencl") {
-    const auto symbol = [&](const char* name) {
-      return exprs.Fresh(shape::SymbolKind::kDim, name);
-    };
-    symbols_ = {symbol("units"), symbol("scratch"), symbol("matmul")};
-  }
-
-  const codegen::DeviceSymbols* device_symbols() const override { return &symbols_; }
-
-  absl::StatusOr<std::vector<codegen::Version>> Generate(
-      ir::FusionOp fusion, const shape::ConstraintGraph& facts) override {
-    if (ir::DTypeOf(fusion.getResult(0)) == ir::DType::kF64) {
-      return absl::UnimplementedError("no doubles");
+  codegen::Offer Fusions(const codegen::Kernel& kernel) {
+    if (kernel.library_op != nullptr) return {};
+    const ir::TensorType type = ir::TypeOf(kernel.results()[0]);
+    if (is_gpu_ && type.getDtype() == ir::DType::kF64) {
+      return codegen::Offer(absl::UnimplementedError("no doubles"));
     }
-    codegen::Version general = FakeGenerator::Generate(fusion, facts).value().front();
-    general.launches.front().block_threads = 64;
-    codegen::Version wide = general;
-    wide.preference = shape::Less(general.launches.front().work, symbols_.units);
-    return std::vector{wide, general};
+    const codegen::Launch launch = {functions_++,
+                                    {},
+                                    type.elementCount(),
+                                    kernel.indexing.Constant(1),
+                                    kernel.indexing.Constant(0),
+                                    is_gpu_ ? 64u : 0u};
+    const codegen::Variant general = {
+        "general", [=](codegen::VersionBuilder& version) { version.launches().push_back(launch); }};
+    if (!is_gpu_) return {general};
+    codegen::Variant wide = general;
+    wide.preference = shape::Less(launch.work, kernel.device.units);
+    return {wide, general};
   }
 
- private:
-  codegen::DeviceSymbols symbols_;
+  bool is_gpu_;
+  codegen::Target target_;
+  uint32_t functions_ = 0;
 };
 
 enum class Device { kCpu, kGpu };
@@ -84,11 +83,12 @@ proto::Artifact PlanOf(const std::string& text, Device device = Device::kCpu) {
     op->moveBefore(body, body->end());
     ir::YieldOp::create(builder, op->getLoc(), op->getResults());
   });
-  FakeGenerator first;
-  FakeGenerator second;
-  if (device == Device::kCpu) return Assemble(Plan(parsed.model(), {&first, &second}).value());
-  FakeGpuGenerator gpu(ir::ExprsOf(parsed.model().getContext()));
-  return Assemble(Plan(parsed.model(), {&gpu, &first, &second}).value());
+  mlir::MLIRContext& context = *parsed.model().getContext();
+  codegen::Generator gpu(context, std::make_unique<FakeBackEnd>(true));
+  codegen::Generator first(context, std::make_unique<FakeBackEnd>(false));
+  codegen::Generator second(context, std::make_unique<FakeBackEnd>(false));
+  if (device == Device::kCpu) return Assemble(Plan(parsed.model(), {}, {&first, &second}).value());
+  return Assemble(Plan(parsed.model(), {}, {&gpu, &first, &second}).value());
 }
 
 // The runtime validates the plan on its way to a preview.

@@ -60,7 +60,7 @@ struct Options {
   std::optional<size_t> fusion;
   std::optional<std::string> save;
   std::optional<std::string> exported;
-  DeviceKind target = DeviceKind::kCpu;
+  std::string target = "cpu";
   bool is_default_run = true;
 };
 
@@ -79,7 +79,7 @@ absl::StatusOr<Options> ParseOptions(const std::vector<std::string>& words) {
                  fusion,
                  arguments.Text("--save"),
                  arguments.Text("--export"),
-                 static_cast<DeviceKind>(target.value_or(0)),
+                 std::string(kTargetNames[target.value_or(0)]),
                  !seed && !graphs && !fusion && !target};
 }
 

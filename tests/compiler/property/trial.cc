@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
-#include "compiler/codegen/cpu/target.h"
+#include "compiler/codegen/cpu/levels.h"
 #include "compiler/onnx/import.h"
 #include "compiler/pipeline.h"
 #include "compiler/reference/interpreter.h"
@@ -43,7 +43,7 @@ absl::Status Fault(const Parts&... parts) {
 
 std::vector<std::string> HostLevels(bool with_stand_ins) {
   std::vector<std::string> levels;
-  for (const codegen::cpu::Target& target : codegen::cpu::Targets()) {
+  for (const codegen::cpu::Level& target : codegen::cpu::Levels()) {
     if (target.RunsHere() || (with_stand_ins && NeedsStandIns(target)))
       levels.emplace_back(target.level);
   }
@@ -191,7 +191,7 @@ class Referee {
                                                                    .cpu_levels = {build.cpu},
                                                                    .fusion = build.fusion}));
       ++counts_["compiles for " +
-                (build.target == DeviceKind::kCpu ? build.cpu : artifact.program.code(0).level())];
+                (build.target == "cpu" ? build.cpu : artifact.program.code(0).level())];
       for (const proto::Weight& weight : artifact.program.weights()) {
         if (weight.layout() != proto::Weight::PANELS_16) continue;
         ++counts_["packed weights of " + proto::DType_Name(weight.dtype())];
@@ -309,12 +309,12 @@ class Referee {
 
 }  // namespace
 
-Trial RandomTrial(uint64_t seed, DeviceKind target) {
+Trial RandomTrial(uint64_t seed, const std::string& target) {
   Trial trial = {seed, RandomGraph(seed)};
   trial.shapes = RandomSizes(trial.graph, seed);
   trial.ranges = RandomRanges(trial.graph, seed);
   const std::vector<std::string> levels =
-      HostLevels(/*with_stand_ins=*/target == DeviceKind::kCpu && FavoursNarrowMatmuls(seed));
+      HostLevels(/*with_stand_ins=*/target == "cpu" && FavoursNarrowMatmuls(seed));
   for (size_t fusion = 0; fusion < std::size(kFusionNames); ++fusion) {
     trial.builds.push_back(
         {static_cast<FusionLevel>(fusion), levels[(seed + seed / 4 + fusion) % levels.size()]});
@@ -338,7 +338,7 @@ std::string Describe(const Trial& trial, const Progress& progress) {
   if (progress.build >= 0) {
     const Build& build = trial.builds[progress.build];
     text = absl::StrCat("--fusion ", kFusionNames[static_cast<int>(build.fusion)], " --target ",
-                        kTargetNames[static_cast<int>(build.target)], " --cpu ", build.cpu);
+                        build.target, " --cpu ", build.cpu);
   }
   const onnx_schema::ModelProto model = ToModel(trial.graph);
   for (const DimRange& range : RangesOf(trial, model)) {

@@ -21,7 +21,7 @@ inline constexpr absl::string_view kTargetNames[] = {"cpu", "cuda", "opencl"};
 struct Build {
   FusionLevel fusion;
   std::string cpu;
-  DeviceKind target = DeviceKind::kCpu;
+  std::string target = "cpu";
 };
 
 struct Trial {
@@ -43,7 +43,7 @@ struct Progress {
 using Counts = std::map<std::string, int64_t>;
 
 // Each fusion level once, taking turns among the CPU levels that this machine runs.
-Trial RandomTrial(uint64_t seed, DeviceKind target);
+Trial RandomTrial(uint64_t seed, const std::string& target);
 
 // Stops at the first disagreement. Adds what it ran to `counts`.
 absl::Status Run(const Trial& trial, Progress& progress, Counts& counts);

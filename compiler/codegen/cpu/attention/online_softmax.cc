@@ -21,8 +21,7 @@ Seen OnlineSoftmax::Nothing() const { return {kGreatestScore.Identity(b_), kSum.
 Value OnlineSoftmax::Power(Value score, Value maximum) const {
   const Value x = b_.Sub(
       score, b_.Select(b_.Equal(maximum, -std::numeric_limits<double>::infinity()), 0, maximum));
-  return body_.target.has_scalef && IsVector(x) ? ApproximateExp(b_, x, true)
-                                                : ApproximateExpOfNegative(b_, x);
+  return b_.has_scalef() && IsVector(x) ? ApproximateExp(b_, x) : ApproximateExpOfNegative(b_, x);
 }
 
 Value OnlineSoftmax::TotalUnder(const Seen& part, Value maximum) const {

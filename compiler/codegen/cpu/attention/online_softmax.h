@@ -8,7 +8,7 @@
 
 #include "compiler/codegen/attention.h"
 #include "compiler/codegen/cpu/loops/sweep.h"
-#include "compiler/codegen/cpu/version_builder.h"
+#include "compiler/codegen/version_builder.h"
 
 namespace pliant::codegen::cpu {
 

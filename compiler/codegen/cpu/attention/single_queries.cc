@@ -4,9 +4,9 @@
 
 #include "compiler/codegen/cpu/attention/hidden_keys.h"
 #include "compiler/codegen/cpu/attention/online_softmax.h"
-#include "compiler/codegen/cpu/attention/schedule.h"
 #include "compiler/codegen/cpu/matmul/band_panels.h"
 #include "compiler/codegen/cpu/matmul/direct_product.h"
+#include "compiler/codegen/cpu/schedules.h"
 #include "compiler/codegen/elements/element_types.h"
 
 namespace pliant::codegen::cpu {

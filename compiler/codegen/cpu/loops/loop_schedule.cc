@@ -1,8 +1,7 @@
-#include "compiler/codegen/cpu/loops/loop_schedule.h"
-
 #include <algorithm>
 
 #include "compiler/codegen/cpu/loops/sweep.h"
+#include "compiler/codegen/cpu/schedules.h"
 #include "compiler/codegen/elements/interleaving.h"
 
 namespace pliant::codegen::cpu {

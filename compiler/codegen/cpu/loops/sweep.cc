@@ -69,7 +69,7 @@ LoopCost CostOf(ValueRange values) {
   LoopCost cost;
   for (size_t i = 0; i < ops.size(); ++i) {
     if (mlir::isa<ir::MatmulOp>(ops[i])) continue;
-    cost.branches |= mlir::isa<ir::GatherOp, ir::PadOp, ir::ConcatOp>(ops[i]);
+    cost.branches |= ir::Selects(ops[i]) || mlir::isa<ir::GatherOp>(ops[i]);
     cost.instructions += fusion::InstructionCount(ops[i]);
     for (Value operand : ops[i]->getOperands()) {
       mlir::Operation* op = operand.getDefiningOp();

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "compiler/codegen/cpu/version_builder.h"
+#include "compiler/codegen/version_builder.h"
 
 namespace pliant::codegen::cpu {
 

@@ -1,6 +1,5 @@
-#include "compiler/codegen/cpu/loops/window_schedule.h"
-
 #include "compiler/codegen/cpu/loops/sweep.h"
+#include "compiler/codegen/cpu/schedules.h"
 #include "compiler/codegen/elements/arithmetic.h"
 #include "compiler/codegen/elements/interleaving.h"
 #include "fusion/epilogue.h"

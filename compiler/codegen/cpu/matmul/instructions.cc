@@ -5,7 +5,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "ir/panels.h"
-#include "shape_analysis/status.h"
 
 namespace pliant::codegen::cpu {
 namespace {
@@ -49,12 +48,6 @@ constexpr Instruction kInstructions[] = {
     {"fma", 0, "", kF32, kF32, kF32},
 };
 
-bool Has(const Target& target, const Instruction& instruction) {
-  const llvm::StringRef feature = instruction.feature;
-  return (instruction.lanes == 0 || instruction.lanes == target.lanes) &&
-         (feature.empty() || target.Has(feature));
-}
-
 bool Serves(const Instruction& instruction, ir::MatmulOp matmul) {
   const ir::DType rhs = ir::DTypeOf(matmul.getRhs());
   if (ir::DTypeOf(matmul) == kI32) {
@@ -97,6 +90,15 @@ Value Settled(Builder& b, Value sums) {
 
 }  // namespace
 
+std::vector<Instruction> InstructionsOf(const Target& target) {
+  std::vector<Instruction> instructions;
+  llvm::copy_if(kInstructions, std::back_inserter(instructions), [&](const Instruction& row) {
+    return (row.lanes == 0 || row.lanes == target.lanes) &&
+           (*row.feature == '\0' || target.Has(row.feature));
+  });
+  return instructions;
+}
+
 int64_t ProductForm::Granule() const {
   return std::max(ir::RowsInGroup(stored), instruction->word_depth() * instruction->words());
 }
@@ -127,10 +129,10 @@ std::string ProductForm::Name() const {
 }
 
 ProductForm ChooseForm(ir::MatmulOp matmul, const Target& target) {
-  ProductForm form = {llvm::find_if(kInstructions, [&](const Instruction& instruction) {
-    return Has(target, instruction) && Serves(instruction, matmul);
+  // Every CPU has the last two rows, and one of those serves any matmul.
+  ProductForm form = {&*llvm::find_if(target.instructions, [&](const Instruction& instruction) {
+    return Serves(instruction, matmul);
   })};
-  PLIANT_CHECK(form.instruction != std::end(kInstructions));
   const bool is_given = matmul.getPacked() || ir::DTypeOf(matmul) == kI32;
   form.stored = is_given ? ir::DTypeOf(matmul.getRhs()) : form.instruction->rhs;
   if (matmul.runs() && form.instruction->sums == kI16) {

@@ -1,45 +1,18 @@
 // The multiply-accumulate instructions that matmuls are generated from, and the choice among them.
-//
-// All of them work on words. A word is 32 bits of one row of the left operand, or of one column of
-// the right one, that are consecutive along K: one f32, two 16-bit values or four bytes.
 #ifndef PLIANT_COMPILER_CODEGEN_CPU_MATMUL_INSTRUCTIONS_H_
 #define PLIANT_COMPILER_CODEGEN_CPU_MATMUL_INSTRUCTIONS_H_
 
 #include <cstdint>
 #include <string>
 
-#include "compiler/codegen/cpu/target.h"
 #include "compiler/codegen/elements/builder.h"
+#include "compiler/codegen/target.h"
 #include "ir/ops.h"
 
 namespace pliant::codegen::cpu {
 
-struct Instruction {
-  enum class Shape {
-    kLanes,  // One row by a vector of columns, one word deep
-    kPairs,  // Two rows by two columns, two words deep
-    kTiles,  // 16 rows by 16 columns, 16 words deep, in registers of their own
-  };
-
-  const char* name;
-  // Of f32, in the vectors that it works on. 0 serves every target.
-  int lanes;
-  // What a target must have beyond its base, in LLVM's spelling.
-  const char* feature;
-  ir::DType lhs, rhs, sums;
-  // Null for a plain multiplication and addition.
-  const char* intrinsic = nullptr;
-  Shape shape = Shape::kLanes;
-  // Whether the intrinsic takes the sums. If not, its result is added to them.
-  bool accumulates = true;
-  // Whether it takes the right operand first.
-  bool swaps = false;
-  // For sums of i16, of which a word has two: the intrinsic that adds them up to 32 bits.
-  const char* widens = nullptr;
-
-  int64_t word_depth() const { return 4 / ir::ByteSize(lhs); }
-  int64_t words() const { return shape == Shape::kLanes ? 1 : shape == Shape::kPairs ? 2 : 16; }
-};
+// Those that a CPU with the lanes and features of `target` has, the fastest first.
+std::vector<Instruction> InstructionsOf(const Target& target);
 
 // Each block of pl.matmul's scales is a multiple of so many steps along K.
 inline constexpr int64_t kStepsWithOneScale = 16;

@@ -3,7 +3,7 @@
 #define PLIANT_COMPILER_CODEGEN_CPU_MATMUL_LEFT_ROWS_H_
 
 #include "compiler/codegen/cpu/matmul/instructions.h"
-#include "compiler/codegen/cpu/version_builder.h"
+#include "compiler/codegen/version_builder.h"
 
 namespace pliant::codegen::cpu {
 

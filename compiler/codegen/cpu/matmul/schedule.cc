@@ -1,10 +1,9 @@
-#include "compiler/codegen/cpu/matmul/schedule.h"
-
 #include <vector>
 
 #include "compiler/codegen/cpu/matmul/direct_product.h"
 #include "compiler/codegen/cpu/matmul/matrix_tile.h"
 #include "compiler/codegen/cpu/matmul/panel_product.h"
+#include "compiler/codegen/cpu/schedules.h"
 
 namespace pliant::codegen::cpu {
 namespace {

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "compiler/codegen/cpu/matmul/instructions.h"
-#include "compiler/codegen/cpu/version_builder.h"
+#include "compiler/codegen/version_builder.h"
 
 namespace pliant::codegen::cpu {
 

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "compiler/codegen/cpu/loops/sweep.h"
-#include "compiler/codegen/cpu/rows/row_schedule.h"
+#include "compiler/codegen/cpu/schedules.h"
 
 namespace pliant::codegen::cpu {
 namespace {

@@ -2,7 +2,7 @@
 #ifndef PLIANT_COMPILER_CODEGEN_CPU_ROWS_ROW_PASSES_H_
 #define PLIANT_COMPILER_CODEGEN_CPU_ROWS_ROW_PASSES_H_
 
-#include "compiler/codegen/cpu/version_builder.h"
+#include "compiler/codegen/version_builder.h"
 #include "fusion/row_tiling.h"
 
 namespace pliant::codegen::cpu {

@@ -1,5 +1,4 @@
-#include "compiler/codegen/cpu/rows/row_schedule.h"
-
+#include "compiler/codegen/cpu/schedules.h"
 #include "compiler/codegen/elements/element_types.h"
 
 namespace pliant::codegen::cpu {

@@ -1,16 +1,14 @@
-#include "compiler/codegen/cpu/rows/stitch_schedule.h"
 
 #include <deque>
 #include <functional>
 #include <memory>
 #include <vector>
 
-#include "compiler/codegen/cpu/loops/loop_schedule.h"
 #include "compiler/codegen/cpu/matmul/direct_product.h"
 #include "compiler/codegen/cpu/matmul/matrix_tile.h"
 #include "compiler/codegen/cpu/matmul/panel_product.h"
 #include "compiler/codegen/cpu/rows/row_passes.h"
-#include "compiler/codegen/cpu/rows/row_schedule.h"
+#include "compiler/codegen/cpu/schedules.h"
 
 namespace pliant::codegen::cpu {
 namespace {

@@ -89,9 +89,8 @@ void AddSpirvPatterns(const mlir::LLVMTypeConverter& converter, mlir::RewritePat
   mlir::populateGpuToLLVMSPVConversionPatterns(converter, patterns);
 }
 
-void PrepareForLowering(mlir::ModuleOp module, Target target) {
-  if (target == Target::kCuda) return UnrollShortLoops(module);
-  // MLIR lowers a shuffle only in a function that says this.
+// MLIR lowers a shuffle only in a function that says this.
+void RequireSubGroupSize(mlir::ModuleOp module) {
   for (auto function : module.getOps<LLVM::LLVMFuncOp>()) {
     function.setIntelReqdSubGroupSize(PLIANT_GPU_WARP_THREADS);
   }
@@ -135,49 +134,60 @@ void DescribeMemory(llvm::Function& kernel) {
   }
 }
 
-void Specialize(llvm::Function& kernel, Target target) {
-  NarrowTruncatedArithmetic(kernel);
-  DescribeMemory(kernel);
-  if (target == Target::kCuda) return MakePtxEntry(kernel);
+void ExpandWhatSpirvLacks(llvm::Function& kernel) {
   WidenBooleans(kernel);
   ExpandHalfConversions(kernel);
 }
 
 }  // namespace
 
-absl::StatusOr<proto::Code> CompileToDeviceCode(mlir::ModuleOp module, Target target,
-                                                const GeneratorOptions& options) {
-  const bool is_cuda = target == Target::kCuda;
-  proto::Code code;
-  code.set_target(is_cuda ? "cuda" : "opencl");
-  code.set_level(is_cuda ? kPtxLevel : "spirv");
-  code.set_architecture(is_cuda ? "nvptx64" : "spirv64");
-  code.set_abi_version(PLIANT_GPU_KERNEL_ABI_VERSION);
-  if (is_cuda) code.add_features(kPtxLevel);
-  if (llvm::none_of(module.getOps<LLVM::LLVMFuncOp>(), IsKernel)) return code;
+struct Flavour {
+  void (*prepare)(mlir::ModuleOp);
+  decltype(&AddNvvmPatterns) add_patterns;
+  void (*rewrite_kernel)(llvm::Function&);
+  const char* llvm_passes;
+  absl::Status (*write)(llvm::Module&, llvm::TargetMachine&, proto::Code&);
+  const char* extension;
+};
+
+const Flavour kPtx = {UnrollShortLoops, AddNvvmPatterns, MakePtxEntry, kForPtx, WritePtx, ".ptx"};
+const Flavour kSpirv = {RequireSubGroupSize,
+                        AddSpirvPatterns,
+                        ExpandWhatSpirvLacks,
+                        kForSpirv,
+                        [](llvm::Module& kernels, llvm::TargetMachine& /*machine*/,
+                           proto::Code& code) { return WriteSpirv(kernels, code); },
+                        ".spv"};
+
+absl::Status CompileToDeviceCode(mlir::ModuleOp module, const Flavour& flavour, const Dump& dump,
+                                 proto::Code& code) {
+  if (llvm::none_of(module.getOps<LLVM::LLVMFuncOp>(), IsKernel)) return absl::OkStatus();
 
   const std::string stem = absl::StrCat("kernels-", code.level());
   EraseUncalledFunctions(module);
-  Dump(options, stem + ".mlir", module);
-  PrepareForLowering(module, target);
+  Show(dump, stem + ".mlir", module);
+  flavour.prepare(module);
   // It gives the passes the sizes of types, which are the same in SPIR-V.
   PLIANT_ASSIGN_OR_RETURN(const auto machine, CreatePtxMachine());
   llvm::LLVMContext context;
   PLIANT_ASSIGN_OR_RETURN(const auto kernels,
-                          TranslateToLlvm(module, stem, *machine, context,
-                                          is_cuda ? *AddNvvmPatterns : *AddSpirvPatterns));
+                          TranslateToLlvm(module, stem, *machine, context, *flavour.add_patterns));
   Flatten(*kernels, *machine);
-  for (llvm::Function* kernel : KernelsOf(*kernels)) Specialize(*kernel, target);
-  RunLlvmPasses(*kernels, *machine, is_cuda ? kForPtx : kForSpirv);
-  Dump(options, stem + ".ll", *kernels);
+  for (llvm::Function* kernel : KernelsOf(*kernels)) {
+    NarrowTruncatedArithmetic(*kernel);
+    DescribeMemory(*kernel);
+    flavour.rewrite_kernel(*kernel);
+  }
+  RunLlvmPasses(*kernels, *machine, flavour.llvm_passes);
+  Show(dump, stem + ".ll", *kernels);
 
   std::string errors;
   if (llvm::raw_string_ostream stream(errors); llvm::verifyModule(*kernels, &stream)) {
     return CompilerBug(absl::StrCat("a GPU kernel is malformed: ", errors));
   }
-  PLIANT_RETURN_IF_ERROR(is_cuda ? WritePtx(*kernels, *machine, code) : WriteSpirv(*kernels, code));
-  Dump(options, stem + (is_cuda ? ".ptx" : ".spv"), code.object());
-  return code;
+  PLIANT_RETURN_IF_ERROR(flavour.write(*kernels, *machine, code));
+  Show(dump, stem + flavour.extension, code.object());
+  return absl::OkStatus();
 }
 
 }  // namespace pliant::codegen::gpu

@@ -8,7 +8,10 @@
 
 namespace pliant::codegen::gpu {
 
-enum class Target { kCuda, kOpenCl };
+// The steps in which one form of device code differs from another.
+struct Flavour;
+extern const Flavour kPtx;
+extern const Flavour kSpirv;
 
 // LLVM's numbers, on both targets.
 inline constexpr unsigned kGlobalMemory = 1;
@@ -16,9 +19,9 @@ inline constexpr unsigned kSharedMemory = 3;
 
 // `module` holds llvm.func ops of what a Builder emits, with gpu.thread_id, gpu.block_id,
 // gpu.barrier and gpu.shuffle. Each that is exported is a kernel, with the parameters that
-// ral/gpu_kernel_abi.h lists for SPIR-V; the others are inlined. Sets all but the code's functions.
-absl::StatusOr<proto::Code> CompileToDeviceCode(mlir::ModuleOp module, Target target,
-                                                const GeneratorOptions& options);
+// ral/gpu_kernel_abi.h lists for SPIR-V; the others are inlined. Sets the object of `code`.
+absl::Status CompileToDeviceCode(mlir::ModuleOp module, const Flavour& flavour, const Dump& dump,
+                                 proto::Code& code);
 
 }  // namespace pliant::codegen::gpu
 

@@ -1,11 +1,10 @@
-#include "compiler/codegen/gpu/schedules/attention.h"
 
 #include <cmath>
 #include <limits>
 
 #include "compiler/codegen/elements/approximations.h"
 #include "compiler/codegen/elements/element_types.h"
-#include "compiler/codegen/gpu/schedules/matmul.h"
+#include "compiler/codegen/gpu/schedules.h"
 #include "compiler/codegen/gpu/schedules/tile_product.h"
 #include "fusion/reads.h"
 #include "ir/data.h"
@@ -90,7 +89,7 @@ void Normalize(Block& block, Attention::Zeroed zeroed, Value keys, Running& runn
 }  // namespace
 
 void AddAttention(VersionBuilder& version, const Attention& attention) {
-  version.AddLaunch([&](Block& block) {
+  AddBlocks(version, [&](Block& block) {
     Builder& b = block.b;
     ir::MatmulOp second = attention.second.matmul;
     // A head that is wider still takes several blocks, each of which computes the scores.

@@ -1,6 +1,7 @@
 #include "compiler/codegen/gpu/schedules/library_matmul.h"
 
-#include "compiler/codegen/gpu/schedules/loop.h"
+#include "compiler/codegen/gpu/schedules.h"
+#include "compiler/transforms/passes.h"
 #include "ir/data.h"
 #include "llvm/ADT/APFloat.h"
 #include "shape_analysis/substitute.h"
@@ -10,6 +11,9 @@ namespace {
 
 using mlir::Value;
 using shape::Expr;
+
+// The attribute in which a matmul has its proto::MatmulCall::Rounding, unless that is NONE.
+constexpr const char* kRounding = "rounding";
 
 bool IsCopy(mlir::Operation* op) {
   auto map = mlir::dyn_cast_or_null<ir::MapOp>(op);
@@ -33,14 +37,8 @@ bool AllFit(ir::DataAttr data, ir::DType half) {
 bool HoldsOnly(Value value, ir::DType half) {
   while (ir::DTypeOf(value) == ir::DType::kF32) {
     mlir::Operation* op = value.getDefiningOp();
-    if (op == nullptr) {
-      auto fusion = mlir::dyn_cast<ir::FusionOp>(value.getParentBlock()->getParentOp());
-      if (!fusion) return false;
-      value = fusion.getInputs()[mlir::cast<mlir::BlockArgument>(value).getArgNumber()];
-    } else if (auto fusion = mlir::dyn_cast<ir::FusionOp>(op)) {
-      const unsigned number = mlir::cast<mlir::OpResult>(value).getResultNumber();
-      value = fusion.getBody()->getTerminator()->getOperand(number);
-    } else if (ir::IsView(op) || IsCopy(op) || mlir::isa<ir::StageOp>(op)) {
+    if (op == nullptr) return false;
+    if (ir::IsView(op) || IsCopy(op)) {
       value = op->getOperand(0);
     } else if (auto constant = mlir::dyn_cast<ir::ConstantOp>(op)) {
       return AllFit(constant.getData(), half);
@@ -50,6 +48,16 @@ bool HoldsOnly(Value value, ir::DType half) {
     }
   }
   return ir::DTypeOf(value) == half;
+}
+
+proto::MatmulCall::Rounding RoundingOf(ir::MatmulOp matmul, bool allow_tf32) {
+  const auto both_hold = [&](ir::DType half) {
+    return HoldsOnly(matmul.getLhs(), half) && HoldsOnly(matmul.getRhs(), half);
+  };
+  if (matmul.getPrecision() != ir::Precision::kFull) return proto::MatmulCall::TO_BF16;
+  if (both_hold(ir::DType::kF16)) return proto::MatmulCall::TO_F16;
+  if (both_hold(ir::DType::kBF16)) return proto::MatmulCall::TO_BF16;
+  return allow_tf32 ? proto::MatmulCall::TO_TF32 : proto::MatmulCall::NONE;
 }
 
 // An element of a fusion's operand whose offset is linear in some variables.
@@ -145,22 +153,27 @@ void WriteCall(const LibraryMatmul& matmul, const LibraryMatmul::Place& result, 
   call.set_m(id(matmul.sizes[1]));
   call.set_n(id(matmul.sizes[2]));
   call.set_k(id(matmul.sizes[3]));
-  call.set_rounding(static_cast<proto::MatmulCall::Rounding>(matmul.precision));
+  if (auto rounding = matmul.section.matmul->getAttrOfType<mlir::IntegerAttr>(kRounding)) {
+    call.set_rounding(static_cast<proto::MatmulCall::Rounding>(rounding.getInt()));
+  }
 }
 
 }  // namespace
 
-Precision PrecisionOf(ir::MatmulOp matmul, Precision otherwise) {
-  if (ir::DTypeOf(matmul) != ir::DType::kF32) return otherwise;
-  if (matmul.getPrecision() != ir::Precision::kFull) return Precision::kBF16;
-  for (const ir::DType half : {ir::DType::kF16, ir::DType::kBF16}) {
-    if (!HoldsOnly(matmul.getLhs(), half) || !HoldsOnly(matmul.getRhs(), half)) continue;
-    return half == ir::DType::kF16 ? Precision::kF16 : Precision::kBF16;
-  }
-  return otherwise;
+std::unique_ptr<mlir::Pass> CreateChooseRoundingPass(bool allow_tf32) {
+  const auto choose = [=](ir::ModelOp model) {
+    model.walk([&](ir::MatmulOp matmul) {
+      const proto::MatmulCall::Rounding rounding = RoundingOf(matmul, allow_tf32);
+      if (ir::DTypeOf(matmul) != ir::DType::kF32 || rounding == proto::MatmulCall::NONE) return;
+      matmul->setAttr(kRounding, mlir::Builder(matmul).getI32IntegerAttr(rounding));
+    });
+    return false;
+  };
+  return transforms::CreateRewritePass("choose-rounding", "Say what a library may round to",
+                                       choose);
 }
 
-std::optional<LibraryMatmul> FindLibraryMatmul(const fusion::Section& section, Precision precision,
+std::optional<LibraryMatmul> FindLibraryMatmul(const fusion::Section& section,
                                                ir::Indexing& indexing) {
   ir::MatmulOp matmul = section.matmul;
   const auto is_f32 = [](Value operand) { return ir::DTypeOf(operand) == ir::DType::kF32; };
@@ -184,7 +197,6 @@ std::optional<LibraryMatmul> FindLibraryMatmul(const fusion::Section& section, P
   index.insert(index.end(), {at[1], at[2]});
   if (const std::optional<Strided> bias = TakeBias(index, {at[0], at[1], at[2]}, indexing, call))
     call.bias = {bias->buffer, bias->offset};
-  call.precision = precision;
   return call;
 }
 

@@ -6,17 +6,16 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/codegen/gpu/version_builder.h"
+#include "compiler/codegen/gpu/block.h"
 #include "fusion/epilogue.h"
+#include "mlir/Pass/Pass.h"
 
 namespace pliant::codegen::gpu {
 
-// What the library may round the operands to, numbered as proto::MatmulCall::Rounding is.
-enum class Precision : int64_t { kF32, kTf32, kF16, kBF16 };
-
-// bf16 if the matmul allows it. Or a 16-bit type if that loses nothing of either operand, as in an
-// f16 model; or else `otherwise`.
-Precision PrecisionOf(ir::MatmulOp matmul, Precision otherwise);
+// `choose-rounding`: notes on each f32 matmul what the library may round its operands to. That is
+// bf16 if the matmul allows it, or a 16-bit type if that loses nothing of either operand, as in an
+// f16 model. Run it before fusion, which hides where operands come from.
+std::unique_ptr<mlir::Pass> CreateChooseRoundingPass(bool allow_tf32);
 
 struct LibraryMatmul {
   // These two are as in proto::MatmulCall.
@@ -36,13 +35,12 @@ struct LibraryMatmul {
   Matrix lhs, rhs;
   std::optional<Place> bias;
   shape::Dims sizes;  // batch, m, n and k
-  Precision precision = Precision::kF32;
   // Where the library can take the call.
   shape::Expr guard;
 };
 
 // Absent unless both operands are strided f32 matrices in memory.
-std::optional<LibraryMatmul> FindLibraryMatmul(const fusion::Section& section, Precision precision,
+std::optional<LibraryMatmul> FindLibraryMatmul(const fusion::Section& section,
                                                ir::Indexing& indexing);
 
 // The call, and a launch for whatever of the epilogue is more than a bias.

@@ -1,9 +1,8 @@
-#include "compiler/codegen/gpu/schedules/loop.h"
-
 #include <algorithm>
 
 #include "compiler/codegen/elements/access_patterns.h"
 #include "compiler/codegen/elements/element_types.h"
+#include "compiler/codegen/gpu/schedules.h"
 
 namespace pliant::codegen::gpu {
 namespace {
@@ -24,7 +23,7 @@ void ComputeAndStore(Block& block, const Space& space, mlir::ValueRange values, 
 }  // namespace
 
 void AddLoop(VersionBuilder& version, mlir::ValueRange values, Value given) {
-  version.AddLaunch([&](Block& block) {
+  AddBlocks(version, [&](Block& block) {
     const Expr count = ir::TypeOf(values.front()).elementCount();
     return block.ForEachPosition(count, [&](Expr position) {
       ComputeAndStore(block, {{count}, {position}}, values, given);
@@ -32,14 +31,14 @@ void AddLoop(VersionBuilder& version, mlir::ValueRange values, Value given) {
   });
 }
 
-int LanesFor(mlir::ValueRange values) {
+int LanesFor(mlir::ValueRange values, const Target& target) {
   const int64_t bytes = ir::ByteSize(ir::DTypeOf(values.front()));
-  return static_cast<int>(std::min<int64_t>(PLIANT_GPU_BUFFER_ALIGNMENT / bytes, 8));
+  return static_cast<int>(std::min<int64_t>(target.memory.alignment / bytes, 8));
 }
 
 void AddVectorLoop(VersionBuilder& version, mlir::ValueRange values, const shape::Dims& extents) {
-  version.AddLaunch([&](Block& block) {
-    const int lanes = LanesFor(values);
+  AddBlocks(version, [&](Block& block) {
+    const int lanes = LanesFor(values, block.target);
     block.b.set_lanes(lanes);
     const Space space = {extents, block.indexing.NewIndex(extents)};
     const Expr per_line = shape::FloorDiv(space.length(), lanes);
@@ -54,33 +53,33 @@ void AddVectorLoop(VersionBuilder& version, mlir::ValueRange values, const shape
 }
 
 void AddTranspose(VersionBuilder& version, Value value, int64_t axis) {
-  constexpr int64_t kSide = kWarp;
-  constexpr int64_t kStride = kSide + 1;  // Puts a column in different banks.
-  version.AddLaunch([&](Block& block) {
+  AddBlocks(version, [&](Block& block) {
+    const int64_t length = block.warp;
+    const int64_t stride = length + 1;  // Puts a column in different banks.
     Builder& b = block.b;
     const llvm::ArrayRef<Expr> dims = ir::DimsOf(value);
     const ir::DType dtype = ir::DTypeOf(value);
     const int64_t sides[] = {axis, InnermostAxis(dims)};
     shape::Dims tiles = dims;
-    for (const int64_t side : sides) tiles[side] = shape::CeilDiv(dims[side], kSide);
+    for (const int64_t side : sides) tiles[side] = shape::CeilDiv(dims[side], length);
     const ir::Index tile = block.ItemIn(tiles);
     ir::Element element = {value, tile};
     for (const int64_t side : sides) element.index[side] = block.indexing.NewVariable(dims[side]);
-    const Value shared = block.ReserveShared(kSide * kStride, dtype);
+    const Value shared = block.ReserveScratch(length * stride, dtype);
 
     // A warp's threads lie along sides[fast].
     const auto sweep = [&](int fast, llvm::function_ref<void(Value)> action) {
-      b.For(block.ThreadOver(kSide), kSide, kThreads / kSide, [&](Value slow) {
+      b.For(block.ThreadOver(length), length, block.threads / length, [&](Value slow) {
         const Coordinates::Scope scope(block.at);
         Value within[2] = {slow, slow};
-        within[fast] = block.ThreadWithin(kSide);
+        within[fast] = block.ThreadWithin(length);
         Value inside = b.Constant(1, b.IntType(1));
         for (auto [side, offset] : llvm::zip_equal(sides, within)) {
-          const Value position = b.Add(block.at.Emit(tile[side] * kSide), offset);
+          const Value position = b.Add(block.at.Emit(tile[side] * length), offset);
           block.at.Bind(element.index[side], position);
           inside = b.And(inside, b.Less(position, block.at.Emit(dims[side])));
         }
-        const Value slot = b.Add(b.Mul(within[0], kStride), within[1]);
+        const Value slot = b.Add(b.Mul(within[0], stride), within[1]);
         block.If(inside, [&] { action(b.Address(shared, MemoryType(b, dtype), slot)); });
       });
     };
@@ -95,7 +94,7 @@ void AddTranspose(VersionBuilder& version, Value value, int64_t axis) {
 }
 
 void AddScan(VersionBuilder& version, ir::ScanOp scan) {
-  version.AddLaunch([&](Block& block) {
+  AddBlocks(version, [&](Block& block) {
     Builder& b = block.b;
     const llvm::ArrayRef<Expr> dims = ir::DimsOf(scan);
     const Expr length = dims[scan.getAxis()];

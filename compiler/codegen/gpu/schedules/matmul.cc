@@ -1,5 +1,4 @@
-#include "compiler/codegen/gpu/schedules/matmul.h"
-
+#include "compiler/codegen/gpu/schedules.h"
 #include "compiler/codegen/gpu/schedules/tile_product.h"
 
 namespace pliant::codegen::gpu {
@@ -12,7 +11,7 @@ shape::Dims TilesOf(ir::MatmulOp matmul, int64_t tile_rows, int64_t tile_columns
 }
 
 void AddMatmul(VersionBuilder& version, const fusion::Section& section, int64_t tile_rows) {
-  version.AddLaunch([&](Block& block) {
+  AddBlocks(version, [&](Block& block) {
     ir::MatmulOp matmul = section.matmul;
     const shape::Dims tiles = TilesOf(matmul, tile_rows, kTileColumns);
     const ir::Index tile = block.ItemIn(tiles);

@@ -1,6 +1,5 @@
-#include "compiler/codegen/gpu/schedules/reduce.h"
-
 #include "compiler/codegen/elements/element_types.h"
+#include "compiler/codegen/gpu/schedules.h"
 
 namespace pliant::codegen::gpu {
 namespace {
@@ -11,9 +10,9 @@ using shape::Expr;
 // In the first of two stages
 constexpr int64_t kTermsForThread = 32;
 
-int64_t ThreadsForResult(Sharing sharing) {
-  if (sharing == Sharing::kColumns) return kThreads / kWarp;
-  return sharing == Sharing::kWarp ? kWarp : kThreads;
+int64_t ThreadsForResult(Sharing sharing, const Target& target) {
+  if (sharing == Sharing::kColumns) return target.block_threads / target.group_threads;
+  return sharing == Sharing::kWarp ? target.group_threads : target.block_threads;
 }
 
 // `results` rows of `length` terms, each cut into `parts` that are combined by themselves.
@@ -30,25 +29,25 @@ struct Problem {
 Value CombineWarps(Block& block, const Reducer& reducer, Value x) {
   Builder& b = block.b;
   const Value own =
-      b.Address(block.ReserveShared(kThreads, reducer.dtype), x.getType(), block.thread);
+      b.Address(block.ReserveScratch(block.threads, reducer.dtype), x.getType(), block.thread);
   b.Store(x, own);
   block.Barrier();
   const auto add_others = [&] {
     Value total = x;
-    for (int64_t ahead = kWarp; ahead < kThreads; ahead += kWarp) {
+    for (int64_t ahead = block.warp; ahead < block.threads; ahead += block.warp) {
       total = reducer.Combine(b, total, b.Load(x.getType(), b.Address(own, x.getType(), ahead)));
     }
     return total;
   };
-  return block.If(b.Less(block.thread, kWarp), add_others, x);
+  return block.If(b.Less(block.thread, block.warp), add_others, x);
 }
 
 // Returns the number of blocks.
 Expr Emit(Block& block, const Problem& problem, Sharing sharing) {
   Builder& b = block.b;
   Coordinates& at = block.at;
-  const int64_t along = ThreadsForResult(sharing);
-  const int64_t across = kThreads / along;
+  const int64_t along = ThreadsForResult(sharing, block.target);
+  const int64_t across = block.threads / along;
   const bool columns = sharing == Sharing::kColumns;
   const Value slot = columns ? block.ThreadWithin(across) : block.ThreadOver(along);
   const Value lane = columns ? block.ThreadOver(across) : block.ThreadWithin(along);
@@ -104,7 +103,7 @@ struct Numbered {
 
 void AddReduction(VersionBuilder& version, ir::ReduceOp reduce, Sharing sharing) {
   Numbered all(reduce);
-  version.AddLaunch([&](Block& block) {
+  AddBlocks(version, [&](Block& block) {
     return Emit(block,
                 {all.reducer, all.results, all.length, block.indexing.Constant(1),
                  [&](Expr result, Expr position) { return all.Term(block, result, position); },
@@ -115,13 +114,14 @@ void AddReduction(VersionBuilder& version, ir::ReduceOp reduce, Sharing sharing)
 
 void AddTwoStageReduction(VersionBuilder& version, ir::ReduceOp reduce, Sharing sharing) {
   Numbered all(reduce);
-  const Expr parts = shape::CeilDiv(all.length, ThreadsForResult(sharing) * kTermsForThread);
+  const Expr parts =
+      shape::CeilDiv(all.length, ThreadsForResult(sharing, version.target()) * kTermsForThread);
   const Expr partials = version.workspace().Reserve(all.results * parts, all.reducer.dtype);
   const auto partial = [&](Block& block, Expr result, Expr part) {
     return block.b.Address(block.InWorkspace(partials), MemoryType(block.b, all.reducer.dtype),
                            block.at.Emit(result * parts + part));
   };
-  version.AddLaunch([&](Block& block) {
+  AddBlocks(version, [&](Block& block) {
     return Emit(block,
                 {all.reducer, all.results, all.length, parts,
                  [&](Expr result, Expr position) { return all.Term(block, result, position); },
@@ -130,7 +130,7 @@ void AddTwoStageReduction(VersionBuilder& version, ir::ReduceOp reduce, Sharing 
                  }},
                 sharing);
   });
-  version.AddLaunch([&](Block& block) {
+  AddBlocks(version, [&](Block& block) {
     const mlir::Type type = MemoryType(block.b, all.reducer.dtype);
     return Emit(
         block,

@@ -1,5 +1,4 @@
-#include "compiler/codegen/gpu/schedules/scatter.h"
-
+#include "compiler/codegen/gpu/schedules.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 namespace pliant::codegen::gpu {
@@ -33,7 +32,7 @@ Value PositionOf(Block& block, ir::ScatterOp scatter, Expr update) {
 
 void ForEachElement(VersionBuilder& version, Value value,
                     llvm::function_ref<void(Block&, Expr)> body) {
-  version.AddLaunch([&](Block& block) {
+  AddBlocks(version, [&](Block& block) {
     return block.ForEachPosition(CountOf(value), [&](Expr position) { body(block, position); });
   });
 }
@@ -75,7 +74,7 @@ void AddSerialScatter(VersionBuilder& version, ir::ScatterOp scatter) {
     block.emitter.Store(ElementAt(block, scatter, position),
                         block.emitter.Use(ElementAt(block, scatter.getInput(), position)));
   });
-  version.AddLaunch([&](Block& block) {
+  AddBlocks(version, [&](Block& block) {
     const Expr updates = CountOf(scatter.getUpdates());
     const Expr update = block.indexing.NewVariable(updates);
     const auto apply = [&] {

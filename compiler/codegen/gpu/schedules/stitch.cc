@@ -1,10 +1,7 @@
-#include "compiler/codegen/gpu/schedules/stitch.h"
 
 #include "compiler/codegen/elements/access_patterns.h"
 #include "compiler/codegen/elements/element_types.h"
-#include "compiler/codegen/gpu/schedules/loop.h"
-#include "compiler/codegen/gpu/schedules/matmul.h"
-#include "compiler/codegen/gpu/schedules/reduce.h"
+#include "compiler/codegen/gpu/schedules.h"
 
 namespace pliant::codegen::gpu {
 namespace {
@@ -20,10 +17,10 @@ class RowGroup {
         tiling_(tiling),
         width_(width),
         row_(block.indexing.NewVariable(tiling.rows[0])),
-        slot_(block.indexing.NewVariable(block.indexing.Constant(kThreads / width))),
+        slot_(block.indexing.NewVariable(block.indexing.Constant(block.threads / width))),
         lane_(block.ThreadWithin(width)) {
     Builder& b = block.b;
-    const Value number = b.Add(b.Mul(block.item, kThreads / width), block.ThreadOver(width));
+    const Value number = b.Add(b.Mul(block.begin, block.threads / width), block.ThreadOver(width));
     const Value rows = block.at.Emit(tiling.rows[0]);
     exists_ = b.Less(number, rows);
     // A group past the last row takes part in barriers and shuffles, and touches no memory.
@@ -75,8 +72,8 @@ class RowGroup {
   void EmitColumns(Value value, Expr columns) {
     const bool is_read = IsReadBy(tiling_.steps, value);
     if (is_read) {
-      const Expr elements = columns * (kThreads / width_);
-      block_.emitter.Place(value, {.base = block_.ReserveShared(elements, ir::DTypeOf(value)),
+      const Expr elements = columns * (block_.threads / width_);
+      block_.emitter.Place(value, {.base = block_.ReserveScratch(elements, ir::DTypeOf(value)),
                                    .row_offset = slot_ * columns,
                                    .row_rank = tiling_.row_rank.at(value)});
     }
@@ -102,10 +99,10 @@ class RowGroup {
 }  // namespace
 
 void AddStitchedRows(VersionBuilder& version, const fusion::RowTiling& tiling, int64_t width) {
-  version.AddLaunch([&](Block& block) {
+  AddBlocks(version, [&](Block& block) {
     RowGroup group(block, tiling, width);
     for (const fusion::Step& step : tiling.steps) group.Emit(step.values.front());
-    return shape::CeilDiv(tiling.rows[0], kThreads / width);
+    return shape::CeilDiv(tiling.rows[0], block.threads / width);
   });
 }
 

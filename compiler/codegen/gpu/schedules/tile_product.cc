@@ -19,7 +19,7 @@ Panel::Panel(Block& block, int64_t steps, int64_t size, ir::DType type)
     : width(size),
       stride(size + kColumnsForThread),
       dtype(type),
-      base(block.ReserveShared(steps * stride, type)) {}
+      base(block.ReserveScratch(steps * stride, type)) {}
 
 Value Panel::At(Builder& b, Number step, Number position) const {
   return b.Address(base, MemoryType(b, dtype), b.Add(b.Mul(step, stride), position));
@@ -57,7 +57,7 @@ void TileProduct::Fill(const Panel& panel, bool is_left, Value first, Value firs
                                : ReadsBetterAlong(element, step_, variable, block_.indexing);
   const int64_t run = along_k ? kTileDepth : panel.width;
   const mlir::Type type = MemoryType(b, panel.dtype);
-  b.For(0, kTileDepth * panel.width / run, kThreads / run, [&](Value pass) {
+  b.For(0, kTileDepth * panel.width / run, block_.threads / run, [&](Value pass) {
     const Coordinates::Scope scope(block_.at);
     const Value fast = block_.ThreadWithin(run);
     const Value slow = b.Add(pass, block_.ThreadOver(run));
@@ -83,8 +83,8 @@ Values TileProduct::AddSteps(ValueRange sums, const Panel& left, Number left_ste
   Fill(right_, /*is_left=*/false, first_column, first_step);
   block_.Barrier();
   const Values result = b.For(0, kTileDepth, 1, sums, [&](Value step, ValueRange carried) {
-    const Value columns =
-        b.Load(b.VectorOf(type), right_.At(b, step, own_column_), {}, PLIANT_GPU_BUFFER_ALIGNMENT);
+    const Value columns = b.Load(b.VectorOf(type), right_.At(b, step, own_column_), {},
+                                 block_.target.memory.alignment);
     Values next;
     for (auto [i, sum] : llvm::enumerate(carried)) {
       const Value row = b.Add(own_row_, static_cast<int64_t>(i));

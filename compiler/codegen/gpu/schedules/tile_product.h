@@ -10,7 +10,8 @@
 
 namespace pliant::codegen::gpu {
 
-// The threads form a square. Each has a vector of adjacent columns in a few adjacent rows.
+// A block's 256 threads form a square. Each has a vector of adjacent columns in a few adjacent
+// rows.
 inline constexpr int64_t kThreadsAcross = 16;
 inline constexpr int64_t kColumnsForThread = 4;
 inline constexpr int64_t kTileColumns = kThreadsAcross * kColumnsForThread;
