@@ -60,6 +60,31 @@ void ExpectOutcomes(std::initializer_list<Outcome> outcomes) {
   for (const auto& [facts, last] : outcomes) EXPECT_EQ(Model(facts).last, last) << facts;
 }
 
+TEST(ConstraintGraphTest, TheExamplesInTheHeadersHold) {
+  ExprContext context;
+  const Expr batch = context.Dim("batch");
+  const Expr seq = context.Dim("seq");
+  const Expr keys = context.Dim("keys");
+  EXPECT_TRUE(batch * seq == seq * batch);
+  EXPECT_EQ(FloorDiv(batch * seq * 768, 64).ToString(), "12*batch*seq");
+  EXPECT_EQ(Mod(batch * seq * 768, 64).constant(), 0);
+  EXPECT_TRUE(Less(context.Index("i", seq), seq).Is(1));
+  EXPECT_EQ(Min(seq, 512).ToString(), "min(seq, 512)");
+  EXPECT_TRUE(FloorDiv(batch * seq, batch) == seq);
+
+  ConstraintGraph graph(context);
+  EXPECT_EQ(graph.Require(Equal(keys, seq), "the mask")->ToString(), "keys == seq");
+  EXPECT_EQ(graph.Require(LessEqual(seq, 512), "the table")->ToString(), "seq <= 512");
+  EXPECT_TRUE(graph.Require(LessEqual(keys, 600), "a slice")->Is(1));
+  EXPECT_TRUE(graph.Simplify(Min(keys, 512)) == seq);
+  EXPECT_EQ(graph.RangeOf(2 * keys).min, 0);
+  EXPECT_EQ(graph.RangeOf(2 * keys).max, 1024);
+  EXPECT_TRUE(graph.Proves(LessEqual(keys, 512)));
+  EXPECT_FALSE(graph.Proves(LessEqual(seq, 100)) || graph.Refutes(LessEqual(seq, 100)));
+  EXPECT_EQ(graph.Require(Equal(seq, 600), "--dim").status().message(),
+            "--dim requires seq == 600, but the table requires seq <= 512");
+}
+
 TEST(ConstraintGraphTest, DimEquality) {
   ExpectSimplified({
       {"c == b; b == a", "c", "a"},
