@@ -29,6 +29,11 @@ inline Expr UnlessEmpty(Value result, Expr in_bounds) {
   return shape::Or(shape::Equal(TypeOf(result).elementCount(), 0), in_bounds);
 }
 
+inline Value InputIfEveryAxisIsKept(Primitive op) {
+  const auto keeps = [&](int64_t axis) { return op.KeepsAxis(axis); };
+  return llvm::all_of(llvm::seq(op.ResultType().rank()), keeps) ? op->getOperand(0) : Value();
+}
+
 // Returns a list of `rank` entries with items[i] at to[i], and `other` elsewhere.
 template <typename T>
 std::vector<T> Moved(ArrayRef<T> items, ArrayRef<int64_t> to, int64_t rank, T other) {

@@ -73,6 +73,7 @@ Value ReduceOp::Fold(OpBuilder& /*builder*/) {
   return getInput().getType() == getType() ? Value(getInput()) : Value();
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the interface passes it by value.
 Index ReduceOp::OperandIndex(const Indexing& indexing, unsigned /*operand*/, Index index) {
   const shape::Dims dims = ReducedDims(*this);
   return indexing.ReducedIndex(*this, index, indexing.NewIndex(dims), dims);

@@ -55,10 +55,7 @@ LogicalResult PadOp::verify() {
                 "the same dtype and rank, a low pad for each axis, and a fill of rank 0");
 }
 
-Value PadOp::Fold(OpBuilder& /*builder*/) {
-  const auto keeps = [&](int64_t axis) { return KeepsAxis(axis); };
-  return llvm::all_of(llvm::seq(getType().rank()), keeps) ? Value(getInput()) : Value();
-}
+Value PadOp::Fold(OpBuilder& /*builder*/) { return InputIfEveryAxisIsKept(*this); }
 
 Index PadOp::OperandIndex(const Indexing& /*indexing*/, unsigned operand, Index index) {
   if (operand == 1) return {};
@@ -144,6 +141,7 @@ Requirement NibblesOp::DimRequirement() {
   return {shape::Equal(TypeOf(getInput()).elementCount(), bytes), "a byte for each two elements"};
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the interface passes it by value.
 Index NibblesOp::OperandIndex(const Indexing& indexing, unsigned /*operand*/, Index index) {
   const ArrayRef<Expr> bytes = DimsOf(getInput());
   return indexing.Reshape(shape::FloorDiv(indexing.Flatten(index, DimsOf(*this)), 2),

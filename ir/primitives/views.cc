@@ -97,10 +97,12 @@ Value ReshapeOp::Fold(OpBuilder& builder) {
   return ReshapeTo(builder, getLoc(), inner.getInput(), DimsOf(*this));
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the interface passes it by value.
 Index ReshapeOp::OperandIndex(const Indexing& indexing, unsigned /*operand*/, Index index) {
   return indexing.Reshape(index, DimsOf(*this), DimsOf(getInput()));
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the interface passes it by value.
 Index ReshapeOp::ResultIndex(const Indexing& indexing, Index index) {
   return indexing.Reshape(index, DimsOf(getInput()), DimsOf(*this));
 }
@@ -131,6 +133,7 @@ Value TransposeOp::Fold(OpBuilder& builder) {
   return ReshapeTo(builder, getLoc(), getInput(), DimsOf(*this));
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the interface passes it by value.
 Index TransposeOp::OperandIndex(const Indexing& /*indexing*/, unsigned /*operand*/, Index index) {
   return Moved<Expr>(index, getPermutation(), getType().rank(), {});
 }
@@ -165,10 +168,7 @@ Requirement SliceOp::DimRequirement() {
   return {UnlessEmpty(*this, fits), "to stay within its input"};
 }
 
-Value SliceOp::Fold(OpBuilder& /*builder*/) {
-  const auto keeps = [&](int64_t axis) { return KeepsAxis(axis); };
-  return llvm::all_of(llvm::seq(getType().rank()), keeps) ? Value(getInput()) : Value();
-}
+Value SliceOp::Fold(OpBuilder& /*builder*/) { return InputIfEveryAxisIsKept(*this); }
 
 Index SliceOp::OperandIndex(const Indexing& /*indexing*/, unsigned /*operand*/, Index index) {
   for (auto [at, start, step] : llvm::zip_equal(index, getStarts(), getSteps()))

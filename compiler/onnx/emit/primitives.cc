@@ -143,8 +143,6 @@ Tensor Reshape(Tensor x, llvm::ArrayRef<Expr> dims) {
   return Rename(x, x.builder().Simplify(dims));
 }
 
-Tensor Refresh(Tensor x) { return Reshape(x, x.dims()); }
-
 Tensor NameLongDims(Tensor x) {
   // Each further dim in a broadcast needs a fact about each of the others. This allows six.
   constexpr int kMostPartsOfABroadcast = 11;
@@ -159,8 +157,6 @@ Tensor NameLongDims(Tensor x) {
   }
   return Rename(x, dims);
 }
-
-Tensor Flatten(Tensor x) { return Reshape(x, Product(x.builder(), x.dims())); }
 
 Tensor SplitAxis(Tensor x, int64_t axis, Expr outer, Expr inner) {
   Dims dims = x.DimsWith(axis, inner);
@@ -247,10 +243,6 @@ Tensor Slice(Tensor x, int64_t axis, Expr start, Expr size, Expr step) {
 
 Tensor Pick(Tensor x, int64_t axis, Expr position) {
   return DropAxes(Slice(x, axis, position, x.builder().Int(1)), {axis});
-}
-
-Tensor Pick(Tensor x, int64_t axis, int64_t position) {
-  return Pick(x, axis, x.builder().Int(position));
 }
 
 Tensor Reverse(Tensor x, int64_t axis) {
@@ -408,8 +400,6 @@ Tensor BitCast(Tensor x, DType dtype) {
                                      /*relaxed=*/false);
 }
 
-Tensor Widen(Tensor x) { return ir::IsHalf(x.dtype()) ? Cast(x, DType::kF32) : x; }
-
 Tensor Map(MapKind kind, const Tensors& operands) {
   Builder& builder = operands[0].builder();
   Dims dims;
@@ -444,10 +434,6 @@ Tensor Reduce(ReduceKind kind, Tensor x, Axes axes) {
   if (axes.empty()) return x;
   llvm::sort(axes);
   return x.builder().Emit<ir::ReduceOp>(kind, x.value(), llvm::ArrayRef(axes));
-}
-
-Tensor ReduceAway(ReduceKind kind, Tensor x, const Axes& axes) {
-  return DropAxes(Reduce(kind, x, axes), axes);
 }
 
 Tensor Scan(ReduceKind kind, Tensor x, int64_t axis) {

@@ -51,11 +51,11 @@ Tensor Iota(Builder& builder, Expr size, int64_t axis = 0, int64_t rank = 1);
 
 Tensor Reshape(Tensor x, llvm::ArrayRef<Expr> dims);
 // Renames the dims by what has been learnt since `x` was made.
-Tensor Refresh(Tensor x);
+inline Tensor Refresh(Tensor x) { return Reshape(x, x.dims()); }
 // Gives each dim whose formula has grown long a symbol of its own. That ends the segment.
 Tensor NameLongDims(Tensor x);
 // Rank 1.
-Tensor Flatten(Tensor x);
+inline Tensor Flatten(Tensor x) { return Reshape(x, Product(x.builder(), x.dims())); }
 Tensor SplitAxis(Tensor x, int64_t axis, Expr outer, Expr inner);
 // The opposite, for `axis` and the next.
 Tensor JoinAxes(Tensor x, int64_t axis);
@@ -80,7 +80,9 @@ Tensor BroadcastTo(Tensor x, llvm::ArrayRef<Expr> dims);
 Tensor Slice(Tensor x, int64_t axis, Expr start, Expr size, Expr step = {});
 // One position on `axis`, without that axis.
 Tensor Pick(Tensor x, int64_t axis, Expr position);
-Tensor Pick(Tensor x, int64_t axis, int64_t position);
+inline Tensor Pick(Tensor x, int64_t axis, int64_t position) {
+  return Pick(x, axis, x.builder().Int(position));
+}
 Tensor Reverse(Tensor x, int64_t axis);
 // Cuts `axis` to `size`, or fills it up with zeros.
 Tensor WithSize(Tensor x, int64_t axis, Expr size);
@@ -120,7 +122,7 @@ Tensor ExplicitCast(Tensor x, DType dtype);
 // Between f32 or f64 and an integer of its width, or between two integers of one width.
 Tensor BitCast(Tensor x, DType dtype);
 // Casts f16 and bf16 to f32.
-Tensor Widen(Tensor x);
+inline Tensor Widen(Tensor x) { return ir::IsHalf(x.dtype()) ? Cast(x, DType::kF32) : x; }
 // Requires that the operands broadcast.
 Tensor Map(MapKind kind, const Tensors& operands);
 
@@ -151,7 +153,9 @@ Tensor Where(Tensor condition, Term a, Term b);
 // The axes, in any order, stay as dims of 1. Not for bool, f16 or bf16.
 Tensor Reduce(ReduceKind kind, Tensor x, Axes axes);
 // The same, without those axes.
-Tensor ReduceAway(ReduceKind kind, Tensor x, const Axes& axes);
+inline Tensor ReduceAway(ReduceKind kind, Tensor x, const Axes& axes) {
+  return DropAxes(Reduce(kind, x, axes), axes);
+}
 Tensor Scan(ReduceKind kind, Tensor x, int64_t axis);
 // The position of the least or greatest element, with the axis kept. A NaN counts as that, as in
 // NumPy.

@@ -86,13 +86,11 @@ Value RowBuilder::AlongRows(Value column, ArrayRef<Expr> dims) {
 }
 
 Value RowBuilder::PickRows(Value rows, Value numbers) {
-  shape::Dims dims = ir::DimsOf(rows);
-  dims[0] = ir::TypeOf(numbers).elementCount();
-  llvm::SmallVector<int64_t> sources = llvm::to_vector(llvm::seq<int64_t>(std::ssize(dims)));
+  const ir::TensorType type = ir::TypeOf(rows).withDim(0, ir::TypeOf(numbers).elementCount());
+  llvm::SmallVector<int64_t> sources = llvm::to_vector(llvm::seq(type.rank()));
   sources[0] = -1;
-  const Value indices = AlongRows(numbers, dims);
-  return ir::GatherOp::create(*this, location_, ir::TypeOf(rows).withDims(dims), rows, indices,
-                              sources);
+  const Value indices = AlongRows(numbers, type.getDims());
+  return ir::GatherOp::create(*this, location_, type, rows, indices, sources);
 }
 
 Value RowBuilder::IsPadding(ArrayRef<Expr> dims, const Layout& layout, const Mask& mask) {

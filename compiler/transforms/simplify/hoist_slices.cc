@@ -101,8 +101,7 @@ std::optional<Needs> NeedsFor(Operation* op, const Rows& rows,
 
 Value TakeRows(mlir::OpBuilder& builder, Value value, const Rows& rows) {
   const mlir::Location location = ir::SliceOp(rows.cut.slice).getLoc();
-  shape::Dims split = ir::DimsOf(value);
-  split[rows.axis] = rows.inner;
+  shape::Dims split = ir::TypeOf(value).withDim(rows.axis, rows.inner).getDims();
   split.insert(split.begin() + rows.axis, {rows.outer, rows.cut.extent});
   const Value kept = SliceAxis(builder, location, ir::ReshapeTo(builder, location, value, split),
                                rows.axis + 1, rows.cut.start, rows.cut.count);

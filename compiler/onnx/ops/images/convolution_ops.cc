@@ -334,17 +334,16 @@ Result ImportConvTranspose(const Node& node) {
   return Finish(node, y);
 }
 
+constexpr char kConv[] = "auto_pad:s dilations:I group:i kernel_shape:I pads:I strides:I";
+
 constexpr OpRule kRules[] = {
-    {"Conv", 1, "FF?F", "auto_pad:s dilations:I group:i kernel_shape:I pads:I strides:I",
-     ImportConv},
-    {"ConvInteger", 10, "ee?ee", "auto_pad:s dilations:I group:i kernel_shape:I pads:I strides:I",
-     ImportConvInteger},
+    {"Conv", 1, "FF?F", kConv, ImportConv},
+    {"ConvInteger", 10, "ee?ee", kConv, ImportConvInteger},
     {"com.microsoft.FusedConv", 1, "FF?FF",
      "activation:s activation_params:F auto_pad:s dilations:I group:i kernel_shape:I pads:I "
      "strides:I",
      ImportFusedConv},
-    {"QLinearConv", 10, "eseesese?i",
-     "auto_pad:s dilations:I group:i kernel_shape:I pads:I strides:I", ImportQLinearConv},
+    {"QLinearConv", 10, "eseesese?i", kConv, ImportQLinearConv},
     {"com.microsoft.QLinearConv", 1, "eseesese?i",
      "auto_pad:s channels_last:b dilations:I group:i kernel_shape:I pads:I strides:I",
      InEitherLayout<ImportQLinearConv>},
