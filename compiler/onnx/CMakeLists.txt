@@ -25,8 +25,7 @@ pliant_library(pliant_onnx
   SOURCES import.cc
           emit/branches.cc emit/builder.cc emit/loops.cc emit/primitives.cc emit/region.cc
           emit/sequences.cc emit/symbolic_values.cc
-          file/functions.cc file/model_file.cc file/node_order.cc file/unread_parts.cc
-          file/weights.cc
+          file/dependencies.cc file/functions.cc file/model_file.cc file/weights.cc
           graph/graph_importer.cc graph/node.cc graph/op_table.cc graph/signature.cc
           ops/control/branch_ops.cc ops/control/loop_ops.cc
           ops/images/convolution_ops.cc ops/images/detection_ops.cc ops/images/pool_ops.cc

@@ -3,8 +3,8 @@
 #include <memory>
 #include <utility>
 
+#include "compiler/onnx/file/dependencies.h"
 #include "compiler/onnx/file/tensor_data.h"
-#include "compiler/onnx/file/unread_parts.h"
 #include "compiler/onnx/graph/graph_importer.h"
 #include "compiler/onnx/graph/signature.h"
 #include "proto/model.pb.h"
@@ -143,7 +143,7 @@ class Attempt {
     const absl::StatusOr<Values> outputs = importer.Import(graph, std::move(inputs));
     progress_ = importer.nodes_imported();
     PLIANT_RETURN_IF_ERROR(outputs.status());
-    if (builder.contradiction()) return builder.contradiction()->status;
+    PLIANT_RETURN_IF_ERROR(builder.status());
     for (auto [declared, output] : llvm::zip_equal(graph.output(), *outputs)) {
       if (output.tensor) continue;
       return absl::UnimplementedError(

@@ -47,12 +47,8 @@ int64_t CountOf(llvm::ArrayRef<int64_t> dims) {
   return count;
 }
 
-Array::Array(DType dtype, std::vector<int64_t> dims)
-    : dtype_(dtype),
-      element_bytes_(ir::ByteSize(dtype)),
-      dims_(std::move(dims)),
-      storage_(std::make_shared<std::string>(CountOf(dims_) * element_bytes_, '\0')),
-      bytes_(*storage_) {}
+Array::Array(DType dtype, const std::vector<int64_t>& dims)
+    : Array(dtype, dims, std::string(CountOf(dims) * ir::ByteSize(dtype), '\0')) {}
 
 Array::Array(DType dtype, std::vector<int64_t> dims, std::string bytes)
     : dtype_(dtype),

@@ -17,7 +17,7 @@ class Array {
   // An f32 array with dims [0].
   Array() : Array(ir::DType::kF32, {0}) {}
   // Zeros.
-  Array(ir::DType dtype, std::vector<int64_t> dims);
+  Array(ir::DType dtype, const std::vector<int64_t>& dims);
   // `bytes` holds exactly the elements.
   Array(ir::DType dtype, std::vector<int64_t> dims, std::string bytes);
   // Read-only, without a copy: valid as long as the context of `data`.

@@ -1,6 +1,5 @@
-#include "compiler/onnx/emit/branches.h"
 
-#include "compiler/onnx/emit/region.h"
+#include "compiler/onnx/emit/control_flow.h"
 #include "compiler/onnx/emit/sequences.h"
 
 namespace pliant::onnx {

@@ -3,9 +3,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
-#include "compiler/onnx/emit/symbolic_values.h"
 #include "compiler/reference/interpreter.h"
 #include "ir/data.h"
+#include "llvm/ADT/SmallVectorExtras.h"
 #include "llvm/Support/JSON.h"
 #include "shape_analysis/cost.h"
 
@@ -17,7 +17,6 @@ constexpr int64_t kMaxTrackedElements = 64;
 constexpr int64_t kMaxListedElements = 8;
 constexpr int64_t kMaxFoldedOperandElements = 1 << 16;
 constexpr int64_t kNameBytesPerStep = 32;
-constexpr int kMaxBindDepth = 8;
 constexpr size_t kMaxBlamedFacts = 4;
 
 bool HasAtMost(ir::TensorType type, int64_t limit) {
@@ -100,14 +99,7 @@ bool OnlyArrangesElements(mlir::Operation* op) {
 }  // namespace
 
 llvm::SmallVector<mlir::Value> ValuesOf(llvm::ArrayRef<Tensor> tensors) {
-  llvm::SmallVector<mlir::Value> values;
-  for (Tensor tensor : tensors) values.push_back(tensor.value());
-  return values;
-}
-
-std::string DimsToString(llvm::ArrayRef<Expr> dims) {
-  const auto print = [](std::string* text, Expr dim) { text->append(dim.ToString()); };
-  return absl::StrCat("[", absl::StrJoin(dims, ", ", print), "]");
+  return llvm::map_to_vector(tensors, std::mem_fn(&Tensor::value));
 }
 
 bool Scope::Owns(Expr expr) const {
@@ -116,6 +108,12 @@ bool Scope::Owns(Expr expr) const {
 
 Builder::Builder(mlir::MLIRContext& context, Scope& scope, Questions& questions)
     : ops_(&context), scope_(&scope), questions_(questions), location_(ops_.getUnknownLoc()) {}
+
+Dims Builder::Ints(llvm::ArrayRef<int64_t> values) const {
+  Dims exprs;
+  for (int64_t value : values) exprs.push_back(Int(value));
+  return exprs;
+}
 
 Expr Builder::Simplify(Expr expr) const {
   // What is left of the op then finishes quickly.
@@ -140,8 +138,11 @@ void Builder::set_origin(std::string origin) {
   location_ = ir::OriginLocation(context(), origin_);
 }
 
-void Builder::Require(Expr condition, llvm::StringRef message, llvm::ArrayRef<Expr> values) {
-  AddCheck(condition, message, values);
+void Builder::RequireEqual(Operand a, Operand b, llvm::StringRef message,
+                           llvm::ArrayRef<Expr> more) {
+  Dims values = {ExprOf(a), ExprOf(b)};
+  llvm::append_range(values, more);
+  Require(shape::Equal(values[0], values[1]), message, values);
 }
 
 bool Builder::Expect(Expr usual, Expr valid, llvm::StringRef message, llvm::ArrayRef<Expr> values) {
@@ -156,7 +157,7 @@ bool Builder::Expect(Expr usual, Expr valid, llvm::StringRef message, llvm::Arra
     return false;
   }
   questions_.NoteUsualShape();
-  if (ir::CheckOp check = AddCheck(usual, message, values)) {
+  if (ir::CheckOp check = Require(usual, message, values)) {
     check.setRemedy(questions_.RemedyForRareShapes());
     check.setWhenAttr(ir::ExprAttr::get(context(), valid));
   }
@@ -201,7 +202,7 @@ std::vector<int64_t> Builder::Settle(llvm::ArrayRef<Expr> exprs,
   const std::string message =
       absl::StrCat("was compiled for ", absl::StrJoin(assumed, ", "), " as ", what.str(),
                    ", but this call has ", absl::StrJoin(found, ", "));
-  ir::CheckOp check = AddCheck(all, message, asked);
+  ir::CheckOp check = Require(all, message, asked);
   // Even a guess that cannot be right has the call report the answer.
   if (contradiction_)
     check = Create<ir::CheckOp>(Int(0), message, llvm::ArrayRef(asked), mlir::StringAttr(),
@@ -231,8 +232,7 @@ int64_t Builder::NewRandomStream() {
   return random_streams_++;
 }
 
-ir::CheckOp Builder::AddCheck(Expr condition, llvm::StringRef message,
-                              llvm::ArrayRef<Expr> values) {
+ir::CheckOp Builder::Require(Expr condition, llvm::StringRef message, llvm::ArrayRef<Expr> values) {
   Spend(1);
   RequireSmall(values);
   if (contradiction_ || condition.Is(1)) return {};
@@ -330,8 +330,7 @@ Tensor Builder::Track(mlir::Operation* op) {
 }
 
 Tensor Builder::Literal(DType dtype, llvm::ArrayRef<int64_t> dims, const Dims& elements) {
-  Dims exprs;
-  for (int64_t dim : dims) exprs.push_back(Int(dim));
+  const Dims exprs = Ints(dims);
   const auto reshape = [&](mlir::Value value, llvm::ArrayRef<Expr> to) -> mlir::Value {
     if (ir::DimsOf(value) == to) return value;
     return Create<ir::ReshapeOp>(ir::TypeOf(value).withDims(to), value);
@@ -382,8 +381,6 @@ std::optional<Dims> Builder::ElementsOf(mlir::Value value) const {
   }
   return HasAtMost(ir::TypeOf(value), 0) ? std::optional(Dims()) : std::nullopt;
 }
-
-Dims Builder::BindElements(mlir::Value value) { return BindElements(value, kMaxBindDepth); }
 
 Dims Builder::BindElements(mlir::Value value, int depth) {
   std::optional<Dims> elements = ElementsOf(value);

@@ -24,6 +24,7 @@ using ir::MapKind;
 using ir::ReduceKind;
 using shape::Dims;
 using shape::Expr;
+using shape::Operand;
 
 class Builder;
 
@@ -105,6 +106,8 @@ class Builder {
   shape::ExprContext& exprs() const { return scope_->facts.context(); }
   const shape::ConstraintGraph& facts() const { return scope_->facts; }
   Expr Int(int64_t value) const { return exprs().Constant(value); }
+  Expr ExprOf(Operand value) const { return value.expr ? value.expr : Int(value.constant); }
+  Dims Ints(llvm::ArrayRef<int64_t> values) const;
   Expr Simplify(Expr expr) const;
   Dims Simplify(llvm::ArrayRef<Expr> exprs) const;
   ir::TensorType Type(DType dtype, llvm::ArrayRef<Expr> dims) const;
@@ -118,8 +121,11 @@ class Builder {
   void set_origin(std::string origin);
   mlir::Location location() const { return location_; }
 
-  // Makes `condition` a fact, with a pl.check unless it is provable.
-  void Require(Expr condition, llvm::StringRef message, llvm::ArrayRef<Expr> values = {});
+  // Makes `condition` a fact, with a pl.check unless it is provable. Returns the check, if one was
+  // needed and can be met.
+  ir::CheckOp Require(Expr condition, llvm::StringRef message, llvm::ArrayRef<Expr> values = {});
+  // Requires a == b. `message` has the two as {0} and {1}, and `more` from {2} on.
+  void RequireEqual(Operand a, Operand b, llvm::StringRef message, llvm::ArrayRef<Expr> more = {});
   // Requires `valid`. If this returns true it has also assumed `usual`, which implies that and
   // allows simpler dims. A call that is only valid then needs the version for rare shapes.
   bool Expect(Expr usual, Expr valid, llvm::StringRef message, llvm::ArrayRef<Expr> values = {});
@@ -142,6 +148,7 @@ class Builder {
   int64_t NewRandomStream();
 
   const std::optional<Contradiction>& contradiction() const { return contradiction_; }
+  absl::Status status() const { return contradiction_ ? contradiction_->status : absl::OkStatus(); }
   std::optional<Contradiction> TakeContradiction() {
     return over_limit_ ? contradiction_ : std::exchange(contradiction_, {});
   }
@@ -174,7 +181,8 @@ class Builder {
   std::optional<Dims> ElementsOf(mlir::Value value) const;
 
   // The same, but those that come from data are bound to fresh symbols. The dims must be static.
-  Dims BindElements(mlir::Value value);
+  // Binding looks through at most `depth` ops that only arrange elements.
+  Dims BindElements(mlir::Value value, int depth = 8);
 
   // A dim symbol that has the value of `size`. One size keeps one symbol.
   Expr NameOf(Expr size);
@@ -182,13 +190,10 @@ class Builder {
   Dims Bind(mlir::Value value, shape::SymbolKind kind, absl::string_view stem);
 
  private:
-  // Returns the check, if one was needed and can be met.
-  ir::CheckOp AddCheck(Expr condition, llvm::StringRef message, llvm::ArrayRef<Expr> values);
   Tensor Track(mlir::Operation* op);
   void RequireSaneSize(ir::TensorType type);
   void RequireSmall(llvm::ArrayRef<Expr> exprs);
   void PassLimit(const std::string& how);
-  Dims BindElements(mlir::Value value, int depth);
 
   mlir::OpBuilder ops_;
   Scope* scope_;
@@ -206,8 +211,9 @@ class Builder {
   int64_t allowed_steps_ = INT64_MAX;
 };
 
-// Text such as "[batch, 3]", for messages.
-std::string DimsToString(llvm::ArrayRef<Expr> dims);
+// The elements of a primitive's result, whose dims are static. Absent if the builder does not know
+// those of its operands, or if expressions cannot say what the op does. May add checks.
+std::optional<Dims> EvaluateSymbolically(Builder& builder, mlir::Operation* op);
 
 }  // namespace pliant::onnx
 

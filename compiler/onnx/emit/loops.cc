@@ -1,6 +1,5 @@
-#include "compiler/onnx/emit/loops.h"
 
-#include "compiler/onnx/emit/region.h"
+#include "compiler/onnx/emit/control_flow.h"
 #include "shape_analysis/substitute.h"
 
 namespace pliant::onnx {
@@ -92,7 +91,7 @@ class LoopBuilder {
       const Expr first =
           builder_.scope().parent->facts.Simplify(shape::Max(shape::Substitute(dim, start), 0));
       if (!builder_.scope().Owns(first)) {
-        builder_.Require(shape::Equal(dim, first), kMismatch, {dim, first});
+        builder_.RequireEqual(dim, first, kMismatch);
         outside.push_back(dim = first);
         continue;
       }
@@ -223,7 +222,7 @@ absl::StatusOr<Turn> Repeat(const Node& node, Expr trips, const Tensors& inits, 
   Builder& builder = node.builder();
   PLIANT_ASSIGN_OR_RETURN(std::optional<Turn> results,
                           EmitLoop(node, trips, builder.Int(1), inits, body));
-  if (builder.contradiction()) return builder.contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder.status());
   if (!results) return node.Error("has sizes that do not fit each other");
   return *std::move(results);
 }

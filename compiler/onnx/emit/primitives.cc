@@ -9,6 +9,10 @@
 namespace pliant::onnx {
 namespace {
 
+Expr Simplified(const Builder& builder, Operand value) {
+  return builder.Simplify(builder.ExprOf(value));
+}
+
 Dims WithRank(Builder& builder, llvm::ArrayRef<Expr> dims, size_t rank) {
   Dims padded(rank - dims.size(), builder.Int(1));
   llvm::append_range(padded, dims);
@@ -73,8 +77,7 @@ Tensor MultiplyAligned(Tensor lhs, Tensor rhs, const Dims& batch, Expr depth,
   }
   const Tensor products =
       AppendAxes(lhs, 1) * Reshape(rhs, Joined(batch, {builder.Int(1), depth, columns}));
-  const Axes axis = {products.rank() - 2};
-  return DropAxes(Reduce(ReduceKind::kSum, products, axis), axis);
+  return ReduceAway(ReduceKind::kSum, products, {products.rank() - 2});
 }
 
 }  // namespace
@@ -95,8 +98,8 @@ Dims Joined(llvm::ArrayRef<Expr> head, llvm::ArrayRef<Expr> tail) {
   return dims;
 }
 
-Expr DivideEvenly(Builder& builder, Expr size, shape::Operand by, llvm::StringRef message) {
-  builder.Require(shape::Equal(shape::Mod(size, by), 0), message, {size, by + builder.Int(0)});
+Expr DivideEvenly(Builder& builder, Expr size, Operand by, llvm::StringRef message) {
+  builder.Require(shape::Equal(shape::Mod(size, by), 0), message, {size, builder.ExprOf(by)});
   return shape::FloorDiv(size, by);
 }
 
@@ -107,8 +110,8 @@ Tensor Scalar(Builder& builder, DType dtype, double value) {
   return builder.Emit<ir::ConstantOp>(builder.Type(dtype, {}), data);
 }
 
-Tensor Scalar(Builder& builder, Expr value, DType dtype) {
-  return Cast(builder.Literal(DType::kI64, {}, {builder.Simplify(value)}), dtype);
+Tensor Scalar(Builder& builder, Operand value, DType dtype) {
+  return Cast(builder.Literal(DType::kI64, {}, {Simplified(builder, value)}), dtype);
 }
 
 Tensor Zeros(Builder& builder, DType dtype, llvm::ArrayRef<Expr> dims) {
@@ -125,6 +128,13 @@ Tensor List(Builder& builder, DType dtype, llvm::ArrayRef<double> values) {
               ir::IntegerData(builder.context(), dtype, llvm::to_vector_of<int64_t>(values)));
 }
 
+std::optional<double> OnlyElement(Tensor x) {
+  const ir::DataAttr data = x.builder().DataOf(x.value());
+  if (!data || ir::ElementCount(data) != 1) return std::nullopt;
+  if (x.dtype() == DType::kU64) return static_cast<uint64_t>(ir::IntegerAt(data, 0));
+  return ir::IsFloat(x.dtype()) ? ir::FloatAt(data, 0) : ir::IntegerAt(data, 0);
+}
+
 Expr ValueOf(Tensor x) { return x.builder().BindElements(Reshape(x, {}).value())[0]; }
 
 Expr SizeFrom(Tensor x) {
@@ -133,9 +143,9 @@ Expr SizeFrom(Tensor x) {
   return x.builder().Bind(size, shape::SymbolKind::kDim, "count")[0];
 }
 
-Tensor Iota(Builder& builder, Expr size, int64_t axis, int64_t rank) {
+Tensor Iota(Builder& builder, Operand size, int64_t axis, int64_t rank) {
   Dims dims(rank, builder.Int(1));
-  dims[axis] = builder.Simplify(size);
+  dims[axis] = Simplified(builder, size);
   return builder.Emit<ir::IotaOp>(builder.Type(DType::kI64, dims), axis);
 }
 
@@ -158,9 +168,9 @@ Tensor NameLongDims(Tensor x) {
   return Rename(x, dims);
 }
 
-Tensor SplitAxis(Tensor x, int64_t axis, Expr outer, Expr inner) {
-  Dims dims = x.DimsWith(axis, inner);
-  dims.insert(dims.begin() + axis, outer);
+Tensor SplitAxis(Tensor x, int64_t axis, Operand outer, Operand inner) {
+  Dims dims = x.DimsWith(axis, x.builder().ExprOf(inner));
+  dims.insert(dims.begin() + axis, x.builder().ExprOf(outer));
   return Reshape(x, dims);
 }
 
@@ -227,34 +237,37 @@ Tensor BroadcastTo(Tensor x, llvm::ArrayRef<Expr> dims) {
   return Stretch(x, x.builder().Simplify(dims));
 }
 
-Tensor Slice(Tensor x, int64_t axis, Expr start, Expr size, Expr step) {
+Tensor Slice(Tensor x, int64_t axis, Operand start, Operand size, Operand step) {
   Builder& builder = x.builder();
   Dims starts(x.rank(), builder.Int(0));
   Dims steps(x.rank(), builder.Int(1));
-  starts[axis] = builder.Simplify(start);
-  const Dims dims = x.DimsWith(axis, builder.Simplify(size));
-  if (step && !dims[axis].Is(1)) steps[axis] = builder.Simplify(step);
-  if (starts[axis].Is(0) && steps[axis].Is(1) && builder.facts().ProvesEqual(size, x.dim(axis))) {
+  starts[axis] = Simplified(builder, start);
+  const Dims dims = x.DimsWith(axis, Simplified(builder, size));
+  if (!dims[axis].Is(1)) steps[axis] = Simplified(builder, step);
+  if (starts[axis].Is(0) && steps[axis].Is(1) &&
+      builder.facts().ProvesEqual(builder.ExprOf(size), x.dim(axis))) {
     return Reshape(x, dims);
   }
   return builder.Emit<ir::SliceOp>(x.type().withDims(dims), x.value(), llvm::ArrayRef(starts),
                                    llvm::ArrayRef(steps));
 }
 
-Tensor Pick(Tensor x, int64_t axis, Expr position) {
-  return DropAxes(Slice(x, axis, position, x.builder().Int(1)), {axis});
+Tensor Pick(Tensor x, int64_t axis, Operand position) {
+  return DropAxes(Slice(x, axis, position, 1), {axis});
 }
 
-Tensor Reverse(Tensor x, int64_t axis) {
-  return Slice(x, axis, x.dim(axis) - 1, x.dim(axis), x.builder().Int(-1));
-}
+Tensor Reverse(Tensor x, int64_t axis) { return Slice(x, axis, x.dim(axis) - 1, x.dim(axis), -1); }
 
-Tensor WithSize(Tensor x, int64_t axis, Expr size) {
+Tensor WithSize(Tensor x, int64_t axis, Operand size) {
   Builder& builder = x.builder();
-  if (builder.facts().Proves(shape::LessEqual(size, x.dim(axis))))
-    return Slice(x, axis, builder.Int(0), size);
-  return Pad(x, Scalar(builder, x.dtype(), 0), Dims(x.rank(), builder.Int(0)),
-             x.DimsWith(axis, size));
+  if (builder.facts().Proves(shape::LessEqual(size, x.dim(axis)))) return Slice(x, axis, 0, size);
+  return PadAxis(x, Scalar(builder, x.dtype(), 0), axis, 0, builder.ExprOf(size));
+}
+
+Tensor PadAxis(Tensor x, Term fill, int64_t axis, Operand low, Expr size) {
+  Dims lows(x.rank(), x.builder().Int(0));
+  lows[axis] = x.builder().ExprOf(low);
+  return Pad(x, fill, lows, x.DimsWith(axis, size));
 }
 
 Tensor Pad(Tensor x, Term fill, llvm::ArrayRef<Expr> low, llvm::ArrayRef<Expr> dims) {
@@ -284,9 +297,10 @@ Tensor Concat(const Tensors& parts, int64_t axis) {
   for (Tensor part : parts) {
     for (int64_t i = 0; i < part.rank(); ++i) {
       if (i == axis) continue;
-      builder.Require(shape::Equal(parts[0].dim(i), part.dim(i)),
-                      "cannot join tensors with sizes {0} and {1} on axis {2}; they must be equal",
-                      {parts[0].dim(i), part.dim(i), builder.Int(i)});
+      builder.RequireEqual(
+          parts[0].dim(i), part.dim(i),
+          "cannot join tensors with sizes {0} and {1} on axis {2}; they must be equal",
+          builder.Int(i));
     }
   }
   Dims dims = builder.Simplify(parts[0].dims());
@@ -465,9 +479,9 @@ Tensor Mean(Tensor x, const Axes& axes) {
 
 Tensor Matmul(Tensor lhs, Tensor rhs, ir::Precision precision) {
   Builder& builder = lhs.builder();
-  builder.Require(shape::Equal(lhs.dim(-1), rhs.dim(-2)),
-                  "cannot multiply a matrix of {0} columns by one of {1} rows; they must be equal",
-                  {lhs.dim(-1), rhs.dim(-2)});
+  builder.RequireEqual(
+      lhs.dim(-1), rhs.dim(-2),
+      "cannot multiply a matrix of {0} columns by one of {1} rows; they must be equal");
   lhs = Widen(lhs);
   rhs = Widen(rhs);
   if (rhs.rank() > 2) {

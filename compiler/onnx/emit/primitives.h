@@ -31,23 +31,25 @@ Expr Product(Builder& builder, llvm::ArrayRef<Expr> dims);
 Dims Joined(llvm::ArrayRef<Expr> head, llvm::ArrayRef<Expr> tail);
 // Returns size / by, and requires that it leaves no remainder. `message` has the two as {0} and
 // {1}.
-Expr DivideEvenly(Builder& builder, Expr size, shape::Operand by, llvm::StringRef message);
+Expr DivideEvenly(Builder& builder, Expr size, Operand by, llvm::StringRef message);
 
 // These have rank 0.
 Tensor Scalar(Builder& builder, DType dtype, double value);
-Tensor Scalar(Builder& builder, Expr value, DType dtype = DType::kI64);
+Tensor Scalar(Builder& builder, Operand value, DType dtype = DType::kI64);
 
 Tensor Zeros(Builder& builder, DType dtype, llvm::ArrayRef<Expr> dims);
 // Constants of rank 1.
 Tensor List(Builder& builder, ir::DataAttr data);
 Tensor List(Builder& builder, DType dtype, llvm::ArrayRef<double> values);
+// The one element of a tensor, if it comes from constants alone.
+std::optional<double> OnlyElement(Tensor x);
 // The one element of an integer or bool tensor. If it comes from data, that ends the segment.
 Expr ValueOf(Tensor x);
 // The same for an integer that cannot be negative.
 Expr SizeFrom(Tensor x);
 
 // The i64 list 0, 1, ... below `size`, on `axis` of `rank` axes whose other dims are 1.
-Tensor Iota(Builder& builder, Expr size, int64_t axis = 0, int64_t rank = 1);
+Tensor Iota(Builder& builder, Operand size, int64_t axis = 0, int64_t rank = 1);
 
 Tensor Reshape(Tensor x, llvm::ArrayRef<Expr> dims);
 // Renames the dims by what has been learnt since `x` was made.
@@ -56,7 +58,7 @@ inline Tensor Refresh(Tensor x) { return Reshape(x, x.dims()); }
 Tensor NameLongDims(Tensor x);
 // Rank 1.
 inline Tensor Flatten(Tensor x) { return Reshape(x, Product(x.builder(), x.dims())); }
-Tensor SplitAxis(Tensor x, int64_t axis, Expr outer, Expr inner);
+Tensor SplitAxis(Tensor x, int64_t axis, Operand outer, Operand inner);
 // The opposite, for `axis` and the next.
 Tensor JoinAxes(Tensor x, int64_t axis);
 // Adds a dim of 1.
@@ -77,15 +79,14 @@ Tensor BroadcastInto(Tensor x, llvm::ArrayRef<Expr> dims);
 // The same where that is known already.
 Tensor BroadcastTo(Tensor x, llvm::ArrayRef<Expr> dims);
 
-Tensor Slice(Tensor x, int64_t axis, Expr start, Expr size, Expr step = {});
+Tensor Slice(Tensor x, int64_t axis, Operand start, Operand size, Operand step = 1);
 // One position on `axis`, without that axis.
-Tensor Pick(Tensor x, int64_t axis, Expr position);
-inline Tensor Pick(Tensor x, int64_t axis, int64_t position) {
-  return Pick(x, axis, x.builder().Int(position));
-}
+Tensor Pick(Tensor x, int64_t axis, Operand position);
 Tensor Reverse(Tensor x, int64_t axis);
 // Cuts `axis` to `size`, or fills it up with zeros.
-Tensor WithSize(Tensor x, int64_t axis, Expr size);
+Tensor WithSize(Tensor x, int64_t axis, Operand size);
+// Puts `low` elements of `fill` before `axis`, and cuts or fills its end to give it `size`.
+Tensor PadAxis(Tensor x, Term fill, int64_t axis, Operand low, Expr size);
 Tensor Pad(Tensor x, Term fill, llvm::ArrayRef<Expr> low, llvm::ArrayRef<Expr> dims);
 // Requires that the other dims are equal.
 Tensor Concat(const Tensors& parts, int64_t axis);

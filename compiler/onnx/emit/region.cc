@@ -1,7 +1,6 @@
-#include "compiler/onnx/emit/region.h"
-
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "compiler/onnx/emit/control_flow.h"
 
 namespace pliant::onnx {
 
@@ -13,12 +12,12 @@ Region::Region(Builder& builder, Expr condition)
       reachable_(scope_.facts.Require(condition, builder.origin()).ok()) {}
 
 absl::Status Region::Fill(llvm::function_ref<absl::Status()> emit) {
-  if (builder_.contradiction()) return builder_.contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder_.status());
   builder_.set_scope(scope_);
   const absl::Status status = emit();
   builder_.set_scope(outer_);
   contradiction_ = builder_.TakeContradiction();
-  if (builder_.contradiction()) return builder_.contradiction()->status;  // A limit was passed.
+  PLIANT_RETURN_IF_ERROR(builder_.status());  // A limit was passed.
   return contradiction_ ? absl::OkStatus() : status;
 }
 

@@ -18,10 +18,16 @@ Tensor TableOf(Tensor starts, const Tensors& dims, const Tensors& strides) {
 // For each of `total` positions, the number of the part that it lies in, given where the parts end.
 Tensor PartNumbers(Tensor ends, Expr total) {
   Builder& builder = ends.builder();
-  const Tensor ones = BroadcastTo(Scalar(builder, builder.Int(1)), ends.dims());
+  const Tensor ones = BroadcastTo(Scalar(builder, 1), ends.dims());
   const Tensor marks =
       Scatter(Zeros(builder, DType::kI64, total + 1), ends, ones, ReduceKind::kSum);
   return Scan(ReduceKind::kSum, WithSize(marks, 0, total), 0);
+}
+
+// The dims that `a` and `b` agree on.
+Dims CommonDims(Dims a, llvm::ArrayRef<Expr> b) {
+  for (auto [own, other] : llvm::zip_equal(a, b)) own = own == other ? own : Expr();
+  return a;
 }
 
 }  // namespace
@@ -33,28 +39,11 @@ std::optional<int64_t> Sequence::rank() const {
   return items->empty() ? std::nullopt : std::optional(items->front().rank());
 }
 
-absl::StatusOr<std::pair<Tensor, Tensor>> ElementsAndShapes(const Node& node, const Tensors& items,
-                                                            DType dtype, int64_t rank) {
-  Builder& builder = node.builder();
-  Tensors elements = {Zeros(builder, dtype, builder.Int(0))};
-  Tensors shapes = {Zeros(builder, DType::kI64, {builder.Int(0), builder.Int(rank)})};
-  for (Tensor item : items) {
-    if (item.rank() != rank) {
-      return node.Error(
-          "has tensors of the ranks ", rank, " and ", item.rank(),
-          " in a sequence that changes or is indexed at run time, where they must have one rank");
-    }
-    elements.push_back(Flatten(item));
-    shapes.push_back(builder.Literal(DType::kI64, {1, rank}, builder.Simplify(item.dims())));
-  }
-  return std::pair(Concat(elements, 0), Concat(shapes, 0));
-}
-
 Sequence FromShapes(Tensor elements, Tensor shapes, Dims dims) {
   Builder& builder = elements.builder();
   Tensors sizes(dims.size());
   Tensors strides(dims.size());
-  Tensor count = BroadcastTo(Scalar(builder, builder.Int(1)), shapes.dim(0));
+  Tensor count = BroadcastTo(Scalar(builder, 1), shapes.dim(0));
   for (int64_t axis = std::ssize(dims) - 1; axis >= 0; --axis) {
     sizes[axis] = Column(shapes, axis);
     strides[axis] = std::exchange(count, count * sizes[axis]);
@@ -65,22 +54,27 @@ Sequence FromShapes(Tensor elements, Tensor shapes, Dims dims) {
           .dims = std::move(dims)};
 }
 
-Dims CommonDims(Dims a, llvm::ArrayRef<Expr> b) {
-  for (auto [own, other] : llvm::zip_equal(a, b)) own = own == other ? own : Expr();
-  return a;
-}
-
 absl::StatusOr<Sequence> Packed(const Node& node, Sequence sequence, int64_t rank) {
   if (sequence.table) {
     if (sequence.rank() == rank) return sequence;
     return node.Error("mixes sequences whose tensors have the ranks ", *sequence.rank(), " and ",
                       rank);
   }
-  PLIANT_ASSIGN_OR_RETURN(const auto parts,
-                          ElementsAndShapes(node, *sequence.items, sequence.dtype, rank));
+  Builder& builder = node.builder();
+  Tensors elements = {Zeros(builder, sequence.dtype, builder.Int(0))};
+  Tensors shapes = {Zeros(builder, DType::kI64, builder.Ints({0, rank}))};
   Dims dims = sequence.items->empty() ? Dims(rank) : sequence.items->front().dims().vec();
-  for (Tensor item : *sequence.items) dims = CommonDims(dims, item.dims());
-  Sequence packed = FromShapes(parts.first, parts.second, dims);
+  for (Tensor item : *sequence.items) {
+    if (item.rank() != rank) {
+      return node.Error(
+          "has tensors of the ranks ", rank, " and ", item.rank(),
+          " in a sequence that changes or is indexed at run time, where they must have one rank");
+    }
+    elements.push_back(Flatten(item));
+    shapes.push_back(builder.Literal(DType::kI64, {1, rank}, builder.Simplify(item.dims())));
+    dims = CommonDims(dims, item.dims());
+  }
+  Sequence packed = FromShapes(Concat(elements, 0), Concat(shapes, 0), dims);
   packed.is_optional = sequence.is_optional;
   packed.items = std::move(sequence.items);
   return packed;
@@ -96,7 +90,7 @@ Sequence PackedLike(const Sequence& like, Tensor elements, Tensor table) {
 
 absl::StatusOr<Tensor> ItemAt(const Node& node, const Sequence& sequence, Expr position) {
   Builder& builder = node.builder();
-  if (builder.contradiction()) return builder.contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder.status());
   position = builder.Simplify(position);
   if (sequence.items && position.constant()) return (*sequence.items)[*position.constant()];
   const int64_t rank = sequence.rank().value_or(0);
@@ -110,10 +104,10 @@ absl::StatusOr<Tensor> ItemAt(const Node& node, const Sequence& sequence, Expr p
   return Take(packed.elements, index, 0, Negative::kRefused);
 }
 
-absl::StatusOr<Sequence> Splice(const Node& node, Sequence sequence, Expr position, int64_t count,
-                                Sequence others) {
+absl::StatusOr<Value> Splice(const Node& node, Sequence sequence, Expr position, int64_t count,
+                             Sequence others) {
   Builder& builder = node.builder();
-  if (builder.contradiction()) return builder.contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder.status());
   position = builder.Simplify(position);
   if (sequence.items && others.items && position.constant()) {
     Tensors items = *sequence.items;
@@ -129,7 +123,7 @@ absl::StatusOr<Sequence> Splice(const Node& node, Sequence sequence, Expr positi
   const Tensor rows = others.table + Where(is_start, Scalar(builder, sequence.elements.dim(0)), 0);
   Sequence spliced =
       PackedLike(sequence, Concat({sequence.elements, others.elements}, 0),
-                 Concat({Slice(sequence.table, 0, builder.Int(0), position), rows,
+                 Concat({Slice(sequence.table, 0, 0, position), rows,
                          Slice(sequence.table, 0, position + count, length - position - count)},
                         0));
   spliced.dims = CommonDims(length.Is(0) ? others.dims : sequence.dims,
@@ -164,9 +158,10 @@ Tensor JoinPacked(const Sequence& sequence, int64_t axis, bool stacks) {
     if (dims[i] || (i == axis && !stacks)) continue;
     const Expr least = SizeFrom(Reduce(ReduceKind::kMin, Column(table, 1 + i), {0}));
     dims[i] = SizeFrom(Reduce(ReduceKind::kMax, Column(table, 1 + i), {0}));
-    builder.Require(shape::Equal(least, dims[i]),
-                    "cannot join tensors with sizes {0} and {1} on axis {2}; they must be equal",
-                    {least, dims[i], builder.Int(i)});
+    builder.RequireEqual(
+        least, dims[i],
+        "cannot join tensors with sizes {0} and {1} on axis {2}; they must be equal",
+        builder.Int(i));
   }
   // For each position on `axis`: its item's row of the table, and the start of what it reads there.
   Tensor rows = table;

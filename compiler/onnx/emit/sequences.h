@@ -28,15 +28,9 @@ struct Sequence {
   Dims dims;  // Those that all items are known to have. The others are null.
 };
 
-// The elements of `items` in one list, and a row with the dims of each. Fails if one has another
-// rank.
-absl::StatusOr<std::pair<Tensor, Tensor>> ElementsAndShapes(const Node& node, const Tensors& items,
-                                                            DType dtype, int64_t rank);
-// The inverse, for any number of rows.
+// The sequence whose items lie one after the other in the list `elements`. `shapes` has a row with
+// the dims of each.
 Sequence FromShapes(Tensor elements, Tensor shapes, Dims dims);
-
-// The dims that `a` and `b` agree on.
-Dims CommonDims(Dims a, llvm::ArrayRef<Expr> b);
 
 // Gives it the packed form, in which all items have `rank`.
 absl::StatusOr<Sequence> Packed(const Node& node, Sequence sequence, int64_t rank);
@@ -47,8 +41,8 @@ Sequence PackedLike(const Sequence& like, Tensor elements, Tensor table);
 // The position is in range.
 absl::StatusOr<Tensor> ItemAt(const Node& node, const Sequence& sequence, Expr position);
 // Replaces `count` items from `position`, which are in range, by all of `others`.
-absl::StatusOr<Sequence> Splice(const Node& node, Sequence sequence, Expr position, int64_t count,
-                                Sequence others);
+absl::StatusOr<Value> Splice(const Node& node, Sequence sequence, Expr position, int64_t count,
+                             Sequence others);
 
 // A packed sequence of consecutive parts of `x`, with these i64 sizes on `axis`.
 Sequence SplitPacked(Tensor x, int64_t axis, Tensor sizes, bool keeps_axis);

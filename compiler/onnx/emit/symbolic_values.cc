@@ -1,8 +1,8 @@
-#include "compiler/onnx/emit/symbolic_values.h"
-
+// Computes small integer and bool tensors as expressions, so that shape arithmetic needs no kernel.
 #include <cstdint>
 #include <vector>
 
+#include "compiler/onnx/emit/builder.h"
 #include "ir/indexing.h"
 #include "shape_analysis/substitute.h"
 

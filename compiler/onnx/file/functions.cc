@@ -13,13 +13,6 @@ constexpr int64_t kMaxAttributes = 256;
 
 std::string DomainOf(const std::string& domain) { return IsDefaultDomain(domain) ? "" : domain; }
 
-const AttributeProto* Find(const NamedAttributes& attributes, llvm::StringRef name) {
-  for (const NamedAttribute& attribute : attributes) {
-    if (attribute.name == name) return attribute.value;
-  }
-  return nullptr;
-}
-
 }  // namespace
 
 absl::StatusOr<FunctionTable> FunctionTable::Of(const onnx_schema::ModelProto& model) {
@@ -61,10 +54,12 @@ absl::StatusOr<NamedAttributes> BindAttributes(const FunctionProto& function, co
   }
   NamedAttributes bound = call.attributes();
   for (const auto& [name, value] : bound) {
-    if (Find(defaults, name) == nullptr && !llvm::is_contained(function.attribute(), name)) {
+    if (FindAttribute(defaults, name) == nullptr &&
+        !llvm::is_contained(function.attribute(), name)) {
       return call.Error("has the attribute '", name.str(), "', which its function does not take");
     }
-    if (Find(bound, name) != value) return call.Error("has the attribute '", name.str(), "' twice");
+    if (FindAttribute(bound, name) != value)
+      return call.Error("has the attribute '", name.str(), "' twice");
   }
   llvm::append_range(bound, defaults);
   for (const auto& [name, value] : bound) {
@@ -80,7 +75,7 @@ NamedAttributes ResolveAttributes(const onnx_schema::NodeProto& node,
   NamedAttributes resolved;
   for (const AttributeProto& attribute : node.attribute()) {
     const std::string& reference = attribute.ref_attr_name();
-    const AttributeProto* value = reference.empty() ? &attribute : Find(bound, reference);
+    const AttributeProto* value = reference.empty() ? &attribute : FindAttribute(bound, reference);
     if (value != nullptr) resolved.push_back({attribute.name(), value});
   }
   return resolved;

@@ -77,8 +77,8 @@ absl::StatusOr<Tensor> WeightLoader::EmitSparse(const onnx_schema::SparseTensorP
         builder.origin() + " is sparse, but its dims, values and indices do not fit each other");
   }
   const Tensor given = Cast(indices.Emit(builder), DType::kI64);
-  Tensor positions = is_flat ? InBounds(given, Product(builder, dims), Negative::kRefused)
-                             : Scalar(builder, builder.Int(0));
+  Tensor positions =
+      is_flat ? InBounds(given, Product(builder, dims), Negative::kRefused) : Scalar(builder, 0);
   for (size_t axis = 0; !is_flat && axis < dims.size(); ++axis) {
     positions = positions * Scalar(builder, dims[axis]) +
                 InBounds(Pick(given, 1, axis), dims[axis], Negative::kRefused);

@@ -2,9 +2,8 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/container/flat_hash_set.h"
-#include "compiler/onnx/emit/branches.h"
-#include "compiler/onnx/file/node_order.h"
-#include "compiler/onnx/file/tensor_data.h"
+#include "compiler/onnx/emit/control_flow.h"
+#include "compiler/onnx/file/dependencies.h"
 #include "compiler/onnx/graph/op_table.h"
 
 namespace pliant::onnx {
@@ -61,7 +60,7 @@ absl::StatusOr<Values> GraphImporter::Import(const GraphProto& graph, Names inpu
   };
   builder_.Spend(kStepsPerEntry *
                  (graph.initializer_size() + graph.input_size() + graph.output_size()));
-  if (builder_.contradiction()) return builder_.contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder_.status());
   PLIANT_RETURN_IF_ERROR(ImportInitializers(graph));
   // A branch would pack a sequence that its loop expects to grow.
   const bool may_fork =
@@ -97,7 +96,7 @@ absl::StatusOr<Values> GraphImporter::ImportRest(const GraphProto& graph,
                             return ImportRest(graph, nodes, may_fork);
                           });
     }
-    if (builder_.contradiction()) return builder_.contradiction()->status;
+    PLIANT_RETURN_IF_ERROR(builder_.status());
     PLIANT_RETURN_IF_ERROR(status);
   }
   Values outputs;
@@ -140,15 +139,6 @@ Result GraphImporter::ImportOp(const NodeProto& proto, const Node& node) {
   return outputs;
 }
 
-absl::Status GraphImporter::ImportNodes(const Nodes& nodes) {
-  for (const NodeProto* node : InDependencyOrder(nodes)) {
-    const absl::Status status = ImportNode(nodes, *node);
-    if (builder_.contradiction()) return builder_.contradiction()->status;
-    PLIANT_RETURN_IF_ERROR(status);
-  }
-  return absl::OkStatus();
-}
-
 Result GraphImporter::ImportCall(const onnx_schema::FunctionProto& function, const Node& call) {
   if (std::ssize(call.inputs()) > function.input_size()) {
     return call.Error("has ", call.inputs().size(), " inputs, but takes at most ",
@@ -165,7 +155,11 @@ Result GraphImporter::ImportCall(const onnx_schema::FunctionProto& function, con
   }
   std::swap(frame_, other);
   const absl::Cleanup leave = [&] { std::swap(frame_, other); };
-  PLIANT_RETURN_IF_ERROR(ImportNodes(function.node()));
+  for (const NodeProto* node : InDependencyOrder(function.node())) {
+    const absl::Status status = ImportNode(function.node(), *node);
+    PLIANT_RETURN_IF_ERROR(builder_.status());
+    PLIANT_RETURN_IF_ERROR(status);
+  }
   Values outputs;
   for (const std::string& name : function.output()) {
     outputs.push_back(Find(name).value_or(Value()));

@@ -52,7 +52,6 @@ class GraphImporter {
   absl::StatusOr<Values> ImportRest(const onnx_schema::GraphProto& graph,
                                     llvm::ArrayRef<const onnx_schema::NodeProto*> nodes,
                                     bool may_fork);
-  absl::Status ImportNodes(const Nodes& nodes);
   Result ImportCall(const onnx_schema::FunctionProto& function, const Node& call);
   absl::Status ImportInitializers(const onnx_schema::GraphProto& graph);
   absl::Status ImportNode(const Nodes& nodes, const onnx_schema::NodeProto& proto);

@@ -1,5 +1,6 @@
 #include "compiler/onnx/graph/node.h"
 
+#include "absl/strings/str_join.h"
 #include "compiler/onnx/file/tensor_data.h"
 #include "compiler/onnx/graph/graph_importer.h"
 #include "llvm/ADT/StringExtras.h"
@@ -13,7 +14,9 @@ std::string NodeOrigin(const onnx_schema::NodeProto& node) {
 }
 
 std::string TypeToString(ir::TensorType type) {
-  return ir::stringifyDType(type.getDtype()).str() + DimsToString(type.getDims());
+  const auto print = [](std::string* text, Expr dim) { text->append(dim.ToString()); };
+  return absl::StrCat(ir::stringifyDType(type.getDtype()).str(), "[",
+                      absl::StrJoin(type.getDims(), ", ", print), "]");
 }
 
 Tensors TensorsOf(llvm::ArrayRef<Value> values) {
@@ -35,8 +38,8 @@ Builder& Node::builder() const { return importer_.builder(); }
 int64_t Node::opset() const { return importer_.opset(); }
 int64_t Node::output_count() const { return proto_.output_size(); }
 
-const onnx_schema::AttributeProto* Node::Attribute(llvm::StringRef name) const {
-  for (const NamedAttribute& attribute : attributes_) {
+const onnx_schema::AttributeProto* FindAttribute(const NamedAttributes& all, llvm::StringRef name) {
+  for (const NamedAttribute& attribute : all) {
     if (attribute.name == name) return attribute.value;
   }
   return nullptr;
@@ -64,6 +67,15 @@ std::vector<double> Node::Floats(llvm::StringRef name) const {
   return {Attribute(name)->floats().begin(), Attribute(name)->floats().end()};
 }
 
+absl::StatusOr<int64_t> Node::IntWithin(const char* name, int64_t fallback, int64_t least,
+                                        int64_t most) const {
+  const int64_t value = Int(name, fallback);
+  if (value >= least && value <= most) return value;
+  return Error("has ", name, " = ", value, ", which must be ",
+               most == INT64_MAX ? absl::StrCat("at least ", least)
+                                 : absl::StrCat("from ", least, " to ", most));
+}
+
 absl::StatusOr<std::string> Node::Choice(llvm::StringRef name,
                                          llvm::ArrayRef<llvm::StringRef> choices) const {
   std::string choice = Has(name) ? String(name) : choices.front().str();
@@ -86,9 +98,9 @@ absl::StatusOr<DType> Node::FloatDtype(llvm::StringRef name, DType fallback) con
 
 absl::Status Node::ExpectCount(size_t input, Expr count) const {
   const Expr given = Product(builder(), inputs_[input].dims());
-  builder().Require(shape::Equal(given, count), "needs {1} elements in its input {2}, but has {0}",
-                    {given, count, builder().Int(input)});
-  return builder().contradiction() ? builder().contradiction()->status : absl::OkStatus();
+  builder().RequireEqual(given, count, "needs {1} elements in its input {2}, but has {0}",
+                         builder().Int(input));
+  return builder().status();
 }
 
 absl::Status Node::ExpectRank(size_t input, int64_t min, int64_t max) const {
@@ -105,11 +117,11 @@ absl::Status Node::ExpectDims(size_t i, llvm::ArrayRef<Expr> dims) const {
   PLIANT_RETURN_IF_ERROR(ExpectRank(i, dims.size(), dims.size()));
   for (int64_t axis = 0; axis < x.rank(); ++axis) {
     if (!dims[axis]) continue;
-    builder().Require(shape::Equal(x.dim(axis), dims[axis]),
-                      "needs size {1} on axis {2} of its input {3}, but has {0}",
-                      {x.dim(axis), dims[axis], builder().Int(axis), builder().Int(i)});
+    builder().RequireEqual(x.dim(axis), dims[axis],
+                           "needs size {1} on axis {2} of its input {3}, but has {0}",
+                           {builder().Int(axis), builder().Int(i)});
   }
-  return builder().contradiction() ? builder().contradiction()->status : absl::OkStatus();
+  return builder().status();
 }
 
 absl::StatusOr<int64_t> Node::Axis(int64_t axis, int64_t rank) const {
@@ -142,7 +154,7 @@ absl::StatusOr<Tensor> Node::ScalarInput(size_t input) const {
   const Expr count = Product(builder(), inputs_[input].dims());
   builder().Require(shape::Equal(count, 1), "needs one element in its input {1}, but has {0}",
                     {count, builder().Int(input)});
-  if (builder().contradiction()) return builder().contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder().status());
   return Reshape(inputs_[input], {});
 }
 
@@ -166,7 +178,7 @@ absl::StatusOr<Dims> Node::List(size_t input, std::optional<int64_t> length) con
     length = builder().Settle(llvm::ArrayRef(count), {{1, 2, 3, 4}},
                               absl::StrCat("the length of its input ", input))[0];
   }
-  if (builder().contradiction()) return builder().contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder().status());
   if (*length > kMaxListLength) {
     return Error("has ", *length, " elements in its input '", proto_.input(input),
                  "', but Pliant allows at most ", kMaxListLength);
@@ -194,7 +206,7 @@ absl::StatusOr<std::vector<int64_t>> Node::GivenAxes(size_t i, llvm::StringRef a
                       "has axis {0}, which is out of range", axis);
   }
   std::vector<int64_t> axes = builder().Settle(elements, guesses, "its axes");
-  if (builder().contradiction()) return builder().contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder().status());
   return axes;
 }
 

@@ -63,6 +63,9 @@ struct NamedAttribute {
 };
 using NamedAttributes = std::vector<NamedAttribute>;
 
+// Null if none has that name.
+const onnx_schema::AttributeProto* FindAttribute(const NamedAttributes& all, llvm::StringRef name);
+
 // The node has been validated against its row of the op table.
 class Node {
  public:
@@ -88,7 +91,9 @@ class Node {
 
   const NamedAttributes& attributes() const { return attributes_; }
   // Null if the node does not have it.
-  const onnx_schema::AttributeProto* Attribute(llvm::StringRef name) const;
+  const onnx_schema::AttributeProto* Attribute(llvm::StringRef name) const {
+    return FindAttribute(attributes_, name);
+  }
   bool Has(llvm::StringRef name) const { return Attribute(name) != nullptr; }
   int64_t Int(llvm::StringRef name, int64_t fallback = 0) const;
   bool Flag(llvm::StringRef name, bool fallback = false) const { return Int(name, fallback) != 0; }
@@ -96,6 +101,9 @@ class Node {
   std::string String(llvm::StringRef name, const char* fallback = "") const;
   std::vector<int64_t> Ints(llvm::StringRef name) const;
   std::vector<double> Floats(llvm::StringRef name) const;
+  // An integer that must be from `least` to `most`.
+  absl::StatusOr<int64_t> IntWithin(const char* name, int64_t fallback, int64_t least,
+                                    int64_t most = INT64_MAX) const;
   // A string that must be one of `choices`, of which the first is the default.
   absl::StatusOr<std::string> Choice(llvm::StringRef name,
                                      llvm::ArrayRef<llvm::StringRef> choices) const;

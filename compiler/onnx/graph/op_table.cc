@@ -14,43 +14,43 @@ using onnx_schema::AttributeProto;
 
 struct Family {
   const char* title;
-  RuleList* rules;
+  const Rules& rules;
 };
 
 constexpr Family kFamilies[] = {
-    {"Element-wise", ElementwiseRules},
-    {"Activations", ActivationRules},
-    {"Reductions", ReductionRules},
-    {"Softmax and norms", NormalizationRules},
-    {"Matrix products", MatmulRules},
-    {"Attention", AttentionRules},
-    {"Constants and shapes", SourceRules},
-    {"Rearranging", ReshapeRules},
-    {"Slicing and joining", SliceRules},
-    {"Indexing by data", GatherRules},
-    {"Convolution", ConvolutionRules},
-    {"Pooling", PoolRules},
-    {"Norms of channels", ChannelNormRules},
-    {"Resizing", ResizeRules},
-    {"Quantisation", QuantizationRules},
-    {"Products of 8-bit matrices", IntegerMatmulRules},
-    {"Other 8-bit layers", QLinearRules},
-    {"Weights in blocks", BlockwiseRules},
-    {"Fused encoder layers", EncoderRules},
-    {"Decoders of onnxruntime-genai", DecoderRules},
-    {"Recurrent layers", RecurrentRules},
-    {"Layers with a state", StatefulRules},
-    {"Signals", SignalRules},
-    {"Sampling at points", SamplingRules},
-    {"Boxes and regions", DetectionRules},
-    {"Sorting and counting", SortingRules},
-    {"Linear algebra", LinearAlgebraRules},
-    {"Losses", LossRules},
-    {"Bits", BitsRules},
-    {"Random numbers", RandomRules},
-    {"Sequences and optionals", SequenceRules},
-    {"Branches", BranchRules},
-    {"Loops", LoopRules},
+    {"Element-wise", kElementwiseRules},
+    {"Activations", kActivationRules},
+    {"Reductions", kReductionRules},
+    {"Softmax and norms", kNormalizationRules},
+    {"Matrix products", kMatmulRules},
+    {"Attention", kAttentionRules},
+    {"Constants and shapes", kSourceRules},
+    {"Rearranging", kReshapeRules},
+    {"Slicing and joining", kSliceRules},
+    {"Indexing by data", kGatherRules},
+    {"Convolution", kConvolutionRules},
+    {"Pooling", kPoolRules},
+    {"Norms of channels", kChannelNormRules},
+    {"Resizing", kResizeRules},
+    {"Quantisation", kQuantizationRules},
+    {"Products of 8-bit matrices", kIntegerMatmulRules},
+    {"Other 8-bit layers", kQLinearRules},
+    {"Weights in blocks", kBlockwiseRules},
+    {"Fused encoder layers", kEncoderRules},
+    {"Decoders of onnxruntime-genai", kDecoderRules},
+    {"Recurrent layers", kRecurrentRules},
+    {"Layers with a state", kStatefulRules},
+    {"Signals", kSignalRules},
+    {"Sampling at points", kSamplingRules},
+    {"Boxes and regions", kDetectionRules},
+    {"Sorting and counting", kSortingRules},
+    {"Linear algebra", kLinearAlgebraRules},
+    {"Losses", kLossRules},
+    {"Bits", kBitsRules},
+    {"Random numbers", kRandomRules},
+    {"Sequences and optionals", kSequenceRules},
+    {"Branches", kBranchRules},
+    {"Loops", kLoopRules},
 };
 
 // The ops of ONNX that Pliant refuses, in all opsets or in some, each with its first opset.
@@ -103,8 +103,9 @@ absl::Status ValidateAttribute(const NamedAttribute& named, char letter, const N
 absl::Status ValidateAttributes(const OpRule& rule, const Node& node) {
   std::map<llvm::StringRef, char> letters;
   for (llvm::StringRef entry : llvm::split(rule.attributes, ' ')) {
-    if (entry.empty()) continue;
-    const auto [name, kind] = entry.split(':');
+    const auto [declaration, since] = entry.split('@');
+    if (entry.empty() || (!since.empty() && node.opset() < std::stoi(since.str()))) continue;
+    const auto [name, kind] = declaration.split(':');
     letters[name] = kind.front();
     if (kind.ends_with("!") && !node.Has(name)) {
       return node.Error("lacks the attribute '", name.str(), "'");
@@ -205,7 +206,7 @@ std::string RuleName(const onnx_schema::NodeProto& node) {
 const OpRule* FindRule(llvm::StringRef name, int64_t opset) {
   const OpRule* newest = nullptr;
   for (const Family& family : kFamilies) {
-    for (const OpRule& rule : family.rules()) {
+    for (const OpRule& rule : family.rules) {
       if (rule.name != name || rule.since > opset) continue;
       if (newest == nullptr || rule.since > newest->since) newest = &rule;
     }
@@ -214,10 +215,10 @@ const OpRule* FindRule(llvm::StringRef name, int64_t opset) {
 }
 
 bool IsElementwise(const OpRule& rule) {
-  const auto has = [&](llvm::ArrayRef<OpRule> rules) {
+  const auto has = [&](const Rules& rules) {
     return llvm::is_contained(llvm::make_pointer_range(rules), &rule);
   };
-  return has(ElementwiseRules()) || has(ActivationRules());
+  return has(kElementwiseRules) || has(kActivationRules);
 }
 
 bool IsOperator(const onnx_schema::NodeProto& node, int64_t opset) {
@@ -241,7 +242,7 @@ std::string OperatorTable() {
   std::string table = "| Kind | Ops, each with its oldest opset |\n| --- | --- |\n";
   for (const Family& family : kFamilies) {
     std::set<std::string> entries;
-    for (const OpRule& rule : family.rules()) {
+    for (const OpRule& rule : family.rules) {
       if (FindRule(rule.name, rule.since - 1) != nullptr) continue;
       entries.insert(absl::StrCat(rule.name, " ", rule.since));
     }

@@ -3,6 +3,7 @@
 #define PLIANT_COMPILER_ONNX_GRAPH_OP_TABLE_H_
 
 #include <cstdint>
+#include <initializer_list>
 #include <string>
 
 #include "compiler/onnx/graph/node.h"
@@ -15,7 +16,7 @@ inline constexpr int64_t kLatestOpset = 29;
 // For OpRule::max_outputs.
 inline constexpr int kAnyNumber = INT32_MAX;
 
-// An op has a further rule for each opset that changed its inputs or attributes.
+// An op has a further rule for each opset that changed it by more than adding attributes.
 struct OpRule {
   const char* name;  // Outside the default domain, such as "com.microsoft.Gelu"
   int since;
@@ -27,20 +28,20 @@ struct OpRule {
   const char* inputs;
   // Such as "axis:i to:i!", where `!` marks a required one. The types are int (i), 0 or 1 (b),
   // float (f), string (s), tensor (t), graph (g), ints (I), floats (F), strings (S), a sparse
-  // tensor (x) and a type (p).
+  // tensor (x) and a type (p). One such as "allowzero:b@14" exists only from opset 14 on.
   const char* attributes;
   Result (*import)(const Node&);
   int max_outputs = 1;
 };
 
-// Each of these functions gives the rules of one family, and is defined beside them.
-using RuleList = llvm::ArrayRef<OpRule>();
-RuleList ActivationRules, AttentionRules, BitsRules, BlockwiseRules, BranchRules, ChannelNormRules,
-    ConvolutionRules, DecoderRules, DetectionRules, ElementwiseRules, EncoderRules, GatherRules,
-    IntegerMatmulRules, LinearAlgebraRules, LoopRules, LossRules, MatmulRules, NormalizationRules,
-    PoolRules, QLinearRules, QuantizationRules, RandomRules, RecurrentRules, ReductionRules,
-    ReshapeRules, ResizeRules, SamplingRules, SequenceRules, SignalRules, SliceRules, SortingRules,
-    SourceRules, StatefulRules;
+// The rules of each family are defined beside its functions.
+using Rules = std::initializer_list<OpRule>;
+extern const Rules kActivationRules, kAttentionRules, kBitsRules, kBlockwiseRules, kBranchRules,
+    kChannelNormRules, kConvolutionRules, kDecoderRules, kDetectionRules, kElementwiseRules,
+    kEncoderRules, kGatherRules, kIntegerMatmulRules, kLinearAlgebraRules, kLoopRules, kLossRules,
+    kMatmulRules, kNormalizationRules, kPoolRules, kQLinearRules, kQuantizationRules, kRandomRules,
+    kRecurrentRules, kReductionRules, kReshapeRules, kResizeRules, kSamplingRules, kSequenceRules,
+    kSignalRules, kSliceRules, kSortingRules, kSourceRules, kStatefulRules;
 
 bool IsDefaultDomain(llvm::StringRef domain);
 

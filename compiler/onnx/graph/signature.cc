@@ -153,8 +153,7 @@ absl::Status RequireRanges(Builder& builder, const Signature& signature,
     }
     for (Expr symbol : found->second) {
       if (min == max) {
-        builder.Require(shape::Equal(symbol, min), "allows only the size {1}, but it is {0}",
-                        {symbol, builder.Int(min)});
+        builder.RequireEqual(symbol, min, "allows only the size {1}, but it is {0}");
       } else {
         builder.Require(shape::And(shape::LessEqual(min, symbol), shape::LessEqual(symbol, max)),
                         "allows sizes from {1} to {2}, but it is {0}",
@@ -162,7 +161,7 @@ absl::Status RequireRanges(Builder& builder, const Signature& signature,
       }
     }
   }
-  return builder.contradiction() ? builder.contradiction()->status : absl::OkStatus();
+  return builder.status();
 }
 
 }  // namespace pliant::onnx

@@ -1,5 +1,5 @@
 // If.
-#include "compiler/onnx/emit/branches.h"
+#include "compiler/onnx/emit/control_flow.h"
 #include "compiler/onnx/graph/graph_importer.h"
 #include "compiler/onnx/graph/op_table.h"
 
@@ -21,12 +21,10 @@ Result ImportIf(const Node& node) {
   return EmitBranches(node, condition, [&](bool taken) { return ImportBranch(node, taken); });
 }
 
-constexpr OpRule kRules[] = {
-    {"If", 1, "B", "else_branch:g! then_branch:g!", ImportIf, kAnyNumber},
-};
-
 }  // namespace
 
-llvm::ArrayRef<OpRule> BranchRules() { return kRules; }
+constexpr Rules kBranchRules = {
+    {"If", 1, "B", "else_branch:g! then_branch:g!", ImportIf, kAnyNumber},
+};
 
 }  // namespace pliant::onnx

@@ -1,8 +1,7 @@
 // Loop and Scan.
-#include "compiler/onnx/emit/loops.h"
-#include "compiler/onnx/emit/region.h"
+#include "compiler/onnx/emit/control_flow.h"
 #include "compiler/onnx/emit/sequences.h"
-#include "compiler/onnx/file/node_order.h"
+#include "compiler/onnx/file/dependencies.h"
 #include "compiler/onnx/file/tensor_data.h"
 #include "compiler/onnx/graph/graph_importer.h"
 #include "compiler/onnx/graph/op_table.h"
@@ -88,7 +87,7 @@ class LoopImporter {
     const Expr count = Product(builder_, condition.dims());
     builder_.Require(shape::Equal(count, 1),
                      "needs one bool as the first output of its body, but has {0}", count);
-    if (builder_.contradiction()) return builder_.contradiction()->status;
+    PLIANT_RETURN_IF_ERROR(builder_.status());
     const llvm::ArrayRef<Value> rest = llvm::ArrayRef(outputs).drop_front();
     Iteration result = {ValueOf(condition), rest.take_front(carried.size()),
                         TensorsOf(rest.drop_front(carried.size()))};
@@ -187,7 +186,7 @@ class LoopImporter {
         continue;
       }
       turn.joined.push_back(packed.elements);
-      turn.stacked.push_back(Slice(packed.table, 1, builder_.Int(1), builder_.Int(rank)));
+      turn.stacked.push_back(Slice(packed.table, 1, 1, rank));
       for (Expr& dim : gained_dims_.emplace_back(packed.dims))
         dim = dim && builder_.scope().Owns(dim) ? Expr() : dim;
     }
@@ -197,9 +196,7 @@ class LoopImporter {
   // The iterations from `first_` on.
   Result ImportRest() {
     PLIANT_ASSIGN_OR_RETURN(const Tensors inits, PrepareInits());
-    const auto body = [&](Expr iteration, const Tensors& carried) {
-      return TakeTurn(iteration, carried);
-    };
+    const auto body = std::bind_front(&LoopImporter::TakeTurn, this);
     PLIANT_ASSIGN_OR_RETURN(
         const std::optional<Turn> all,
         EmitLoop(node_, trips_.Is(INT64_MAX) ? trips_ : trips_ - first_, enters_, inits, body));
@@ -213,9 +210,8 @@ class LoopImporter {
       const Sequence gained = FromShapes(
           all->joined[number], Reshape(shapes, {shapes.dim(0) * shapes.dim(1), shapes.dim(2)}),
           gained_dims_[number]);
-      PLIANT_ASSIGN_OR_RETURN(Sequence whole, Splice(node_, *init.sequence,
-                                                     init.sequence->length(builder_), 0, gained));
-      result = std::move(whole);
+      PLIANT_ASSIGN_OR_RETURN(
+          result, Splice(node_, *init.sequence, init.sequence->length(builder_), 0, gained));
       ++number;
     }
     results.insert(results.end(), all->stacked.begin(), all->stacked.begin() + outputs);
@@ -248,8 +244,7 @@ class LoopImporter {
       const int dtype = output.type().tensor_type().elem_type();
       if (!ElementSize(dtype).ok())
         return node_.Error("never runs its body, which declares no type for '", output.name(), "'");
-      Dims dims = {builder_.Int(0)};
-      for (int64_t size : DeclaredSizes(output)) dims.push_back(builder_.Int(size));
+      const Dims dims = Joined(builder_.Int(0), builder_.Ints(DeclaredSizes(output)));
       results.emplace_back(Zeros(builder_, static_cast<DType>(dtype), dims));
     }
     return results;
@@ -341,9 +336,8 @@ Result ImportBatchedScan(const Node& node) {
   PLIANT_RETURN_IF_ERROR(node.ExpectDims(0, batch));
   for (size_t i = 2; i < node.inputs().size(); ++i) {
     PLIANT_RETURN_IF_ERROR(node.ExpectRank(i, 1));
-    const Expr other = node.input(i).dim(0);
-    node.builder().Require(shape::Equal(batch, other),
-                           "has the batch sizes {0} and {1}; they must be equal", {batch, other});
+    node.builder().RequireEqual(batch, node.input(i).dim(0),
+                                "has the batch sizes {0} and {1}; they must be equal");
   }
   const auto body = [&](Expr row, const Tensors&) -> absl::StatusOr<Turn> {
     Tensors inputs;
@@ -358,7 +352,9 @@ Result ImportBatchedScan(const Node& node) {
   return all.stacked;
 }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kLoopRules = {
     {"Loop", 1, "?ibv+", "body:g!", ImportLoop, kAnyNumber},
     {"Scan", 8, "?i!a+", "body:g! directions:I num_scan_inputs:i!", ImportBatchedScan, kAnyNumber},
     {"Scan", 9, "a+",
@@ -366,9 +362,5 @@ constexpr OpRule kRules[] = {
      "scan_output_directions:I",
      ImportScan, kAnyNumber},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> LoopRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -109,11 +109,9 @@ absl::StatusOr<int64_t> ValidateOperands(const Node& node, bool transposed,
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 3, 2 + kMostSpatialAxes));
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(weights_input, x.rank(), x.rank()));
   if (ir::IsFloat(x.dtype())) PLIANT_RETURN_IF_ERROR(node.ExpectRank(2, 1, 1));
-  const int64_t groups = node.Int("group", 1);
-  if (groups < 1) return node.Error("has group = ", groups, ", which must be at least 1");
+  PLIANT_ASSIGN_OR_RETURN(const int64_t groups, node.IntWithin("group", 1, 1));
   const Expr channels = transposed ? weights.dim(0) : weights.dim(1) * groups;
-  builder.Require(shape::Equal(x.dim(1), channels),
-                  "has an input of {0} channels, but weights for {1}", {x.dim(1), channels});
+  builder.RequireEqual(x.dim(1), channels, "has an input of {0} channels, but weights for {1}");
   DivideEvenly(builder, weights.dim(0), groups, "cannot divide {0} channels into {1} groups");
   if (node.Has("kernel_shape")) {
     PLIANT_ASSIGN_OR_RETURN(const auto sizes, SpatialInts(node, "kernel_shape", x.rank() - 2, 1));
@@ -122,15 +120,14 @@ absl::StatusOr<int64_t> ValidateOperands(const Node& node, bool transposed,
                       {builder.Int(size), dim});
     }
   }
-  if (builder.contradiction()) return builder.contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder.status());
   return groups;
 }
 
 // Adds the bias to `y`, whose channels come last, and gives it the input's layout and type.
 Tensor Finish(const Node& node, Tensor y) {
   if (const Tensor bias = node.input(2)) {
-    node.builder().Require(shape::Equal(bias.dim(0), y.dim(-1)),
-                           "has {0} biases for {1} output channels", {bias.dim(0), y.dim(-1)});
+    node.builder().RequireEqual(bias.dim(0), y.dim(-1), "has {0} biases for {1} output channels");
     y = y + Widen(Reshape(bias, y.dim(-1)));
   }
   return ChannelsFirst(Cast(y, node.input(0).dtype()));
@@ -212,7 +209,7 @@ Tensor ConvolveByPhases(Tensor x, Tensor weights, const Windows& declared, int64
   const int64_t rank = declared.size();
   const Expr inputs = shape::FloorDiv(weights.dim(0), groups);
   const Expr outputs = weights.dim(1);
-  weights = SplitAxis(weights, 0, builder.Int(groups), inputs);
+  weights = SplitAxis(weights, 0, groups, inputs);
   Windows windows;
   Dims channels = {builder.Int(groups)};
   Dims kernel = {Expr(), inputs};
@@ -223,8 +220,8 @@ Tensor ConvolveByPhases(Tensor x, Tensor weights, const Windows& declared, int64
     Window window = {.taps = shape::FloorDiv(given.taps, phases), .dilation = given.dilation};
     window.low = window.high = window.span() - 1;
     window.count = x.dim(i + 1) - 1 + window.span();
-    weights = Slice(SplitAxis(weights, 3 + 2 * i, window.taps, builder.Int(phases)), 3 + 2 * i,
-                    window.taps - 1, window.taps, builder.Int(-1));
+    weights = Slice(SplitAxis(weights, 3 + 2 * i, window.taps, phases), 3 + 2 * i, window.taps - 1,
+                    window.taps, -1);
     windows.push_back(window);
     channels.push_back(builder.Int(phases));
     kernel.push_back(window.taps);
@@ -327,7 +324,7 @@ Result ImportConvTranspose(const Node& node) {
   for (Expr size : node.input(0).dims().drop_front(2)) {
     builder.Require(shape::Less(0, size), "has a spatial axis of {0}; it must be at least 1", size);
   }
-  if (builder.contradiction()) return builder.contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder.status());
   const Tensor x = Widen(ChannelsLast(Refresh(node.input(0))));
   PLIANT_ASSIGN_OR_RETURN(const Tensor y,
                           Crop(node, ConvolveTransposed(x, weights, windows, groups), windows));
@@ -336,7 +333,9 @@ Result ImportConvTranspose(const Node& node) {
 
 constexpr char kConv[] = "auto_pad:s dilations:I group:i kernel_shape:I pads:I strides:I";
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kConvolutionRules = {
     {"Conv", 1, "FF?F", kConv, ImportConv},
     {"ConvInteger", 10, "ee?ee", kConv, ImportConvInteger},
     {"com.microsoft.FusedConv", 1, "FF?FF",
@@ -352,9 +351,5 @@ constexpr OpRule kRules[] = {
      "strides:I",
      ImportConvTranspose},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> ConvolutionRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -1,7 +1,7 @@
 // Ops on boxes: choosing among them, and pooling the regions of an image that they cover.
 #include <limits>
 
-#include "compiler/onnx/emit/loops.h"
+#include "compiler/onnx/emit/control_flow.h"
 #include "compiler/onnx/graph/op_table.h"
 #include "compiler/onnx/ops/images/resample.h"
 #include "compiler/onnx/ops/images/windows.h"
@@ -126,7 +126,7 @@ Tensor AlignRegions(const Node& node, Tensor images, Tensor boxes, Tensor number
     const Expr samples = node.Int("sampling_ratio") > 0
                              ? builder.Int(node.Int("sampling_ratio"))
                              : SizeFrom(Maximum(Map(MapKind::kCeil, {bin}), 0));
-    const Tensor at = start + as_float(Iota(builder, builder.Int(bins), 1 + i, kRank)) * bin +
+    const Tensor at = start + as_float(Iota(builder, bins, 1 + i, kRank)) * bin +
                       (as_float(Iota(builder, samples, 3 + 2 * i, kRank)) + 0.5) * bin /
                           as_float(Scalar(builder, samples));
     const Tensor size = as_float(Scalar(builder, images.dim(1 + i)));
@@ -151,7 +151,6 @@ absl::Status ValidateRegions(const Node& node, int64_t columns) {
 }
 
 Result ImportRoiAlign(const Node& node) {
-  Builder& builder = node.builder();
   PLIANT_RETURN_IF_ERROR(ValidateRegions(node, 4));
   PLIANT_RETURN_IF_ERROR(node.Choice("mode", {"avg", "max"}).status());
   PLIANT_ASSIGN_OR_RETURN(const std::string mode, node.Choice("coordinate_transformation_mode",
@@ -167,7 +166,7 @@ Result ImportRoiAlign(const Node& node) {
     return finish(AlignRegions(node, images, boxes, numbers, half_pixel));
   // Each region has its own number of samples.
   const auto one = [&](Expr region, const Tensors&) -> absl::StatusOr<Turn> {
-    const auto own = [&](Tensor all) { return Slice(all, 0, region, builder.Int(1)); };
+    const auto own = [&](Tensor all) { return Slice(all, 0, region, 1); };
     return Turn{.stacked = {DropAxes(
                     AlignRegions(node, images, own(boxes), own(numbers), half_pixel), {0})}};
   };
@@ -192,7 +191,7 @@ Result ImportMaxRoiPool(const Node& node) {
     for (int64_t i : {0, 1}) {
       const Tensor start = Pick(corners, 0, 2 - i);
       const Tensor bin = Maximum(Pick(corners, 0, 4 - i) - start + 1, 1) / bins[i];
-      const Tensor index = Cast(Iota(builder, builder.Int(bins[i]), i, 5), bin.dtype());
+      const Tensor index = Cast(Iota(builder, bins[i], i, 5), bin.dtype());
       const auto edge = [&](Tensor offset) {
         return Clamp(Cast(start + offset, DType::kI64), 0, Scalar(builder, images.dim(1 + i)));
       };
@@ -248,20 +247,16 @@ Result ImportCropAndResize(const Node& node) {
            node.input(0).dtype()));
 }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kDetectionRules = {
     {"MaxRoiPool", 1, "FF", "pooled_shape:I! spatial_scale:f", ImportMaxRoiPool},
     {"NonMaxSuppression", 10, "SS?iSS", "center_point_box:b", ImportNonMaxSuppression},
     {"RoiAlign", 10, "FFi",
-     "mode:s output_height:i output_width:i sampling_ratio:i spatial_scale:f", ImportRoiAlign},
-    {"RoiAlign", 16, "FFi",
-     "coordinate_transformation_mode:s mode:s output_height:i output_width:i sampling_ratio:i "
+     "coordinate_transformation_mode:s@16 mode:s output_height:i output_width:i sampling_ratio:i "
      "spatial_scale:f",
      ImportRoiAlign},
     {"com.microsoft.CropAndResize", 1, "FFii", "extrapolation_value:f mode:s", ImportCropAndResize},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> DetectionRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -15,9 +15,7 @@ constexpr double kNowhere = 0x1p62;
 absl::StatusOr<Dims> DeclaredTaps(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(const auto sizes,
                           SpatialInts(node, "kernel_shape", node.input(0).rank() - 2, 1));
-  Dims taps;
-  for (int64_t size : sizes) taps.push_back(node.builder().Int(size));
-  return taps;
+  return node.builder().Ints(sizes);
 }
 
 absl::StatusOr<Windows> PoolWindows(const Node& node) {
@@ -45,10 +43,6 @@ Tensor CombineTaps(ReduceKind kind, Tensor x, const Windows& windows, double fil
   return x;
 }
 
-Tensor SumOfTaps(Tensor x, const Windows& windows) {
-  return CombineTaps(ReduceKind::kSum, x, windows, 0);
-}
-
 Tensor Finish(const Node& node, Tensor y) { return ChannelsFirst(Cast(y, node.input(0).dtype())); }
 
 double LeastOf(DType dtype) {
@@ -68,7 +62,7 @@ Tensor PositionsOf(const Node& node, Tensor x, Tensor wins, const Windows& windo
   const Tensor candidates = Where(wins, Slide(within, windows, kNowhere), kNowhere);
   Tensor first = ReduceAway(ReduceKind::kMin, candidates, taps);
   if (node.Flag("storage_order")) {
-    Tensor rest = std::exchange(first, Scalar(builder, builder.Int(0)));
+    Tensor rest = std::exchange(first, Scalar(builder, 0));
     for (int64_t axis = rank - 2; axis > 0; --axis) {
       first = first * size(axis) + Binary(MapKind::kRem, rest, size(axis));
       rest = rest / size(axis);
@@ -112,19 +106,18 @@ Result ImportAveragePool(const Node& node) {
   for (auto [i, window] : llvm::enumerate(windows)) {
     count = count * Cast(CountTaps(x, i + 1, window, node.Flag("count_include_pad")), x.dtype());
   }
-  return Finish(node, SumOfTaps(x, windows) / count);
+  return Finish(node, CombineTaps(ReduceKind::kSum, x, windows, 0) / count);
 }
 
 absl::StatusOr<Tensor> Norm(const Node& node, Tensor x, llvm::function_ref<Tensor(Tensor)> sum) {
-  const int64_t p = node.Int("p", 2);
-  if (p < 1) return node.Error("has p = ", p, ", which must be at least 1");
+  PLIANT_ASSIGN_OR_RETURN(const int64_t p, node.IntWithin("p", 2, 1));
   if (p == 2) return Sqrt(sum(x * x));
   return Binary(MapKind::kPow, sum(Binary(MapKind::kPow, Abs(x), p)), 1.0 / p);
 }
 
 Result ImportLpPool(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(const Windows windows, PoolWindows(node));
-  const auto sum = [&](Tensor terms) { return SumOfTaps(terms, windows); };
+  const auto sum = [&](Tensor terms) { return CombineTaps(ReduceKind::kSum, terms, windows, 0); };
   PLIANT_ASSIGN_OR_RETURN(const Tensor y, Norm(node, Widen(ChannelsLast(node.input(0))), sum));
   return Finish(node, y);
 }
@@ -168,7 +161,7 @@ Result ImportCol2Im(const Node& node) {
                     "has a window of {0}, which does not fit the size {1}", {window.span(), size});
     counts.push_back(shape::FloorDiv(spare, window.stride) + 1);
   }
-  if (builder.contradiction()) return builder.contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder.status());
   const Expr channels = shape::FloorDiv(x.dim(1), Product(builder, taps));
   PLIANT_RETURN_IF_ERROR(
       node.ExpectDims(0, {Expr(), channels * Product(builder, taps), Product(builder, counts)}));
@@ -199,7 +192,9 @@ Result ImportGlobalPool(const Node& node) {
   return Cast(y, dtype);
 }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kPoolRules = {
     {"AveragePool", 1, "F",
      "auto_pad:s ceil_mode:b count_include_pad:b dilations:I kernel_shape:I! pads:I strides:I",
      ImportAveragePool},
@@ -216,9 +211,5 @@ constexpr OpRule kRules[] = {
     {"com.microsoft.NhwcMaxPool", 1, "E",
      "auto_pad:s ceil_mode:b dilations:I kernel_shape:I! pads:I strides:I", ImportNhwcMaxPool},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> PoolRules() { return kRules; }
 
 }  // namespace pliant::onnx

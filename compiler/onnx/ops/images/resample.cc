@@ -28,8 +28,7 @@ Tensor Taps::Clamped(Expr size) const {
 Taps TapsAround(Tensor positions, int64_t axis, const Filter& filter) {
   Builder& builder = positions.builder();
   const Tensor offsets =
-      Cast(Iota(builder, builder.Int(2 * filter.support()), axis, positions.rank()),
-           positions.dtype()) +
+      Cast(Iota(builder, 2 * filter.support(), axis, positions.rank()), positions.dtype()) +
       (1 - filter.support());
   const Tensor places = Floor(positions) + offsets;
   return {places, Weigh(filter, places, places - positions, {})};

@@ -2,9 +2,7 @@
 #include <algorithm>
 
 #include "compiler/onnx/graph/op_table.h"
-#include "compiler/onnx/onnx.pb.h"
 #include "compiler/onnx/ops/images/resample.h"
-#include "ir/data.h"
 
 namespace pliant::onnx {
 namespace {
@@ -48,16 +46,14 @@ absl::StatusOr<Tensors> Floats(const Node& node, size_t input, int64_t length) {
 absl::StatusOr<Tensors> ScalesOf(const Node& node, int64_t length) {
   if (!node.Has("scales")) return Floats(node, IsUpsample(node) ? 1 : 2, length);
   Tensors scales;
-  for (float scale : node.Attribute("scales")->floats()) {
+  for (double scale : node.Floats("scales")) {
     scales.push_back(Scalar(node.builder(), PositionType(node), scale));
   }
   if (std::ssize(scales) == length) return scales;
   return node.Error("has ", scales.size(), " scales for an input of rank ", length);
 }
 
-Expr WholePartOf(Tensor size) {
-  return size.builder().BindElements(Cast(Floor(size), DType::kI64).value())[0];
-}
+Expr WholePartOf(Tensor size) { return ValueOf(Cast(Floor(size), DType::kI64)); }
 
 // Sizes are products in f32, so that a scale of 0.7 makes 7 of 10.
 absl::StatusOr<Changes> ChangesByScales(const Node& node, const Axes& axes) {
@@ -68,13 +64,13 @@ absl::StatusOr<Changes> ChangesByScales(const Node& node, const Axes& axes) {
   for (auto [axis, scale] : llvm::zip_equal(axes, scales)) {
     const Expr from = node.input(0).dim(axis);
     Expr size;
-    if (const ir::DataAttr data = node.builder().DataOf(scale.value())) {
-      const double known = ir::FloatAt(data, 0);
-      if (!(known > 0 && known <= INT32_MAX)) {
-        return node.Error("has the scale ", known, ", which must be above 0 and below 2^31");
+    if (const std::optional<double> known = OnlyElement(scale)) {
+      if (!(*known > 0 && *known <= INT32_MAX)) {
+        return node.Error("has the scale ", *known, ", which must be above 0 and below 2^31");
       }
-      const auto numerator = static_cast<int64_t>(known * kDenominator);
-      if (numerator == known * kDenominator) size = shape::FloorDiv(from * numerator, kDenominator);
+      const auto numerator = static_cast<int64_t>(*known * kDenominator);
+      if (numerator == *known * kDenominator)
+        size = shape::FloorDiv(from * numerator, kDenominator);
     }
     if (!size) size = WholePartOf(Cast(Real(node, from), DType::kF32) * Cast(scale, DType::kF32));
     changes.push_back({axis, size, scale});
@@ -124,12 +120,9 @@ absl::StatusOr<Changes> ChangesOf(const Node& node, bool crops) {
     builder.Require(shape::Or(shape::Less(0, from), shape::Equal(change.size, 0)),
                     "cannot resize an empty axis to {0}", change.size);
   }
-  if (builder.contradiction()) return builder.contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder.status());
   if (!crops) {
-    llvm::erase_if(changes, [&](const Change& change) {
-      const ir::DataAttr scale = builder.DataOf(change.scale.value());
-      return scale && ir::FloatAt(scale, 0) == 1;
-    });
+    llvm::erase_if(changes, [&](const Change& change) { return OnlyElement(change.scale) == 1; });
     return changes;
   }
   if (!node.input(1)) return node.Error("needs a roi for tf_crop_and_resize");
@@ -182,10 +175,7 @@ Tensor Round(const Node& node, const std::string& rounding, Tensor positions, Te
   return Where(Lt(rounding == "round_prefer_ceil" ? -kTie : kTie, past_half), below + 1, below);
 }
 
-bool Enlarges(const Change& change) {
-  const ir::DataAttr scale = change.scale.builder().DataOf(change.scale.value());
-  return scale && ir::FloatAt(scale, 0) >= 1;
-}
+bool Enlarges(const Change& change) { return OnlyElement(change.scale) >= 1; }
 
 Result ImportResize(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(const std::string mode,
@@ -240,10 +230,7 @@ Result ImportBlocks(const Node& node) {
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 4, 4));
   PLIANT_ASSIGN_OR_RETURN(const std::string mode, node.Choice("mode", {"DCR", "CRD"}));
   Builder& builder = node.builder();
-  const int64_t size = node.Int("blocksize");
-  if (size < 1 || size > INT32_MAX) {
-    return node.Error("has blocksize = ", size, ", which must be from 1 to ", INT32_MAX);
-  }
+  PLIANT_ASSIGN_OR_RETURN(const int64_t size, node.IntWithin("blocksize", 0, 1, INT32_MAX));
   const Tensor x = node.input(0);
   const Expr block = builder.Int(size);
   const auto divide = [&](Expr dim, Expr by) {
@@ -253,7 +240,7 @@ Result ImportBlocks(const Node& node) {
   const Expr c = kToSpace ? divide(x.dim(1), block * block) : x.dim(1);
   const Expr h = kToSpace ? x.dim(2) : divide(x.dim(2), block);
   const Expr w = kToSpace ? x.dim(3) : divide(x.dim(3), block);
-  if (builder.contradiction()) return builder.contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder.status());
   const bool blocks_first = mode == "DCR";
   if (kToSpace) {
     const Tensor moved =
@@ -271,7 +258,9 @@ Result ImportUpsample(const Node& node) {
   return node.Error("is deprecated in opset ", node.opset(), "; use Resize");
 }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kResizeRules = {
     {"DepthToSpace", 1, "A", "blocksize:i! mode:s", ImportBlocks<true>},
     {"Resize", 10, "Af", "mode:s", ImportResize},
     {"Resize", 11, "A?ffi",
@@ -282,9 +271,5 @@ constexpr OpRule kRules[] = {
     {"Upsample", 7, "A", "mode:s scales:F!", ImportUpsample},
     {"Upsample", 9, "Af", "mode:s", ImportUpsample},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> ResizeRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -156,9 +156,8 @@ Result ImportDeformConv(const Node& node) {
   const int64_t offset_groups = node.Int("offset_group", 1);
   if (groups < 1 || offset_groups < 1)
     return node.Error("needs its group and offset_group to be at least 1");
-  builder.Require(shape::Equal(x.dim(1), weights.dim(1) * groups),
-                  "has an input of {0} channels, but weights for {1}",
-                  {x.dim(1), weights.dim(1) * groups});
+  builder.RequireEqual(x.dim(1), weights.dim(1) * groups,
+                       "has an input of {0} channels, but weights for {1}");
   const char* uneven = "cannot divide {0} channels into {1} groups";
   const Expr outputs = DivideEvenly(builder, weights.dim(0), groups, uneven);
   DivideEvenly(builder, x.dim(1), offset_groups, uneven);
@@ -189,16 +188,14 @@ Result ImportDeformConv(const Node& node) {
 
 constexpr char kGrid[] = "align_corners:b mode:s padding_mode:s";
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kSamplingRules = {
     {"AffineGrid", 20, "Fi", "align_corners:b", ImportAffineGrid},
     {"DeformConv", 19, "FFF?FF",
      "dilations:I group:i kernel_shape:I offset_group:i pads:I strides:I", ImportDeformConv},
     {"GridSample", 16, "af", kGrid, ImportGridSample},
     {"com.microsoft.GridSample", 1, "FF", kGrid, ImportGridSample},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> SamplingRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -45,22 +45,17 @@ Tensor OverlapAddAlong(Tensor x, int64_t axis, const Window& window) {
   const Expr count = x.dim(axis);
   const int64_t spacing = window.stride == 1 ? window.dilation : 1;
   if (spacing != window.dilation) {
-    x = JoinAxes(WithSize(InsertAxis(x, axis + 2), axis + 2, builder.Int(window.dilation)),
-                 axis + 1);
+    x = JoinAxes(WithSize(InsertAxis(x, axis + 2), axis + 2, window.dilation), axis + 1);
   }
   const Expr steps = window.stride == 1
                          ? window.taps
                          : builder.Simplify(shape::CeilDiv(window.span(), window.stride));
-  x = SplitAxis(WithSize(x, axis + 1, steps * window.stride), axis + 1, steps,
-                builder.Int(window.stride));
-  Dims dims = x.DimsWith(axis, count + (steps - 1) * spacing);
+  x = SplitAxis(WithSize(x, axis + 1, steps * window.stride), axis + 1, steps, window.stride);
+  const Dims dims = x.DimsWith(axis, count + (steps - 1) * spacing);
   if (steps.constant() > 1 && steps.constant() <= kMostStepsWrittenOut) {
-    dims[axis + 1] = builder.Int(1);
-    Dims low(x.rank(), builder.Int(0));
     Tensor sum;
     for (int64_t step = 0; step < steps.constant(); ++step) {
-      low[axis] = builder.Int(step * spacing);
-      const Tensor term = Pad(Slice(x, axis + 1, builder.Int(step), builder.Int(1)), 0, low, dims);
+      const Tensor term = PadAxis(Slice(x, axis + 1, step, 1), 0, axis, step * spacing, dims[axis]);
       sum = sum ? sum + term : term;
     }
     x = sum;
@@ -139,7 +134,7 @@ absl::StatusOr<Windows> PlacedWindows(const Node& node, llvm::ArrayRef<Expr> tap
     }
     window.count = builder.Simplify(window.count);
   }
-  if (builder.contradiction()) return builder.contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder.status());
   return windows;
 }
 
@@ -168,7 +163,7 @@ Tensor Slide(Tensor x, const Windows& windows, double fill) {
     Dims dims = x.DimsWith(axis, builder.Simplify(window.count));
     dims.insert(dims.begin() + taps_axis, builder.Simplify(window.taps));
     if (window.taps.Is(1) && window.stride == 1) {
-      x = Reshape(Slice(x, axis, builder.Int(0), window.count), dims);
+      x = Reshape(Slice(x, axis, 0, window.count), dims);
     } else {
       x = builder.Emit<ir::WindowOp>(x.type().withDims(dims), x.value(), axis, window.stride,
                                      window.dilation);

@@ -32,8 +32,8 @@ Tensor Rotate(Tensor x, Tensor cosines, Tensor sines, bool interleaved) {
   const Expr pairs = cosines.dim(2);
   const Expr two = builder.Int(2);
   const int64_t within = interleaved ? 4 : 3;
-  const Tensor turned = Widen(SplitAxis(Slice(x, 3, builder.Int(0), 2 * pairs), 3,
-                                        interleaved ? pairs : two, interleaved ? two : pairs));
+  const Tensor turned = Widen(SplitAxis(Slice(x, 3, 0, 2 * pairs), 3, interleaved ? pairs : two,
+                                        interleaved ? two : pairs));
   const auto spread = [&](Tensor angles) {
     return InsertAxis(InsertAxis(Widen(angles), 1), within);
   };

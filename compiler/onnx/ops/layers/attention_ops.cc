@@ -42,7 +42,7 @@ absl::Status ValidateAttention(const Node& node) {
 void RequireMatchingSizes(const Node& node, Tensor q, Tensor k, Tensor v) {
   Builder& builder = node.builder();
   const auto same = [&](Expr a, Expr b, const char* what) {
-    builder.Require(shape::Equal(a, b), absl::StrCat("has {0} and {1} as ", what), {a, b});
+    builder.RequireEqual(a, b, absl::StrCat("has {0} and {1} as ", what));
   };
   same(q.dim(0), k.dim(0), "the batch sizes of its queries and keys");
   same(k.dim(0), v.dim(0), "the batch sizes of its keys and values");
@@ -75,35 +75,27 @@ Tensor VisibleKeys(const Node& node, Tensor scores) {
   }
   if (node.Flag("is_causal")) restrict(Le(key, query));
   if (const int64_t left = node.Int("left_window_size", -1); left >= 0) {
-    restrict(Le(query - key, Scalar(builder, builder.Int(left))));
+    restrict(Le(query - key, Scalar(builder, left)));
   }
   if (const int64_t right = node.Int("right_window_size", -1); right >= 0) {
-    restrict(Le(key - query, Scalar(builder, builder.Int(right))));
+    restrict(Le(key - query, Scalar(builder, right)));
   }
   return visible;
 }
 
-Tensor AsBias(Tensor mask, DType dtype) {
-  if (mask.dtype() != DType::kBool) return Cast(mask, dtype);
-  return Where(mask, Scalar(mask.builder(), dtype, 0), -kInfinity);
-}
-
-// What is added to the scores, or null.
-Tensor Bias(const Node& node, Tensor scores) {
+// What a mask adds to the scores.
+Tensor Bias(const Node& node, Tensor mask, Tensor scores) {
   Builder& builder = node.builder();
-  Tensor bias;
-  if (const Tensor mask = node.input(kMask)) {
-    bias = AsBias(mask, scores.dtype());
-    // From opset 24, a mask may stop short of the last keys, which hides them.
-    if (node.opset() >= 24) {
-      builder.Require(shape::LessEqual(mask.dim(-1), scores.dim(3)),
-                      "has a mask for {0} keys, but only {1} keys", {mask.dim(-1), scores.dim(3)});
-      bias = Pad(bias, -kInfinity, Dims(mask.rank(), builder.Int(0)),
-                 mask.DimsWith(-1, scores.dim(3)));
-    }
-    bias = BroadcastInto(bias, scores.dims());
+  Tensor bias = mask.dtype() == DType::kBool
+                    ? Where(mask, Scalar(builder, scores.dtype(), 0), -kInfinity)
+                    : Cast(mask, scores.dtype());
+  // From opset 24, a mask may stop short of the last keys, which hides them.
+  if (node.opset() >= 24) {
+    builder.Require(shape::LessEqual(mask.dim(-1), scores.dim(3)),
+                    "has a mask for {0} keys, but only {1} keys", {mask.dim(-1), scores.dim(3)});
+    bias = PadAxis(bias, -kInfinity, mask.rank() - 1, 0, scores.dim(3));
   }
-  return bias;
+  return BroadcastInto(bias, scores.dims());
 }
 
 // A softmax precision below f32 is a permission, which Pliant does not take up.
@@ -132,8 +124,7 @@ Result ImportAttention(const Node& node) {
   const Tensor scaled = Scores(q, k, ScaleOf(node));
   const float cap = node.Float("softcap");
   const Tensor capped = cap > 0 ? Tanh(scaled / cap) * cap : scaled;
-  const Tensor bias = Bias(node, capped);
-  Tensor biased = bias ? capped + bias : capped;
+  Tensor biased = node.input(kMask) ? capped + Bias(node, node.input(kMask), capped) : capped;
   if (const Tensor visible = VisibleKeys(node, capped)) biased = Where(visible, biased, -kInfinity);
   const Tensor probabilities = Probabilities(node, biased);
   const Tensor y =
@@ -175,9 +166,8 @@ absl::StatusOr<Tensor> Angles(const Node& node, size_t input, Tensor x, Expr hal
   Tensor table = node.input(input);
   const int64_t rank = node.input(3) ? 2 : 3;
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(input, rank, rank));
-  node.builder().Require(shape::Equal(table.dim(-1), half),
-                         "has {0} angles for each position, but rotates {1} pairs",
-                         {table.dim(-1), half});
+  node.builder().RequireEqual(table.dim(-1), half,
+                              "has {0} angles for each position, but rotates {1} pairs");
   if (node.input(3)) {
     PLIANT_RETURN_IF_ERROR(node.ExpectRank(3, 2, 2));
     table = Take(table, node.input(3), 0, Negative::kRefused);
@@ -204,25 +194,19 @@ Result ImportRotaryEmbedding(const Node& node) {
   return Reshape(node.input(0).rank() == 3 ? MergeHeads(y) : y, node.input(0).dims());
 }
 
-#define PLIANT_ATTENTION_ATTRIBUTES                                                     \
-  "is_causal:b kv_num_heads:i q_num_heads:i qk_matmul_output_mode:i scale:f softcap:f " \
-  "softmax_precision:i"
+constexpr char kAttention[] =
+    "is_causal:b kv_num_heads:i q_num_heads:i qk_matmul_output_mode:i scale:f softcap:f "
+    "softmax_precision:i left_window_size:i@25 right_window_size:i@25";
 
-constexpr OpRule kRules[] = {
-    {"Attention", 23, "FFf?aFf", PLIANT_ATTENTION_ATTRIBUTES, ImportAttention, 4},
-    {"Attention", 24, "FFf?aFfi", PLIANT_ATTENTION_ATTRIBUTES, ImportAttention, 4},
-    {"Attention", 25, "FFf?aFfi",
-     PLIANT_ATTENTION_ATTRIBUTES " left_window_size:i right_window_size:i", ImportAttention, 4},
+}  // namespace
+
+constexpr Rules kAttentionRules = {
+    {"Attention", 23, "FFf?aFf", kAttention, ImportAttention, 4},
+    {"Attention", 24, "FFf?aFfi", kAttention, ImportAttention, 4},
     {"RotaryEmbedding", 23, "FFF?i", "interleaved:b num_heads:i rotary_embedding_dim:i",
      ImportRotaryEmbedding},
     {"ai.onnx.preview.FlexAttention", 1, "FFF",
      "prob_mod:g scale:f score_mod:g softmax_precision:i", ImportFlexAttention},
 };
-
-#undef PLIANT_ATTENTION_ATTRIBUTES
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> AttentionRules() { return kRules; }
 
 }  // namespace pliant::onnx

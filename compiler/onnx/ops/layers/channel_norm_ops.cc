@@ -83,14 +83,13 @@ Result ImportGroupNormalization(const Node& node) {
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 2));
   Builder& builder = node.builder();
   const Tensor input = node.input(0);
-  const int64_t groups = node.Int("num_groups");
-  if (groups < 1) return node.Error("has num_groups = ", groups, ", which must be at least 1");
+  PLIANT_ASSIGN_OR_RETURN(const int64_t groups, node.IntWithin("num_groups", 0, 1));
   PLIANT_ASSIGN_OR_RETURN(const DType stash, node.FloatDtype("stash_type"));
   const Expr each =
       DivideEvenly(builder, input.dim(1), groups, "cannot divide {0} channels into {1} groups");
-  if (builder.contradiction()) return builder.contradiction()->status;
-  const Tensor x = SplitAxis(stash == DType::kF64 ? Cast(input, stash) : Widen(input), 1,
-                             builder.Int(groups), each);
+  PLIANT_RETURN_IF_ERROR(builder.status());
+  const Tensor x =
+      SplitAxis(stash == DType::kF64 ? Cast(input, stash) : Widen(input), 1, groups, each);
   // Before opset 21 the parameters are per group.
   PLIANT_ASSIGN_OR_RETURN(const Tensors parameters, Parameters(node, x, node.opset() < 21 ? 1 : 2));
   const Tensor y = Standardize(node, x, AxisRange(2, x.rank())).value;
@@ -112,9 +111,7 @@ Result ImportMeanVarianceNormalization(const Node& node) {
 Result ImportLocalResponseNormalization(const Node& node) {
   Builder& builder = node.builder();
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 2));
-  const int64_t size = node.Int("size");
-  if (size < 1 || size > INT32_MAX)
-    return node.Error("has size = ", size, ", which must be from 1 to ", INT32_MAX);
+  PLIANT_ASSIGN_OR_RETURN(const int64_t size, node.IntWithin("size", 0, 1, INT32_MAX));
   const Tensor input = node.input(0);
   const Tensor x = Reshape(
       Widen(input), {input.dim(0), input.dim(1), Product(builder, input.dims().drop_front(2))});
@@ -142,7 +139,9 @@ Result ImportImageScaler(const Node& node) {
   return Cast(x * node.Float("scale", 1) + BroadcastInto(bias, x.dims()), node.input(0).dtype());
 }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kChannelNormRules = {
     {"BatchNormalization", 7, "FFFFF", "epsilon:f momentum:f spatial:b", ImportBatchNormalization},
     {"BatchNormalization", 14, "fffff", "epsilon:f momentum:f training_mode:b",
      ImportBatchNormalization, 3},
@@ -153,12 +152,7 @@ constexpr OpRule kRules[] = {
     {"LRN", 1, "F", "alpha:f beta:f bias:f size:i!", ImportLocalResponseNormalization},
     {"MeanVarianceNormalization", 1, "F", "across_channels:b normalize_variance:b",
      ImportMeanVarianceNormalization},
-    {"MeanVarianceNormalization", 9, "F", "axes:I", ImportMeanVarianceNormalization},
-    {"MeanVarianceNormalization", 29, "F", "axes:I epsilon:f", ImportMeanVarianceNormalization},
+    {"MeanVarianceNormalization", 9, "F", "axes:I epsilon:f@29", ImportMeanVarianceNormalization},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> ChannelNormRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -21,10 +21,10 @@ absl::StatusOr<Tensor> RotateByTables(const Node& node, size_t tables, Tensor x,
       shape::And(shape::LessEqual(pairs, width), shape::LessEqual(2 * pairs, x.dim(3))),
       "cannot rotate {0} pairs with {1} angles for each position, in heads of {2}",
       {pairs, width, x.dim(3)});
-  if (node.builder().contradiction()) return node.builder().contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(node.builder().status());
   const auto angles = [&](size_t table) {
     const Tensor rows = Take(node.input(table), positions, 0, Negative::kRefused);
-    return Slice(rows, 2, node.builder().Int(0), pairs);
+    return Slice(rows, 2, 0, pairs);
   };
   return Rotate(x, angles(tables), angles(tables + 1), interleaved);
 }
@@ -49,7 +49,7 @@ Result ImportRotaryEmbedding(const Node& node) {
     const Expr size = 2 * node.input(2).dim(1);
     builder.Require(shape::And(shape::Less(0, size), shape::LessEqual(size, x.dim(2))),
                     "has angles for heads of {0}, but a hidden size of {1}", {size, x.dim(2)});
-    if (builder.contradiction()) return builder.contradiction()->status;
+    PLIANT_RETURN_IF_ERROR(builder.status());
     x = SplitHeads(x, rotated > 0 ? builder.Int(heads) : shape::FloorDiv(x.dim(2), size));
   }
   Tensor positions = Cast(node.input(1), DType::kI64);
@@ -78,7 +78,7 @@ class GroupQueryAttention {
     PLIANT_RETURN_IF_ERROR(Validate());
     PLIANT_RETURN_IF_ERROR(ReadHeads());
     PLIANT_RETURN_IF_ERROR(ReadLengths());
-    if (builder_.contradiction()) return builder_.contradiction()->status;
+    PLIANT_RETURN_IF_ERROR(builder_.status());
     if (in(kQueryNorm)) {
       PLIANT_ASSIGN_OR_RETURN(q_, Normalized(q_, kQueryNorm, "q_norm_epsilon"));
       PLIANT_ASSIGN_OR_RETURN(k_, Normalized(k_, kKeyNorm, "k_norm_epsilon"));
@@ -120,7 +120,7 @@ class GroupQueryAttention {
   };
 
   Tensor in(size_t input) const { return node_.input(input); }
-  Tensor Number(Expr value) const { return Scalar(builder_, value); }
+  Tensor Number(Operand value) const { return Scalar(builder_, value); }
   Expr batch() const { return q_.dim(0); }
   Expr queries() const { return q_.dim(2); }
 
@@ -165,7 +165,7 @@ class GroupQueryAttention {
                       {k_.dim(2), queries()});
     } else {
       const Tensor all = SplitHeads(in(kQuery), heads + 2 * shared);
-      q_ = Slice(all, 1, builder_.Int(0), heads);
+      q_ = Slice(all, 1, 0, heads);
       k_ = Slice(all, 1, heads, shared);
       v_ = Slice(all, 1, heads + shared, shared);
     }
@@ -190,9 +190,8 @@ class GroupQueryAttention {
     PLIANT_RETURN_IF_ERROR(node_.ExpectDims(kQueryCounts, batch()));
     PLIANT_ASSIGN_OR_RETURN(const Dims total, node_.List(kTotal, 1));
     total_ = total[0];
-    const Expr given = Product(builder_, in(kLastKeys).dims());
-    builder_.Require(shape::Equal(given, batch()), "has {0} lengths for {1} sequences",
-                     {given, batch()});
+    builder_.RequireEqual(Product(builder_, in(kLastKeys).dims()), batch(),
+                          "has {0} lengths for {1} sequences");
     builder_.Require(shape::LessEqual(slides_ ? builder_.Int(0) : queries(), total_),
                      "has {0} new tokens, but a total length of {1}", {queries(), total_});
     if (slides_) {
@@ -203,12 +202,12 @@ class GroupQueryAttention {
                        "has a total length of {0}, but only {1} past tokens and {2} new ones",
                        {total_, past_, k_.dim(2)});
     }
-    if (builder_.contradiction()) return builder_.contradiction()->status;
+    PLIANT_RETURN_IF_ERROR(builder_.status());
     ends_ = InBounds(Reshape(in(kLastKeys), batch()), total_, Negative::kRefused) + 1;
     Tensor before = Where(IsPrompt(), 0, ends_ - Number(queries()));
     if (in(kQueryCounts))
       before = ends_ - InBounds(in(kQueryCounts), queries() + 1, Negative::kRefused);
-    dropped_ = slides_ ? Dropped(before) : Number(builder_.Int(0));
+    dropped_ = slides_ ? Dropped(before) : Number(0);
     starts_ = InBounds(before - dropped_, past_ + 1, Negative::kRefused);
     return absl::OkStatus();
   }
@@ -230,7 +229,7 @@ class GroupQueryAttention {
       // In a prompt, ONNX Runtime counts on from the first position of the first sequence.
       PLIANT_RETURN_IF_ERROR(node_.ExpectDims(kPositions, {batch(), queries()}));
       const Tensor given = Cast(in(kPositions), DType::kI64);
-      const Tensor first = WithSize(WithSize(given, 0, builder_.Int(1)), 1, builder_.Int(1));
+      const Tensor first = WithSize(WithSize(given, 0, 1), 1, 1);
       positions =
           in(kQueryCounts) ? given : Where(IsPrompt(), CountedFrom(first, queries()), given);
     }
@@ -246,13 +245,13 @@ class GroupQueryAttention {
   Tensor IsToken() const { return Lt(QueryRows(), AppendAxes(ends_ - dropped_, 1)); }
 
   Expr RowsInUse() const { return slides_ ? Capacity() + queries() : total_; }
-  Tensor InUse(Tensor cache) const { return Slice(cache, 2, builder_.Int(0), RowsInUse()); }
+  Tensor InUse(Tensor cache) const { return Slice(cache, 2, 0, RowsInUse()); }
 
   Tensor Extended(Input past, Tensor fresh) const {
     fresh = Refresh(fresh);
     if (in(kQueryCounts))
       fresh = Where(AppendAxes(InsertAxis(WithSize(IsToken(), 1, fresh.dim(2)), 1), 1), fresh, 0);
-    const Tensor old = in(past) ? in(past) : Slice(fresh, 2, builder_.Int(0), builder_.Int(0));
+    const Tensor old = in(past) ? in(past) : Slice(fresh, 2, 0, 0);
     const Tensor starts =
         builder_.facts().ProvesEqual(fresh.dim(2), queries())
             ? starts_
@@ -275,8 +274,7 @@ class GroupQueryAttention {
     Tensor last = AppendAxes(ends_ - dropped_ - 1, 1);
     if (node_.Flag("causal", true)) last = Minimum(last, QueryRows());
     const Tensor visible = Le(key, by_query(last));
-    return window_ < 0 ? visible
-                       : visible & Lt(by_query(QueryRows() - Number(builder_.Int(window_))), key);
+    return window_ < 0 ? visible : visible & Lt(by_query(QueryRows() - Number(window_)), key);
   }
 
   absl::StatusOr<Tensor> MaskedScores(Tensor keys) const {
@@ -318,7 +316,9 @@ class GroupQueryAttention {
 
 Result ImportGroupQueryAttention(const Node& node) { return GroupQueryAttention(node).Import(); }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kDecoderRules = {
     {"com.microsoft.GroupQueryAttention", 1, "S?SSNNiiSSiSSssSSi",
      "causal:b do_rotary:b k_norm_epsilon:f k_quant_type:s kv_cache_bit_width:i kv_num_heads:i! "
      "local_window_size:i num_heads:i! q_norm_epsilon:f qk_norm_epsilon:f qk_output:i "
@@ -329,9 +329,5 @@ constexpr OpRule kRules[] = {
      "interleaved:b is_packed_batching:b num_heads:i rotary_embedding_dim:i scale:f",
      ImportRotaryEmbedding},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> DecoderRules() { return kRules; }
 
 }  // namespace pliant::onnx

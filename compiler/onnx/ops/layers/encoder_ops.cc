@@ -14,14 +14,8 @@ Tensor PlusOptional(Tensor x, Tensor addend) {
   return addend ? x + BroadcastInto(Cast(addend, x.dtype()), x.dims()) : x;
 }
 
-struct Normalized {
-  Tensor y;
-  Tensor mean;
-  Tensor inverse_deviation;
-};
-
-// Along the last axis. `beta` may be null.
-Normalized Normalize(const Node& node, Tensor x, bool centers, Tensor gamma, Tensor beta) {
+// Along the last axis. Gives the result, the mean and the inverse deviation. `beta` may be null.
+Tensors Normalize(const Node& node, Tensor x, bool centers, Tensor gamma, Tensor beta) {
   const Axes axes = {x.rank() - 1};
   const Tensor mean = Mean(x, axes);
   if (centers) x = x - mean;
@@ -40,9 +34,10 @@ Result ImportSkipLayerNormalization(const Node& node) {
   for (size_t i : {2, 3, 4}) PLIANT_RETURN_IF_ERROR(node.ExpectDims(i, x.dim(-1)));
   const Tensor sum =
       PlusOptional(PlusOptional(Widen(x), node.input(kCenters ? 4 : 3)), node.input(1));
-  const Normalized result =
+  Tensors results =
       Normalize(node, sum, kCenters, node.input(2), kCenters ? node.input(3) : Tensor());
-  return Tensors{result.y, result.mean, result.inverse_deviation, Cast(sum, x.dtype())};
+  results.push_back(Cast(sum, x.dtype()));
+  return results;
 }
 
 // The inputs that the float and the quantised embeddings share.
@@ -93,14 +88,14 @@ Tensors Embed(const Node& node, Tensor position_ids,
     builder.Require(shape::LessEqual(length, in(kPositions).dim(0)),
                     "has {0} tokens, but a position table of {1} rows",
                     {length, in(kPositions).dim(0)});
-    sum = PlusOptional(sum, decode(kPositions, Slice(in(kPositions), 0, builder.Int(0), length)));
+    sum = PlusOptional(sum, decode(kPositions, Slice(in(kPositions), 0, 0, length)));
   }
   if (in(kSegments)) sum = PlusOptional(sum, rows(kSegments, in(kSegmentIds)));
   const Tensor mask = in(kTokenMask);
   const Tensor counts = mask ? ReduceAway(ReduceKind::kSum, Cast(Eq(mask, 1), DType::kI32), {1})
                              : Zeros(builder, DType::kI32, in(kIds).dim(0));
   const Tensor gamma = decode(kGamma, in(kGamma));
-  return {Normalize(node, sum, /*centers=*/true, gamma, decode(kBeta, in(kBeta))).y, counts,
+  return {Normalize(node, sum, /*centers=*/true, gamma, decode(kBeta, in(kBeta)))[0], counts,
           Cast(sum, gamma.dtype())};
 }
 
@@ -163,7 +158,7 @@ Tensor KeysWithinBounds(Tensor mask, Expr batch, Expr keys) {
   mask = Cast(mask, DType::kI64);
   if (builder.facts().ProvesEqual(size, batch)) return Lt(key, AppendAxes(mask, 3));
   mask = Pad(mask, 0, builder.Int(0), 2 * batch);
-  const Tensor before_end = Lt(key, AppendAxes(Slice(mask, 0, builder.Int(0), batch), 3));
+  const Tensor before_end = Lt(key, AppendAxes(Slice(mask, 0, 0, batch), 3));
   return before_end & Le(AppendAxes(Slice(mask, 0, batch, batch), 3), key);
 }
 
@@ -222,7 +217,7 @@ absl::StatusOr<Dims> SectionWidths(const Node& node, Expr total) {
   }
   builder.Require(shape::Equal(widths[0] + widths[1] + widths[2], total),
                   "cannot divide {0} columns of weights among queries, keys and values", total);
-  if (builder.contradiction()) return builder.contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder.status());
   return widths;
 }
 
@@ -339,10 +334,12 @@ Result ImportMultiHeadAttention(const Node& node) {
   return Tensors{Cast(y, dtype), Cast(heads.k, dtype), Cast(heads.v, dtype)};
 }
 
+}  // namespace
+
 #define PLIANT_SHARED_ATTRIBUTES "mask_filter_value:f num_heads:i! scale:f unidirectional:b"
 #define PLIANT_REFUSED_OPTIONS " do_rotary:b past_present_share_buffer:b"
 
-constexpr OpRule kRules[] = {
+constexpr Rules kEncoderRules = {
     {"com.microsoft.Attention", 1, "FF?FiFFi",
      PLIANT_SHARED_ATTRIBUTES PLIANT_REFUSED_OPTIONS " qkv_hidden_sizes:I rotary_embedding_dim:i",
      ImportAttention, 2},
@@ -362,9 +359,5 @@ constexpr OpRule kRules[] = {
 
 #undef PLIANT_REFUSED_OPTIONS
 #undef PLIANT_SHARED_ATTRIBUTES
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> EncoderRules() { return kRules; }
 
 }  // namespace pliant::onnx

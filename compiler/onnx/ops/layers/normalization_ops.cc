@@ -70,7 +70,9 @@ Result ImportLpNormalization(const Node& node) {
 
 constexpr char kNorm[] = "axis:i epsilon:f stash_type:i";
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kNormalizationRules = {
     {"LayerNormalization", 1, "FF?F", kNorm, ImportLayerNormalization, 3},
     {"LogSoftmax", 1, "F", "axis:i", ImportSoftmax<true>},
     {"LpNormalization", 1, "F", "axis:i p:i", ImportLpNormalization},
@@ -78,9 +80,5 @@ constexpr OpRule kRules[] = {
     {"SimplifiedLayerNormalization", 1, "ff", kNorm, ImportRmsNormalization, 2},
     {"Softmax", 1, "F", "axis:i", ImportSoftmax<false>},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> NormalizationRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -2,7 +2,7 @@
 #include <functional>
 #include <map>
 
-#include "compiler/onnx/emit/loops.h"
+#include "compiler/onnx/emit/control_flow.h"
 #include "compiler/onnx/graph/op_table.h"
 #include "compiler/onnx/onnx.pb.h"
 #include "compiler/onnx/ops/quantized/quantization.h"
@@ -257,10 +257,12 @@ Result ImportLayer(const Node& node) {
   return results;
 }
 
+}  // namespace
+
 #define PLIANT_RECURRENT_ATTRIBUTES \
   "activation_alpha:F activation_beta:F activations:S clip:f direction:s hidden_size:i "
 
-constexpr OpRule kRules[] = {
+constexpr Rules kRecurrentRules = {
     {"GRU", 7, "FFF?FiF", PLIANT_RECURRENT_ATTRIBUTES "layout:b linear_before_reset:i",
      ImportLayer<kGru>, 2},
     {"LSTM", 7, "FFF?FiFFF", PLIANT_RECURRENT_ATTRIBUTES "input_forget:b layout:b",
@@ -271,9 +273,5 @@ constexpr OpRule kRules[] = {
 };
 
 #undef PLIANT_RECURRENT_ATTRIBUTES
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> RecurrentRules() { return kRules; }
 
 }  // namespace pliant::onnx

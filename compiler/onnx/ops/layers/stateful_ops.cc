@@ -1,7 +1,7 @@
 // The layers of language models that keep a state of a fixed size, in place of a cache.
 #include <algorithm>
 
-#include "compiler/onnx/emit/loops.h"
+#include "compiler/onnx/emit/control_flow.h"
 #include "compiler/onnx/graph/op_table.h"
 #include "compiler/onnx/ops/images/windows.h"
 
@@ -15,8 +15,7 @@ Result ImportCausalConv(const Node& node) {
   const Tensor x = node.input(0);
   PLIANT_ASSIGN_OR_RETURN(const std::string activation,
                           node.Choice("activation", {"none", "silu", "swish"}));
-  const int64_t dilation = node.Int("dilation", 1);
-  if (dilation < 1) return node.Error("has dilation = ", dilation, ", which must be at least 1");
+  PLIANT_ASSIGN_OR_RETURN(const int64_t dilation, node.IntWithin("dilation", 1, 1));
   PLIANT_RETURN_IF_ERROR(node.ExpectDims(kWeights, {x.dim(1), builder.Int(1), Expr()}));
   const Window window = {.taps = node.input(kWeights).dim(2),
                          .dilation = dilation,
@@ -44,7 +43,7 @@ Tensor Heads(Tensor x, int64_t heads, int64_t wanted) {
   const Expr width =
       DivideEvenly(builder, x.dim(2), heads, "cannot divide the size {0} into {1} heads");
   if (builder.contradiction()) return AppendAxes(x, 1);
-  x = InsertAxis(SplitAxis(Cast(x, DType::kF32), 2, builder.Int(heads), width), 3);
+  x = InsertAxis(SplitAxis(Cast(x, DType::kF32), 2, heads, width), 3);
   return JoinAxes(BroadcastTo(x, x.DimsWith(3, builder.Int(wanted / heads))), 2);
 }
 
@@ -78,7 +77,7 @@ Result ImportLinearAttention(const Node& node) {
       node.input(kBeta) ? AppendAxes(Cast(node.input(kBeta), DType::kF32), 2) : Tensor();
   const Dims dims = {query.dim(0), builder.Int(heads), k.dim(3), v.dim(3)};
   PLIANT_RETURN_IF_ERROR(node.ExpectDims(kPast, dims));
-  if (builder.contradiction()) return builder.contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder.status());
   const Tensor past = node.input(kPast) ? node.input(kPast) : Zeros(builder, query.dtype(), dims);
   const auto body = [&](Expr step, const Tensors& carried) -> absl::StatusOr<Turn> {
     const auto now = [&](Tensor x) { return Pick(x, 1, step); };
@@ -88,8 +87,7 @@ Result ImportLinearAttention(const Node& node) {
       update =
           BroadcastInto(now(beta), update.dims()) * (update - Matmul(InsertAxis(now(k), 2), state));
     state = state + AppendAxes(now(k), 1) * update;
-    Turn turn = {{state},
-                 {Matmul(SplitAxis(now(q), 1, dims[1], builder.Int(output_heads / heads)), state)}};
+    Turn turn = {{state}, {Matmul(SplitAxis(now(q), 1, dims[1], output_heads / heads), state)}};
     if (node.output_count() > 2) turn.stacked.push_back(Cast(state, past.dtype()));
     return turn;
   };
@@ -103,22 +101,15 @@ Result ImportLinearAttention(const Node& node) {
   return results;
 }
 
-#define PLIANT_LINEAR_ATTENTION_ATTRIBUTES \
-  "chunk_size:i kv_num_heads:i! q_num_heads:i! scale:f update_rule:s"
-
-constexpr OpRule kRules[] = {
-    {"CausalConvWithState", 27, "FF?FF", "activation:s", ImportCausalConv, 2},
-    {"CausalConvWithState", 29, "FF?FF", "activation:s dilation:i", ImportCausalConv, 2},
-    {"LinearAttention", 27, "SSS?sSS", PLIANT_LINEAR_ATTENTION_ATTRIBUTES, ImportLinearAttention,
-     2},
-    {"LinearAttention", 29, "SSS?sSS", PLIANT_LINEAR_ATTENTION_ATTRIBUTES " v_num_heads:i",
-     ImportLinearAttention, 3},
-};
-
-#undef PLIANT_LINEAR_ATTENTION_ATTRIBUTES
+constexpr char kLinearAttention[] =
+    "chunk_size:i kv_num_heads:i! q_num_heads:i! scale:f update_rule:s v_num_heads:i@29";
 
 }  // namespace
 
-llvm::ArrayRef<OpRule> StatefulRules() { return kRules; }
+constexpr Rules kStatefulRules = {
+    {"CausalConvWithState", 27, "FF?FF", "activation:s dilation:i@29", ImportCausalConv, 2},
+    {"LinearAttention", 27, "SSS?sSS", kLinearAttention, ImportLinearAttention, 2},
+    {"LinearAttention", 29, "SSS?sSS", kLinearAttention, ImportLinearAttention, 3},
+};
 
 }  // namespace pliant::onnx

@@ -129,7 +129,9 @@ Result ImportPRelu(const Node& node) {
   return Where(Lt(x, 0), scaled, x);
 }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kActivationRules = {
     {"Affine", 1, "F", "alpha:f beta:f", ImportActivation<Affine>},
     {"Celu", 12, "F", "alpha:f", ImportActivation<Celu>},
     {"Elu", 6, "F", "alpha:f", ImportActivation<Elu>},
@@ -157,9 +159,5 @@ constexpr OpRule kRules[] = {
     {"com.microsoft.Gelu", 1, "F", "", ImportActivation<ErfGelu>},
     {"com.microsoft.QuickGelu", 1, "F", "alpha:f", ImportActivation<QuickGelu>},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> ActivationRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -51,7 +51,7 @@ Result ImportBitCast(const Node& node) {
 Tensor Regroup(Tensor fields, int64_t from, int64_t to, Expr count) {
   Builder& builder = fields.builder();
   const int64_t axis = fields.rank() - 1;
-  const Tensor bit = Iota(builder, builder.Int(to));
+  const Tensor bit = Iota(builder, to);
   const Tensor at = Iota(builder, count, 0, 2) * to + bit;
   const Tensor sources =
       Take(WithSize(fields, axis, shape::CeilDiv(count * to, from)), at / from, axis);
@@ -67,7 +67,7 @@ struct Packing {
   int64_t bits;
 
   Tensor PlaceValues(Builder& builder) const {
-    return Binary(MapKind::kPow, radix, Cast(Iota(builder, builder.Int(digits)), DType::kU64));
+    return Binary(MapKind::kPow, radix, Cast(Iota(builder, digits), DType::kU64));
   }
 };
 
@@ -97,8 +97,8 @@ Result ImportPack(const Node& node) {
   const int64_t last = node.input(0).rank() - 1;
   const Tensor codes = Cast(MoveAxis(node.input(0), packing.axis, last), DType::kU64);
   const Expr groups = shape::CeilDiv(codes.dim(last), packing.digits);
-  const Tensor digits = SplitAxis(WithSize(codes, last, groups * packing.digits), last, groups,
-                                  builder.Int(packing.digits));
+  const Tensor digits =
+      SplitAxis(WithSize(codes, last, groups * packing.digits), last, groups, packing.digits);
   const Tensor numbers =
       ReduceAway(ReduceKind::kSum, digits * packing.PlaceValues(builder), {last + 1});
   const int64_t word = ir::BitWidth(dtype);
@@ -156,9 +156,7 @@ constexpr BlockFormat kBlockFormats[] = {{"gguf:q4_0", 18, 4},
 // From u32 [blocks, bytes] to f32 [blocks, 32].
 Tensor DecodeBlocks(Tensor blocks, const BlockFormat& format) {
   Builder& builder = blocks.builder();
-  const auto bytes = [&](int64_t first, int64_t count) {
-    return Slice(blocks, 1, builder.Int(first), builder.Int(count));
-  };
+  const auto bytes = [&](int64_t first, int64_t count) { return Slice(blocks, 1, first, count); };
   const auto half = [&](int64_t first) {
     return HalfFromBits(bytes(first, 1) | Left(bytes(first + 1, 1), 8), DType::kF16);
   };
@@ -191,8 +189,7 @@ Result ImportDequantizePacked(const Node& node) {
   const std::vector<int64_t> sizes = node.Ints("shape");
   if (sizes.empty() || std::ranges::min(sizes) < 0 || sizes.back() % 32 != 0)
     return node.Error("needs a shape whose last size is a multiple of 32");
-  Dims dims;
-  for (int64_t size : sizes) dims.push_back(builder.Int(size));
+  const Dims dims = builder.Ints(sizes);
   const Expr blocks = shape::FloorDiv(Product(builder, dims), 32);
   PLIANT_RETURN_IF_ERROR(node.ExpectDims(0, blocks * format.bytes));
   const Tensor bytes = Cast(
@@ -200,15 +197,13 @@ Result ImportDequantizePacked(const Node& node) {
   return Reshape(Cast(DecodeBlocks(bytes, format), dtype), dims);
 }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kBitsRules = {
     {"BitCast", 26, "A", "to:i!", ImportBitCast},
     {"DequantizePacked", 29, "E", "format:s! output_dtype:i shape:I!", ImportDequantizePacked},
     {"Pack", 29, "E", "axis:i bits:i group_size:i output_type:i radix:i", ImportPack},
     {"Unpack", 29, "Zi", "axis:i bits:i group_size:i radix:i", ImportUnpack},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> BitsRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -3,7 +3,6 @@
 #include <limits>
 
 #include "compiler/onnx/graph/op_table.h"
-#include "ir/data.h"
 
 namespace pliant::onnx {
 namespace {
@@ -99,13 +98,6 @@ Result ImportBitShift(const Node& node) {
   return Where(Lt(x, 0), ~shift(~x), shift(x));
 }
 
-std::optional<double> OnlyElement(Tensor x) {
-  const ir::DataAttr data = x.builder().DataOf(x.value());
-  if (!data || ir::ElementCount(data) != 1) return std::nullopt;
-  if (x.dtype() == DType::kU64) return static_cast<uint64_t>(ir::IntegerAt(data, 0));
-  return ir::IsFloat(x.dtype()) ? ir::FloatAt(data, 0) : ir::IntegerAt(data, 0);
-}
-
 // Unlike a float power, it is exact beyond 2^53, and wraps. A negative power is truncated.
 Tensor IntegerPower(Tensor base, Tensor exponent) {
   const Tensor power = Binary(MapKind::kPow, Cast(base, DType::kI64), Cast(exponent, DType::kI64));
@@ -187,7 +179,9 @@ Result ImportCastLike(const Node& node) { return CastTo(node.input(0), node.inpu
 
 Result ImportIdentity(const Node& node) { return node.value(0); }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kElementwiseRules = {
     {"Abs", 6, "N", "", ImportMap<MapKind::kAbs>},
     {"Acos", 7, "F", "", ImportMap<MapKind::kAcos>},
     {"Acosh", 9, "F", "", ImportMap<MapKind::kAcosh>},
@@ -202,12 +196,8 @@ constexpr OpRule kRules[] = {
     {"BitwiseNot", 18, "Z", "", ImportMap<MapKind::kNot>},
     {"BitwiseOr", 18, "ZZ", "", ImportMap<MapKind::kOr>},
     {"BitwiseXor", 18, "ZZ", "", ImportMap<MapKind::kXor>},
-    {"Cast", 6, "A", "to:i!", ImportCast},
-    {"Cast", 19, "A", "to:i! saturate:b", ImportCast},
-    {"Cast", 24, "A", "to:i! saturate:b round_mode:s", ImportCast},
-    {"CastLike", 15, "aa", "", ImportCastLike},
-    {"CastLike", 19, "aa", "saturate:b", ImportCastLike},
-    {"CastLike", 24, "aa", "saturate:b round_mode:s", ImportCastLike},
+    {"Cast", 6, "A", "to:i! saturate:b@19 round_mode:s@24", ImportCast},
+    {"CastLike", 15, "aa", "saturate:b@19 round_mode:s@24", ImportCastLike},
     {"Ceil", 6, "F", "", ImportMap<MapKind::kCeil>},
     {"Clip", 6, "F", "min:f max:f", ImportClipByAttributes},
     {"Clip", 11, "N?NN", "", ImportClip},
@@ -251,9 +241,5 @@ constexpr OpRule kRules[] = {
     {"Xor", 7, "BB", "", ImportMap<MapKind::kXor>},
     {"ai.onnx.ml.Binarizer", 1, "N", "threshold:f", ImportBinarizer},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> ElementwiseRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -1,5 +1,5 @@
 // Determinants, inverses, distances, and products by a matrix that data chooses.
-#include "compiler/onnx/emit/loops.h"
+#include "compiler/onnx/emit/control_flow.h"
 #include "compiler/onnx/graph/op_table.h"
 
 namespace pliant::onnx {
@@ -11,9 +11,7 @@ namespace {
 absl::StatusOr<Tensors> Eliminate(const Node& node, Tensor matrices) {
   Builder& builder = node.builder();
   const auto step = [&](Expr number, const Tensors& carried) -> absl::StatusOr<Turn> {
-    const auto line = [&](Tensor x, int64_t axis) {
-      return Slice(x, axis, number, builder.Int(1));
-    };
+    const auto line = [&](Tensor x, int64_t axis) { return Slice(x, axis, number, 1); };
     const Tensor here = Scalar(builder, number);
     const Tensor rows = Iota(builder, matrices.dim(1), 1, 3);
     const Tensor best =
@@ -42,10 +40,9 @@ absl::StatusOr<Tensor> SquareMatrices(const Node& node) {
   Builder& builder = node.builder();
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 2));
   const Tensor x = Widen(node.input(0));
-  builder.Require(shape::Equal(x.dim(-2), x.dim(-1)),
-                  "needs square matrices, but has {0} rows and {1} columns",
-                  {x.dim(-2), x.dim(-1)});
-  if (builder.contradiction()) return builder.contradiction()->status;
+  builder.RequireEqual(x.dim(-2), x.dim(-1),
+                       "needs square matrices, but has {0} rows and {1} columns");
+  PLIANT_RETURN_IF_ERROR(builder.status());
   return Reshape(x, {Product(builder, x.dims().drop_back(2)), x.dim(-1), x.dim(-1)});
 }
 
@@ -106,15 +103,13 @@ Result ImportGroupedMatMul(const Node& node) {
   return Cast(y, x.dtype());
 }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kLinearAlgebraRules = {
     {"Det", 11, "F", "", ImportDet},
     {"GroupedMatMul", 29, "NNi?N", "transB:i", ImportGroupedMatMul},
     {"com.microsoft.CDist", 1, "FF", "metric:s", ImportCDist},
     {"com.microsoft.Inverse", 1, "F", "", ImportInverse},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> LinearAlgebraRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -15,7 +15,7 @@ absl::StatusOr<Tensor> NegativeLogLikelihood(const Node& node, Tensor logs) {
   PLIANT_RETURN_IF_ERROR(node.ExpectDims(2, logs.dim(1)));
   const Tensor given = Cast(Refresh(node.input(1)), DType::kI64);
   const Tensor ignored = node.Has("ignore_index")
-                             ? Eq(given, Scalar(builder, builder.Int(node.Int("ignore_index"))))
+                             ? Eq(given, Scalar(builder, node.Int("ignore_index")))
                              : Zeros(builder, DType::kBool, dims);
   const Tensor targets = Where(ignored, 0, given);
   const Tensor weights =
@@ -44,15 +44,13 @@ Result ImportSoftmaxCrossEntropy(const Node& node) {
   return Tensors{loss, Cast(logs, node.input(0).dtype())};
 }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kLossRules = {
     {"NegativeLogLikelihoodLoss", 12, "Fi?F", "ignore_index:i reduction:s",
      ImportNegativeLogLikelihood},
     {"SoftmaxCrossEntropyLoss", 12, "Fi?F", "ignore_index:i reduction:s", ImportSoftmaxCrossEntropy,
      2},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> LossRules() { return kRules; }
 
 }  // namespace pliant::onnx

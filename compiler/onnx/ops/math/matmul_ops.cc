@@ -156,10 +156,8 @@ Labelled TakeDiagonals(const Labelled& operand) {
       labels.push_back(label);
       dims.push_back(dim);
     }
-    const Expr first = dims[sources.back()];
-    operand.tensor.builder().Require(shape::Equal(first, dim),
-                                     "takes the diagonal of sizes {0} and {1}; they must be equal",
-                                     {first, dim});
+    operand.tensor.builder().RequireEqual(
+        dims[sources.back()], dim, "takes the diagonal of sizes {0} and {1}; they must be equal");
   }
   if (labels == operand.labels) return operand;
   return {Gather(operand.tensor, {}, sources, dims), labels};
@@ -231,7 +229,9 @@ Result ImportEinsum(const Node& node) {
   return Cast(Arrange(Keep(total, equation.result), equation.result), node.input(0).dtype());
 }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kMatmulRules = {
     {"Einsum", 12, "N+", "equation:s!", ImportEinsum},
     {"Gemm", 7, "NN?N", "alpha:f beta:f transA:i transB:i", ImportGemm},
     {"MatMul", 1, "NN", "", ImportMatMul},
@@ -244,9 +244,5 @@ constexpr OpRule kRules[] = {
     {"com.microsoft.TransposeMatMul", 1, "FF", "alpha:f transA:i transB:i", ImportFusedMatMul},
     {"com.microsoft.MatMulInteger16", 1, "zz", "", ImportMatMulInteger16},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> MatmulRules() { return kRules; }
 
 }  // namespace pliant::onnx

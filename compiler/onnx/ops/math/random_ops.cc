@@ -107,7 +107,7 @@ Result ImportMultinomial(const Node& node) {
                  1);
   const Tensor draws =
       Uniform(node, {logits.dim(0), builder.Int(samples), builder.Int(1)}, DType::kF64) *
-      Slice(sums, 2, logits.dim(1) - 1, builder.Int(1));
+      Slice(sums, 2, logits.dim(1) - 1, 1);
   return Cast(ReduceAway(ReduceKind::kSum, Cast(Le(sums, draws), DType::kI64), {2}), dtype);
 }
 
@@ -126,7 +126,9 @@ Result ImportDropout(const Node& node) {
   return Tensors{Cast(wide * Cast(kept, wide.dtype()) / (1 - ratio), x.dtype()), kept};
 }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kRandomRules = {
     {"Bernoulli", 15, "F", "dtype:i seed:f", ImportBernoulli},
     {"Dropout", 7, "F", "ratio:f", ImportDropout, 2},
     {"Dropout", 12, "F?fb", "seed:i", ImportDropout, 2},
@@ -136,9 +138,5 @@ constexpr OpRule kRules[] = {
     {"RandomUniform", 1, "", "dtype:i high:f low:f seed:f shape:I!", ImportRandom<Between>},
     {"RandomUniformLike", 1, "a", "dtype:i high:f low:f seed:f", ImportRandom<Between>},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> RandomRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -1,6 +1,6 @@
 // Reductions, scans, and the positions of extreme elements.
 
-#include "compiler/onnx/emit/loops.h"
+#include "compiler/onnx/emit/control_flow.h"
 #include "compiler/onnx/graph/op_table.h"
 
 namespace pliant::onnx {
@@ -70,18 +70,14 @@ Result ImportHardmax(const Node& node) {
 
 template <ReduceKind kKind>
 Result ImportScan(const Node& node) {
-  Builder& builder = node.builder();
   Tensor x = Widen(node.input(0));
   PLIANT_ASSIGN_OR_RETURN(const std::vector<int64_t> given, node.GivenAxes(1, ""));
   if (given.size() != 1) return node.Error("needs one axis, but has ", given.size());
   PLIANT_ASSIGN_OR_RETURN(const int64_t axis, node.Axis(given[0], x.rank()));
   const auto orient = [&](Tensor y) { return node.Flag("reverse") ? Reverse(y, axis) : y; };
   x = orient(x);
-  if (node.Flag("exclusive")) {
-    Dims low(x.rank(), builder.Int(0));
-    low[axis] = builder.Int(1);
-    x = Pad(x, kKind == ReduceKind::kSum ? 0 : 1, low, x.dims());
-  }
+  if (node.Flag("exclusive"))
+    x = PadAxis(x, kKind == ReduceKind::kSum ? 0 : 1, axis, 1, x.dim(axis));
   x = Scan(kKind, x, axis);
   return Cast(orient(x), node.input(0).dtype());
 }
@@ -93,9 +89,8 @@ Result ImportLogCumSumExp(const Node& node) {
   PLIANT_ASSIGN_OR_RETURN(const int64_t axis, node.Axis(node.Int("axis"), x.rank()));
   const Tensor distances = PowersOfTwo(builder);
   const auto round = [&](Expr number, const Tensors& sums) -> absl::StatusOr<Turn> {
-    Dims low(x.rank(), builder.Int(0));
-    low[axis] = SizeFrom(Pick(distances, 0, number));
-    const Tensor earlier = Pad(sums[0], -kInfinity, low, x.dims());
+    const Expr distance = SizeFrom(Pick(distances, 0, number));
+    const Tensor earlier = PadAxis(sums[0], -kInfinity, axis, distance, x.dim(axis));
     const Tensor greater = Maximum(sums[0], earlier);
     const Tensor excess = Map(MapKind::kLog1p, {Exp(-Abs(sums[0] - earlier))});
     return Turn{{Where(Lt(Abs(greater), kInfinity), greater + excess, greater)}};
@@ -108,12 +103,12 @@ Result ImportLogCumSumExp(const Node& node) {
 constexpr char kOld[] = "axes:I keepdims:b";
 constexpr char kNew[] = "keepdims:b noop_with_empty_axes:b";
 
-constexpr OpRule kRules[] = {
-    {"ArgMax", 1, "N", "axis:i keepdims:b", ImportArgExtreme<ReduceKind::kMax>},
-    {"ArgMax", 12, "N", "axis:i keepdims:b select_last_index:b",
+}  // namespace
+
+constexpr Rules kReductionRules = {
+    {"ArgMax", 1, "N", "axis:i keepdims:b select_last_index:b@12",
      ImportArgExtreme<ReduceKind::kMax>},
-    {"ArgMin", 1, "N", "axis:i keepdims:b", ImportArgExtreme<ReduceKind::kMin>},
-    {"ArgMin", 12, "N", "axis:i keepdims:b select_last_index:b",
+    {"ArgMin", 1, "N", "axis:i keepdims:b select_last_index:b@12",
      ImportArgExtreme<ReduceKind::kMin>},
     {"CumProd", 26, "Ni", "exclusive:b reverse:b", ImportScan<ReduceKind::kProduct>},
     {"CumSum", 11, "Ni", "exclusive:b reverse:b", ImportScan<ReduceKind::kSum>},
@@ -140,9 +135,5 @@ constexpr OpRule kRules[] = {
     {"ReduceSumSquare", 1, "N", kOld, ImportReduce<SumSquare>},
     {"ReduceSumSquare", 18, "N?i", kNew, ImportReduce<SumSquare>},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> ReductionRules() { return kRules; }
 
 }  // namespace pliant::onnx

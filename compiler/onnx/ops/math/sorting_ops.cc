@@ -1,7 +1,7 @@
 // Ops that order elements, or count equal ones.
 #include <algorithm>
 
-#include "compiler/onnx/emit/loops.h"
+#include "compiler/onnx/emit/control_flow.h"
 #include "compiler/onnx/graph/op_table.h"
 #include "ir/data.h"
 
@@ -139,20 +139,17 @@ Result ImportTfIdfVectorizer(const Node& node) {
   return x.rank() == 1 ? DropAxes(y, {0}) : y;
 }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kSortingRules = {
     {"TfIdfVectorizer", 9, "i",
      "max_gram_length:i! max_skip_count:i! min_gram_length:i! mode:s! ngram_counts:I! "
      "ngram_indexes:I! pool_int64s:I! weights:F",
      ImportTfIdfVectorizer},
     {"TopK", 1, "N", "axis:i k:i!", ImportTopK, 2},
-    {"TopK", 10, "Ni", "axis:i", ImportTopK, 2},
-    {"TopK", 11, "Ni", "axis:i largest:b sorted:b", ImportTopK, 2},
+    {"TopK", 10, "Ni", "axis:i largest:b@11 sorted:b@11", ImportTopK, 2},
     {"Unique", 11, "A", "axis:i sorted:b", ImportUnique, 4},
     {"com.microsoft.Unique", 1, "A", "", ImportUnsortedUnique, 3},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> SortingRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -52,11 +52,11 @@ Tensor Unpack(Tensor bytes, int64_t bits, Expr count) {
   if (auto constant = source.getDefiningOp<ir::ConstantOp>(); constant && bits == 2) {
     all = Nibbles(List(builder, SpreadToNibbles(constant.getData())), DType::kU4, dims);
   } else if (bits == 2) {
-    const Tensor shifts = Cast(Iota(builder, builder.Int(4)) * 2, DType::kU8);
+    const Tensor shifts = Cast(Iota(builder, 4) * 2, DType::kU8);
     const Tensor shifted = Binary(MapKind::kShr, AppendAxes(bytes, 1), shifts);
     all = Reshape(Cast(Binary(MapKind::kAnd, shifted, 3), DType::kU4), dims);
   }
-  return Slice(all, all.rank() - 1, builder.Int(0), count);
+  return Slice(all, all.rank() - 1, 0, count);
 }
 
 // The inputs of MatMulNBits.
@@ -116,13 +116,12 @@ absl::StatusOr<NBitsProduct> OperandsOf(const Node& node) {
   const Expr blocks = BlockCount(depth, packing.block);
   const Expr block_bytes = packing.BytesFor(builder.Int(packing.block));
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(kA, 1));
-  builder.Require(shape::Equal(node.input(kA).dim(-1), depth),
-                  "has K = {1}, but an input of {0} columns", {node.input(kA).dim(-1), depth});
+  builder.RequireEqual(node.input(kA).dim(-1), depth, "has K = {1}, but an input of {0} columns");
   PLIANT_RETURN_IF_ERROR(node.ExpectDims(kB, {rows, blocks, block_bytes}));
   PLIANT_RETURN_IF_ERROR(node.ExpectDims(kBias, rows));
   NBitsProduct op = {packing, Widen(Refresh(node.input(kA))),
                      Reshape(node.input(kB), {rows, blocks * block_bytes})};
-  if (builder.contradiction()) return builder.contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder.status());
   PLIANT_ASSIGN_OR_RETURN(const Tensor scales, MatrixInput(node, kScales, rows, blocks));
   op.scales = Widen(scales);
   PLIANT_ASSIGN_OR_RETURN(op.zero_points, ZeroPointsOf(node, packing, rows, blocks));
@@ -132,9 +131,9 @@ absl::StatusOr<NBitsProduct> OperandsOf(const Node& node) {
     builder.Require(
         shape::Or(shape::Equal(count, depth), shape::Equal(count, blocks * packing.block)),
         "has K = {1}, but {0} elements in g_idx", {count, depth});
-    op.groups = Slice(groups, 0, builder.Int(0), depth);
+    op.groups = Slice(groups, 0, 0, depth);
   }
-  if (builder.contradiction()) return builder.contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder.status());
   return op;
 }
 
@@ -188,7 +187,7 @@ absl::Status SortByBlock(const Node& node, NBitsProduct& op) {
 Tensor BlockSums(Tensor x, Expr blocks, int64_t block) {
   const int64_t last = x.rank() - 1;
   if (blocks.Is(1)) return Reduce(ReduceKind::kSum, x, {last});
-  x = SplitAxis(WithSize(x, last, blocks * block), last, blocks, x.builder().Int(block));
+  x = SplitAxis(WithSize(x, last, blocks * block), last, blocks, block);
   return ReduceAway(ReduceKind::kSum, x, {last + 1});
 }
 
@@ -215,10 +214,7 @@ Tensor Multiply(const NBitsProduct& op, ir::Precision precision) {
 
 Result ImportMatMulNBits(const Node& node) {
   constexpr int64_t kInt8Level = 4;
-  const int64_t level = node.Int("accuracy_level");
-  if (level < 0 || level > kInt8Level) {
-    return node.Error("has accuracy_level = ", level, ", which must be from 0 to ", kInt8Level);
-  }
+  PLIANT_ASSIGN_OR_RETURN(const int64_t level, node.IntWithin("accuracy_level", 0, 0, kInt8Level));
   PLIANT_ASSIGN_OR_RETURN(NBitsProduct op, OperandsOf(node));
   if (op.groups) PLIANT_RETURN_IF_ERROR(SortByBlock(node, op));
   const Tensor y = Multiply(op, level == kInt8Level ? ir::Precision::kInt8 : ir::Precision::kFull);
@@ -270,7 +266,7 @@ Result ImportGatherBlockQuantized(const Node& node) {
   const auto parameter = [&](Tensor x) {
     if (x.rank() == 0) return x;
     if (gathered == blocked) {
-      const Tensor blocks = indices / Scalar(builder, builder.Int(packing.block));
+      const Tensor blocks = indices / Scalar(builder, packing.block);
       return Widen(Take(x, blocks, gathered, Negative::kRefused));
     }
     return SpreadOverBlocks(Widen(Take(x, indices, gathered, Negative::kRefused)),
@@ -295,13 +291,10 @@ Result ImportMatMulBnb4(const Node& node) {
        0.7229568362236023, 1}};
   Builder& builder = node.builder();
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 1));
-  const int64_t block = node.Int("block_size");
-  for (const char* name : {"K", "N", "block_size"}) {
-    if (node.Int(name) < 1 || node.Int(name) > INT32_MAX)
-      return node.Error("has ", name, " = ", node.Int(name), ", which must be from 1 to ",
-                        INT32_MAX);
-  }
-  const Expr count = builder.Int(node.Int("N")) * node.Int("K");
+  PLIANT_ASSIGN_OR_RETURN(const int64_t depth, node.IntWithin("K", 0, 1, INT32_MAX));
+  PLIANT_ASSIGN_OR_RETURN(const int64_t rows, node.IntWithin("N", 0, 1, INT32_MAX));
+  PLIANT_ASSIGN_OR_RETURN(const int64_t block, node.IntWithin("block_size", 0, 1, INT32_MAX));
+  const Expr count = builder.Int(rows) * depth;
   const Node flat = node.With({node.input(0), Flatten(node.input(1)), Flatten(node.input(2))}, {});
   PLIANT_RETURN_IF_ERROR(flat.ExpectDims(1, BlockCount(count, 2)));
   PLIANT_RETURN_IF_ERROR(flat.ExpectDims(2, BlockCount(count, block)));
@@ -311,13 +304,15 @@ Result ImportMatMulBnb4(const Node& node) {
   const Tensor values =
       Take(List(builder, DType::kF32, kTables[node.Int("quant_type")]), codes, 0) *
       SpreadOverBlocks(Cast(flat.input(2), DType::kF32), 0, block, count);
-  const Tensor weights = Reshape(values, {builder.Int(node.Int("N")), builder.Int(node.Int("K"))});
+  const Tensor weights = Reshape(values, builder.Ints({rows, depth}));
   return Cast(
       MatrixProduct(node.input(0), node.Flag("transB", true) ? SwapLastAxes(weights) : weights),
       node.input(0).dtype());
 }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kBlockwiseRules = {
     {"com.microsoft.MatMulBnb4", 1, "SeS",
      "K:i! N:i! block_size:i! quant_type:b! training_mode:b transB:b", ImportMatMulBnb4},
     {"com.microsoft.GatherBlockQuantized", 1, "Qis?Q",
@@ -325,9 +320,5 @@ constexpr OpRule kRules[] = {
     {"com.microsoft.MatMulNBits", 1, "SeS?niS",
      "K:i! N:i! accuracy_level:i bits:i block_size:i! weight_prepacked:i", ImportMatMulNBits},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> BlockwiseRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -101,16 +101,14 @@ Result ImportMatMulIntegerToFloat(const Node& node) {
   return ScaledProduct(node, {node.input(0), {node.input(2), zero_point}}, 3, 5);
 }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kIntegerMatmulRules = {
     {"MatMulInteger", 10, "ee?ee", "", ImportMatMulInteger},
     {"QLinearMatMul", 10, "eSeeSeSe", "", ImportQLinearMatMul},
     {"com.microsoft.DynamicQuantizeMatMul", 1, "SeS?eS", "", ImportDynamicQuantizeMatMul},
     {"com.microsoft.MatMulIntegerToFloat", 1, "eeSS?eeS", "", ImportMatMulIntegerToFloat},
     {"com.microsoft.QGemm", 1, "eSeeSe?iSe", "alpha:f transA:i transB:i", ImportQGemm},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> IntegerMatmulRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -5,7 +5,6 @@
 #include "compiler/onnx/graph/op_table.h"
 #include "compiler/onnx/ops/images/windows.h"
 #include "compiler/onnx/ops/quantized/quantization.h"
-#include "ir/data.h"
 
 namespace pliant::onnx {
 namespace {
@@ -35,28 +34,18 @@ Result ImportBinary(const Node& node) {
   return ShiftAndRound(steps, y.zero_point, node.input(0).dtype());
 }
 
-// What the ONNX op `name` makes of the first operand, in steps of the result's scale.
-absl::StatusOr<Tensor> StepsOf(const Node& node, const char* name, const Encoding& y) {
+// Applies the ONNX op `name` to what the first operand stands for, and ends with `quantize`.
+Result ImportAs(const Node& node, const char* name, decltype(Quantize)& quantize) {
+  PLIANT_ASSIGN_OR_RETURN(const Encoding y, EncodingAt(node, 3));
   PLIANT_ASSIGN_OR_RETURN(const Encoding x, EncodingAt(node, 1));
   const Node real = node.With({Dequantize(node.input(0), x)}, node.attributes());
   PLIANT_ASSIGN_OR_RETURN(const Outputs outputs, FindRule(name, kLatestOpset)->import(real));
-  return outputs.tensors()[0] / y.scale;
+  return quantize(outputs.tensors()[0] / y.scale, y.zero_point, node.input(0).dtype());
 }
 
-Result ImportActivation(const Node& node, const char* name) {
-  PLIANT_ASSIGN_OR_RETURN(const Encoding y, EncodingAt(node, 3));
-  PLIANT_ASSIGN_OR_RETURN(const Tensor steps, StepsOf(node, name, y));
-  return Quantize(steps, y.zero_point, node.input(0).dtype());
-}
-
-Result ImportLeakyRelu(const Node& node) { return ImportActivation(node, "LeakyRelu"); }
-Result ImportSigmoid(const Node& node) { return ImportActivation(node, "Sigmoid"); }
-
-Result ImportAveragePool(const Node& node) {
-  PLIANT_ASSIGN_OR_RETURN(const Encoding y, EncodingAt(node, 3));
-  PLIANT_ASSIGN_OR_RETURN(const Tensor steps, StepsOf(node, "AveragePool", y));
-  return ShiftAndRound(steps, y.zero_point, node.input(0).dtype());
-}
+Result ImportLeakyRelu(const Node& node) { return ImportAs(node, "LeakyRelu", Quantize); }
+Result ImportSigmoid(const Node& node) { return ImportAs(node, "Sigmoid", Quantize); }
+Result ImportAveragePool(const Node& node) { return ImportAs(node, "AveragePool", ShiftAndRound); }
 
 // The axes stay as dims of 1.
 absl::StatusOr<Tensor> MeanOver(const Node& node, const Axes& axes) {
@@ -78,11 +67,9 @@ Result ImportGlobalAveragePool(const Node& node) {
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 3));
   // ONNX Runtime refuses such scales here, and in no other op.
   for (size_t i : {1, 3}) {
-    const ir::DataAttr data = node.builder().DataOf(node.input(i).value());
-    if (!data || ir::ElementCount(data) != 1) continue;
-    const double scale = ir::FloatAt(data, 0);
-    if (scale > 0 && std::isfinite(scale)) continue;
-    return node.Error("has the scale ", scale, ", which must be positive and finite");
+    const std::optional<double> scale = OnlyElement(node.input(i));
+    if (!scale || (*scale > 0 && std::isfinite(*scale))) continue;
+    return node.Error("has the scale ", *scale, ", which must be positive and finite");
   }
   return MeanOver(node, AxisRange(2, node.input(0).rank()));
 }
@@ -151,7 +138,9 @@ Result ImportConcat(const Node& node) {
   return Concat(parts, axis);
 }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kQLinearRules = {
     {"com.microsoft.QLinearAdd", 1, "ES?E!ES?E!S?E", "", ImportBinary<MapKind::kAdd>},
     {"com.microsoft.QLinearAveragePool", 1, "ES?E!S?E",
      "auto_pad:s ceil_mode:b channels_last:b count_include_pad:b kernel_shape:I! pads:I strides:I",
@@ -166,9 +155,5 @@ constexpr OpRule kRules[] = {
     {"com.microsoft.QLinearSoftmax", 1, "ES?E!SE", "axis:i opset:i!", ImportSoftmax},
     {"com.microsoft.QLinearWhere", 1, "bESEESESE", "", ImportWhere},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> QLinearRules() { return kRules; }
 
 }  // namespace pliant::onnx

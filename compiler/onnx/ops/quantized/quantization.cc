@@ -21,7 +21,7 @@ absl::StatusOr<Tensor> OneOrEach(const Node& node, size_t input, Expr count) {
   builder.Require(shape::Or(shape::Equal(given, count), shape::Equal(given, 1)),
                   "needs 1 or {1} scales or zero points in its input {2}, but has {0}",
                   {given, count, builder.Int(input)});
-  if (builder.contradiction()) return builder.contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder.status());
   return BroadcastTo(x, count);
 }
 
@@ -49,8 +49,7 @@ Tensor SpreadOverBlocks(Tensor x, int64_t axis, int64_t block, Expr size) {
                           ? builder.Int(block)
                           : builder.Simplify(shape::Min(shape::Max(size, 1), block));
   x = InsertAxis(x, axis + 1);
-  return Slice(JoinAxes(BroadcastTo(x, x.DimsWith(axis + 1, length)), axis), axis, builder.Int(0),
-               size);
+  return Slice(JoinAxes(BroadcastTo(x, x.DimsWith(axis + 1, length)), axis), axis, 0, size);
 }
 
 absl::Status ExpectOneType(const Node& node, Tensor x, Tensor zero_point) {

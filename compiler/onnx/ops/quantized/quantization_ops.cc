@@ -110,26 +110,18 @@ Result ImportDynamicQuantizeLinear(const Node& node) {
   return Tensors{values, encoding.scale, encoding.zero_point};
 }
 
-constexpr OpRule kRules[] = {
-    {"DequantizeLinear", 10, "Qs?Q", "", ImportDequantizeLinear},
-    {"DequantizeLinear", 13, "Qs?Q", "axis:i", ImportDequantizeLinear},
-    {"DequantizeLinear", 21, "Qs?Q", "axis:i block_size:i", ImportDequantizeLinear},
-    {"DequantizeLinear", 23, "Qs?Q", "axis:i block_size:i output_dtype:i", ImportDequantizeLinear},
+}  // namespace
+
+constexpr Rules kQuantizationRules = {
+    {"DequantizeLinear", 10, "Qs?Q", "axis:i@13 block_size:i@21 output_dtype:i@23",
+     ImportDequantizeLinear},
     {"DynamicQuantizeLinear", 11, "F", "", ImportDynamicQuantizeLinear, 3},
-    {"QuantizeLinear", 10, "nn?q", "", ImportQuantizeLinear},
-    {"QuantizeLinear", 13, "nn?q", "axis:i", ImportQuantizeLinear},
     // `saturate` only concerns 8-bit floats.
-    {"QuantizeLinear", 19, "nn?q", "axis:i saturate:b", ImportQuantizeLinear},
-    {"QuantizeLinear", 21, "nn?q", "axis:i block_size:i output_dtype:i saturate:b",
-     ImportQuantizeLinear},
-    {"QuantizeLinear", 23, "nn?q", "axis:i block_size:i output_dtype:i precision:i saturate:b",
+    {"QuantizeLinear", 10, "nn?q",
+     "axis:i@13 saturate:b@19 block_size:i@21 output_dtype:i@21 precision:i@23",
      ImportQuantizeLinear},
     {"com.microsoft.DequantizeLinear", 1, "Qs?Q", "axis:i", ImportDequantizeLinear},
     {"com.microsoft.QuantizeLinear", 1, "SS?q", "axis:i", ImportQuantizeLinear},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> QuantizationRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "compiler/onnx/emit/loops.h"
+#include "compiler/onnx/emit/control_flow.h"
 
 namespace pliant::onnx {
 namespace {
@@ -15,11 +15,6 @@ constexpr int64_t kLongestDirect = 256;
 constexpr int64_t kLargestFactor = 32;
 // A longer one's constants would swell the model.
 constexpr int64_t kLongestStatic = int64_t{1} << 22;
-
-template <typename Function>
-Complex Each(const Complex& z, Function function) {
-  return {function(z.re), z.im ? function(z.im) : Tensor()};
-}
 
 // `b` has both parts.
 Complex operator*(const Complex& a, const Complex& b) {
@@ -50,13 +45,11 @@ Complex HalfTurns(Tensor steps, Expr n, DType dtype) {
 }
 
 Complex Direct(const Complex& x, int64_t n, int64_t bins) {
-  Builder& builder = x.re.builder();
   const Complex roots = Roots(x.re, n, bins, n);
   Tensor matrix = Concat({roots.re, roots.im}, 1);
   if (x.im) matrix = Concat({matrix, Concat({-roots.im, roots.re}, 1)}, 0);
   const Tensor both = Matmul(x.im ? Concat({x.re, x.im}, 1) : x.re, matrix);
-  return {Slice(both, 1, builder.Int(0), builder.Int(bins)),
-          Slice(both, 1, builder.Int(bins), builder.Int(bins))};
+  return {Slice(both, 1, 0, bins), Slice(both, 1, bins, bins)};
 }
 
 // Cooley and Tukey's step: transforms of length `factor` down the columns of a row seen as a
@@ -64,19 +57,19 @@ Complex Direct(const Complex& x, int64_t n, int64_t bins) {
 absl::StatusOr<Complex> Factored(const Node& node, Complex x, int64_t n, int64_t factor) {
   Builder& builder = node.builder();
   const Expr rows = x.re.dim(0);
-  const Expr tall = builder.Int(factor);
   const Expr wide = builder.Int(n / factor);
-  x = Direct(
-      Each(x,
-           [&](Tensor part) { return JoinAxes(SwapLastAxes(SplitAxis(part, 1, tall, wide)), 0); }),
-      factor, factor);
+  x = Direct(Each(x,
+                  [&](Tensor part) {
+                    return JoinAxes(SwapLastAxes(SplitAxis(part, 1, factor, wide)), 0);
+                  }),
+             factor, factor);
   x = Each(x, [&](Tensor part) { return SplitAxis(part, 0, rows, wide); }) *
       Roots(x.re, n / factor, factor, n);
   PLIANT_ASSIGN_OR_RETURN(
       x,
       Transform(node, Each(x, [](Tensor part) { return JoinAxes(SwapLastAxes(part), 0); }), wide));
   return Each(
-      x, [&](Tensor part) { return JoinAxes(SwapLastAxes(SplitAxis(part, 0, rows, tall)), 1); });
+      x, [&](Tensor part) { return JoinAxes(SwapLastAxes(SplitAxis(part, 0, rows, factor)), 1); });
 }
 
 // For rows of 2^stages elements, where only the call knows how many. Stage s of Stockham's

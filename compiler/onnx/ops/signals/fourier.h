@@ -11,6 +11,11 @@ struct Complex {
   Tensor im;  // Null stands for zeros.
 };
 
+template <typename Function>
+Complex Each(const Complex& z, Function function) {
+  return {function(z.re), z.im ? function(z.im) : Tensor()};
+}
+
 // The first `bins` of the transform of each row of an f32 or f64 matrix, whose rows are not empty.
 absl::StatusOr<Complex> Transform(const Node& node, Complex rows, Expr bins);
 

@@ -16,7 +16,7 @@ absl::StatusOr<Complex> PartsOf(const Node& node, Tensor x) {
                   "needs a last dim of 1 for real numbers or 2 for complex ones, but has {0}",
                   count);
   const bool is_real = builder.Settle(shape::Equal(count, 1), true, "whether its input is real");
-  if (builder.contradiction()) return builder.contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder.status());
   x = Widen(Refresh(x));
   return Complex{Pick(x, x.rank() - 1, 0), is_real ? Tensor() : Pick(x, x.rank() - 1, 1)};
 }
@@ -27,17 +27,15 @@ absl::StatusOr<Complex> TransformLast(const Node& node, Complex x, bool is_one_s
   Dims dims = x.re.dims().vec();
   const Dims matrix = {Product(builder, x.re.dims().drop_back()), dims.back()};
   if (is_one_sided) dims.back() = shape::FloorDiv(dims.back(), 2) + 1;
-  PLIANT_ASSIGN_OR_RETURN(
-      const Complex y,
-      Transform(node, {Reshape(x.re, matrix), x.im ? Reshape(x.im, matrix) : Tensor()},
-                dims.back()));
+  x = Each(x, [&](Tensor part) { return Reshape(part, matrix); });
+  PLIANT_ASSIGN_OR_RETURN(const Complex y, Transform(node, x, dims.back()));
   return Complex{Reshape(y.re, dims), Reshape(y.im, dims)};
 }
 
 absl::Status RequireLength(Builder& builder, Expr length) {
   builder.Require(shape::Less(0, length), "cannot transform {0} samples; there must be at least 1",
                   length);
-  return builder.contradiction() ? builder.contradiction()->status : absl::OkStatus();
+  return builder.status();
 }
 
 // The whole spectrum of `length` real samples, from its first half, along the last axis.
@@ -72,9 +70,8 @@ Result ImportDft(const Node& node) {
       const Expr length,
       node.ScalarValue(1, gives_reals ? 2 * x.re.dim(last) - 2 : x.re.dim(last)));
   PLIANT_RETURN_IF_ERROR(RequireLength(builder, length));
-  x = gives_reals
-          ? Mirrored(x, length)
-          : Complex{WithSize(x.re, last, length), x.im ? WithSize(x.im, last, length) : Tensor()};
+  x = gives_reals ? Mirrored(x, length)
+                  : Each(x, [&](Tensor part) { return WithSize(part, last, length); });
   // The inverse is the conjugate of the conjugate's transform, over the length.
   if (inverts && x.im) x.im = -x.im;
   PLIANT_ASSIGN_OR_RETURN(Complex y, TransformLast(node, x, node.Flag("onesided") && !inverts));
@@ -119,10 +116,9 @@ Result ImportStft(const Node& node) {
   builder.Require(shape::LessEqual(length, x.re.dim(1)),
                   "has frames of {0}, which do not fit a signal of {1}", {length, x.re.dim(1)});
   PLIANT_RETURN_IF_ERROR(RequireLength(builder, length));
-  for (Tensor* part : {&x.re, &x.im}) {
-    if (*part)
-      *part = window ? Frames(*part, length, step) * Widen(window) : Frames(*part, length, step);
-  }
+  x = Each(x, [&](Tensor part) {
+    return window ? Frames(part, length, step) * Widen(window) : Frames(part, length, step);
+  });
   PLIANT_ASSIGN_OR_RETURN(const Complex y, TransformLast(node, x, node.Flag("onesided", true)));
   return Cast(Stack({y.re, y.im}, 3), node.input(0).dtype());
 }
@@ -173,7 +169,7 @@ Result ImportMelWeightMatrix(const Node& node) {
   const Tensor hertz =
       Map(MapKind::kExpm1, {Cast(Iota(builder, bands + 2), DType::kF64) * step + low}) * 700;
   const Tensor peaks = Floor((given[1] + 1) * hertz / given[2]);
-  const auto from = [&](int64_t first) { return Slice(peaks, 0, builder.Int(first), bands); };
+  const auto from = [&](int64_t first) { return Slice(peaks, 0, first, bands); };
   const Tensor bins = Cast(Iota(builder, shape::FloorDiv(length, 2) + 1, 0, 2), DType::kF64);
   const Tensor side = Where(Lt(bins, from(1)), (bins - from(0)) / (from(1) - from(0)),
                             (from(2) - bins) / (from(2) - from(1)));
@@ -182,19 +178,17 @@ Result ImportMelWeightMatrix(const Node& node) {
 
 constexpr char kWindow[] = "output_datatype:i periodic:b";
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kSignalRules = {
     {"BlackmanWindow", 17, "i", kWindow, ImportBlackmanWindow},
     {"DFT", 17, "F?i", "axis:i inverse:b onesided:b", ImportDft},
     {"DFT", 20, "F?ii", "inverse:b onesided:b", ImportDft},
-    {"HammingWindow", 17, "i", kWindow, ImportHammingWindow},
-    {"HammingWindow", 29, "i", "alpha:f beta:f output_datatype:i periodic:b", ImportHammingWindow},
+    {"HammingWindow", 17, "i", "alpha:f@29 beta:f@29 output_datatype:i periodic:b",
+     ImportHammingWindow},
     {"HannWindow", 17, "i", kWindow, ImportHannWindow},
     {"MelWeightMatrix", 17, "iiiFF", "output_datatype:i", ImportMelWeightMatrix},
     {"STFT", 17, "Fi?Fi", "onesided:b", ImportStft},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> SignalRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -24,7 +24,7 @@ Result ImportGather(const Node& node) {
   }
   Dims dims = x.dims().vec();
   dims.insert(dims.erase(dims.begin() + axis), indices.rank(), builder.Int(1));
-  return Reshape(Slice(x, axis, start, builder.Int(1)), dims);
+  return Reshape(Slice(x, axis, start, 1), dims);
 }
 
 // For an op whose first inputs are data and an index for each element. Gives its axis.
@@ -78,9 +78,8 @@ Result ImportGatherND(const Node& node) {
                       "; the last dim of the indices must be a number of the data's axes");
   }
   for (int64_t i = 0; i < batch; ++i) {
-    node.builder().Require(shape::Equal(x.dim(i), indices.dim(i)),
-                           "has the batch sizes {0} and {1}; they must be equal",
-                           {x.dim(i), indices.dim(i)});
+    node.builder().RequireEqual(x.dim(i), indices.dim(i),
+                                "has the batch sizes {0} and {1}; they must be equal");
   }
   const llvm::ArrayRef<Expr> rest = x.dims().drop_front(batch + count);
   const Dims dims = Joined(indices.dims().drop_back(), rest);
@@ -133,7 +132,7 @@ Result ScatterAt(const Node& node, Tensor x, const Tensors& coordinates, Tensor 
                         .Case("max", ReduceKind::kMax)
                         .Default(std::nullopt);
   const auto flattened = [&](int64_t axes) {
-    Tensor positions = axes == 0 ? Scalar(builder, builder.Int(0)) : coordinates[0];
+    Tensor positions = axes == 0 ? Scalar(builder, 0) : coordinates[0];
     for (int64_t axis = 1; axis < axes; ++axis)
       positions = positions * Scalar(builder, x.dim(axis)) + coordinates[axis];
     return positions;
@@ -155,9 +154,8 @@ Result ScatterAt(const Node& node, Tensor x, const Tensors& coordinates, Tensor 
 void RequireUpdates(Tensor updates, llvm::ArrayRef<Expr> dims) {
   Builder& builder = updates.builder();
   for (int64_t axis = 0; axis < updates.rank(); ++axis) {
-    builder.Require(shape::Equal(updates.dim(axis), dims[axis]),
-                    "has updates of size {0} on axis {2}, but needs {1}",
-                    {updates.dim(axis), dims[axis], builder.Int(axis)});
+    builder.RequireEqual(updates.dim(axis), dims[axis],
+                         "has updates of size {0} on axis {2}, but needs {1}", builder.Int(axis));
   }
 }
 
@@ -193,11 +191,10 @@ Result ImportScatterND(const Node& node) {
                       TypeToString(indices.type()), " with ", TypeToString(node.input(2).type()),
                       "; the ranks do not fit");
   }
-  node.builder().Require(shape::Equal(indices.dim(-1), count),
-                         "has indices for {0} axes, but its updates need them for {1}",
-                         {indices.dim(-1), node.builder().Int(count)});
+  node.builder().RequireEqual(indices.dim(-1), count,
+                              "has indices for {0} axes, but its updates need them for {1}");
   RequireUpdates(node.input(2), Joined(indices.dims().drop_back(), x.dims().drop_front(count)));
-  if (node.builder().contradiction()) return node.builder().contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(node.builder().status());
   Tensors coordinates;
   for (int64_t i = 0; i < x.rank(); ++i) {
     coordinates.push_back(
@@ -265,7 +262,7 @@ Result ImportOneHot(const Node& node) {
   Tensor indices = InsertAxis(Cast(node.input(0), DType::kI64), axis);
   if (node.opset() >= 11)
     indices = Where(Lt(indices, 0), indices + Scalar(builder, depth), indices);
-  const auto value = [&](int64_t i) { return Slice(values, 0, builder.Int(i), builder.Int(1)); };
+  const auto value = [&](int64_t i) { return Slice(values, 0, i, 1); };
   return Where(Eq(indices, Iota(builder, depth, axis, rank)), value(1), value(0));
 }
 
@@ -299,27 +296,22 @@ Result ImportArrayFeatureExtractor(const Node& node) {
   return Take(x, Flatten(node.input(1)), x.rank() - 1, Negative::kRefused);
 }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kGatherRules = {
     {"Compress", 9, "AB", "axis:i", ImportCompress},
     {"Gather", 1, "Ai", "axis:i", ImportGather},
     {"GatherElements", 11, "Ai", "axis:i", ImportGatherElements},
-    {"GatherND", 11, "Ai", "", ImportGatherND},
-    {"GatherND", 12, "Ai", "batch_dims:i", ImportGatherND},
+    {"GatherND", 11, "Ai", "batch_dims:i@12", ImportGatherND},
     {"NonZero", 9, "A", "", ImportNonZero},
     {"OneHot", 9, "nna", "axis:i", ImportOneHot},
     {"ReverseSequence", 10, "Ai", "batch_axis:i time_axis:i", ImportReverseSequence},
     {"Scatter", 9, "AiA", "axis:i", ImportScatterElements},
-    {"ScatterElements", 11, "AiA", "axis:i", ImportScatterElements},
-    {"ScatterElements", 16, "AiA", "axis:i reduction:s", ImportScatterElements},
-    {"ScatterND", 11, "AiA", "", ImportScatterND},
-    {"ScatterND", 16, "AiA", "reduction:s", ImportScatterND},
+    {"ScatterElements", 11, "AiA", "axis:i reduction:s@16", ImportScatterElements},
+    {"ScatterND", 11, "AiA", "reduction:s@16", ImportScatterND},
     {"TensorScatter", 24, "AA?i", "axis:i mode:s", ImportTensorScatter},
     {"ai.onnx.ml.ArrayFeatureExtractor", 1, "Ni", "", ImportArrayFeatureExtractor},
     {"com.microsoft.GatherND", 1, "Ai", "", ImportGatherND},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> GatherRules() { return kRules; }
 
 }  // namespace pliant::onnx

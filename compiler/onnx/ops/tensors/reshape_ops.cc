@@ -75,8 +75,7 @@ void InferAnyDim(Builder& builder, Expr count, Dims& dims) {
   // Every later size would repeat those choices, so they get symbols of their own.
   const Tensor sizes = builder.Literal(DType::kI64, std::ssize(dims), builder.Simplify(dims));
   dims = builder.Bind(sizes.value(), shape::SymbolKind::kDim, "size");
-  const Expr held = Product(builder, dims);
-  builder.Require(shape::Equal(count, held), kCountMismatch, {count, held});
+  builder.RequireEqual(count, Product(builder, dims), kCountMismatch);
 }
 
 Result ImportReshape(const Node& node) {
@@ -101,8 +100,7 @@ Result ImportReshape(const Node& node) {
   } else if (may_infer) {
     InferAnyDim(builder, count, dims);
   } else {
-    const Expr held = Product(builder, dims);
-    builder.Require(shape::Equal(count, held), kCountMismatch, {count, held});
+    builder.RequireEqual(count, Product(builder, dims), kCountMismatch);
   }
   return Reshape(x, dims);
 }
@@ -192,11 +190,12 @@ Result ImportTile(const Node& node) {
   return Reshape(BroadcastTo(Reshape(x, once), repeated), merged);
 }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kReshapeRules = {
     {"Expand", 8, "Ai", "", ImportExpand},
     {"Flatten", 1, "A", "axis:i", ImportFlatten},
-    {"Reshape", 5, "Ai", "", ImportReshape},
-    {"Reshape", 14, "Ai", "allowzero:b", ImportReshape},
+    {"Reshape", 5, "Ai", "allowzero:b@14", ImportReshape},
     {"Squeeze", 1, "A", "axes:I", ImportSqueeze},
     {"Squeeze", 13, "A?i", "", ImportSqueeze},
     {"Tile", 6, "Ai", "", ImportTile},
@@ -205,9 +204,5 @@ constexpr OpRule kRules[] = {
     {"Unsqueeze", 13, "Ai", "", ImportUnsqueeze},
     {"com.microsoft.ExpandDims", 1, "Ai", "", ImportUnsqueeze},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> ReshapeRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -1,5 +1,5 @@
 // Ops on sequences and optionals.
-#include "compiler/onnx/emit/loops.h"
+#include "compiler/onnx/emit/control_flow.h"
 #include "compiler/onnx/emit/sequences.h"
 #include "compiler/onnx/file/tensor_data.h"
 #include "compiler/onnx/graph/graph_importer.h"
@@ -53,30 +53,26 @@ Result ImportInsert(const Node& node) {
   }
   const Expr length = sequence.length(node.builder());
   PLIANT_ASSIGN_OR_RETURN(const Expr position, Position(node, 2, length, length + 1));
-  PLIANT_ASSIGN_OR_RETURN(Sequence longer, Splice(node, sequence, position, 0,
-                                                  {.dtype = item.dtype(), .items = Tensors{item}}));
-  return Value(std::move(longer));
+  return Splice(node, sequence, position, 0, {.dtype = item.dtype(), .items = Tensors{item}});
 }
 
 Result ImportErase(const Node& node) {
   const Sequence& sequence = *node.values()[0].sequence;
   const Expr length = sequence.length(node.builder());
   PLIANT_ASSIGN_OR_RETURN(const Expr position, Position(node, 1, length - 1, length));
-  PLIANT_ASSIGN_OR_RETURN(Sequence shorter, Splice(node, sequence, position, 1,
-                                                   {.dtype = sequence.dtype, .items = Tensors()}));
-  return Value(std::move(shorter));
+  return Splice(node, sequence, position, 1, {.dtype = sequence.dtype, .items = Tensors()});
 }
 
 // The i64 size of each part. They are known to add up to `whole`.
 absl::StatusOr<Tensor> PartSizes(const Node& node, Expr whole) {
   Builder& builder = node.builder();
-  if (!node.input(1)) return BroadcastTo(Scalar(builder, builder.Int(1)), whole);
+  if (!node.input(1)) return BroadcastTo(Scalar(builder, 1), whole);
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(1, 0, 1));
   const Tensor given = Cast(node.input(1), DType::kI64);
   if (given.rank() == 0) {
     const Expr size = ValueOf(given);
     builder.Require(shape::Less(0, size), "cannot split into parts of size {0}", size);
-    if (builder.contradiction()) return builder.contradiction()->status;
+    PLIANT_RETURN_IF_ERROR(builder.status());
     return Minimum(Scalar(builder, whole) - Iota(builder, shape::CeilDiv(whole, size)) * given,
                    given);
   }
@@ -95,7 +91,7 @@ Result ImportSplit(const Node& node) {
   const Tensor x = node.input(0);
   PLIANT_ASSIGN_OR_RETURN(const int64_t axis, node.Axis(node.Int("axis"), x.rank()));
   PLIANT_ASSIGN_OR_RETURN(const Tensor sizes, PartSizes(node, x.dim(axis)));
-  if (builder.contradiction()) return builder.contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder.status());
   // PyTorch writes unbind with a size of 1, and as in ONNX Runtime keepdims then still counts.
   const bool by_ones =
       !node.input(1) || (node.input(1).rank() == 0 &&
@@ -120,7 +116,7 @@ Result ImportConcat(const Node& node) {
   const Sequence& sequence = *node.values()[0].sequence;
   builder.Require(shape::Less(0, sequence.length(builder)),
                   "has an empty sequence, and so nothing to join");
-  if (builder.contradiction()) return builder.contradiction()->status;
+  PLIANT_RETURN_IF_ERROR(builder.status());
   const bool stacks = node.Flag("new_axis");
   const int64_t rank = *sequence.rank();
   PLIANT_ASSIGN_OR_RETURN(const int64_t axis, node.Axis(node.Int("axis"), rank + (stacks ? 1 : 0)));
@@ -151,10 +147,8 @@ Result ImportMap(const Node& node) {
   const Expr length = node.value(0).sequence->length(builder);
   for (const Value& input : node.values()) {
     if (!input.sequence) continue;
-    const Expr other = input.sequence->length(builder);
-    builder.Require(shape::Equal(length, other),
-                    "has sequences of the lengths {0} and {1}; they must be equal",
-                    {length, other});
+    builder.RequireEqual(length, input.sequence->length(builder),
+                         "has sequences of the lengths {0} and {1}; they must be equal");
   }
   const auto body = [&](Expr position, const Tensors&) -> absl::StatusOr<Turn> {
     PLIANT_ASSIGN_OR_RETURN(const Tensors items, MapItems(node, position));
@@ -203,7 +197,9 @@ Result ImportGetElement(const Node& node) {
   return ItemAt(node, *value.sequence, node.builder().Int(0));
 }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kSequenceRules = {
     {"ConcatFromSequence", 11, "l", "axis:i! new_axis:b", ImportConcat},
     {"Optional", 15, "?v", "type:p", ImportOptional},
     {"OptionalGetElement", 15, "v", "", ImportGetElement},
@@ -217,9 +213,5 @@ constexpr OpRule kRules[] = {
     {"SequenceMap", 17, "l?v+", "body:g!", ImportMap, kAnyNumber},
     {"SplitToSequence", 11, "a?i", "axis:i keepdims:b", ImportSplit},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> SequenceRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -14,8 +14,7 @@ constexpr int kMostPartsOfASpan = 8;
 absl::StatusOr<Dims> ListOrAttribute(const Node& node, size_t input, llvm::StringRef attribute,
                                      std::optional<int64_t> length) {
   if (node.input(input)) return node.List(input, length);
-  Dims values;
-  for (int64_t value : node.Ints(attribute)) values.push_back(node.builder().Int(value));
+  Dims values = node.builder().Ints(node.Ints(attribute));
   if (!length || std::ssize(values) == *length) return values;
   return node.Error("needs ", *length, " elements in '", attribute.str(), "', but has ",
                     values.size());
@@ -290,15 +289,16 @@ Result ImportTrilu(const Node& node) {
   Builder& builder = node.builder();
   const Tensor x = node.input(0);
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 2));
-  PLIANT_ASSIGN_OR_RETURN(const Tensor given,
-                          node.input(1) ? node.ScalarInput(1) : Scalar(builder, builder.Int(0)));
+  PLIANT_ASSIGN_OR_RETURN(const Tensor given, node.ScalarOr(1, DType::kI64, 0));
   const Tensor k = Cast(given, DType::kI64);
   const Tensor column = Iota(builder, x.dim(-1), 1, 2);
   const Tensor diagonal = column - Iota(builder, x.dim(-2), 0, 2);
   return Where(node.Flag("upper", true) ? Le(k, diagonal) : Le(diagonal, k), x, 0);
 }
 
-constexpr OpRule kRules[] = {
+}  // namespace
+
+constexpr Rules kSliceRules = {
     {"CenterCropPad", 18, "Ai", "axes:I", ImportCenterCropPad},
     {"Crop", 1, "F", "border:I! scale:I", ImportCrop},
     {"DynamicSlice", 1, "Aii?i", "", ImportSlice},
@@ -309,14 +309,9 @@ constexpr OpRule kRules[] = {
     {"Slice", 1, "A", "axes:I ends:I! starts:I!", ImportSlice},
     {"Slice", 10, "Aii?ii", "", ImportSlice},
     {"Split", 2, "A", "axis:i split:I", ImportSplit, kAnyNumber},
-    {"Split", 13, "A?i", "axis:i", ImportSplit, kAnyNumber},
-    {"Split", 18, "A?i", "axis:i num_outputs:i", ImportSplit, kAnyNumber},
+    {"Split", 13, "A?i", "axis:i num_outputs:i@18", ImportSplit, kAnyNumber},
     {"Trilu", 14, "A?i", "upper:b", ImportTrilu},
     {"com.microsoft.Trilu", 1, "A?i", "upper:b", ImportTrilu},
 };
-
-}  // namespace
-
-llvm::ArrayRef<OpRule> SliceRules() { return kRules; }
 
 }  // namespace pliant::onnx

@@ -19,16 +19,13 @@ absl::StatusOr<Tensor> ValueAttribute(const Node& node) {
 
 Result ImportConstant(const Node& node) {
   Builder& builder = node.builder();
-  const char* const names[] = {"sparse_value", "value",     "value_float",
-                               "value_floats", "value_int", "value_ints"};
-  if (llvm::count_if(names, [&](const char* name) { return node.Has(name); }) != 1) {
+  if (node.attributes().size() != 1)
     return node.Error("needs exactly one attribute with its value");
-  }
   if (node.Has("value")) return ValueAttribute(node);
   if (const auto* sparse = node.Attribute("sparse_value"))
     return node.importer().weights().EmitSparse(sparse->sparse_tensor(), builder);
   if (node.Has("value_float")) return Scalar(builder, DType::kF32, node.Float("value_float"));
-  if (node.Has("value_int")) return Scalar(builder, builder.Int(node.Int("value_int")));
+  if (node.Has("value_int")) return Scalar(builder, node.Int("value_int"));
   const ir::DataAttr data =
       node.Has("value_floats")
           ? ir::FloatData(builder.context(), DType::kF32, node.Floats("value_floats"))
@@ -68,10 +65,9 @@ Result ImportSize(const Node& node) {
 // For a float scalar that is a whole constant or a cast size, that integer; otherwise null.
 Expr WholeValueOf(Tensor x) {
   Builder& builder = x.builder();
-  if (const ir::DataAttr data = builder.DataOf(x.value())) {
-    const double value = ir::FloatAt(data, 0);
-    const bool whole = std::trunc(value) == value && std::abs(value) <= kMaxExactFloat;
-    return whole ? builder.Int(static_cast<int64_t>(value)) : Expr();
+  if (const std::optional<double> value = OnlyElement(x)) {
+    const bool whole = std::trunc(*value) == *value && std::abs(*value) <= kMaxExactFloat;
+    return whole ? builder.Int(static_cast<int64_t>(*value)) : Expr();
   }
   ir::MapOp cast = ir::MapOfKind(ir::BehindReshapes(x.value()), MapKind::kCast);
   if (!cast || ir::ByteSize(x.dtype()) < 4) return {};
@@ -128,27 +124,22 @@ Result ImportEyeLike(const Node& node) {
   PLIANT_RETURN_IF_ERROR(node.ExpectRank(0, 2, 2));
   PLIANT_ASSIGN_OR_RETURN(const DType dtype, node.Dtype("dtype", x.dtype()));
   const Tensor diagonal = Iota(builder, x.dim(1), 1, 2) - Iota(builder, x.dim(0), 0, 2);
-  return Cast(Eq(diagonal, Scalar(builder, builder.Int(node.Int("k")))), dtype);
+  return Cast(Eq(diagonal, Scalar(builder, node.Int("k"))), dtype);
 }
-
-constexpr OpRule kRules[] = {
-    {"Constant", 1, "", "value:t!", ImportConstant},
-    {"Constant", 11, "", "sparse_value:x value:t", ImportConstant},
-    {"Constant", 12, "",
-     "sparse_value:x value:t value_float:f value_floats:F value_int:i value_ints:I",
-     ImportConstant},
-    {"ConstantOfShape", 9, "i", "value:t", ImportConstantOfShape},
-    {"EyeLike", 9, "A", "dtype:i k:i", ImportEyeLike},
-    {"Range", 11, "NNN", "", ImportRange},
-    {"Range", 27, "NNN", "stash_type:i", ImportRange},
-    {"Shape", 1, "A", "", ImportShape},
-    {"Shape", 15, "A", "start:i end:i", ImportShape},
-    {"Size", 1, "A", "", ImportSize},
-    {"com.microsoft.Range", 1, "NN?N", "", ImportRange},
-};
 
 }  // namespace
 
-llvm::ArrayRef<OpRule> SourceRules() { return kRules; }
+constexpr Rules kSourceRules = {
+    {"Constant", 1, "", "value:t!", ImportConstant},
+    {"Constant", 11, "",
+     "sparse_value:x value:t value_float:f@12 value_floats:F@12 value_int:i@12 value_ints:I@12",
+     ImportConstant},
+    {"ConstantOfShape", 9, "i", "value:t", ImportConstantOfShape},
+    {"EyeLike", 9, "A", "dtype:i k:i", ImportEyeLike},
+    {"Range", 11, "NNN", "stash_type:i@27", ImportRange},
+    {"Shape", 1, "A", "start:i@15 end:i@15", ImportShape},
+    {"Size", 1, "A", "", ImportSize},
+    {"com.microsoft.Range", 1, "NN?N", "", ImportRange},
+};
 
 }  // namespace pliant::onnx

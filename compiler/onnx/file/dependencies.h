@@ -1,6 +1,6 @@
-// The order in which a graph's nodes can be imported.
-#ifndef PLIANT_COMPILER_ONNX_FILE_NODE_ORDER_H_
-#define PLIANT_COMPILER_ONNX_FILE_NODE_ORDER_H_
+// Which parts of a model depend on which.
+#ifndef PLIANT_COMPILER_ONNX_FILE_DEPENDENCIES_H_
+#define PLIANT_COMPILER_ONNX_FILE_DEPENDENCIES_H_
 
 #include <vector>
 
@@ -17,6 +17,10 @@ std::vector<absl::string_view> NamesUsedBy(const onnx_schema::NodeProto& node);
 std::vector<const onnx_schema::NodeProto*> InDependencyOrder(
     const google::protobuf::RepeatedPtrField<onnx_schema::NodeProto>& nodes);
 
+// Removes the parts of a model that no output depends on, so that none of them causes a refusal.
+// Inputs stay, with their defaults, unless Pliant could not take their type.
+void DropUnreadParts(onnx_schema::ModelProto& model);
+
 }  // namespace pliant::onnx
 
-#endif  // PLIANT_COMPILER_ONNX_FILE_NODE_ORDER_H_
+#endif  // PLIANT_COMPILER_ONNX_FILE_DEPENDENCIES_H_
