@@ -7,7 +7,7 @@ pliant_library(pliant_bench_models
 
 pliant_program(pliant-benchmarks
   SOURCES suites/harness.cc suites/machine.cc suites/main.cc suites/suites.cc
-  DEPS absl::cleanup benchmark::benchmark pliant_bench_models pliant_compiler pliant_tool_parts
+  DEPS benchmark::benchmark pliant_bench_models pliant_compiler pliant_tool_parts
   PCH base)
 set_source_files_properties(suites/machine.cc
   PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
@@ -21,7 +21,7 @@ add_test(NAME benchmarks
 
 # For scripts/gpu-bundle. Of the machine that it runs on, it needs only the C library.
 pliant_program(pliant-gpu-runner
-  SOURCES gpu_bundle/compiled_only.cc gpu_bundle/encoder_commands.cc gpu_bundle/runner.cc
+  SOURCES gpu_bundle/compiled_only.cc gpu_bundle/runner.cc
           ../tools/commands/bench_command.cc ../tools/commands/check_command.cc
   DEPS pliant_bench_models pliant_tool_parts z zstd
   PCH base)

@@ -11,7 +11,6 @@
 #include "absl/strings/str_cat.h"
 #include "ral/cpu/fork_safety.h"
 #include "runtime/call/errors.h"
-#include "shape_analysis/status.h"
 
 namespace pliant::runtime {
 

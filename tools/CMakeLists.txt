@@ -6,8 +6,8 @@ pliant_library(pliant_tool_parts
   SOURCES bench/bench_inputs.cc bench/measure.cc
           check/case_folder.cc check/pattern.cc
           flags/call_flags.cc flags/dim_flag.cc flags/flags.cc
-          inspect/fixed_dims.cc inspect/inspection.cc inspect/inspection_dot.cc
-          inspect/inspection_json.cc inspect/inspection_text.cc
+          inspect/inspection.cc inspect/inspection_dot.cc inspect/inspection_json.cc
+          inspect/inspection_text.cc
           tensors/compare.cc tensors/elements.cc tensors/npy.cc tensors/tensor_file.cc
           text/escape.cc text/progress_line.cc text/table.cc
   DEPS pliant_onnx_schema pliant_runtime absl::str_format cxxopts::cxxopts pliant_llvm

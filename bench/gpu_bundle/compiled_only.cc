@@ -26,18 +26,4 @@ absl::StatusOr<ModelOperand> ModelOperand::Resolve(const std::string& path,
   return operand;
 }
 
-absl::StatusOr<std::unique_ptr<Model>> ModelOperand::Load(const LoadOptions& given) const {
-  return Model::Load(path_, given);
-}
-
-absl::StatusOr<proto::VerifiedFile> ModelOperand::Open() const {
-  return proto::VerifiedFile::Open(path_);
-}
-
-absl::StatusOr<std::unique_ptr<Model>> LoadModel(const std::string& path,
-                                                 const CompileRequest& /*request*/,
-                                                 const LoadOptions& options) {
-  return Model::Load(path, options);
-}
-
 }  // namespace pliant::tools

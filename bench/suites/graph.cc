@@ -17,9 +17,10 @@ std::string BytesOf(const T* elements, size_t count) {
 }  // namespace
 
 // NOLINTNEXTLINE(bugprone-random-generator-seed): runs must be comparable.
-Graph::Graph() : random_(1) {
+Graph::Graph(const std::function<void(Graph&)>& build) : random_(1) {
   model_.set_ir_version(onnx_schema::IR_VERSION_2021_7_30);  // Every peer can read this one.
   model_.add_opset_import()->set_version(kOpset);
+  build(*this);
 }
 
 Value Graph::Input(const std::string& name, const std::vector<Dim>& dims, DType dtype) {

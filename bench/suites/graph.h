@@ -3,6 +3,7 @@
 #define PLIANT_BENCH_SUITES_GRAPH_H_
 
 #include <cstdint>
+#include <functional>
 #include <random>
 #include <string>
 #include <utility>
@@ -22,7 +23,8 @@ class Graph {
   using Dim = std::variant<int64_t, const char*>;  // A size, or the name of a dynamic dim
   using Attribute = std::pair<const char*, std::variant<int64_t, Ints>>;
 
-  Graph();
+  // `build` adds the inputs, nodes and outputs.
+  explicit Graph(const std::function<void(Graph&)>& build);
 
   Value Input(const std::string& name, const std::vector<Dim>& dims, DType dtype = DType::kFloat32);
   Value Output(const Value& value);

@@ -2,14 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
-#include <filesystem>
-#include <fstream>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "bench/suites/graph.h"
 #include "compiler/compile.h"
+#include "compiler/onnx/source.h"
 #include "shape_analysis/status.h"
 #include "tools/bench/measure.h"
 #include "tools/flags/call_flags.h"
@@ -17,30 +14,13 @@
 namespace pliant::bench {
 namespace {
 
-absl::Status WriteOnnx(const Recipe& recipe, const std::string& path) {
-  Graph graph;
-  recipe.build(graph);
-  std::ofstream file(path, std::ios::binary);
-  if (graph.model().SerializeToOstream(&file) && file.flush()) return absl::OkStatus();
-  return absl::UnavailableError("cannot write " + path + "; set TMPDIR to a folder with room");
-}
-
-// The file stays mapped after its folder is gone.
-absl::StatusOr<proto::VerifiedFile> CompileToFile(const Recipe& recipe, const std::string& level) {
-  std::error_code error;
-  std::string folder = std::filesystem::temp_directory_path(error) / "pliant-XXXXXX";
-  if (error || mkdtemp(folder.data()) == nullptr) {
-    return absl::UnavailableError("cannot make a temporary folder; set TMPDIR to a writable one");
-  }
-  const absl::Cleanup remove_folder = [&] { std::filesystem::remove_all(folder, error); };
-  const std::string source = absl::StrCat(folder, "/", recipe.name, ".onnx");
-  const std::string compiled = absl::StrCat(folder, "/", recipe.name, ".pliant");
-  PLIANT_RETURN_IF_ERROR(WriteOnnx(recipe, source));
+absl::StatusOr<proto::VerifiedFile> CompileRecipe(const Recipe& recipe, const std::string& level) {
+  const std::string bytes = Graph(recipe.build).model().SerializeAsString();
+  PLIANT_ASSIGN_OR_RETURN(onnx::Source source, onnx::Source::InMemory(bytes));
   PLIANT_ASSIGN_OR_RETURN(
       const proto::Artifact artifact,
       Compile(source, {.cpu_levels = {level}, .skip_padding = recipe.skip_padding}));
-  PLIANT_RETURN_IF_ERROR(proto::WriteFile(artifact, compiled));
-  return proto::VerifiedFile::Open(compiled);
+  return proto::VerifiedFile::FromArtifact(artifact);
 }
 
 // The first elements of `tensors`, as the inputs of a call at `shape`.
@@ -208,7 +188,7 @@ absl::Status Harness::SetCounters(benchmark::State& state, const Model& model, c
 
 absl::StatusOr<Harness::Warm> Harness::LoadAndWarm(const Recipe& recipe, int threads,
                                                    const Call& call) {
-  if (!compiled_.contains(recipe.name)) compiled_[recipe.name] = CompileToFile(recipe, level_);
+  if (!compiled_.contains(recipe.name)) compiled_[recipe.name] = CompileRecipe(recipe, level_);
   const absl::StatusOr<proto::VerifiedFile>& file = compiled_.at(recipe.name);
   PLIANT_RETURN_IF_ERROR(file.status());
   Warm warm;

@@ -91,6 +91,9 @@ class Harness {
   std::optional<Warm> warm_;
 };
 
+// Adds the benchmarks that bench/README.md lists.
+void AddSuites(Harness& harness);
+
 }  // namespace pliant::bench
 
 #endif  // PLIANT_BENCH_SUITES_HARNESS_H_

@@ -6,7 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
-#include "bench/suites/suites.h"
+#include "bench/suites/harness.h"
 #include "compiler/codegen/cpu/levels.h"
 #include "ral/cpu/host.h"
 #include "shape_analysis/status.h"

@@ -1,9 +1,9 @@
-#include "bench/suites/suites.h"
-
+// Which models are timed at which shapes, and how much work each call is.
 #include <algorithm>
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
+#include "bench/suites/harness.h"
 #include "tests/compiler/property/random.h"
 
 namespace pliant::bench {

@@ -1,5 +1,4 @@
-#include "compiler/jit/build_id.h"
-
+// Tells one build of the compiler from every other.
 #include <elf.h>
 #include <link.h>
 
@@ -8,6 +7,7 @@
 #include <cstring>
 
 #include "absl/types/span.h"
+#include "compiler/jit/key.h"
 #include "llvm/Support/MathExtras.h"
 
 namespace pliant::jit {

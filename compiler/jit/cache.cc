@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdio>
 #include <filesystem>
 #include <optional>
@@ -118,11 +117,6 @@ void MarkUsed(const fs::path& folder) {
 
 // ---- Writing
 
-absl::Status WriteError(const fs::path& path) {
-  const int error = errno;
-  return absl::ErrnoToStatus(error, absl::StrCat("cannot write '", path.string(), "'"));
-}
-
 // At most a page too many.
 int64_t BytesNeededFor(const proto::Artifact& artifact) {
   constexpr size_t kFramingBytes = 64;
@@ -138,12 +132,12 @@ absl::Status FillDraft(const fs::path& draft, const Key& key, const proto::Artif
       const proto::VerifiedFile file,
       proto::VerifiedFile::Open(unsealed, {.copy = false, .verify_weights = false}));
   const fs::path sealed = draft / (key.Seal(file) + ".pliant");
-  if (rename(unsealed.c_str(), sealed.c_str()) != 0) return WriteError(sealed);
+  if (rename(unsealed.c_str(), sealed.c_str()) != 0) return SystemError("write", sealed);
   // Whatever the umask, the cache's own folder alone decides who may read, and nobody else writes.
   for (const fs::path& part : PartsOf(draft)) {
-    if (chmod(part.c_str(), 0644) != 0) return WriteError(part);
+    if (chmod(part.c_str(), 0644) != 0) return SystemError("write", part);
   }
-  return chmod(draft.c_str(), 0755) == 0 ? absl::OkStatus() : WriteError(draft);
+  return chmod(draft.c_str(), 0755) == 0 ? absl::OkStatus() : SystemError("write", draft);
 }
 
 }  // namespace
@@ -186,14 +180,14 @@ absl::Status Cache::Store(const Key& key, const proto::Artifact& artifact,
         absl::StrCat("it takes ", bytes, " bytes, but the cache's limit is ", limit_));
   }
   // The room is claimed before it is made, so of two writers at least one counts the other.
-  if (mkdir(draft.c_str(), 0700) != 0) return WriteError(draft);
+  if (mkdir(draft.c_str(), 0700) != 0) return SystemError("write", draft);
   if (!Trim(key)) {
     return absl::ResourceExhaustedError(
         "entries that are being written, or cannot be removed, leave no room within the limit");
   }
   PLIANT_RETURN_IF_ERROR(FillDraft(draft, key, artifact, options));
   const fs::path entry = folder_->path() / EntryName(key.text());
-  if (rename(draft.c_str(), entry.c_str()) != 0) return WriteError(entry);
+  if (rename(draft.c_str(), entry.c_str()) != 0) return SystemError("write", entry);
   MarkUsed(entry);
   return absl::OkStatus();
 }

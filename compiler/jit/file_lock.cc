@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/jit/trusted_folder.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::jit {
@@ -34,11 +35,6 @@ std::set<int*>* descriptors = nullptr;
                  });
 }
 
-absl::Status LockError(const std::string& path) {
-  const int error = errno;
-  return absl::ErrnoToStatus(error, absl::StrCat("cannot lock '", path, "'"));
-}
-
 bool IsStillNamed(int fd, const std::string& path) {
   struct stat opened = {};
   struct stat named = {};
@@ -52,7 +48,7 @@ absl::Status FileLock::Open() {
   const std::scoped_lock guard(descriptors_mutex);
   descriptors->insert(&fd_);
   fd_ = open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
-  return fd_ < 0 ? LockError(path_) : absl::OkStatus();
+  return fd_ < 0 ? SystemError("lock", path_) : absl::OkStatus();
 }
 
 FileLock::~FileLock() {
@@ -77,7 +73,7 @@ absl::StatusOr<std::unique_ptr<FileLock>> FileLock::Await(const std::string& pat
   std::unique_ptr<FileLock> lock(new FileLock(path));
   PLIANT_RETURN_IF_ERROR(lock->Open());
   while (flock(lock->fd_, LOCK_EX | LOCK_NB) != 0) {
-    if (errno != EWOULDBLOCK && errno != EINTR) return LockError(path);
+    if (errno != EWOULDBLOCK && errno != EINTR) return SystemError("lock", path);
     if (std::chrono::steady_clock::now() >= deadline) {
       return absl::DeadlineExceededError(
           absl::StrCat("another process has held '", path, "' for too long"));

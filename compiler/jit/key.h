@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "compiler/compile.h"
@@ -41,6 +42,11 @@ class Key {
   std::string fingerprint_;
   std::string external_hash_;
 };
+
+// Bytes that identify the loaded program or library that holds `address`: its GNU build id or, if
+// it was linked without one, all its code and constants. They are the loaded ones, since the file
+// may have been upgraded since. Empty if nothing that is loaded holds `address`.
+std::vector<absl::string_view> IdentifyBinary(const void* address);
 
 }  // namespace pliant::jit
 

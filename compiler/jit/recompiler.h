@@ -2,7 +2,6 @@
 #ifndef PLIANT_COMPILER_JIT_RECOMPILER_H_
 #define PLIANT_COMPILER_JIT_RECOMPILER_H_
 
-#include <map>
 #include <memory>
 #include <string>
 

@@ -22,11 +22,6 @@ fs::path PathFromEnvironment(const char* name) {
   return value != nullptr ? value : "";
 }
 
-absl::Status SystemError(absl::string_view verb, const fs::path& path) {
-  const int error = errno;
-  return absl::ErrnoToStatus(error, absl::StrCat("cannot ", verb, " '", path.string(), "'"));
-}
-
 // Whoever an access list lets write shows in the group's bits.
 absl::Status CheckAccess(const struct stat& status, const fs::path& path) {
   if (status.st_uid != geteuid() && status.st_uid != 0) {
@@ -52,6 +47,11 @@ absl::Status CreatePrivateFolders(const fs::path& folder) {
 }
 
 }  // namespace
+
+absl::Status SystemError(absl::string_view verb, const fs::path& path) {
+  const int error = errno;
+  return absl::ErrnoToStatus(error, absl::StrCat("cannot ", verb, " '", path.string(), "'"));
+}
 
 absl::StatusOr<std::string> DefaultCacheFolder() {
   if (const fs::path own = PathFromEnvironment("PLIANT_CACHE_DIR"); !own.empty()) {

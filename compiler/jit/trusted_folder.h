@@ -11,6 +11,9 @@
 
 namespace pliant::jit {
 
+// "cannot VERB 'PATH'", with the reason that errno gives.
+absl::Status SystemError(absl::string_view verb, const std::filesystem::path& path);
+
 // From $PLIANT_CACHE_DIR, $XDG_CACHE_HOME or $HOME.
 absl::StatusOr<std::string> DefaultCacheFolder();
 

@@ -18,6 +18,9 @@ namespace nb = nanobind;
 
 constexpr char kUnversioned[] = "dltensor";
 constexpr char kVersioned[] = "dltensor_versioned";
+constexpr std::pair<int, const char*> kKinds[] = {{kDLInt, "int"},         {kDLUInt, "uint"},
+                                                  {kDLFloat, "float"},     {kDLBfloat, "bfloat"},
+                                                  {kDLComplex, "complex"}, {kDLBool, "bool"}};
 
 // Null unless the capsule has this name, which it loses when it is consumed.
 template <typename Managed>
@@ -124,22 +127,11 @@ std::string DlpackDTypeName(nb::handle capsule, bool on_cuda) {
   if (tensor.dtype.lanes != 1) size += "x" + std::to_string(tensor.dtype.lanes);
   // DLPack packs such elements, so they must not pass for Pliant's, which have a byte each.
   if (tensor.dtype.bits % 8 != 0) size += " (packed)";
-  switch (tensor.dtype.code) {
-    case kDLInt:
-      return "int" + size;
-    case kDLUInt:
-      return "uint" + size;
-    case kDLFloat:
-      return "float" + size;
-    case kDLBfloat:
-      return "bfloat" + size;
-    case kDLComplex:
-      return "complex" + size;
-    case kDLBool:
-      return size == "8" ? "bool" : "bool" + size;
-    default:
-      return "DLPack type " + std::to_string(tensor.dtype.code);
+  if (tensor.dtype.code == kDLBool && size == "8") return "bool";
+  for (const auto& [code, kind] : kKinds) {
+    if (code == tensor.dtype.code) return kind + size;
   }
+  return "DLPack type " + std::to_string(tensor.dtype.code);
 }
 
 nb::object ArrayFromDlpack(nb::handle capsule, nb::handle type, nb::handle dtype) {

@@ -41,6 +41,14 @@ void TranslateErrors() {
       classes.release().ptr());
 }
 
+nb::dict DTypeNumbers() {
+  nb::dict numbers;
+  for (PliantDType dtype = 0; dtype <= PLIANT_INT4; ++dtype) {
+    if (PliantDTypeBytes(dtype) > 0) numbers[PliantDTypeName(dtype)] = dtype;
+  }
+  return numbers;
+}
+
 nb::list Describe(const std::vector<TensorSpec>& specs) {
   nb::list described;
   for (const TensorSpec& spec : specs) {
@@ -106,6 +114,7 @@ void Bind(nb::module_& module) {
   TranslateErrors();
 
   module.def("version", PliantVersion);
+  module.def("dtype_numbers", DTypeNumbers);
   module.def("dlpack_dtype_name", DlpackDTypeName, "capsule"_a, "on_cuda"_a);
   module.def("array_from_dlpack", ArrayFromDlpack, "capsule"_a, "array_type"_a, "dtype"_a);
   module.def("device_array_from_dlpack", DeviceArrayFromDlpack, "capsule"_a);

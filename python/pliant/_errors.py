@@ -49,6 +49,15 @@ class CancelledError(Error):
     """A call was stopped by its Cancellation."""
 
 
+# An InferenceSession raises these two, which have ONNX Runtime's names.
+class InvalidProtobuf(InvalidArgumentError):  # noqa: N818
+    """The model is not an ONNX file, or is cut short."""
+
+
+class InvalidGraph(InvalidArgumentError):  # noqa: N818
+    """The model is an ONNX file, but cannot be compiled as it is with these options."""
+
+
 class CacheWarning(RuntimeWarning):
     """The cache of compiled models could not be used. The model was loaded all the same."""
 

@@ -1,44 +1,14 @@
 """The options of pliant.compile and pliant.load."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from typing import TypedDict
+from collections.abc import Mapping, Sequence
+from typing import Annotated, TypedDict
 
 import numpy as np
 
 from pliant import _arguments
 from pliant._controls import ThreadPool
 from pliant._errors import InvalidArgumentError, InvalidTypeError
-
-
-class Options(TypedDict, total=False):
-    """The keywords that loading takes. None leaves the default."""
-
-    device: int | None
-    threads: int | None
-    thread_pool: ThreadPool | None
-    memory_limit: int | str | None
-    copy_file: bool | None
-    verify_weights: bool | None
-    seed: int | None
-
-    # Only for ONNX models
-    target: str | None
-    allow_tf32: bool | None
-    cpu: str | Sequence[str] | None
-    dims: Mapping[str, int | tuple[int, int]] | None
-    precision: str | None
-    fusion: str | None
-    skip_padding: bool | str | None
-    versions: bool | None
-    ignore_dim_names: bool | None
-    freeze_initializers: bool | None
-    assume: str | None
-    recompile: bool | None
-    dump_ir: _arguments.FilePath | None
-    cache: bool | None
-    cache_dir: _arguments.FilePath | None
-    cache_limit: int | str | None
 
 
 def _int32(what: str, value: object) -> int:
@@ -91,36 +61,42 @@ def _dims(what: str, value: object) -> list[tuple[bytes, int, int]]:
     return ranges
 
 
-_Readers = dict[str, Callable[[str, object], object]]
+class _LoadOptions(TypedDict, total=False):
+    """The options that any model takes. Each has its type, and the function that checks it."""
 
-_LOAD: _Readers = {
-    "device": _int32,
-    "threads": _int32,
-    "thread_pool": _thread_pool,
-    "memory_limit": _size,
-    "copy_file": _arguments.flag,
-    "verify_weights": _arguments.flag,
-    "seed": _arguments.count,
-}
-_COMPILE: _Readers = {
-    "target": _arguments.text,
-    "allow_tf32": _arguments.flag,
-    "cpu": _cpu_levels,
-    "dims": _dims,
-    "precision": _arguments.text,
-    "fusion": _arguments.text,
-    "skip_padding": _when,
-    "versions": _arguments.flag,
-    "ignore_dim_names": _arguments.flag,
-    "freeze_initializers": _arguments.flag,
-    "assume": _arguments.text,
-    "recompile": _arguments.flag,
-    "dump_ir": _arguments.path,
-    "cache": _arguments.flag,
-    "cache_dir": _arguments.path,
-    "cache_limit": _size,
-}
-_ALL = _LOAD | _COMPILE
+    device: Annotated[int | None, _int32]
+    threads: Annotated[int | None, _int32]
+    thread_pool: Annotated[ThreadPool | None, _thread_pool]
+    memory_limit: Annotated[int | str | None, _size]
+    copy_file: Annotated[bool | None, _arguments.flag]
+    verify_weights: Annotated[bool | None, _arguments.flag]
+    seed: Annotated[int | None, _arguments.count]
+
+
+class Options(_LoadOptions, total=False):
+    """The keywords that loading takes. None leaves the default."""
+
+    # Only for ONNX models
+    target: Annotated[str | None, _arguments.text]
+    allow_tf32: Annotated[bool | None, _arguments.flag]
+    cpu: Annotated[str | Sequence[str] | None, _cpu_levels]
+    dims: Annotated[Mapping[str, int | tuple[int, int]] | None, _dims]
+    precision: Annotated[str | None, _arguments.text]
+    fusion: Annotated[str | None, _arguments.text]
+    skip_padding: Annotated[bool | str | None, _when]
+    versions: Annotated[bool | None, _arguments.flag]
+    ignore_dim_names: Annotated[bool | None, _arguments.flag]
+    freeze_initializers: Annotated[bool | None, _arguments.flag]
+    assume: Annotated[str | None, _arguments.text]
+    recompile: Annotated[bool | None, _arguments.flag]
+    dump_ir: Annotated[_arguments.FilePath | None, _arguments.path]
+    cache: Annotated[bool | None, _arguments.flag]
+    cache_dir: Annotated[_arguments.FilePath | None, _arguments.path]
+    cache_limit: Annotated[int | str | None, _size]
+
+
+_ALL = {name: hint.__metadata__[0] for name, hint in Options.__annotations__.items()}
+_COMPILE = _ALL.keys() - _LoadOptions.__annotations__.keys()
 
 
 def for_onnx(options: Mapping[str, object]) -> dict[str, object]:

@@ -14,23 +14,7 @@ from pliant._errors import InvalidArgumentError, InvalidTypeError, Unimplemented
 
 ElementType = DTypeLike | int  # A NumPy type, or its number in ONNX's TensorProto.DataType
 
-ONNX_NUMBERS = {
-    "float32": 1,
-    "uint8": 2,
-    "int8": 3,
-    "uint16": 4,
-    "int16": 5,
-    "int32": 6,
-    "int64": 7,
-    "bool": 9,
-    "float16": 10,
-    "float64": 11,
-    "uint32": 12,
-    "uint64": 13,
-    "bfloat16": 16,
-    "uint4": 21,
-    "int4": 22,
-}
+ONNX_NUMBERS = _core.dtype_numbers()  # By the name of each dtype that a model can have
 NIBBLES = ("int4", "uint4")
 _NAMES = {number: name for name, number in ONNX_NUMBERS.items()}
 _ONNX_NAMES = {"float32": "float", "float64": "double"}

@@ -92,7 +92,7 @@ def _stand_ins(installed: Path | None) -> dict[str, ModuleType]:
 
 
 def _public(module: ModuleType) -> dict[str, Any]:
-    return {name: getattr(module, name) for name in module.__all__}
+    return {name: value for name, value in vars(module).items() if not name.startswith("_")}
 
 
 def _module(

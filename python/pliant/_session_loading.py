@@ -14,9 +14,8 @@ from pliant import (
     _options,
 )
 from pliant._declarations import Declarations
-from pliant._errors import InvalidArgumentError, UnimplementedError
+from pliant._errors import InvalidArgumentError, InvalidGraph, InvalidProtobuf, UnimplementedError
 from pliant._model import Model
-from pliant._ort_errors import InvalidGraph, InvalidProtobuf
 from pliant._session_options import SessionOptions, not_offered, process
 
 

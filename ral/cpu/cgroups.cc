@@ -1,5 +1,4 @@
-#include "ral/cpu/cgroups.h"
-
+// Finds where the limits of this process's control groups are written.
 #include <algorithm>
 #include <fstream>
 
@@ -8,6 +7,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "ral/cpu/host.h"
 
 namespace pliant::ral::cpu {
 namespace {

@@ -10,6 +10,7 @@
 #include "ral/cpu/library.h"
 #include "ral/cpu/linker.h"
 #include "ral/cpu/workers.h"
+#include "shape_analysis/status.h"
 
 namespace pliant::ral::cpu {
 namespace {
@@ -107,9 +108,7 @@ class CpuStream final : public Stream {
       return absl::InvalidArgumentError("a launch has a negative amount of work or scratch");
     }
     if (fault_ || launch.work == 0) return absl::OkStatus();
-    if (absl::Status status = scratch_.Reserve(launch.scratch_bytes, guard_); !status.ok()) {
-      return status;
-    }
+    PLIANT_RETURN_IF_ERROR(scratch_.Reserve(launch.scratch_bytes, guard_));
     Execution execution = {kernel, launch.buffers.data(), scalars, scratch_.address()};
     if (launch.stop != nullptr) {
       execution.stop = launch.stop;
@@ -163,9 +162,7 @@ class CpuDevice final : public Device {
   }
 
   absl::StatusOr<std::unique_ptr<Module>> Load(const Code& code) override {
-    if (absl::Status status = CheckHostSupports(code.architecture, code.features); !status.ok()) {
-      return status;
-    }
+    PLIANT_RETURN_IF_ERROR(CheckHostSupports(code.architecture, code.features));
     return Link(code.object, code.functions);
   }
 

@@ -16,7 +16,6 @@
 #include "llvm/ADT/StringMap.h"
 #include "llvm/TargetParser/Host.h"
 #include "ral/cpu/affinity.h"
-#include "ral/cpu/cgroups.h"
 
 namespace pliant::ral::cpu {
 namespace {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/string_view.h"
@@ -31,6 +32,15 @@ int64_t MemoryBytes(const std::string& root = "");
 // them, or for the quota if that is less. No request gets more than those CPUs: further threads
 // could only take turns.
 int ThreadCount(int requested);
+
+struct Cgroup {
+  std::string folder;  // It need not exist.
+  bool version2 = false;
+};
+
+// This process's cgroups that may have the controller, such as "memory", and those of their
+// ancestors that a mount shows. /proc and the mounts are looked for under `root`.
+std::vector<Cgroup> CgroupsOf(const std::string& root, const std::string& controller);
 
 }  // namespace pliant::ral::cpu
 

@@ -4,10 +4,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
-#include <numeric>
 #include <type_traits>
-
-#include "ral/cpu/sort.h"
 
 namespace pliant::ral::cpu {
 namespace {

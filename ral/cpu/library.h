@@ -26,6 +26,9 @@ Call FromScalars(const int64_t* scalars) {
 void ForEachOverwrite(const LibraryCall& call, const Launch& launch,
                       absl::FunctionRef<void(std::byte* address, int64_t bytes)> visit);
 
+// The ArgSort kernel for lines of `length` keys of this type. Null if the type is unknown.
+PliantKernel FindSort(int64_t onnx_type, int64_t length);
+
 }  // namespace pliant::ral::cpu
 
 #endif  // PLIANT_RAL_CPU_LIBRARY_H_

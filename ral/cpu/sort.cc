@@ -1,5 +1,4 @@
-#include "ral/cpu/sort.h"
-
+// The CPU's library call ArgSort.
 #include <algorithm>
 #include <limits>
 #include <type_traits>

@@ -15,12 +15,41 @@
 namespace pliant::ral::opencl {
 namespace {
 
+#define PLIANT_NAMED(error) {error, #error}
+constexpr std::pair<int, const char*> kErrorNames[] = {
+    PLIANT_NAMED(CL_DEVICE_NOT_FOUND),
+    PLIANT_NAMED(CL_DEVICE_NOT_AVAILABLE),
+    PLIANT_NAMED(CL_COMPILER_NOT_AVAILABLE),
+    PLIANT_NAMED(CL_MEM_OBJECT_ALLOCATION_FAILURE),
+    PLIANT_NAMED(CL_OUT_OF_RESOURCES),
+    PLIANT_NAMED(CL_OUT_OF_HOST_MEMORY),
+    PLIANT_NAMED(CL_MEM_COPY_OVERLAP),
+    PLIANT_NAMED(CL_BUILD_PROGRAM_FAILURE),
+    PLIANT_NAMED(CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST),
+    PLIANT_NAMED(CL_INVALID_VALUE),
+    PLIANT_NAMED(CL_INVALID_DEVICE),
+    PLIANT_NAMED(CL_INVALID_CONTEXT),
+    PLIANT_NAMED(CL_INVALID_COMMAND_QUEUE),
+    PLIANT_NAMED(CL_INVALID_BINARY),
+    PLIANT_NAMED(CL_INVALID_BUILD_OPTIONS),
+    PLIANT_NAMED(CL_INVALID_PROGRAM),
+    PLIANT_NAMED(CL_INVALID_PROGRAM_EXECUTABLE),
+    PLIANT_NAMED(CL_INVALID_KERNEL_NAME),
+    PLIANT_NAMED(CL_INVALID_ARG_INDEX),
+    PLIANT_NAMED(CL_INVALID_ARG_VALUE),
+    PLIANT_NAMED(CL_INVALID_ARG_SIZE),
+    PLIANT_NAMED(CL_INVALID_KERNEL_ARGS),
+    PLIANT_NAMED(CL_INVALID_WORK_GROUP_SIZE),
+    PLIANT_NAMED(CL_INVALID_WORK_ITEM_SIZE),
+    PLIANT_NAMED(CL_INVALID_OPERATION),
+    PLIANT_NAMED(CL_INVALID_GLOBAL_WORK_SIZE),
+    PLIANT_NAMED(CL_PLATFORM_NOT_FOUND_KHR),
+};
+#undef PLIANT_NAMED
+
 const char* ErrorName(int error) {
-  switch (error) {
-    PLIANT_OPENCL_ERRORS(PLIANT_CASE_OF_NAME)
-    default:
-      return "an OpenCL error";
-  }
+  const auto* known = std::ranges::find(kErrorNames, error, &std::pair<int, const char*>::first);
+  return known == std::end(kErrorNames) ? "an OpenCL error" : known->second;
 }
 
 absl::Status NoDriver(absl::string_view why) {
@@ -41,12 +70,12 @@ absl::StatusOr<Driver> OpenDriver() {
 
 // 0 if the driver does not know the question.
 template <typename T>
-T Number(const Driver& driver, Handle device, int what) {
+T Number(const Driver& driver, cl_device_id device, int what) {
   const std::vector<T> values = Query<T>(driver.clGetDeviceInfo, device, what);
   return values.empty() ? 0 : values[0];
 }
 
-Description Describe(const Driver& driver, Handle platform, Handle device) {
+Description Describe(const Driver& driver, cl_platform_id platform, cl_device_id device) {
   const auto text = [&](int what) { return QueryText(driver.clGetDeviceInfo, device, what); };
   const auto has = [&](int what, int bit) {
     return (Number<uint64_t>(driver, device, what) & bit) != 0;
@@ -54,20 +83,22 @@ Description Describe(const Driver& driver, Handle platform, Handle device) {
   return {
       .platform = platform,
       .device = device,
-      .name = text(kDeviceName),
-      .is_gpu = has(kDeviceType, kGpu),
-      .available = Number<uint32_t>(driver, device, kAvailable) != 0,
-      .takes_spirv = absl::StrContains(text(kIlVersion), "SPIR-V"),
-      .has_svm = has(kSvmCapabilities, kCoarseGrainBuffer),
-      .rounds_divide_and_sqrt = has(kFloatConfig, kExactDivideAndSqrt),
-      .sub_group_sizes = Query<size_t>(driver.clGetDeviceInfo, device, kSubGroupSizes),
-      .extensions = absl::StrSplit(text(kExtensions), ' ', absl::SkipEmpty()),
-      .address_bits = Number<uint32_t>(driver, device, kAddressBits),
-      .units = Number<uint32_t>(driver, device, kComputeUnits),
-      .group_items = Number<int64_t>(driver, device, kMostGroupItems),
-      .local_bytes = Number<int64_t>(driver, device, kLocalBytes),
-      .global_bytes = Number<int64_t>(driver, device, kGlobalBytes),
-      .largest_allocation = Number<uint64_t>(driver, device, kLargestAllocation),
+      .name = text(CL_DEVICE_NAME),
+      .is_gpu = has(CL_DEVICE_TYPE, CL_DEVICE_TYPE_GPU),
+      .available = Number<uint32_t>(driver, device, CL_DEVICE_AVAILABLE) != 0,
+      .takes_spirv = absl::StrContains(text(CL_DEVICE_IL_VERSION), "SPIR-V"),
+      .has_svm = has(CL_DEVICE_SVM_CAPABILITIES, CL_DEVICE_SVM_COARSE_GRAIN_BUFFER),
+      .rounds_divide_and_sqrt =
+          has(CL_DEVICE_SINGLE_FP_CONFIG, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT),
+      .sub_group_sizes =
+          Query<size_t>(driver.clGetDeviceInfo, device, CL_DEVICE_SUB_GROUP_SIZES_INTEL),
+      .extensions = absl::StrSplit(text(CL_DEVICE_EXTENSIONS), ' ', absl::SkipEmpty()),
+      .address_bits = Number<uint32_t>(driver, device, CL_DEVICE_ADDRESS_BITS),
+      .units = Number<uint32_t>(driver, device, CL_DEVICE_MAX_COMPUTE_UNITS),
+      .group_items = Number<int64_t>(driver, device, CL_DEVICE_MAX_WORK_GROUP_SIZE),
+      .local_bytes = Number<int64_t>(driver, device, CL_DEVICE_LOCAL_MEM_SIZE),
+      .global_bytes = Number<int64_t>(driver, device, CL_DEVICE_GLOBAL_MEM_SIZE),
+      .largest_allocation = Number<uint64_t>(driver, device, CL_DEVICE_MAX_MEM_ALLOC_SIZE),
   };
 }
 
@@ -93,8 +124,8 @@ std::vector<std::string> Shortcomings(const Description& device) {
 
 absl::Status Check(const char* call, int result) {
   if (result == 0) return absl::OkStatus();
-  const bool exhausted =
-      result == kAllocationFailure || result == kOutOfResources || result == kOutOfHostMemory;
+  const bool exhausted = result == CL_MEM_OBJECT_ALLOCATION_FAILURE ||
+                         result == CL_OUT_OF_RESOURCES || result == CL_OUT_OF_HOST_MEMORY;
   return {exhausted ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
           absl::StrCat(call, " failed with ", ErrorName(result), " (", result, ")")};
 }
@@ -109,18 +140,19 @@ absl::StatusOr<const Driver*> Driver::Open() {
 absl::StatusOr<std::vector<Description>> DescribeDevices(const Driver& driver) {
   unsigned count = 0;
   const int result = driver.clGetPlatformIDs(0, nullptr, &count);
-  if (result != kNoPlatform) PLIANT_RETURN_IF_ERROR(Check(driver.clGetPlatformIDs.name, result));
+  if (result != CL_PLATFORM_NOT_FOUND_KHR)
+    PLIANT_RETURN_IF_ERROR(Check(driver.clGetPlatformIDs.name, result));
   if (count == 0) return NoDriver("the loader found no platform");
-  std::vector<Handle> platforms(count);
+  std::vector<cl_platform_id> platforms(count);
   PLIANT_RETURN_IF_ERROR(driver.Call(driver.clGetPlatformIDs, count, platforms.data(), nullptr));
   std::vector<Description> descriptions;
-  for (Handle platform : platforms) {
-    constexpr int kTypes = kCpu | kGpu | kAccelerator;
+  for (cl_platform_id platform : platforms) {
+    constexpr int kTypes = CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU | CL_DEVICE_TYPE_ACCELERATOR;
     // One platform without devices, or with a broken driver, must not hide the others.
     if (driver.clGetDeviceIDs(platform, kTypes, 0, nullptr, &count) != 0) continue;
-    std::vector<Handle> devices(count);
+    std::vector<cl_device_id> devices(count);
     if (driver.clGetDeviceIDs(platform, kTypes, count, devices.data(), nullptr) != 0) continue;
-    for (Handle device : devices) descriptions.push_back(Describe(driver, platform, device));
+    for (cl_device_id device : devices) descriptions.push_back(Describe(driver, platform, device));
   }
   return descriptions;
 }

@@ -1,6 +1,10 @@
-// The OpenCL library, and the devices that it offers.
+// The OpenCL library, and the devices that it offers. Khronos's header gives only the types and
+// the constants, since the library is opened at run time.
 #ifndef PLIANT_RAL_OPENCL_DRIVER_H_
 #define PLIANT_RAL_OPENCL_DRIVER_H_
+
+#define CL_TARGET_OPENCL_VERSION 210
+#include <CL/cl_ext.h>
 
 #include <cstdint>
 #include <string>
@@ -8,14 +12,44 @@
 
 #include "absl/status/statusor.h"
 #include "ral/gpu/driver_library.h"
-#include "ral/opencl/opencl_api.h"
 
 namespace pliant::ral::opencl {
+
+// clang-format off
+#define PLIANT_OPENCL_FUNCTIONS(X) \
+  X(clGetPlatformIDs) \
+  X(clGetDeviceIDs) \
+  X(clGetDeviceInfo) \
+  X(clCreateContext) \
+  X(clReleaseContext) \
+  X(clCreateCommandQueueWithProperties) \
+  X(clReleaseCommandQueue) \
+  X(clFlush) \
+  X(clFinish) \
+  X(clEnqueueBarrierWithWaitList) \
+  X(clWaitForEvents) \
+  X(clGetEventInfo) \
+  X(clReleaseEvent) \
+  X(clSVMAlloc) \
+  X(clSVMFree) \
+  X(clEnqueueSVMMemcpy) \
+  X(clEnqueueSVMMemFill) \
+  X(clCreateProgramWithIL) \
+  X(clBuildProgram) \
+  X(clGetProgramBuildInfo) \
+  X(clReleaseProgram) \
+  X(clCreateKernel) \
+  X(clReleaseKernel) \
+  X(clSetKernelArg) \
+  X(clSetKernelArgSVMPointer) \
+  X(clEnqueueNDRangeKernel)
+// clang-format on
+#define PLIANT_DECLARE_OPENCL_ENTRY(name) PLIANT_DECLARE_ENTRY(name, decltype(::name))
 
 // OK for 0. Otherwise it names the call and the driver's error.
 absl::Status Check(const char* call, int result);
 
-struct Driver : Api {
+struct Driver {
   // Opens the library, if this is the first time.
   static absl::StatusOr<const Driver*> Open();
 
@@ -25,15 +59,17 @@ struct Driver : Api {
   }
 
   // For a function that returns an object, and whose last parameter takes the error.
-  template <typename Signature>
-  absl::StatusOr<Handle> Create(const gpu::Entry<Signature>& entry, auto... arguments) const {
+  template <typename Object, typename... Parameters>
+  absl::StatusOr<Object> Create(const gpu::Entry<Object(Parameters...)>& entry,
+                                auto... arguments) const {
     if (!home.IsCurrent()) return home.Check();
     int error = 0;
-    Handle object = entry(arguments..., &error);
+    Object object = entry(arguments..., &error);
     if (error != 0) return Check(entry.name, error);
     return object;
   }
 
+  PLIANT_OPENCL_FUNCTIONS(PLIANT_DECLARE_OPENCL_ENTRY)
   gpu::HomeProcess home;
 };
 
@@ -55,8 +91,8 @@ std::string QueryText(const gpu::Entry<Signature>& entry, auto... question) {
 }
 
 struct Description {
-  Handle platform = nullptr;
-  Handle device = nullptr;
+  cl_platform_id platform = nullptr;
+  cl_device_id device = nullptr;
   std::string name;
   bool is_gpu = false;
   bool available = false;

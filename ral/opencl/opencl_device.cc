@@ -23,6 +23,7 @@ constexpr int64_t kMostBlockThreads = 1024;
 constexpr int64_t kMostBlocks = INT32_MAX / kMostBlockThreads;
 
 // One reference to an object of the driver's. Submitted work has references of its own.
+template <typename Handle>
 class Reference {
  public:
   Reference(const Driver& driver, const gpu::Entry<int(Handle)>& release, Handle handle)
@@ -39,8 +40,10 @@ class Reference {
   Handle handle_;
 };
 
+using Queue = Reference<cl_command_queue>;
+
 struct Kernel {
-  std::shared_ptr<const Reference> program;
+  std::shared_ptr<const Reference<cl_program>> program;
   std::string name;
 };
 
@@ -56,7 +59,7 @@ class OpenClModule final : public Module {
 
 class OpenClDevice final : public Device {
  public:
-  OpenClDevice(const Driver& driver, Description description, Handle context)
+  OpenClDevice(const Driver& driver, Description description, cl_context context)
       : driver_(driver),
         description_(std::move(description)),
         context_(driver, driver.clReleaseContext, context) {}
@@ -99,24 +102,24 @@ class OpenClDevice final : public Device {
   void FreeWhenIdle(void* address) {
     if (!driver_.home.IsCurrent()) return;
     std::unique_lock lock(mutex_);
-    const std::vector<std::weak_ptr<Reference>> queues = queues_;
+    const std::vector<std::weak_ptr<Queue>> queues = queues_;
     lock.unlock();
-    for (const std::weak_ptr<Reference>& known : queues) {
-      if (const std::shared_ptr<Reference> queue = known.lock()) driver_.clFinish(queue->get());
+    for (const std::weak_ptr<Queue>& known : queues) {
+      if (const std::shared_ptr<Queue> queue = known.lock()) driver_.clFinish(queue->get());
     }
     driver_.clSVMFree(context_.get(), address);
   }
 
  private:
-  absl::StatusOr<std::shared_ptr<Reference>> CreateQueue();
+  absl::StatusOr<std::shared_ptr<Queue>> CreateQueue();
   absl::Status CheckExtensions(absl::Span<const std::string> needed) const;
 
   const Driver& driver_;
   Description description_;
-  Reference context_;
-  std::shared_ptr<Reference> uploads_;  // A queue
+  Reference<cl_context> context_;
+  std::shared_ptr<Queue> uploads_;
   std::mutex mutex_;
-  std::vector<std::weak_ptr<Reference>> queues_;
+  std::vector<std::weak_ptr<Queue>> queues_;
   absl::Status lost_;
 };
 
@@ -133,19 +136,19 @@ class SvmBuffer final : public Buffer {
 
 class OpenClEvent final : public Event {
  public:
-  OpenClEvent(OpenClDevice& device, Handle event)
+  OpenClEvent(OpenClDevice& device, cl_event event)
       : device_(device), event_(device.driver(), device.driver().clReleaseEvent, event) {}
 
   absl::Status Wait() const override {
-    Handle event = event_.get();
+    cl_event event = event_.get();
     return device_.AfterWait(device_.driver().Call(device_.driver().clWaitForEvents, 1, &event));
   }
 
   absl::StatusOr<bool> Poll() const override {
     int state = 0;  // It is positive while the work goes on, and an error code if that failed.
-    PLIANT_RETURN_IF_ERROR(
-        device_.AfterWait(device_.driver().Call(device_.driver().clGetEventInfo, event_.get(),
-                                                kExecutionStatus, sizeof state, &state, nullptr)));
+    PLIANT_RETURN_IF_ERROR(device_.AfterWait(
+        device_.driver().Call(device_.driver().clGetEventInfo, event_.get(),
+                              CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, nullptr)));
     if (state < 0) return device_.AfterWait(Check("submitted work", state));
     return state == 0;
   }
@@ -156,12 +159,12 @@ class OpenClEvent final : public Event {
 
  private:
   OpenClDevice& device_;
-  Reference event_;
+  Reference<cl_event> event_;
 };
 
 class OpenClStream final : public gpu::GpuStream {
  public:
-  OpenClStream(OpenClDevice& device, std::shared_ptr<Reference> queue)
+  OpenClStream(OpenClDevice& device, std::shared_ptr<Queue> queue)
       : GpuStream(device.limits()),
         device_(device),
         driver_(device.driver()),
@@ -169,7 +172,7 @@ class OpenClStream final : public gpu::GpuStream {
   ~OpenClStream() override { Wait().IgnoreError(); }
 
   absl::StatusOr<std::unique_ptr<Event>> RecordEvent() override {
-    Handle handle = nullptr;
+    cl_event handle = nullptr;
     PLIANT_RETURN_IF_ERROR(
         driver_.Call(driver_.clEnqueueBarrierWithWaitList, queue_->get(), 0, nullptr, &handle));
     auto event = std::make_unique<OpenClEvent>(device_, handle);
@@ -179,7 +182,7 @@ class OpenClStream final : public gpu::GpuStream {
   }
 
   absl::Status WaitFor(const Event& event) override {
-    Handle handle = event.HandleOn(device_);
+    auto handle = static_cast<cl_event>(event.HandleOn(device_));
     if (handle == nullptr) return event.Wait();
     return driver_.Call(driver_.clEnqueueBarrierWithWaitList, queue_->get(), 1, &handle, nullptr);
   }
@@ -187,26 +190,26 @@ class OpenClStream final : public gpu::GpuStream {
  private:
   // A cl_kernel holds its arguments, so streams cannot share one.
   struct OwnKernel {
-    std::weak_ptr<const Reference> program;  // Expires with the module
-    std::unique_ptr<Reference> kernel;
+    std::weak_ptr<const Reference<cl_program>> program;  // Expires with the module
+    std::unique_ptr<Reference<cl_kernel>> kernel;
   };
 
-  absl::StatusOr<Handle> Instantiate(const Kernel& kernel) {
+  absl::StatusOr<cl_kernel> Instantiate(const Kernel& kernel) {
     const auto known = kernels_.find(&kernel);
     if (known != kernels_.end() && !known->second.program.expired()) {
       return known->second.kernel->get();
     }
     std::erase_if(kernels_, [](const auto& entry) { return entry.second.program.expired(); });
     PLIANT_ASSIGN_OR_RETURN(
-        Handle handle,
+        cl_kernel handle,
         driver_.Create(driver_.clCreateKernel, kernel.program->get(), kernel.name.c_str()));
-    kernels_[&kernel] = {kernel.program,
-                         std::make_unique<Reference>(driver_, driver_.clReleaseKernel, handle)};
+    kernels_[&kernel] = {kernel.program, std::make_unique<Reference<cl_kernel>>(
+                                             driver_, driver_.clReleaseKernel, handle)};
     return handle;
   }
 
   absl::Status SubmitGrid(Function function, const gpu::Grid& grid) override {
-    PLIANT_ASSIGN_OR_RETURN(Handle kernel, Instantiate(*static_cast<Kernel*>(function.handle)));
+    PLIANT_ASSIGN_OR_RETURN(cl_kernel kernel, Instantiate(*static_cast<Kernel*>(function.handle)));
     unsigned index = 0;
     for (void* buffer : grid.buffers) {
       PLIANT_RETURN_IF_ERROR(
@@ -245,17 +248,17 @@ class OpenClStream final : public gpu::GpuStream {
 
   OpenClDevice& device_;
   const Driver& driver_;
-  std::shared_ptr<Reference> queue_;
+  std::shared_ptr<Queue> queue_;
   std::unordered_map<const Kernel*, OwnKernel> kernels_;
 };
 
-absl::StatusOr<std::shared_ptr<Reference>> OpenClDevice::CreateQueue() {
-  PLIANT_ASSIGN_OR_RETURN(Handle handle,
+absl::StatusOr<std::shared_ptr<Queue>> OpenClDevice::CreateQueue() {
+  PLIANT_ASSIGN_OR_RETURN(cl_command_queue handle,
                           driver_.Create(driver_.clCreateCommandQueueWithProperties, context_.get(),
                                          description_.device, nullptr));
-  auto queue = std::make_shared<Reference>(driver_, driver_.clReleaseCommandQueue, handle);
+  auto queue = std::make_shared<Queue>(driver_, driver_.clReleaseCommandQueue, handle);
   const std::scoped_lock lock(mutex_);
-  std::erase_if(queues_, [](const std::weak_ptr<Reference>& known) { return known.expired(); });
+  std::erase_if(queues_, [](const std::weak_ptr<Queue>& known) { return known.expired(); });
   queues_.push_back(queue);
   return queue;
 }
@@ -269,7 +272,7 @@ absl::StatusOr<std::unique_ptr<Buffer>> OpenClDevice::Allocate(size_t bytes) {
   if (bytes > description_.largest_allocation) {
     return exhausted("its largest allocation is ", description_.largest_allocation);
   }
-  void* address = driver_.clSVMAlloc(context_.get(), kReadWrite, std::max<size_t>(bytes, 1),
+  void* address = driver_.clSVMAlloc(context_.get(), CL_MEM_READ_WRITE, std::max<size_t>(bytes, 1),
                                      PLIANT_BUFFER_ALIGNMENT);
   if (address == nullptr) return exhausted("clSVMAlloc failed");
   return std::make_unique<SvmBuffer>(*this, address, bytes);
@@ -300,23 +303,23 @@ absl::StatusOr<std::unique_ptr<Module>> OpenClDevice::Load(const Code& code) {
   PLIANT_RETURN_IF_ERROR(CheckExtensions(code.features));
   if (code.functions.empty()) return std::make_unique<OpenClModule>(std::vector<Kernel>());
   const std::string words(code.object);  // The driver may rely on their alignment.
-  const absl::StatusOr<Handle> handle =
+  const absl::StatusOr<cl_program> handle =
       driver_.Create(driver_.clCreateProgramWithIL, context_.get(), words.data(), words.size());
   if (!handle.ok()) return gpu::CannotLoad(description_.name, handle.status(), "");
   const auto program =
-      std::make_shared<const Reference>(driver_, driver_.clReleaseProgram, *handle);
+      std::make_shared<const Reference<cl_program>>(driver_, driver_.clReleaseProgram, *handle);
   const char* options =
       description_.rounds_divide_and_sqrt ? "-cl-fp32-correctly-rounded-divide-sqrt" : "";
   const absl::Status built = driver_.Call(driver_.clBuildProgram, *handle, 1, &description_.device,
                                           options, nullptr, nullptr);
   if (!built.ok()) {
-    return gpu::CannotLoad(
-        description_.name, built,
-        QueryText(driver_.clGetProgramBuildInfo, *handle, description_.device, kBuildLog));
+    return gpu::CannotLoad(description_.name, built,
+                           QueryText(driver_.clGetProgramBuildInfo, *handle, description_.device,
+                                     CL_PROGRAM_BUILD_LOG));
   }
   std::vector<Kernel> kernels;
   for (const std::string& name : code.functions) {
-    const absl::StatusOr<Handle> kernel =
+    const absl::StatusOr<cl_kernel> kernel =
         driver_.Create(driver_.clCreateKernel, *handle, name.c_str());
     if (!kernel.ok()) return gpu::CannotFind(name, kernel.status());
     driver_.clReleaseKernel(*kernel);
@@ -326,7 +329,7 @@ absl::StatusOr<std::unique_ptr<Module>> OpenClDevice::Load(const Code& code) {
 }
 
 absl::StatusOr<std::unique_ptr<Stream>> OpenClDevice::CreateStream() {
-  PLIANT_ASSIGN_OR_RETURN(std::shared_ptr<Reference> queue, CreateQueue());
+  PLIANT_ASSIGN_OR_RETURN(std::shared_ptr<Queue> queue, CreateQueue());
   auto stream = std::make_unique<OpenClStream>(*this, std::move(queue));
   PLIANT_RETURN_IF_ERROR(stream->AllocateFault(*this));
   return stream;
@@ -338,9 +341,10 @@ absl::StatusOr<std::unique_ptr<Device>> CreateDevice(int number) {
   PLIANT_ASSIGN_OR_RETURN(const Driver* driver, Driver::Open());
   PLIANT_ASSIGN_OR_RETURN(std::vector<Description> all, DescribeDevices(*driver));
   PLIANT_ASSIGN_OR_RETURN(Description chosen, ChooseDevice(std::move(all), number));
-  const intptr_t properties[] = {kContextPlatform, reinterpret_cast<intptr_t>(chosen.platform), 0};
-  PLIANT_ASSIGN_OR_RETURN(Handle context, driver->Create(driver->clCreateContext, properties, 1,
-                                                         &chosen.device, nullptr, nullptr));
+  const intptr_t properties[] = {CL_CONTEXT_PLATFORM, reinterpret_cast<intptr_t>(chosen.platform),
+                                 0};
+  PLIANT_ASSIGN_OR_RETURN(cl_context context, driver->Create(driver->clCreateContext, properties, 1,
+                                                             &chosen.device, nullptr, nullptr));
   auto device = std::make_unique<OpenClDevice>(*driver, std::move(chosen), context);
   PLIANT_RETURN_IF_ERROR(device->Start());
   return device;

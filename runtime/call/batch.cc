@@ -1,10 +1,8 @@
 #include "runtime/call/batch.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "absl/strings/str_cat.h"
-#include "runtime/call/errors.h"
 #include "runtime/call/input_binding.h"
 #include "shape_analysis/status.h"
 

@@ -125,36 +125,6 @@ absl::Status DimMismatch(const Plan& plan, size_t index, absl::Span<const int64_
       AssumingAlso(plan, kUnrelatedDims));
 }
 
-absl::Status BindAll(const Plan& plan, absl::Span<const TensorView> inputs, bool has_data,
-                     ShapeState& shapes) {
-  if (inputs.size() != plan.inputs.size()) {
-    return absl::InvalidArgumentError(absl::StrCat("the call has ", inputs.size(),
-                                                   " inputs, but needs ", plan.inputs.size(), "; ",
-                                                   ListInputs(plan.signature)));
-  }
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    const Input& input = plan.inputs[i];
-    absl::Span<const int64_t> dims = input.default_dims;
-    if (!IsOmitted(inputs[i])) {
-      const TensorSpec& spec = plan.signature.inputs[i];
-      if (inputs[i].dtype != spec.dtype) return WrongType(spec, inputs[i].dtype);
-      dims = inputs[i].dims;
-      const bool is_scalar = input.other_ranks == OtherRanks::kListIsTheSame && IsListOfOne(dims);
-      if (!is_scalar && dims.size() != input.dims.size()) return RankMismatch(plan, inputs, i);
-      PLIANT_RETURN_IF_ERROR(CheckTensor(spec, inputs[i], has_data));
-      if (is_scalar) continue;
-    } else if (!input.default_weight) {
-      return MissingInputs(plan.signature, inputs);
-    }
-    for (size_t axis = 0; axis < dims.size(); ++axis) {
-      const Value known = shapes[input.dims[axis]];
-      if (known && *known != dims[axis]) return DimMismatch(plan, i, dims, axis, *known);
-      shapes.Set(input.dims[axis], dims[axis]);
-    }
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 bool Overlap(const OutputBuffer& buffer, const void* data, size_t bytes) {
@@ -199,12 +169,34 @@ absl::Status CheckAgainstDeclaration(const TensorSpec& spec, const TensorView& v
                                      ", but this model needs ", DeclaredDims(spec)));
 }
 
-absl::Status BindInputs(const Plan& plan, absl::Span<const TensorView> inputs, ShapeState& shapes) {
-  return BindAll(plan, inputs, /*has_data=*/true, shapes);
-}
-
-absl::Status BindShapes(const Plan& plan, absl::Span<const TensorView> inputs, ShapeState& shapes) {
-  return BindAll(plan, inputs, /*has_data=*/false, shapes);
+absl::Status BindInputs(const Plan& plan, absl::Span<const TensorView> inputs, ShapeState& shapes,
+                        bool has_data) {
+  if (inputs.size() != plan.inputs.size()) {
+    return absl::InvalidArgumentError(absl::StrCat("the call has ", inputs.size(),
+                                                   " inputs, but needs ", plan.inputs.size(), "; ",
+                                                   ListInputs(plan.signature)));
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Input& input = plan.inputs[i];
+    absl::Span<const int64_t> dims = input.default_dims;
+    if (!IsOmitted(inputs[i])) {
+      const TensorSpec& spec = plan.signature.inputs[i];
+      if (inputs[i].dtype != spec.dtype) return WrongType(spec, inputs[i].dtype);
+      dims = inputs[i].dims;
+      const bool is_scalar = input.other_ranks == OtherRanks::kListIsTheSame && IsListOfOne(dims);
+      if (!is_scalar && dims.size() != input.dims.size()) return RankMismatch(plan, inputs, i);
+      PLIANT_RETURN_IF_ERROR(CheckTensor(spec, inputs[i], has_data));
+      if (is_scalar) continue;
+    } else if (!input.default_weight) {
+      return MissingInputs(plan.signature, inputs);
+    }
+    for (size_t axis = 0; axis < dims.size(); ++axis) {
+      const Value known = shapes[input.dims[axis]];
+      if (known && *known != dims[axis]) return DimMismatch(plan, i, dims, axis, *known);
+      shapes.Set(input.dims[axis], dims[axis]);
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckOutputBuffers(const Plan& plan, absl::Span<const TensorView> inputs,

@@ -26,9 +26,9 @@ absl::Status OrderInputs(const Signature& signature, absl::Span<const NamedInput
 absl::Status CheckAgainstDeclaration(const TensorSpec& spec, const TensorView& view);
 
 // Gives each input dim's symbol its value. An omitted input has its default's dims.
-absl::Status BindInputs(const Plan& plan, absl::Span<const TensorView> inputs, ShapeState& shapes);
-// Likewise, for views that have types and dims but no data.
-absl::Status BindShapes(const Plan& plan, absl::Span<const TensorView> inputs, ShapeState& shapes);
+// Without `has_data`, the views need only types and dims.
+absl::Status BindInputs(const Plan& plan, absl::Span<const TensorView> inputs, ShapeState& shapes,
+                        bool has_data = true);
 
 bool Overlap(const OutputBuffer& buffer, const void* data, size_t bytes);
 

@@ -11,7 +11,6 @@
 #include "ral/driver.h"
 #include "runtime/call/errors.h"
 #include "runtime/plan/plan_checker.h"
-#include "runtime/plan/step_loader.h"
 
 namespace pliant::runtime {
 namespace {

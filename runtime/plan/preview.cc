@@ -261,7 +261,7 @@ absl::StatusOr<CallPreview> PreviewCall(const Model& model, absl::Span<const Ten
   CallPreview preview;
   const auto attempt = [&](const Model& version) -> absl::Status {
     runtime::ShapeState shapes(version.plan());
-    PLIANT_RETURN_IF_ERROR(runtime::BindShapes(version.plan(), inputs, shapes));
+    PLIANT_RETURN_IF_ERROR(runtime::BindInputs(version.plan(), inputs, shapes, /*has_data=*/false));
     PLIANT_ASSIGN_OR_RETURN(
         preview, runtime::Previewer(version.plan(), shapes, version.threads()).Run(inputs));
     preview.code_level = version.code_level();

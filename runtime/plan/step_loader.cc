@@ -1,5 +1,4 @@
-#include "runtime/plan/step_loader.h"
-
+// Loads a program's steps.
 #include <algorithm>
 #include <memory>
 #include <optional>
@@ -9,6 +8,7 @@
 #include "ral/driver.h"
 #include "runtime/plan/library_call.h"
 #include "runtime/plan/loader.h"
+#include "runtime/plan/plan_checker.h"
 
 namespace pliant::runtime {
 namespace {

@@ -43,8 +43,6 @@ class State {
   static absl::StatusOr<std::unique_ptr<State>> Create(
       const Model& model, std::optional<absl::Span<const StatePair>> pairs = {});
 
-  const std::vector<StatePair>& pairs() const { return pairs_; }
-
   // Both copy. `input` is a position in the model's signature.
   absl::Status Set(size_t input, const TensorView& tensor);
   absl::StatusOr<Tensor> Get(size_t input) const;

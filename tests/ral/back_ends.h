@@ -80,10 +80,10 @@ inline bool FailNextCudaKernel() {
 inline bool FailNextOpenClKernel() {
   static auto& entry = const_cast<opencl::Driver*>(opencl::Driver::Open().value())->clWaitForEvents;
   static void* const kReal = entry.address;
-  entry.address = reinterpret_cast<void*>(+[](unsigned count, const opencl::Handle* events) {
+  entry.address = reinterpret_cast<void*>(+[](unsigned count, const cl_event* events) {
     entry.address = kReal;
     entry(count, events);
-    return opencl::kEventFailed;
+    return CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
   });
   return true;
 }

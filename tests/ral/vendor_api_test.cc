@@ -1,10 +1,9 @@
-// Compares Pliant's own declarations of the drivers' interfaces with the vendors' headers.
+// Compares Pliant's own declarations of the CUDA interfaces with NVIDIA's headers.
 #include <cstddef>
 #include <type_traits>
 
 #include "gtest/gtest.h"
 #include "ral/cuda/cuda_api.h"
-#include "ral/opencl/opencl_api.h"
 
 #if __has_include(<cuda.h>) && __has_include(<cublasLt.h>)
 #include <cuda.h>
@@ -12,12 +11,6 @@
 #include <cublasLt.h>
 #define PLIANT_HAS_CUDA_HEADERS
 #endif
-#endif
-
-#if __has_include(<CL/cl_ext.h>)
-#define CL_TARGET_OPENCL_VERSION 210
-#include <CL/cl_ext.h>
-#define PLIANT_HAS_OPENCL_HEADERS
 #endif
 
 namespace pliant::ral {
@@ -88,19 +81,4 @@ TEST(VendorApiTest, Cuda) {
 
 }  // namespace
 }  // namespace cuda
-
-namespace opencl {
-namespace {
-
-TEST(VendorApiTest, OpenCl) {
-#ifdef PLIANT_HAS_OPENCL_HEADERS
-  PLIANT_OPENCL_FUNCTIONS(PLIANT_EXPECT_FUNCTION)
-  PLIANT_OPENCL_CONSTANTS(PLIANT_EXPECT_CONSTANT)
-#else
-  GTEST_SKIP() << "needs CL/cl_ext.h, which Debian has in opencl-c-headers";
-#endif
-}
-
-}  // namespace
-}  // namespace opencl
 }  // namespace pliant::ral

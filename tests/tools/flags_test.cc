@@ -3,7 +3,6 @@
 #include "absl/strings/str_split.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "tools/flags/dim_flag.h"
 
 namespace pliant::tools {
 namespace {

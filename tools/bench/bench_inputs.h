@@ -10,7 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "runtime/model.h"
-#include "tools/flags/dim_flag.h"
+#include "tools/flags/flags.h"
 #include "tools/tensors/tensor_file.h"
 
 namespace pliant::tools {

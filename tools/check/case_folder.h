@@ -35,6 +35,10 @@ absl::StatusOr<std::vector<std::filesystem::path>> FindCases(const std::filesyst
 
 absl::StatusOr<Case> ReadCase(const std::filesystem::path& folder);
 
+// Whether `pattern` matches some part of `text`, ignoring case. It has the syntax of Perl and
+// Python, look-behind included. Fails if it is malformed.
+absl::StatusOr<bool> ContainsPattern(absl::string_view text, absl::string_view pattern);
+
 }  // namespace pliant::tools
 
 #endif  // PLIANT_TOOLS_CHECK_CASE_FOLDER_H_

@@ -1,11 +1,11 @@
-#include "tools/check/pattern.h"
-
+// Matches the patterns of a case's expect.txt, with PCRE2.
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
 #include <memory>
 
 #include "absl/strings/str_cat.h"
+#include "tools/check/case_folder.h"
 
 namespace pliant::tools {
 namespace {

@@ -13,7 +13,7 @@
 #include "tools/commands/model_operand.h"
 #include "tools/flags/call_flags.h"
 #include "tools/flags/compile_flags.h"
-#include "tools/inspect/fixed_dims.h"
+#include "tools/inspect/inspection.h"
 #include "tools/text/escape.h"
 #include "tools/text/table.h"
 

@@ -9,7 +9,6 @@
 #include "runtime/model.h"
 #include "shape_analysis/status.h"
 #include "tools/check/case_folder.h"
-#include "tools/check/pattern.h"
 #include "tools/commands/command.h"
 #include "tools/commands/model_operand.h"
 #include "tools/flags/call_flags.h"

@@ -2,12 +2,14 @@
 
 #include <unistd.h>
 
+#include <functional>
 #include <iostream>
 #include <variant>
 #include <vector>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "compiler/jit/recompiler.h"
 #include "proto/input_file.h"
 #include "shape_analysis/status.h"
 #include "tools/text/escape.h"
@@ -44,6 +46,14 @@ absl::StatusOr<proto::VerifiedFile> FileOf(const jit::Compiled& compiled) {
   return proto::VerifiedFile::FromArtifact(std::get<proto::Artifact>(compiled));
 }
 
+absl::StatusOr<std::shared_ptr<const Model>> LoadVersion(
+    const std::shared_ptr<const jit::Recompiler>& recompiler, const std::string& assume,
+    const LoadOptions& options) {
+  PLIANT_ASSIGN_OR_RETURN(const jit::Compiled compiled, recompiler->Compile(assume, ShowWarning));
+  PLIANT_ASSIGN_OR_RETURN(const proto::VerifiedFile file, FileOf(compiled));
+  return Model::LoadVerified(file, options);
+}
+
 }  // namespace
 
 absl::StatusOr<bool> IsCompiledModel(const std::string& path) {
@@ -74,40 +84,13 @@ absl::StatusOr<ModelOperand> ModelOperand::Resolve(const std::string& path,
   if (!compiled) {
     PLIANT_ASSIGN_OR_RETURN(const jit::FirstVersion first, FindOrCompile(path, request));
     PLIANT_ASSIGN_OR_RETURN(operand.compiled_, FileOf(first.compiled));
-    operand.recompiler_ = first.recompiler;
+    if (first.recompiler != nullptr)
+      operand.recompile_ = std::bind_front(LoadVersion, first.recompiler);
   } else if (!request.flag_given.empty()) {
     return UsageError(absl::StrCat(request.flag_given, " is for compiling an ONNX model, but '",
                                    path, "' is compiled already"));
   }
   return operand;
-}
-
-absl::StatusOr<std::unique_ptr<Model>> ModelOperand::Load(const LoadOptions& given) const {
-  LoadOptions options = given;
-  if (recompiler_ != nullptr) {
-    options.recompile =
-        [recompiler = recompiler_](
-            const std::string& assume,
-            const LoadOptions& its) -> absl::StatusOr<std::shared_ptr<const Model>> {
-      PLIANT_ASSIGN_OR_RETURN(const jit::Compiled compiled,
-                              recompiler->Compile(assume, ShowWarning));
-      PLIANT_ASSIGN_OR_RETURN(const proto::VerifiedFile file, FileOf(compiled));
-      return Model::LoadVerified(file, its);
-    };
-  }
-  return compiled_ ? Model::LoadVerified(*compiled_, options) : Model::Load(path_, options);
-}
-
-absl::StatusOr<proto::VerifiedFile> ModelOperand::Open() const {
-  if (compiled_) return *compiled_;
-  return proto::VerifiedFile::Open(path_);
-}
-
-absl::StatusOr<std::unique_ptr<Model>> LoadModel(const std::string& path,
-                                                 const CompileRequest& request,
-                                                 const LoadOptions& options) {
-  PLIANT_ASSIGN_OR_RETURN(const ModelOperand operand, ModelOperand::Resolve(path, request));
-  return operand.Load(options);
 }
 
 }  // namespace pliant::tools

@@ -7,9 +7,9 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "compiler/jit/recompiler.h"
 #include "proto/file.h"
 #include "runtime/model.h"
+#include "shape_analysis/status.h"
 #include "tools/flags/compile_flags.h"
 
 namespace pliant::tools {
@@ -29,20 +29,28 @@ class ModelOperand {
   static absl::StatusOr<ModelOperand> Resolve(const std::string& path,
                                               const CompileRequest& request);
 
-  absl::StatusOr<std::unique_ptr<Model>> Load(const LoadOptions& given) const;
+  absl::StatusOr<std::unique_ptr<Model>> Load(LoadOptions options) const {
+    options.recompile = recompile_;
+    return compiled_ ? Model::LoadVerified(*compiled_, options) : Model::Load(path_, options);
+  }
   // Links no code, so it serves a file for any CPU.
-  absl::StatusOr<proto::VerifiedFile> Open() const;
+  absl::StatusOr<proto::VerifiedFile> Open() const {
+    return compiled_ ? *compiled_ : proto::VerifiedFile::Open(path_);
+  }
 
  private:
   std::string path_;
   std::optional<proto::VerifiedFile> compiled_;  // Set if `path_` is an ONNX model
-  std::shared_ptr<const jit::Recompiler> recompiler_;
+  Recompile recompile_;
 };
 
 // Resolve, then Load.
-absl::StatusOr<std::unique_ptr<Model>> LoadModel(const std::string& path,
-                                                 const CompileRequest& request,
-                                                 const LoadOptions& options);
+inline absl::StatusOr<std::unique_ptr<Model>> LoadModel(const std::string& path,
+                                                        const CompileRequest& request,
+                                                        const LoadOptions& options) {
+  PLIANT_ASSIGN_OR_RETURN(const ModelOperand operand, ModelOperand::Resolve(path, request));
+  return operand.Load(options);
+}
 
 }  // namespace pliant::tools
 

@@ -9,7 +9,6 @@
 #include "absl/types/span.h"
 #include "compiler/compile.h"
 #include "compiler/jit/jit.h"
-#include "tools/flags/dim_flag.h"
 #include "tools/flags/flags.h"
 
 namespace pliant::tools {

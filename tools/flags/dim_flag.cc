@@ -1,5 +1,4 @@
-#include "tools/flags/dim_flag.h"
-
+// Parses the values of --dim.
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"

@@ -62,6 +62,16 @@ class Arguments {
   std::map<std::string, std::vector<std::string>, std::less<>> values_;
 };
 
+// The value of --dim: NAME=N, NAME=N,N,... or NAME=MIN..MAX. The name may contain '='.
+struct DimFlag {
+  std::string name;
+  std::vector<int64_t> sizes;  // Never empty, and none negative. For a range, its two ends.
+  bool is_range = false;
+};
+
+// A name may occur once with a range and once with sizes. Every failure is a UsageError.
+absl::StatusOr<std::vector<DimFlag>> ParseDimFlags(absl::Span<const std::string> values);
+
 }  // namespace pliant::tools
 
 #endif  // PLIANT_TOOLS_FLAGS_FLAGS_H_

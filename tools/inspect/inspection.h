@@ -53,6 +53,10 @@ void PrintAsText(const Inspection& inspection, std::ostream& out);
 void PrintAsJson(const Inspection& inspection, std::ostream& out);
 void PrintAsDot(const Inspection& inspection, std::ostream& out);
 
+// The sizes, by name, that checks at the start of a call insist on, as after --dim NAME=N.
+// `program` must have been validated.
+std::map<std::string, int64_t> FixedDims(const proto::Program& program);
+
 }  // namespace pliant::tools
 
 #endif  // PLIANT_TOOLS_INSPECT_INSPECTION_H_

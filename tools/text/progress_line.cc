@@ -1,5 +1,6 @@
 #include "tools/text/progress_line.h"
 
+#include <condition_variable>
 #include <utility>
 
 #include "absl/strings/str_format.h"
@@ -14,28 +15,20 @@ constexpr const char* kEraseLine = "\r\x1b[K";
 
 ProgressLine::ProgressLine(std::function<void(const std::string&)> write,
                            std::chrono::milliseconds delay)
-    : write_(std::move(write)), thread_(&ProgressLine::Redraw, this, delay) {}
-
-ProgressLine::~ProgressLine() {
-  {
-    const std::scoped_lock lock(mutex_);
-    finished_ = true;
-  }
-  finished_signal_.notify_one();
-  thread_.join();
-}
+    : write_(std::move(write)), thread_(std::bind_front(&ProgressLine::Redraw, this), delay) {}
 
 void ProgressLine::SetStage(absl::string_view stage) {
   const std::scoped_lock lock(mutex_);
   stage_ = std::string(stage);
 }
 
-void ProgressLine::Redraw(std::chrono::milliseconds delay) {
+void ProgressLine::Redraw(const std::stop_token& stop, std::chrono::milliseconds delay) {
   const auto start = std::chrono::steady_clock::now();
   bool drawn = false;
   std::unique_lock lock(mutex_);
-  while (!finished_signal_.wait_for(lock, drawn ? kRedrawInterval : delay,
-                                    [&] { return finished_; })) {
+  std::condition_variable_any pause;
+  while (!pause.wait_for(lock, stop, drawn ? kRedrawInterval : delay,
+                         [&] { return stop.stop_requested(); })) {
     const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     write_(absl::StrFormat("%scompiling: %s (%.1f s)", kEraseLine, stage_, elapsed.count()));
     drawn = true;

@@ -3,7 +3,6 @@
 #define PLIANT_TOOLS_TEXT_PROGRESS_LINE_H_
 
 #include <chrono>
-#include <condition_variable>
 #include <functional>
 #include <mutex>
 #include <string>
@@ -18,20 +17,16 @@ namespace pliant::tools {
 class ProgressLine {
  public:
   ProgressLine(std::function<void(const std::string&)> write, std::chrono::milliseconds delay);
-  ProgressLine(const ProgressLine&) = delete;
-  ~ProgressLine();
 
   void SetStage(absl::string_view stage);
 
  private:
-  void Redraw(std::chrono::milliseconds delay);
+  void Redraw(const std::stop_token& stop, std::chrono::milliseconds delay);
 
   const std::function<void(const std::string&)> write_;
   std::mutex mutex_;
-  std::condition_variable finished_signal_;
-  bool finished_ = false;
   std::string stage_;
-  std::thread thread_;  // Last, so that it starts when the rest is ready
+  std::jthread thread_;  // Last, so that it runs only while the rest exists
 };
 
 }  // namespace pliant::tools

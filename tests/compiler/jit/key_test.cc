@@ -1,11 +1,12 @@
 // What makes two compiles the same, and what does not.
+#include "compiler/jit/key.h"
+
 #include <dlfcn.h>
 
 #include <cfenv>
 #include <set>
 
 #include "compiler/codegen/cpu/levels.h"
-#include "compiler/jit/build_id.h"
 #include "tests/compiler/jit/cache_fixture.h"
 
 namespace pliant::jit {

@@ -1,6 +1,6 @@
 """The translations of ATen operators, by family. Importing them fills the allow-list."""
 
-from pliant._torch.operators import (
+from pliant._torch.operators import (  # noqa: F401
     activations,
     arithmetic,
     creation,
@@ -9,13 +9,3 @@ from pliant._torch.operators import (
     rearranging,
     reductions,
 )
-
-__all__ = [
-    "activations",
-    "arithmetic",
-    "creation",
-    "indexing",
-    "layers",
-    "rearranging",
-    "reductions",
-]
