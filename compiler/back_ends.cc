@@ -1,7 +1,7 @@
 #include "compiler/back_ends.h"
 
+#include <atomic>
 #include <map>
-#include <mutex>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -12,35 +12,43 @@
 namespace pliant {
 namespace {
 
-std::mutex factories_mutex;
+struct Row {
+  std::string name;
+  BackEndFactory factory;
+  const Row* older;
+};
 
-std::map<std::string, BackEndFactory>& Factories() {
-  static auto* const kFactories =
-      new std::map<std::string, BackEndFactory>{{"cpu", codegen::cpu::CreateBackEnds},
-                                                {"cuda", codegen::gpu::CreateCudaBackEnd},
-                                                {"opencl", codegen::gpu::CreateOpenClBackEnd}};
-  return *kFactories;
-}
+// The rows that were added, newest first. The list has no lock, which a fork could leave held.
+constinit std::atomic<const Row*> newest = nullptr;
+
+constexpr std::pair<const char*, decltype(&codegen::cpu::CreateBackEnds)> kBuiltIn[] = {
+    {"cpu", codegen::cpu::CreateBackEnds},
+    {"cuda", codegen::gpu::CreateCudaBackEnd},
+    {"opencl", codegen::gpu::CreateOpenClBackEnd}};
 
 }  // namespace
 
 void RegisterBackEnd(const std::string& name, BackEndFactory factory) {
-  const std::scoped_lock lock(factories_mutex);
-  Factories()[name] = std::move(factory);
+  auto* row = new Row{name, std::move(factory), newest};
+  while (!newest.compare_exchange_weak(row->older, row)) {
+  }
 }
 
 absl::StatusOr<BackEndFactory> FindBackEnd(absl::string_view name) {
-  const std::scoped_lock lock(factories_mutex);
-  const auto found = Factories().find(std::string(name));
-  if (found != Factories().end()) return found->second;
-  return absl::InvalidArgumentError(
-      absl::StrCat("--target takes one of ", llvm::join(llvm::make_first_range(Factories()), ", "),
-                   ", not '", name, "'"));
+  std::map<std::string, BackEndFactory> known;
+  for (const Row* row = newest; row != nullptr; row = row->older)
+    known.emplace(row->name, row->factory);
+  known.insert(std::begin(kBuiltIn), std::end(kBuiltIn));
+  if (const auto found = known.find(std::string(name)); found != known.end()) return found->second;
+  return absl::InvalidArgumentError(absl::StrCat("--target takes one of ",
+                                                 llvm::join(llvm::make_first_range(known), ", "),
+                                                 ", not '", name, "'"));
 }
 
 absl::StatusOr<codegen::BackEnds> CreateBackEnds(const CompileOptions& options) {
   PLIANT_ASSIGN_OR_RETURN(const BackEndFactory factory, FindBackEnd(options.target));
   PLIANT_ASSIGN_OR_RETURN(codegen::BackEnds back_ends, factory(options));
+  if (back_ends.empty()) return absl::InternalError("the target's factory gave no back end");
   if (back_ends.front()->target().memory.is_the_hosts) return back_ends;
   PLIANT_ASSIGN_OR_RETURN(codegen::BackEnds host, codegen::cpu::CreateBackEnds(options));
   llvm::move(host, std::back_inserter(back_ends));

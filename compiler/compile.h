@@ -58,7 +58,8 @@ struct CompileOptions {
   bool recompiles = false;
   // If not empty, the folder that gets the IR after each stage.
   std::string dump_ir;
-  // If not null, is told whether padding is skipped, and why neighbouring kernels were not fused.
+  // If not null, is told whether padding is skipped, why neighbouring kernels were not fused, and
+  // of any version that a bug kept from being built.
   std::ostream* explain = nullptr;
   // If set, is called on the compiling thread as each stage begins, such as with "import".
   std::function<void(absl::string_view stage)> progress;

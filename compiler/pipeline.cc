@@ -73,8 +73,7 @@ absl::Status RunPipeline(ir::ModelOp model, const CompileOptions& options,
   PLIANT_RETURN_IF_ERROR(finish("import", mlir::verify(model)));
   padding::Outcome padding = {.explanation = "Padding is computed: skipping it is turned off"};
   for (std::unique_ptr<mlir::Pass>& pass : Pipeline(options, back_end, padding, proofs)) {
-    const std::string stage =
-        (pass->getArgument().empty() ? pass->getName() : pass->getArgument()).str();
+    const std::string stage = pass->getName().str();
     if (options.progress) options.progress(stage);
     auto passes = mlir::PassManager::on<ir::ModelOp>(model.getContext());
     passes.enableVerifier();
@@ -123,6 +122,11 @@ absl::StatusOr<plan::PlannedModel> PlanFor(codegen::BackEnds back_ends, ir::Mode
   std::vector<codegen::Generator*> pointers;
   for (const auto& generator : generators) pointers.push_back(generator.get());
   PLIANT_ASSIGN_OR_RETURN(plan::PlannedModel planned, plan::Plan(model, proofs, pointers));
+  for (const auto& generator : generators) {
+    for (const std::string& mistake : generator->mistakes()) {
+      if (options.explain != nullptr) *options.explain << mistake << ".\n";
+    }
+  }
   PLIANT_RETURN_IF_ERROR(dump.status());
   planned.program.set_compiler_version(PLIANT_VERSION);
   return planned;

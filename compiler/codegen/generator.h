@@ -20,6 +20,7 @@ class Generator {
   const BackEnd& back_end() const { return *back_end_; }
   const Target& target() const { return back_end_->target(); }
   const DeviceSymbols& device_symbols() const { return device_; }
+  const std::vector<std::string>& mistakes() const { return module_.mistakes; }
 
   // The versions of a fusion or a library op, the last one unconditional, or why there are none.
   // `facts` holds wherever it runs, and outlives the generator's last use. The list is empty once

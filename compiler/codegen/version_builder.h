@@ -29,6 +29,8 @@ struct KernelModule {
   RegionSet bodies;
   std::vector<std::string> exported;
   int64_t exported_ops = 0;  // In the bodies of those functions
+  // A sentence for each variant that was left out because of a bug in its schedule.
+  std::vector<std::string> mistakes;
 };
 
 // A function that the back end must define as `name`, in its driver's calling convention. It calls

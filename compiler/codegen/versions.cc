@@ -3,6 +3,8 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
+
 namespace pliant::codegen {
 namespace {
 
@@ -94,6 +96,11 @@ class VersionList {
     VersionBuilder builder(module_, kernel_.fusion, built.assumed, narrow);
     variant.build(builder);
     failure_.Update(builder.status());
+    if (absl::IsInternal(builder.status())) {
+      module_.mistakes.push_back(absl::StrCat("The version '", variant.name, "' of ",
+                                              ir::OriginOf(kernel_.fusion),
+                                              " is left out: ", builder.status().message()));
+    }
     if (!builder.status().ok()) return std::nullopt;
 
     shape::Dims conditions;

@@ -81,7 +81,9 @@ absl::StatusOr<std::optional<Fault>> GpuStream::Synchronize() {
     status = SubmitCopy(CopyKind::kDeviceToHost, &fault_on_host_, fault_->address(),
                         sizeof fault_on_host_);
   }
-  status.Update(Wait());  // Even after an error, for the caller is about to reuse its memory.
+  // It waits even after an error, for the caller is about to reuse its memory. If the device is
+  // lost, only the wait is sure to say so.
+  PLIANT_RETURN_IF_ERROR(Wait());
   PLIANT_RETURN_IF_ERROR(status);
   std::optional<Fault> fault;
   if (fault_on_host_.claimed != 0) {

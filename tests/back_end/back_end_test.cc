@@ -1,4 +1,6 @@
 // Back ends that are added from outside the compiler, through its seam alone.
+#include <sstream>
+
 #include "compiler/back_ends.h"
 #include "compiler/options.h"
 #include "gmock/gmock.h"
@@ -19,8 +21,9 @@ constexpr char kArithmeticThenMatmul[] = R"((a: f32[n,2], b: f32[n,2], c: f32[3]
   p = Mul(a, b) t = Add(p, f32[]{1}) y = MatMul(t, f32[2,1]{10 100}) z = Sub(c, f32[3]{1 2 4})
 } (y, z))";
 
-absl::StatusOr<proto::Artifact> CompileFor(const std::string& target, const char* text) {
-  CompileOptions options;
+absl::StatusOr<proto::Artifact> CompileFor(const std::string& target, const char* text,
+                                           std::ostream* explain = nullptr) {
+  CompileOptions options = {.explain = explain};
   PLIANT_RETURN_IF_ERROR(SetTarget(options, target));
   const std::string bytes = onnx::ParseModel(text).SerializeAsString();
   PLIANT_ASSIGN_OR_RETURN(onnx::Source source, onnx::Source::InMemory(bytes));
@@ -124,17 +127,23 @@ class MistakenCpu : public codegen::BackEnd {
   bool has_others_;
 };
 
-absl::StatusOr<proto::Artifact> CompileWithMistake(bool has_others, const char* text) {
+absl::StatusOr<proto::Artifact> CompileWithMistake(bool has_others, const char* text,
+                                                   std::ostream* explain = nullptr) {
   RegisterBackEnd("with a mistake", [=](const CompileOptions& /*options*/) {
     codegen::BackEnds back_ends;
     back_ends.push_back(std::make_unique<MistakenCpu>(has_others));
     return back_ends;
   });
-  return CompileFor("with a mistake", text);
+  return CompileFor("with a mistake", text, explain);
 }
 
 TEST(FailingScheduleTest, LeavesItsShapesToTheNextSchedule) {
-  const Outcome outcome = CallWithRows(CompileWithMistake(true, kArithmeticThenMatmul).value(), 7);
+  std::ostringstream explanation;
+  const Outcome outcome =
+      CallWithRows(CompileWithMistake(true, kArithmeticThenMatmul, &explanation).value(), 7);
+  EXPECT_THAT(
+      explanation.str(),
+      ::testing::ContainsRegex("version 'mistaken' of .*MatMul.* is left out: .* bug in Pliant"));
   EXPECT_EQ(outcome.outputs, RightOutputs(7));
   EXPECT_THAT(outcome.versions[1], ::testing::StartsWith("any rows"));
 }

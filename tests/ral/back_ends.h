@@ -77,6 +77,7 @@ inline bool FailNextCudaKernel() {
 }
 
 // No driver can be told to, so the next wait for an event is given the answer of one that failed.
+// The next copy is refused as if memory had run out, which drivers do after such a failure.
 inline bool FailNextOpenClKernel() {
   static auto& entry = const_cast<opencl::Driver*>(opencl::Driver::Open().value())->clWaitForEvents;
   static void* const kReal = entry.address;
@@ -84,6 +85,13 @@ inline bool FailNextOpenClKernel() {
     entry.address = kReal;
     entry(count, events);
     return CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST;
+  });
+  static auto& copy =
+      const_cast<opencl::Driver*>(opencl::Driver::Open().value())->clEnqueueSVMMemcpy;
+  static void* const kRealCopy = copy.address;
+  copy.address = reinterpret_cast<void*>(+[] {
+    copy.address = kRealCopy;
+    return opencl::kOutOfResources;
   });
   return true;
 }

@@ -55,6 +55,8 @@ TEST(Flags, RefusesMistakes) {
   const char* const cases[][2] = {
       {"--jsn", "'jsn' does not exist"},
       {"--json=1", "--json takes no value"},
+      {"--json=x", "--json takes no value"},
+      {"--json=true", "--json takes no value"},
       {"--count", "'count' is missing an argument"},
       {"--count=", "--count needs a value"},
       {"-o --json", "--output needs a value"},

@@ -55,14 +55,26 @@ bool IsUsageError(const absl::Status& status) {
 }
 
 std::string DescribeFlags(absl::Span<const Flag> flags) {
-  const std::string text = Declare(flags).help({}, /*print_usage=*/false);
+  std::string text = Declare(flags).help({}, /*print_usage=*/false);
+  // The library's way to show an optional value has a space, which would make it an operand.
+  for (const Flag& flag : flags) {
+    const std::string theirs = absl::StrCat(" [=", flag.value, "(=", flag.implied, ")]");
+    absl::StrReplaceAll({{theirs, absl::StrCat("[=", flag.value, "]")}}, &text);
+  }
   return absl::StrReplaceAll(text, {{"\n\n", ""}, {" \n", "\n"}});
 }
 
 absl::StatusOr<Arguments> Arguments::Parse(absl::Span<const std::string> words,
                                            absl::Span<const Flag> flags) try {
   std::vector<const char*> argv = {"pliant"};
-  for (const std::string& word : words) argv.push_back(word.c_str());
+  for (const std::string& word : words) {
+    // The library's error for this would not name the flag.
+    const Flag* flag = Find(flags, word);
+    if (flag != nullptr && flag->value.empty() && word.find('=') != std::string::npos) {
+      return UsageError(absl::StrCat(flag->name, " takes no value"));
+    }
+    argv.push_back(word.c_str());
+  }
   const cxxopts::ParseResult parsed = Declare(flags).parse(std::ssize(argv), argv.data());
 
   Arguments arguments;
@@ -71,11 +83,10 @@ absl::StatusOr<Arguments> Arguments::Parse(absl::Span<const std::string> words,
   for (const cxxopts::KeyValue& given : parsed.arguments()) {
     const std::string name = "--" + given.key();
     const Flag& flag = *Find(flags, name);
-    if (flag.value.empty()) {
-      if (given.value() != "true") return UsageError(name + " takes no value");
-    } else if (given.value().empty() || Find(flags, given.value()) != nullptr) {
+    if (given.value().empty() || Find(flags, given.value()) != nullptr) {
       return UsageError(absl::StrCat(name, " needs a value: ", flag.value));
-    } else if (arguments.Has(name) && !flag.repeatable) {
+    }
+    if (arguments.Has(name) && !flag.value.empty() && !flag.repeatable) {
       return UsageError(name + " is given more than once");
     }
     arguments.values_[name].push_back(given.value());

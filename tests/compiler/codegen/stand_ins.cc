@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <map>
+#include <sstream>
 #include <string>
 
 #include "compiler/codegen/cpu/back_end.h"
@@ -195,14 +196,7 @@ void ReplaceIntrinsics(mlir::FunctionOpInterface function) {
 
 const Level& Avx2() { return *codegen::cpu::FindLevel("x86-64-v3").value(); }
 
-}  // namespace
-
-bool NeedsStandIns(const Level& level) {
-  return !level.RunsHere() && Avx2().RunsHere() && level.architecture == Avx2().architecture;
-}
-
-absl::StatusOr<proto::Artifact> CompileWithStandIns(ir::ModelOp model,
-                                                    const CompileOptions& options) {
+absl::StatusOr<proto::Artifact> CompileForLevel(ir::ModelOp model, const CompileOptions& options) {
   if (options.target != "cpu" || options.cpu_levels.size() != 1)
     return CompileModel(model, options);
   Level target = *codegen::cpu::FindLevel(options.cpu_levels.front()).value();
@@ -213,6 +207,20 @@ absl::StatusOr<proto::Artifact> CompileWithStandIns(ir::ModelOp model,
   };
   return CompileModelFor(codegen::cpu::CreateBackEndsFor(&target, options.precision), model,
                          options);
+}
+
+}  // namespace
+
+bool NeedsStandIns(const Level& level) {
+  return !level.RunsHere() && Avx2().RunsHere() && level.architecture == Avx2().architecture;
+}
+
+absl::StatusOr<proto::Artifact> CompileWithStandIns(ir::ModelOp model, CompileOptions options) {
+  std::ostringstream explanation;
+  options.explain = &explanation;
+  absl::StatusOr<proto::Artifact> artifact = CompileForLevel(model, options);
+  if (explanation.view().find("bug in Pliant") == std::string::npos) return artifact;
+  return absl::InternalError(explanation.str());
 }
 
 }  // namespace pliant

@@ -13,9 +13,8 @@ namespace pliant {
 bool NeedsStandIns(const codegen::cpu::Level& level);
 
 // CompileModel, with stand-ins if the options name one level that needs them. Such code runs only
-// in this process.
-absl::StatusOr<proto::Artifact> CompileWithStandIns(ir::ModelOp model,
-                                                    const CompileOptions& options);
+// in this process. A version that a bug kept from being built is an error here.
+absl::StatusOr<proto::Artifact> CompileWithStandIns(ir::ModelOp model, CompileOptions options);
 
 }  // namespace pliant
 
