@@ -27,7 +27,7 @@ bool IsBroadcastCondition(Expr condition) {
   const std::vector<Expr> leaves = Leaves(ExprKind::kOr, condition);
   bool tests_for_one = false;
   for (Expr leaf : leaves) {
-    if (leaf.kind() != ExprKind::kIsZero || IsCondition(leaf.operands()[0])) return false;
+    if (!ZeroOperand(leaf)) return false;
     tests_for_one = tests_for_one || PolynomialOf(leaf.operands()[0]).constant_term() == -1;
   }
   return leaves.size() <= 3 && tests_for_one;
@@ -42,9 +42,7 @@ FactKind Classify(Scope& scope, Expr condition) {
     const Interval range = IntervalOf(scope, tested);
     return range.min == 0 || range.max == 0 ? FactKind::kRange : FactKind::kOther;
   }
-  if (condition.kind() != ExprKind::kIsZero || IsCondition(condition.operands()[0])) {
-    return FactKind::kOther;
-  }
+  if (!ZeroOperand(condition)) return FactKind::kOther;
   const Polynomial& p = PolynomialOf(condition.operands()[0]);
   if (p.SoleAtom() && p.SoleAtom().kind() == ExprKind::kMod) return FactKind::kDivisibility;
   return p.terms()[0].atoms.size() > 1 ? FactKind::kCollapseEquality : FactKind::kDimEquality;

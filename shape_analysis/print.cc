@@ -1,7 +1,6 @@
 // Expr::ToString. parse.cc reads the same grammar.
 #include <algorithm>
 #include <string>
-#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
@@ -115,10 +114,7 @@ class Printer {
   }
 
   Text Call(const char* function, absl::Span<const Expr> arguments) {
-    std::string text;
-    for (Expr argument : arguments) {
-      absl::StrAppend(&text, text.empty() ? "" : ", ", Print(argument).text);
-    }
+    const std::string text = Infix(arguments, ", ", Binding::kOr, Binding::kOr).text;
     return {absl::StrCat(function, "(", text, ")")};
   }
 

@@ -8,41 +8,10 @@ namespace {
 using shape::Expr;
 using shape::ExprKind;
 
-proto::Expr::Op OpOf(ExprKind kind) {
-  switch (kind) {
-    case ExprKind::kConstant:
-      return proto::Expr::CONSTANT;
-    case ExprKind::kSymbol:
-      return proto::Expr::SYMBOL;
-    case ExprKind::kAdd:
-      return proto::Expr::ADD;
-    case ExprKind::kMul:
-      return proto::Expr::MUL;
-    case ExprKind::kFloorDiv:
-      return proto::Expr::FLOOR_DIV;
-    case ExprKind::kMod:
-      return proto::Expr::MOD;
-    case ExprKind::kMin:
-      return proto::Expr::MIN;
-    case ExprKind::kMax:
-      return proto::Expr::MAX;
-    case ExprKind::kBroadcast:
-      return proto::Expr::BROADCAST;
-    case ExprKind::kSelect:
-      return proto::Expr::SELECT;
-    case ExprKind::kIsZero:
-      return proto::Expr::IS_ZERO;
-    case ExprKind::kNonNegative:
-      return proto::Expr::NON_NEGATIVE;
-    case ExprKind::kAnd:
-      return proto::Expr::AND;
-    case ExprKind::kOr:
-      return proto::Expr::OR;
-    case ExprKind::kUndefined:
-      break;
-  }
-  return proto::Expr::UNDEFINED;
-}
+// The file numbers the kinds in the order of ExprKind.
+constexpr proto::Expr::Op OpOf(ExprKind kind) { return static_cast<proto::Expr::Op>(kind); }
+static_assert(OpOf(ExprKind::kSelect) == proto::Expr::SELECT);
+static_assert(OpOf(ExprKind::kUndefined) == proto::Expr::UNDEFINED);
 
 }  // namespace
 

@@ -1,7 +1,6 @@
 #include "compiler/plan/planner.h"
 
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
@@ -218,10 +217,7 @@ void Planner::PlanKernel(Operation* op, Steps& steps) {
   if (!IsKernel(op)) {
     return status_.Update(codegen::CompilerBug(ir::OriginOf(op) + " is in no kernel"));
   }
-  if (placement_.OnHost(op)) {
-    PlanHostKernel(op, steps);
-    return;
-  }
+  if (placement_.OnHost(op)) return PlanHostKernel(op, steps);
   BufferIds inputs;
   BufferIds outputs;
   for (Value result : op->getResults()) outputs.push_back(PlaceResult(result, steps));

@@ -1,6 +1,5 @@
 #include "compiler/plan/storage.h"
 
-#include <optional>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -200,11 +199,6 @@ class Assigner {
 };
 
 }  // namespace
-
-Value OwnerOf(Value value) {
-  while (auto reshape = value.getDefiningOp<ir::ReshapeOp>()) value = reshape.getInput();
-  return value;
-}
 
 Expr BytesOf(Value value) {
   return ir::TypeOf(value).elementCount() * ir::ByteSize(ir::DTypeOf(value));

@@ -16,7 +16,7 @@ inline bool IsKernel(mlir::Operation* op) {
 }
 
 // The value that owns the memory of `value`: a reshape only renames its input's.
-mlir::Value OwnerOf(mlir::Value value);
+inline mlir::Value OwnerOf(mlir::Value value) { return ir::BehindReshapes(value); }
 
 shape::Expr BytesOf(mlir::Value value);
 

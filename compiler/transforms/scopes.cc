@@ -46,21 +46,10 @@ std::vector<ir::CheckOp> ChecksOfSegment(mlir::Operation* first) {
 }
 
 const char* NameOf(shape::FactKind kind) {
-  switch (kind) {
-    case shape::FactKind::kDimEquality:
-      return "dim equality";
-    case shape::FactKind::kCollapseEquality:
-      return "collapse equality";
-    case shape::FactKind::kRange:
-      return "range";
-    case shape::FactKind::kDivisibility:
-      return "divisibility";
-    case shape::FactKind::kBroadcast:
-      return "broadcast";
-    case shape::FactKind::kOther:
-      break;
-  }
-  return "other";
+  constexpr const char* kNames[] = {"dim equality", "collapse equality", "range",
+                                    "divisibility", "broadcast",         "other"};
+  static_assert(std::size(kNames) == static_cast<size_t>(shape::FactKind::kOther) + 1);
+  return kNames[static_cast<size_t>(kind)];
 }
 
 void PrintShapeFacts(ir::ModelOp model) {

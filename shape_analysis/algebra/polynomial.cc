@@ -16,10 +16,8 @@ constexpr size_t kMaxDegree = 32;
 // Graded lexicographic order, which multiplication preserves.
 bool Leads(const Monomial& a, const Monomial& b) {
   if (a.size() != b.size()) return a.size() > b.size();
-  for (size_t i = 0; i < a.size(); ++i) {
-    if (a[i] != b[i]) return Precedes(a[i], b[i]);
-  }
-  return false;
+  const auto [x, y] = std::ranges::mismatch(a, b);
+  return x != a.end() && Precedes(*x, *y);
 }
 
 // Whether each term of `part` is in `whole` with the same sign and at least its magnitude.

@@ -21,10 +21,6 @@ constexpr int kMaxRevisitedTreeSize = 64;
 
 constexpr int64_t kStepsPerRecord = 8;
 
-bool IsEquation(Expr condition) {
-  return condition.kind() == ExprKind::kIsZero && !IsCondition(condition.operands()[0]);
-}
-
 // p == 0 as a statement about divisibility, if it is `x % m == r`.
 std::optional<Multiple> AsMultiple(const Polynomial& p) {
   const Expr atom = p.SoleAtom();
@@ -62,7 +58,7 @@ void Record(Scope& scope, Expr condition) {
   const Expr operand = condition.operands()[0];
   if (condition.kind() == ExprKind::kNonNegative) {
     RecordInequality(scope, PolynomialOf(operand));
-  } else if (IsEquation(condition)) {
+  } else if (ZeroOperand(condition)) {
     RecordEquation(scope, PolynomialOf(operand));
   } else if (condition.kind() == ExprKind::kIsZero) {
     scope.truths[operand] = false;
@@ -119,7 +115,7 @@ std::vector<Expr> Derive(Scope& scope, Expr condition) {
   const Polynomial& p = PolynomialOf(condition.operands()[0]);
   if (const Expr tested = NonZeroOperand(condition)) {
     DeriveNonZeroFactors(PolynomialOf(tested), derived);
-  } else if (IsEquation(condition)) {
+  } else if (ZeroOperand(condition)) {
     DeriveFromEquation(scope, p, derived);
   } else if (condition.kind() == ExprKind::kNonNegative && p.constant_term() < 0) {
     DeriveNonZeroFactors(p - p.constant_term(), derived);
@@ -165,7 +161,7 @@ void FactSet::Insert(Expr condition, std::vector<Expr>& pending) {
   const std::vector<Expr> derived = Derive(scope(), condition);
   scope_.reset();
   const std::optional<Rewrite> rewrite =
-      IsEquation(condition) ? Orient(PolynomialOf(condition.operands()[0])) : std::nullopt;
+      ZeroOperand(condition) ? Orient(PolynomialOf(condition.operands()[0])) : std::nullopt;
   if (const Expr symbol = rewrite ? ReplacedSymbol(*rewrite) : Expr()) {
     Replace(symbol, ToExpr(*context_, rewrite->replacement), pending);
   } else {
@@ -196,7 +192,7 @@ void FactSet::Revisit(Expr added, std::vector<Expr>& pending) {
     if (older.node()->tree_size > kMaxRevisitedTreeSize || !ShareSymbols(older, added)) continue;
     const bool is_close = std::ranges::includes(older.symbols(), added.symbols(), Precedes) ||
                           std::ranges::includes(added.symbols(), older.symbols(), Precedes);
-    if (!is_close && older.kind() == ExprKind::kNonNegative && !IsEquation(added)) continue;
+    if (!is_close && older.kind() == ExprKind::kNonNegative && !ZeroOperand(added)) continue;
     if (--(is_close ? close : loose) < 0) continue;
     conditions_.erase(conditions_.begin() + static_cast<ptrdiff_t>(i));
     const Expr current = Sharpen(scope(), Simplify(scope(), older));

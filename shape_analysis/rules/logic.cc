@@ -14,13 +14,6 @@ namespace {
 // Implication descends into both conditions at once, so it is kept to small ones.
 constexpr int kMaxComparedTreeSize = 64;
 
-// The `p` of a condition `p == 0`, or null.
-Expr ZeroOperand(Expr condition) {
-  const bool matches =
-      condition.kind() == ExprKind::kIsZero && !IsCondition(condition.operands()[0]);
-  return matches ? condition.operands()[0] : Expr();
-}
-
 bool ComparisonImplies(Scope& scope, Expr a, Expr b) {
   const Expr non_zero = NonZeroOperand(b);
   const bool is_bound = b.kind() == ExprKind::kNonNegative;
@@ -86,6 +79,12 @@ Expr NegateJunction(Scope& scope, Expr junction) {
 }
 
 }  // namespace
+
+Expr ZeroOperand(Expr condition) {
+  const bool matches =
+      condition.kind() == ExprKind::kIsZero && !IsCondition(condition.operands()[0]);
+  return matches ? condition.operands()[0] : Expr();
+}
 
 Expr NonZeroOperand(Expr condition) {
   return condition.kind() == ExprKind::kIsZero ? ZeroOperand(condition.operands()[0]) : Expr();

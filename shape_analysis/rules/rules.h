@@ -32,7 +32,8 @@ Expr MakeCondition(Scope& scope, Expr expr);
 Expr MakeNot(Scope& scope, Expr condition);
 Expr MakeJunction(Scope& scope, ExprKind kind, Expr a, Expr b);
 
-// The `p` of a condition `p != 0`, or null.
+// The `p` of a condition `p == 0` and of a condition `p != 0`, or null.
+Expr ZeroOperand(Expr condition);
 Expr NonZeroOperand(Expr condition);
 
 // simplify.cc: `expr`, which has operands, made again from what `map` gives for its parts.

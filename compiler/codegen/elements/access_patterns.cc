@@ -130,10 +130,6 @@ bool ReadsBetterAlong(const ir::Element& element, Expr variable, Expr instead_of
   return gains;
 }
 
-std::optional<int64_t> FindTransposedAxis(Value value, ir::Indexing& indexing) {
-  return FindTransposedAxis(value, ir::DimsOf(value), indexing);
-}
-
 std::optional<int64_t> FindTransposedAxis(Value value, ArrayRef<Expr> dims,
                                           ir::Indexing& indexing) {
   constexpr int64_t kShortestSide = 4;

@@ -51,9 +51,7 @@ int64_t InnermostAxis(llvm::ArrayRef<shape::Expr> dims);
 bool ReadsBetterAlong(const ir::Element& element, shape::Expr variable, shape::Expr instead_of,
                       ir::Indexing& indexing);
 
-// The axis, other than its innermost, along which `value` is better computed.
-std::optional<int64_t> FindTransposedAxis(mlir::Value value, ir::Indexing& indexing);
-// The same with `value` reshaped to `dims`.
+// The axis, other than the innermost, along which `value` reshaped to `dims` is better computed.
 std::optional<int64_t> FindTransposedAxis(mlir::Value value, llvm::ArrayRef<shape::Expr> dims,
                                           ir::Indexing& indexing);
 

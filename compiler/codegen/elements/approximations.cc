@@ -169,7 +169,7 @@ Value Atan(Builder& b, Value x) {
 Value SmallArc(Builder& b, Value x, Value& is_small) {
   const Value size = b.Abs(x);
   is_small = b.Less(size, 0.5);
-  return OddSeries(b, b.Select(is_small, size, b.Apply(Unary::kSqrt, b.Fma(size, -0.5, 0.5))),
+  return OddSeries(b, b.Select(is_small, size, b.Sqrt(b.Fma(size, -0.5, 0.5))),
                    {0.166667525, 0.0749529763, 0.0454703781, 0.0241795031, 0.0421663295});
 }
 

@@ -1,7 +1,5 @@
 #include "compiler/codegen/elements/arithmetic.h"
 
-#include <string>
-
 #include "compiler/codegen/elements/approximations.h"
 #include "compiler/codegen/elements/element_types.h"
 #include "compiler/codegen/elements/wide_math.h"
@@ -42,17 +40,17 @@ Value EmitFloatMap(Builder& b, ir::MapOp map, ValueRange x) {
   const bool approximate = ElementTypeOf(x[0]).isF32();
   switch (map.getKind()) {
     case kNeg:
-      return b.Apply(Unary::kNeg, x[0]);
+      return b.Neg(x[0]);
     case kAbs:
       return b.Abs(x[0]);
     case kSqrt:
-      return b.Apply(Unary::kSqrt, x[0]);
+      return b.Sqrt(x[0]);
     case kFloor:
-      return b.Apply(Unary::kFloor, x[0]);
+      return b.Floor(x[0]);
     case kCeil:
-      return b.Apply(Unary::kCeil, x[0]);
+      return b.Ceil(x[0]);
     case kRound:
-      return b.Apply(Unary::kRound, x[0]);
+      return b.Round(x[0]);
     case kAdd:
       return b.Apply(Binary::kExactAdd, x[0], x[1]);
     case kSub:
@@ -169,7 +167,7 @@ Value Difference(Builder& b, Value x, Value y, DType from, DType to) {
   // Its magnitude fits the operands' width, though the difference may not.
   const Value negative = b.Test(ir::IsSignedInteger(from) ? Compare::kLt : Compare::kLtU, x, y);
   const Value magnitude = b.Convert(b.Select(negative, b.Sub(y, x), b.Sub(x, y)), b.F32(), false);
-  return b.Select(negative, b.Apply(Unary::kNeg, magnitude), magnitude);
+  return b.Select(negative, b.Neg(magnitude), magnitude);
 }
 
 Value Dequantize(Builder& b, ir::MapOp map, ValueRange x) {

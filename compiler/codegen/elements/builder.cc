@@ -124,23 +124,12 @@ Value Builder::Apply(Binary op, Number a, Number b) {
   PLIANT_BUG("unknown binary op");
 }
 
-Value Builder::Apply(Unary op, Value x) {
-  switch (op) {
-    case Unary::kNeg:
-      return Create<arith::NegFOp>(x);
-    case Unary::kAbs:
-      return Create<mlir::math::AbsFOp>(x);
-    case Unary::kSqrt:
-      return Create<mlir::math::SqrtOp>(x);
-    case Unary::kFloor:
-      return Create<mlir::math::FloorOp>(x);
-    case Unary::kCeil:
-      return Create<mlir::math::CeilOp>(x);
-    case Unary::kRound:
-      return Create<mlir::math::RoundEvenOp>(x);
-  }
-  PLIANT_BUG("unknown unary op");
-}
+Value Builder::Neg(Value x) { return Create<arith::NegFOp>(x); }
+Value Builder::Abs(Value x) { return Create<mlir::math::AbsFOp>(x); }
+Value Builder::Sqrt(Value x) { return Create<mlir::math::SqrtOp>(x); }
+Value Builder::Floor(Value x) { return Create<mlir::math::FloorOp>(x); }
+Value Builder::Ceil(Value x) { return Create<mlir::math::CeilOp>(x); }
+Value Builder::Round(Value x) { return Create<mlir::math::RoundEvenOp>(x); }
 
 Value Builder::Test(Compare op, Number a, Number b) {
   using F = arith::CmpFPredicate;
@@ -264,9 +253,9 @@ void Builder::PrefetchToL2(Value address) {
 }
 
 Value Builder::StackArray(Type element, int64_t count) {
-  constexpr unsigned kCacheLine = 64;
   const Type array = LLVM::LLVMArrayType::get(element, count);
-  return AtEntry([&] { return Create<LLVM::AllocaOp>(Pointer(), array, Int(1), kCacheLine); });
+  return AtEntry(
+      [&] { return Create<LLVM::AllocaOp>(Pointer(), array, Int(1), unsigned{kCacheLine}); });
 }
 
 Values Builder::For(Number begin, Number end, int64_t step, ValueRange carried, LoopBody body) {
@@ -382,6 +371,17 @@ Value Builder::Call(const std::string& name, ValueRange arguments, Type result) 
   if (!IsDefined(name)) Define(name, Linkage::kExported, arguments.getTypes(), result, nullptr);
   return Create<LLVM::CallOp>(mlir::cast<LLVM::LLVMFuncOp>(functions_.at(name)), arguments)
       .getResult();
+}
+
+void Builder::CallPrivate(const std::string& name, ValueRange arguments,
+                          llvm::function_ref<void(ValueRange)> body) {
+  if (!IsDefined(name)) {
+    Define(name, Linkage::kPrivate, arguments.getTypes(), {}, [&](ValueRange parameters) {
+      body(parameters);
+      return Value();
+    });
+  }
+  Call(name, arguments);
 }
 
 Value Builder::CallIntrinsic(const std::string& name, ValueRange arguments, Type result) {

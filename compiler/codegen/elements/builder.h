@@ -18,6 +18,8 @@ using mlir::ValueRange;
 
 using Values = llvm::SmallVector<mlir::Value>;
 
+inline constexpr int64_t kCacheLine = 64;  // In bytes
+
 // kAdd to kDiv take floats or signed integers. kAdd and kMul may fuse into an FMA, and their
 // kExact forms, for floats, may not. The rest take integers.
 enum class Binary {
@@ -41,7 +43,6 @@ enum class Binary {
   kShr,
   kShrU,
 };
-enum class Unary { kNeg, kAbs, kSqrt, kFloor, kCeil, kRound };  // Of floats
 // Only kNe holds for NaN.
 enum class Compare { kEq, kNe, kLt, kLe, kLtU, kLeU };
 
@@ -92,13 +93,11 @@ class Builder {
   mlir::Value Constant(Number number, mlir::Type element);
   mlir::Value Int(int64_t value) { return Constant(value, I64()); }
   mlir::Value Apply(Binary op, Number a, Number b);
-  mlir::Value Apply(Unary op, mlir::Value x);
   mlir::Value Test(Compare op, Number a, Number b);
   mlir::Value Add(Number a, Number b) { return Apply(Binary::kAdd, a, b); }
   mlir::Value Sub(Number a, Number b) { return Apply(Binary::kSub, a, b); }
   mlir::Value Mul(Number a, Number b) { return Apply(Binary::kMul, a, b); }
   mlir::Value Div(Number a, Number b) { return Apply(Binary::kDiv, a, b); }
-  mlir::Value Abs(mlir::Value x) { return Apply(Unary::kAbs, x); }
   mlir::Value Min(Number a, Number b) { return Apply(Binary::kMin, a, b); }
   mlir::Value Max(Number a, Number b) { return Apply(Binary::kMax, a, b); }
   mlir::Value And(Number a, Number b) { return Apply(Binary::kAnd, a, b); }
@@ -111,6 +110,13 @@ class Builder {
   mlir::Value CeilDiv(mlir::Value a, Number b) {
     return Apply(Binary::kDivU, Sub(Add(a, b), 1), b);
   }
+  // These six take floats. Round takes a tie to the even neighbour.
+  mlir::Value Neg(mlir::Value x);
+  mlir::Value Abs(mlir::Value x);
+  mlir::Value Sqrt(mlir::Value x);
+  mlir::Value Floor(mlir::Value x);
+  mlir::Value Ceil(mlir::Value x);
+  mlir::Value Round(mlir::Value x);
   mlir::Value Fma(mlir::Value a, Number b, Number c);
   mlir::Value Select(mlir::Value condition, Number a, Number b);
   // `is_signed` is about the integer side. A float that does not fit an integer gives poison.
@@ -164,6 +170,9 @@ class Builder {
   void Erase(const std::string& name);
   // Declares `name` as an outside function if it is not defined.
   mlir::Value Call(const std::string& name, mlir::ValueRange arguments, mlir::Type result = {});
+  // Calls a private function that has no result. `body` defines it if this is the first call.
+  void CallPrivate(const std::string& name, mlir::ValueRange arguments,
+                   llvm::function_ref<void(mlir::ValueRange)> body);
   mlir::Value CallIntrinsic(const std::string& name, mlir::ValueRange arguments,
                             mlir::Type result = {});
   // Emits `body` at the start of the current function.

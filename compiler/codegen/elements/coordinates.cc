@@ -67,13 +67,29 @@ void Coordinates::BindLanes(Expr variable, Value first, Value mask) {
   Bind(variable, builder_.Add(first, builder_.LaneNumbers(builder_.I64())));
 }
 
+void Coordinates::For(Number begin, Number end, int64_t step,
+                      llvm::function_ref<void(Value)> body) {
+  builder_.For(begin, end, step, [&](Value value) {
+    const Scope scope(*this);
+    body(value);
+  });
+}
+
 void Coordinates::ForEach(Expr variable, Number begin, Number end,
                           llvm::function_ref<void()> body) {
-  builder_.For(begin, end, 1, [&](Value value) {
-    const Scope scope(*this);
+  For(begin, end, 1, [&](Value value) {
     Bind(variable, value);
     body();
   });
+}
+
+Value Coordinates::Fold(Expr variable, Number begin, Number end, int64_t step, Value start,
+                        llvm::function_ref<Value(Value)> body) {
+  return builder_.For(begin, end, step, start, [&](Value value, ValueRange so_far) -> Values {
+    const Scope scope(*this);
+    Bind(variable, value);
+    return {body(so_far[0])};
+  })[0];
 }
 
 Value Coordinates::Find(Expr expr, bool all_lanes) const {

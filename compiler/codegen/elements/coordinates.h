@@ -6,7 +6,6 @@
 #include <deque>
 #include <optional>
 #include <utility>
-#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "compiler/codegen/elements/builder.h"
@@ -68,8 +67,13 @@ class Coordinates {
   void Bind(shape::Expr variable, mlir::Value value);
   // Lane l stands for `first` + l, and `first` is a multiple of the lane count.
   void BindLanes(shape::Expr variable, mlir::Value first, mlir::Value mask);
+  // These three loops give their body a scope. This one is otherwise the builder's.
+  void For(Number begin, Number end, int64_t step, llvm::function_ref<void(mlir::Value)> body);
   // Binds `variable` to each value in [begin, end) in turn.
   void ForEach(shape::Expr variable, Number begin, Number end, llvm::function_ref<void()> body);
+  // The same in steps. Each turn is given what the one before it returned, and the first `start`.
+  mlir::Value Fold(shape::Expr variable, Number begin, Number end, int64_t step, mlir::Value start,
+                   llvm::function_ref<mlir::Value(mlir::Value)> body);
 
   // At least one lane is always active. A null mask has all.
   bool has_lanes() const { return frames_.back().has_lanes; }

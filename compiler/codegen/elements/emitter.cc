@@ -46,6 +46,16 @@ void Emitter::Store(const ir::Element& element, ValueRange run) {
   for (const Storage& storage : destinations_[element.value]) storage.Store(at_, element, run);
 }
 
+void Emitter::StoreScan(ir::ScanOp scan, const ir::Index& index, Expr step) {
+  const Reducer reducer = {scan.getKind(), ir::DTypeOf(scan)};
+  const Value identity = at_.has_lanes() ? b_.Splat(reducer.Identity(b_)) : reducer.Identity(b_);
+  at_.Fold(step, 0, at_.Emit(scan.getType().dim(scan.getAxis())), 1, identity, [&](Value sum) {
+    const Value next = reducer.Combine(b_, sum, Use({scan.getInput(), index}));
+    Store({scan, index}, next);
+    return next;
+  });
+}
+
 void Emitter::Prefetch(Expr count, Value position) {
   for (auto [tensor, base] : buffers_) {
     if (!at_.facts().ProvesEqual(ir::TypeOf(tensor).elementCount(), count)) continue;
@@ -173,17 +183,13 @@ Value Emitter::ComputeReduce(ir::ReduceOp reduce, const ir::Index& index) {
       return sum;
     }
     const Expr variable = at_.indexing().NewVariable(extent);
-    const auto add_one = [&](Value coordinate, ValueRange so_far) -> Values {
-      const Coordinates::Scope scope(at_);
-      at_.Bind(variable, coordinate);
-      return {add_at(variable, so_far[0])};
-    };
+    const auto add_one = [&](Value so_far) { return add_at(variable, so_far); };
     const Value count = at_.Emit(extent);
     if (at_.facts().RangeOf(terms).max <= kTermsInBlock)
-      return b_.For(0, count, 1, sum, add_one)[0];
+      return at_.Fold(variable, 0, count, 1, sum, add_one);
     const auto add_block = [&](Value first, ValueRange total) -> Values {
       const Value end = b_.Min(b_.Add(first, kTermsInBlock), count);
-      return {reducer.Combine(b_, total[0], b_.For(first, end, 1, identity, add_one)[0])};
+      return {reducer.Combine(b_, total[0], at_.Fold(variable, first, end, 1, identity, add_one))};
     };
     return b_.For(0, count, kTermsInBlock, sum, add_block)[0];
   };

@@ -26,6 +26,8 @@ class Emitter {
   mlir::Value Compute(const ir::Element& element);
   // Writes it to its place, and to the results that it is. `run` is as for Storage::Store.
   void Store(const ir::Element& element, mlir::ValueRange run);
+  // Computes and stores a whole line of `scan`, along which the variable `step` moves `index`.
+  void StoreScan(ir::ScanOp scan, const ir::Index& index, shape::Expr step);
 
   // Prefetches from each operand and result that has `count` elements, at `position`, which may be
   // past its end.

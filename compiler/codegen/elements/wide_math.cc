@@ -21,12 +21,9 @@ constexpr int kMantissaBits = 52;
 // Adding this rounds to an integer, and leaves it in the low bits.
 constexpr double kRounder = 0x1.8p52;
 
-Value Sqrt(Builder& b, Value x) { return b.Apply(Unary::kSqrt, x); }
 Value Bits(Builder& b, Value x) { return b.Bitcast(x, b.I64()); }
 Value HasSign(Builder& b, Value x) { return b.Less(Bits(b, x), 0); }
-Value NegateIf(Builder& b, Value condition, Value x) {
-  return b.Select(condition, b.Apply(Unary::kNeg, x), x);
-}
+Value NegateIf(Builder& b, Value condition, Value x) { return b.Select(condition, b.Neg(x), x); }
 
 // The first coefficient is 1, and the n-th is the one before it times ratio(n).
 Value Series(Builder& b, Value x, int terms, double (*ratio)(double n)) {
@@ -78,7 +75,7 @@ Value Erf(Builder& b, Value x) {
   x = AtMost(b, x, kRoundsToOne);
   const Value square = b.Mul(x, x);
   const Value sum = b.Mul(x, Series(b, square, 52, [](double n) { return 2 / (2 * n + 1); }));
-  return b.Mul(b.Mul(sum, 2 * std::numbers::inv_sqrtpi), Exp(b, b.Apply(Unary::kNeg, square)));
+  return b.Mul(b.Mul(sum, 2 * std::numbers::inv_sqrtpi), Exp(b, b.Neg(square)));
 }
 
 // ---- Logarithms
@@ -104,18 +101,18 @@ Value Log1p(Builder& b, Value x) {
 }
 
 Value Asinh(Builder& b, Value x) {
-  const Value excess = b.Div(b.Mul(x, x), b.Add(Sqrt(b, b.Fma(x, x, 1)), 1));
+  const Value excess = b.Div(b.Mul(x, x), b.Add(b.Sqrt(b.Fma(x, x, 1)), 1));
   return b.Select(b.Equal(x, kInfinity), x, Log1p(b, b.Add(x, excess)));
 }
 
 Value Acosh(Builder& b, Value x) {
-  return b.Select(b.Less(x, 1), kNan, Log(b, b.Add(x, Sqrt(b, b.Fma(x, x, -1)))));
+  return b.Select(b.Less(x, 1), kNan, Log(b, b.Add(x, b.Sqrt(b.Fma(x, x, -1)))));
 }
 
 Value Atanh(Builder& b, Value x) { return b.Mul(Log1p(b, b.Div(b.Mul(x, 2), b.Sub(1, x))), 0.5); }
 
 Value Pow(Builder& b, Value x, Value y) {
-  const auto is_integer = [&](Value z) { return b.Equal(b.Apply(Unary::kFloor, z), z); };
+  const auto is_integer = [&](Value z) { return b.Equal(b.Floor(z), z); };
   const Value size = b.Abs(x);
   Value result = b.Select(b.Or(b.Equal(size, 1), b.Equal(y, 0)), 1, Exp(b, b.Mul(y, Log(b, size))));
   const Value is_odd = b.And(is_integer(y), b.Not(is_integer(b.Mul(y, 0.5))));
@@ -149,8 +146,8 @@ Angle ReduceAngle(Builder& b, Value x) {
   for (const double digit : kTwoOverPi) {
     exponent -= kDigitBits;
     const Value turns = b.Mul(x, std::ldexp(digit / 4, exponent));
-    fraction = b.Fma(b.Sub(turns, b.Apply(Unary::kRound, turns)), 4, fraction);
-    const Value whole = b.Apply(Unary::kRound, fraction);
+    fraction = b.Fma(b.Sub(turns, b.Round(turns)), 4, fraction);
+    const Value whole = b.Round(fraction);
     fraction = b.Sub(fraction, whole);
     quadrants = b.Add(quadrants, whole);
   }
@@ -173,15 +170,15 @@ Value Tan(Builder& b, Value x) {
 Value Atan(Builder& b, Value x) {
   const Value is_steep = b.Less(1, x);
   x = b.Select(is_steep, b.Div(1, x), x);
-  for (int i = 0; i < 2; ++i) x = b.Div(x, b.Add(Sqrt(b, b.Fma(x, x, 1)), 1));
-  const Value angle = b.Mul(ArcSeries(b, x, b.Apply(Unary::kNeg, b.Mul(x, x))), 4);
+  for (int i = 0; i < 2; ++i) x = b.Div(x, b.Add(b.Sqrt(b.Fma(x, x, 1)), 1));
+  const Value angle = b.Mul(ArcSeries(b, x, b.Neg(b.Mul(x, x))), 4);
   return b.Select(is_steep, b.Sub(pi / 2, angle), angle);
 }
 
-Value Asin(Builder& b, Value x) { return Atan(b, b.Div(x, Sqrt(b, b.Sub(1, b.Mul(x, x))))); }
+Value Asin(Builder& b, Value x) { return Atan(b, b.Div(x, b.Sqrt(b.Sub(1, b.Mul(x, x))))); }
 
 Value Acos(Builder& b, Value x) {
-  return b.Mul(Atan(b, Sqrt(b, b.Div(b.Sub(1, x), b.Add(x, 1)))), 2);
+  return b.Mul(Atan(b, b.Sqrt(b.Div(b.Sub(1, x), b.Add(x, 1)))), 2);
 }
 
 // ---- The remainder
@@ -196,8 +193,8 @@ Value Fmod(Builder& b, Value x, Value y) {
     const Value divisor = state[1];
     const Value is_done = b.Less(rest, divisor);
     const auto subtract = [&] {
-      const Value digit = b.Apply(Unary::kFloor, b.Div(rest, divisor));
-      return b.Select(is_done, rest, b.Fma(b.Apply(Unary::kNeg, digit), divisor, rest));
+      const Value digit = b.Floor(b.Div(rest, divisor));
+      return b.Select(is_done, rest, b.Fma(b.Neg(digit), divisor, rest));
     };
     return {b.If(b.AnyLane(b.Not(is_done)), subtract, [&] { return rest; }),
             b.Mul(divisor, std::ldexp(1.0, -kDigitBits))};

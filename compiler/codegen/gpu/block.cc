@@ -95,11 +95,8 @@ Value Block::Accumulate(const Reducer& reducer, Expr variable, Value first, Valu
                         llvm::function_ref<Value()> term) {
   const Value identity = reducer.Identity(b);
   const auto run = [&](Value from, Value to) {
-    return b.For(from, to, step, identity, [&](Value position, ValueRange sum) -> Values {
-      const Coordinates::Scope scope(at);
-      at.Bind(variable, position);
-      return {reducer.Combine(b, sum[0], term())};
-    })[0];
+    return at.Fold(variable, from, to, step, identity,
+                   [&](Value sum) { return reducer.Combine(b, sum, term()); });
   };
   const int64_t span = kTermsInRun * step;
   const bool rounds = reducer.kind == ir::ReduceKind::kSum && reducer.dtype == ir::DType::kF32;

@@ -55,7 +55,7 @@ Offer LibraryOps(const Kernel& kernel) {
 Offer Transposes(const Kernel& kernel) {
   if (!kernel.Is(FusionKind::kLoop) || kernel.results().size() != 1) return {};
   const mlir::Value value = kernel.results()[0];
-  const std::optional<int64_t> axis = FindTransposedAxis(value, kernel.indexing);
+  const std::optional<int64_t> axis = FindTransposedAxis(value, ir::DimsOf(value), kernel.indexing);
   if (!axis) return {};
   return {{"transpose", [=](VersionBuilder& v) { AddTranspose(v, value, *axis); }}};
 }

@@ -129,12 +129,10 @@ llvm::DenseSet<Value> CheckedValues(mlir::Block& block) {
 
 class Hoister {
  public:
-  Hoister(ir::ModelOp model, bool stops_at_matmuls)
-      : facts_(model), stops_at_matmuls_(stops_at_matmuls) {}
+  Hoister(const ir::ShapeFacts& facts, bool stops_at_matmuls)
+      : facts_(facts), stops_at_matmuls_(stops_at_matmuls) {}
 
   bool Run(mlir::Block& block) {
-    needs_.clear();
-    narrowed_.clear();
     whole_ = CheckedValues(block);
     std::vector<std::pair<Operation*, Rows>> candidates;
     llvm::DenseSet<Operation*> worth_moving;
@@ -207,7 +205,7 @@ class Hoister {
     narrowed_[result] = copy->getResult(0);
   }
 
-  const ir::ShapeFacts facts_;
+  const ir::ShapeFacts& facts_;
   const bool stops_at_matmuls_;
   llvm::DenseMap<mlir::OpOperand*, Rows> needs_;
   llvm::DenseMap<Value, Value> narrowed_;
@@ -215,9 +213,9 @@ class Hoister {
 };
 
 bool Hoist(ir::ModelOp model, bool stops_at_matmuls) {
-  Hoister hoister(model, stops_at_matmuls);
+  const ir::ShapeFacts facts(model);
   bool moved = false;
-  model->walk([&](mlir::Block* block) { moved |= hoister.Run(*block); });
+  model->walk([&](mlir::Block* block) { moved |= Hoister(facts, stops_at_matmuls).Run(*block); });
   return moved;
 }
 

@@ -6,49 +6,22 @@ namespace {
 
 using shape::Expr;
 
-// One set of facts serves the whole model, so dims that were identical stay identical.
-class Refiner {
- public:
-  explicit Refiner(const shape::ConstraintGraph& facts) : facts_(facts) {}
-
-  void Refine(mlir::Operation* op) {
-    for (mlir::Value result : op->getResults()) RefineType(result);
-    for (mlir::Region& region : op->getRegions()) {
-      for (mlir::Value argument : region.getArguments()) RefineType(argument);
-    }
-    // A check is left alone, or it would be simplified by the very fact that it enforces.
-    llvm::TypeSwitch<mlir::Operation*>(op)
-        .Case([&](ir::Primitive primitive) {
-          ir::ReplaceExprs(primitive, [&](Expr expr) { return Simplify(expr); });
-        })
-        .Case([&](ir::IfOp branch) { branch.setCondition(Simplify(branch.getCondition())); })
-        .Case([&](ir::ContinueOp next) { next.setCondition(Simplify(next.getCondition())); })
-        .Case([&](ir::LoopOp loop) {
-          loop.setTripCount(Simplify(loop.getTripCount()));
-          loop.setCondition(Simplify(loop.getCondition()));
-        });
-  }
-
- private:
-  Expr Simplify(Expr expr) {
-    Expr& simplified = cache_[expr];
-    if (!simplified) simplified = facts_.Simplify(expr);
-    return simplified;
-  }
-
-  shape::Dims Simplify(llvm::ArrayRef<Expr> exprs) {
-    shape::Dims simplified;
-    for (Expr expr : exprs) simplified.push_back(Simplify(expr));
-    return simplified;
-  }
-
-  void RefineType(mlir::Value value) {
-    value.setType(ir::TypeOf(value).withDims(Simplify(ir::DimsOf(value))));
-  }
-
-  const shape::ConstraintGraph& facts_;
-  absl::flat_hash_map<Expr, Expr> cache_;
-};
+void Refine(mlir::Operation* op, llvm::function_ref<Expr(Expr)> simplify) {
+  const auto refine_type = [&](mlir::Value value) {
+    value.setType(ir::TypeOf(value).withDims(llvm::map_to_vector(ir::DimsOf(value), simplify)));
+  };
+  llvm::for_each(op->getResults(), refine_type);
+  for (mlir::Region& region : op->getRegions()) llvm::for_each(region.getArguments(), refine_type);
+  // A check is left alone, or it would be simplified by the very fact that it enforces.
+  llvm::TypeSwitch<mlir::Operation*>(op)
+      .Case([&](ir::Primitive primitive) { ir::ReplaceExprs(primitive, simplify); })
+      .Case([&](ir::IfOp branch) { branch.setCondition(simplify(branch.getCondition())); })
+      .Case([&](ir::ContinueOp next) { next.setCondition(simplify(next.getCondition())); })
+      .Case([&](ir::LoopOp loop) {
+        loop.setTripCount(simplify(loop.getTripCount()));
+        loop.setCondition(simplify(loop.getCondition()));
+      });
+}
 
 // The branch's checks join the segment around it. That is sound, because they always ran.
 void Inline(ir::IfOp branch, mlir::Block& taken) {
@@ -76,8 +49,14 @@ void RefineShapes(ir::ModelOp model) {
       decided.emplace_back(branch, &branch.getElseRegion().front());
     }
   });
-  Refiner refiner(facts.global());
-  model->walk([&](mlir::Operation* op) { refiner.Refine(op); });
+  // One set of facts serves the whole model, so dims that were identical stay identical.
+  absl::flat_hash_map<Expr, Expr> cache;
+  const auto simplify = [&](Expr expr) {
+    Expr& simplified = cache[expr];
+    if (!simplified) simplified = facts.global().Simplify(expr);
+    return simplified;
+  };
+  model->walk([&](mlir::Operation* op) { Refine(op, simplify); });
   for (auto [branch, taken] : decided) Inline(branch, *taken);
 }
 

@@ -9,6 +9,11 @@
 namespace pliant::transforms {
 namespace {
 
+DType OtherSignedness(DType dtype) {
+  if (ir::IsNibble(dtype)) return dtype == DType::kI4 ? DType::kU4 : DType::kI4;
+  return dtype == DType::kI8 ? DType::kU8 : DType::kI8;
+}
+
 Value FlipBytes(mlir::OpBuilder& builder, ir::ConstantOp constant, int bits, DType dtype) {
   std::string bytes = constant.getData().getBytes().view().str();
   for (char& byte : bytes) byte = static_cast<char>(byte ^ bits);
@@ -40,17 +45,11 @@ Value FlipSource(Value value) {
 }
 
 Value CloneAfter(Operation* op, Value input) {
-  mlir::OpBuilder builder(op->getContext());
-  builder.setInsertionPointAfter(op);
+  mlir::OpBuilder builder(op->getNextNode());
   return CloneOn(builder, op, input);
 }
 
 }  // namespace
-
-DType OtherSignedness(DType dtype) {
-  if (ir::IsNibble(dtype)) return dtype == DType::kI4 ? DType::kU4 : DType::kI4;
-  return dtype == DType::kI8 ? DType::kU8 : DType::kI8;
-}
 
 Value FlipSign(Value value) {
   llvm::SmallVector<Operation*> views;

@@ -1,4 +1,4 @@
-// Moves quantised integers between a signed type and the unsigned one of its width.
+// Moves quantised integers of 4 or 8 bits between a signed type and the unsigned one of its width.
 //
 // Flipping the top bit moves every number by half the range. Values and their zero point move
 // together, so their difference stays.
@@ -8,9 +8,6 @@
 #include "ir/ops.h"
 
 namespace pliant::transforms {
-
-// Here and below, the integers have 4 or 8 bits.
-ir::DType OtherSignedness(ir::DType dtype);
 
 // `value` in the other type. The bit is flipped above the views of `value`, which is at compile
 // time for a constant, and otherwise right at the producer.

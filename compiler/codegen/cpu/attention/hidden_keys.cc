@@ -9,8 +9,6 @@
 namespace pliant::codegen::cpu {
 namespace {
 
-using mlir::Value;
-using mlir::ValueRange;
 using shape::Expr;
 
 // A key with a lower score is likely to be hidden, which the rows' maxima then confirm.
@@ -64,17 +62,16 @@ Value HiddenKeys::GreatestMagnitude(const ir::Element& element, Expr outer, cons
   static constexpr Reducer kGreatest = {ir::ReduceKind::kMax, ir::DType::kI32};
   const mlir::Type word = b_.IntType(32);
   const Value length = body_.at.Emit(extent);
-  const Values greatest = b_.For(
-      some.first, b_.Add(some.first, some.count), 1, b_.Splat(b_.Constant(0, word)),
-      [&](Value line, ValueRange so_far) {
-        const Coordinates::Scope scope(body_.at);
-        body_.at.Bind(outer, line);
-        const Values own = ForLanes(body_.at, {inner, extent, kGreatest}, b_.Int(0), length, [&] {
-          return Values{b_.And(b_.Bitcast(b_.Splat(body_.emitter.Use(element)), word), INT32_MAX)};
-        });
-        return Values{b_.Max(so_far[0], own[0])};
-      });
-  return b_.Bitcast(kGreatest.CombineLanes(b_, greatest[0]), b_.F32());
+  const auto magnitude = [&] {
+    return Values{b_.And(b_.Bitcast(b_.Splat(body_.emitter.Use(element)), word), INT32_MAX)};
+  };
+  const auto add_line = [&](Value so_far) {
+    const Values own = ForLanes(body_.at, {inner, extent, kGreatest}, b_.Int(0), length, magnitude);
+    return b_.Max(so_far, own[0]);
+  };
+  const Value greatest = body_.at.Fold(outer, some.first, b_.Add(some.first, some.count), 1,
+                                       b_.Splat(b_.Constant(0, word)), add_line);
+  return b_.Bitcast(kGreatest.CombineLanes(b_, greatest), b_.F32());
 }
 
 void HiddenKeys::Measure(const Bands& bands, int slot) {
@@ -119,16 +116,14 @@ VisibleBands HiddenKeys::Find() {
     const Coordinates::Scope outer(body_.at);
     keys_.Enter(band);
     const RowBlocks& rows = keys_.rows;
-    const Values scores = b_.For(
-        rows.first_row, b_.Add(rows.first_row, rows.row_count), 1, b_.Splat(all.hidden_score),
-        [&](Value row, ValueRange so_far) {
-          const Coordinates::Scope inner(body_.at);
-          body_.at.Bind(rows.row, row);
-          return Values{kGreatestScore.Combine(b_, so_far[0],
-                                               ScoreBounds(body_, attention_, product_, bound,
-                                                           keys_.first_column, keys_.end_column))};
+    const Value scores = body_.at.Fold(
+        rows.row, rows.first_row, b_.Add(rows.first_row, rows.row_count), 1,
+        b_.Splat(all.hidden_score), [&](Value so_far) {
+          return kGreatestScore.Combine(b_, so_far,
+                                        ScoreBounds(body_, attention_, product_, bound,
+                                                    keys_.first_column, keys_.end_column));
         });
-    return kGreatestScore.CombineLanes(b_, scores[0]);
+    return kGreatestScore.CombineLanes(b_, scores);
   };
   // The last value is the side that is being trimmed: 0 for the end, 1 for the start, 2 for
   // neither.

@@ -9,8 +9,6 @@
 namespace pliant::codegen::cpu {
 namespace {
 
-using mlir::Value;
-
 constexpr Reducer kSum = {ir::ReduceKind::kSum, ir::DType::kF32};
 
 }  // namespace

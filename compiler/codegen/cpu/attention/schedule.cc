@@ -8,8 +8,6 @@
 namespace pliant::codegen::cpu {
 namespace {
 
-using mlir::Value;
-using mlir::ValueRange;
 using shape::Expr;
 
 constexpr int64_t kBandsInChunk = kDepthOfBlock / kBandWidth;
@@ -96,8 +94,7 @@ class AttentionBlocks {
 
   // With no keys at all there is still one chunk, which zeroes the sums.
   void EmitChunks(Value first_band, Value end_band) {
-    b_.For(first_band, b_.Max(end_band, 1), kBandsInChunk, [&](Value band) {
-      const Coordinates::Scope scope(body_.at);
+    body_.at.For(first_band, b_.Max(end_band, 1), kBandsInChunk, [&](Value band) {
       const Value stop = b_.Min(b_.Add(band, kBandsInChunk), end_band);
       const Value first = b_.Mul(band, kBandWidth);
       const Value end = b_.Min(b_.Mul(stop, kBandWidth), body_.at.Emit(keys_.columns));
@@ -128,12 +125,12 @@ class AttentionBlocks {
     const Value factor = softmax_.Add(chunk, is_last, seen);
     b_.Store(seen.maximum, SeenOf(row, 0));
     b_.Store(seen.total, SeenOf(row, 1));
-    b_.For(0, b_.Select(follows, body_.at.Emit(values_.columns), 0), b_.lanes(), [&](Value column) {
-      const Coordinates::Scope inner(body_.at);
-      const Value place = b_.Address(SumsOf(b_.Apply(Binary::kDivU, column, kBandWidth), row),
-                                     b_.F32(), b_.And(column, kBandWidth - 1));
-      b_.Store(b_.Mul(b_.Load(b_.VectorOf(b_.F32()), place), factor), place);
-    });
+    body_.at.For(
+        0, b_.Select(follows, body_.at.Emit(values_.columns), 0), b_.lanes(), [&](Value column) {
+          const Value place = b_.Address(SumsOf(b_.Apply(Binary::kDivU, column, kBandWidth), row),
+                                         b_.F32(), b_.And(column, kBandWidth - 1));
+          b_.Store(b_.Mul(b_.Load(b_.VectorOf(b_.F32()), place), factor), place);
+        });
   }
 
   void AddValues(Value band, Value address, Value first, Value end, Value follows) {
@@ -152,8 +149,7 @@ class AttentionBlocks {
         .prefetch = address,
         .prefetch_stride = b_.Int(0),
         .prefetch_pace = b_.Int(0)};
-    b_.For(0, values_.tiles.Count(), 1, [&](Value position) {
-      const Coordinates::Scope scope(body_.at);
+    body_.at.For(0, values_.tiles.Count(), 1, [&](Value position) {
       const Share own = values_.tiles.Own(position);
       tile.rows = own.count;
       tile.row_offsets = b_.Address(offsets_, b_.I64(), own.first);

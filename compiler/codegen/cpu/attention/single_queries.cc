@@ -4,7 +4,6 @@
 
 #include "compiler/codegen/cpu/attention/hidden_keys.h"
 #include "compiler/codegen/cpu/attention/online_softmax.h"
-#include "compiler/codegen/cpu/matmul/band_panels.h"
 #include "compiler/codegen/cpu/matmul/direct_product.h"
 #include "compiler/codegen/cpu/schedules.h"
 #include "compiler/codegen/elements/element_types.h"
@@ -12,8 +11,6 @@
 namespace pliant::codegen::cpu {
 namespace {
 
-using mlir::Value;
-using mlir::ValueRange;
 using shape::Expr;
 
 // Few enough that two threads can share three heads evenly, and that their values stay cached.
@@ -110,8 +107,7 @@ class Chunks {
 
   Work Emit() {
     constexpr int64_t kElementsPerCycle = 2;  // Memory is the limit.
-    b_.For(body_.begin, body_.end, 1, [&](Value item) {
-      const Coordinates::Scope scope(at_);
+    at_.For(body_.begin, body_.end, 1, [&](Value item) {
       const Value next_keys = StartOfItem(b_.Add(item, 1));
       const Stretch keys = Enter(item);
       const Value is_visible = IsVisible(keys);
@@ -187,15 +183,13 @@ class Chunks {
   Value IsVisible(const Stretch& keys) {
     if (!second_.getSkipsZeros() || !ScoresRiseWithProducts(attention_)) return {};
     const Value any = b_.Constant(std::numeric_limits<double>::quiet_NaN(), b_.F32());
-    const Values greatest = b_.For(
-        0, groups_.size, 1, b_.Splat(kGreatestScore.Identity(b_)),
-        [&](Value member, ValueRange so_far) {
-          const Coordinates::Scope scope(at_);
-          at_.Bind(groups_.member, member);
-          return Values{kGreatestScore.Combine(
-              b_, so_far[0], ScoreBounds(body_, attention_, Product(), any, keys.first, keys.end))};
+    const Value greatest = at_.Fold(
+        groups_.member, 0, groups_.size, 1, b_.Splat(kGreatestScore.Identity(b_)),
+        [&](Value so_far) {
+          return kGreatestScore.Combine(
+              b_, so_far, ScoreBounds(body_, attention_, Product(), any, keys.first, keys.end));
         });
-    return b_.AnyLane(b_.Not(b_.Equal(greatest[0], -std::numeric_limits<double>::infinity())));
+    return b_.AnyLane(b_.Not(b_.Equal(greatest, -std::numeric_limits<double>::infinity())));
   }
 
   void EmitChunk(const Stretch& keys, Value next_keys) {
@@ -266,8 +260,7 @@ Work JoinChunks(Body& body, const Attention& attention, const shape::Dims& exten
   const Value sums = b.StackArray(b.F32(), kBandWidth);
   const Value chunks = body.at.Emit(parts.chunks);
   const Value has_keys = b.Less(0, body.at.Emit(parts.keys));
-  b.For(body.begin, body.end, 1, [&](Value matrix) {
-    const Coordinates::Scope outer(body.at);
+  body.at.For(body.begin, body.end, 1, [&](Value matrix) {
     rows.Enter(matrix);
     const auto over_chunks =
         [&](Value start, llvm::function_ref<Value(Value so_far, Value part, Value weight)> add) {
@@ -290,8 +283,7 @@ Work JoinChunks(Body& body, const Attention& attention, const shape::Dims& exten
           b.Store(share, weight);
           return b.Add(so_far, share);
         });
-    b.For(0, body.at.Emit(bands.count()), 1, [&](Value band) {
-      const Coordinates::Scope inner(body.at);
+    body.at.For(0, body.at.Emit(bands.count()), 1, [&](Value band) {
       bands.Enter(band);
       b.For(bands.first_column, bands.end_column, b.lanes(), [&](Value column) {
         const Value sum = over_chunks(b.Splat(b.Constant(0, b.F32())), [&](Value so_far, Value part,

@@ -7,7 +7,6 @@
 namespace pliant::codegen::cpu {
 namespace {
 
-using mlir::Value;
 using shape::Expr;
 
 // Where each element stands for a whole loop, short blocks leave more of them to share out.
@@ -54,7 +53,6 @@ void AddLoop(VersionBuilder& version, mlir::ValueRange values, bool strided) {
 
 void AddScan(VersionBuilder& version, ir::ScanOp scan) {
   version.AddLaunch([&](Body& body) -> Work {
-    Builder& b = body.b;
     const llvm::ArrayRef<Expr> dims = ir::DimsOf(scan);
     const size_t axis = scan.getAxis();
     Space space = {{body.indexing.Product(dims.take_front(axis)),
@@ -65,19 +63,9 @@ void AddScan(VersionBuilder& version, ir::ScanOp scan) {
     const ir::Index index =
         body.indexing.Reshape({space.position[0], step, space.position[1]},
                               {space.extents[0], dims[axis], space.extents[1]}, dims);
-    const Reducer reducer = {scan.getKind(), ir::DTypeOf(scan)};
 
     const auto run_along_axis = [&] {
-      const Value identity = reducer.Identity(b);
-      b.For(0, body.at.Emit(dims[axis]), 1, body.at.has_lanes() ? b.Splat(identity) : identity,
-            [&](Value position, mlir::ValueRange sum) -> Values {
-              const Coordinates::Scope scope(body.at);
-              body.at.Bind(step, position);
-              const Value next =
-                  reducer.Combine(b, sum[0], body.emitter.Use({scan.getInput(), index}));
-              body.emitter.Store({scan, index}, next);
-              return {next};
-            });
+      body.emitter.StoreScan(scan, index, step);
       return Values();
     };
     if (space.length().Is(1)) {

@@ -2,14 +2,11 @@
 
 #include "fusion/cost_model.h"
 #include "llvm/ADT/SetVector.h"
-#include "shape_analysis/substitute.h"
 
 namespace pliant::codegen::cpu {
 namespace {
 
 using llvm::ArrayRef;
-using mlir::Value;
-using mlir::ValueRange;
 using shape::Expr;
 
 Values Identities(Builder& b, ArrayRef<Reducer> reducers) {

@@ -7,12 +7,10 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/codegen/elements/element_types.h"
 #include "fusion/reads.h"
-#include "shape_analysis/substitute.h"
 
 namespace pliant::codegen::cpu {
 namespace {
 
-using mlir::Value;
 using shape::Expr;
 
 constexpr int64_t kLongestStrip = 256;
@@ -40,23 +38,17 @@ Values Transpose(Builder& b, Values vectors) {
 void CallTranspose(Builder& b, ir::DType dtype, Value tile, Value destination, int64_t stride) {
   const std::string name = absl::StrCat("transpose_", ir::stringifyDType(dtype).str(), "_", stride);
   const mlir::Type type = MemoryType(b, dtype);
-  if (!b.IsDefined(name)) {
-    b.Define(
-        name, Builder::Linkage::kPrivate, {b.Pointer(), b.Pointer()}, {},
-        [&](mlir::ValueRange pointers) {
-          Values rows;
-          for (int i = 0; i < b.lanes(); ++i) {
-            rows.push_back(b.Load(b.VectorOf(type), b.Address(pointers[0], type, i * b.lanes())));
-          }
-          int64_t offset = 0;
-          for (Value column : Transpose(b, rows)) {
-            b.Store(column, b.Address(pointers[1], type, offset));
-            offset += stride;
-          }
-          return Value();
-        });
-  }
-  b.Call(name, {tile, destination});
+  b.CallPrivate(name, {tile, destination}, [&](ValueRange pointers) {
+    Values rows;
+    for (int i = 0; i < b.lanes(); ++i) {
+      rows.push_back(b.Load(b.VectorOf(type), b.Address(pointers[0], type, i * b.lanes())));
+    }
+    int64_t offset = 0;
+    for (Value column : Transpose(b, rows)) {
+      b.Store(column, b.Address(pointers[1], type, offset));
+      offset += stride;
+    }
+  });
 }
 
 Value CountOf(Body& body, const TileSide& side) {
@@ -72,8 +64,7 @@ Value MaskOf(Body& body, const TileSide& side) {
 void ForRowsOfTile(Body& body, const TileSide& across, const TileSide& along, Value count,
                    llvm::function_ref<void(Value)> row) {
   const Value mask = MaskOf(body, along);
-  body.b.For(0, count, 1, [&](Value i) {
-    const Coordinates::Scope scope(body.at);
+  body.at.For(0, count, 1, [&](Value i) {
     body.at.Bind(across.variable, body.b.Add(across.first, i));
     body.at.BindLanes(along.variable, along.first, mask);
     row(i);
@@ -191,17 +182,16 @@ void AddTranspose(VersionBuilder& version, Value value, const Transposition& tra
         if (std::cmp_not_equal(i, axis) && std::cmp_not_equal(i, innermost))
           body.at.Emit(coordinate);
       }
-      b.For(begin, b.Min(b.Add(begin, kLongestStrip), body.at.Emit(written.extent)), b.lanes(),
-            [&](Value first) {
-              const Coordinates::Scope scope(body.at);
-              written.first = first;
-              EmitTransposedTile(body, elements, read, written, tile, b.lanes());
-              ForRowsOfTile(body, read, written, CountOf(body, read), [&](Value i) {
-                const Value row =
-                    b.Load(b.VectorOf(type), b.Address(tile, type, b.Mul(i, b.lanes())));
-                body.emitter.Store(element, FromMemory(b, row, ir::DTypeOf(value)));
-              });
-            });
+      body.at.For(begin, b.Min(b.Add(begin, kLongestStrip), body.at.Emit(written.extent)),
+                  b.lanes(), [&](Value first) {
+                    written.first = first;
+                    EmitTransposedTile(body, elements, read, written, tile, b.lanes());
+                    ForRowsOfTile(body, read, written, CountOf(body, read), [&](Value i) {
+                      const Value row =
+                          b.Load(b.VectorOf(type), b.Address(tile, type, b.Mul(i, b.lanes())));
+                      body.emitter.Store(element, FromMemory(b, row, ir::DTypeOf(value)));
+                    });
+                  });
     });
     return {count, version.CyclesFor(shape::Min(written.extent, kLongestStrip) * (2 * b.lanes()))};
   });

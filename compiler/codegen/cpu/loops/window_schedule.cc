@@ -8,8 +8,6 @@
 namespace pliant::codegen::cpu {
 namespace {
 
-using mlir::Value;
-using mlir::ValueRange;
 using shape::Expr;
 
 // Longer sums need the blocks of the other schedules, to limit their rounding error.
@@ -139,8 +137,7 @@ void AddWindows(VersionBuilder& version, const Sliding& sliding, int64_t tile_si
       const Value end = b.Min(b.Add(begin, kLengthOfItem), at.Emit(length));
       const Value from =
           sliding.tile_axis < 0 ? b.Int(0) : at.Emit(place[sliding.tile_axis] * most_windows);
-      b.For(from, b.Min(b.Add(from, most_windows), at.Emit(windows)), tile_size, [&](Value own) {
-        const Coordinates::Scope scope(at);
+      at.For(from, b.Min(b.Add(from, most_windows), at.Emit(windows)), tile_size, [&](Value own) {
         // The last tile is moved back until it fits.
         const Value start = tile_size == 1 ? own : b.Min(own, at.Emit(windows - tile_size));
         at.Bind(first, start);

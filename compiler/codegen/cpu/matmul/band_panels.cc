@@ -1,7 +1,6 @@
 #include "compiler/codegen/cpu/matmul/band_panels.h"
 
 #include "compiler/codegen/cpu/matmul/panel_writer.h"
-#include "compiler/codegen/elements/element_types.h"
 #include "fusion/reads.h"
 #include "ir/panels.h"
 #include "shape_analysis/substitute.h"
@@ -9,7 +8,6 @@
 namespace pliant::codegen::cpu {
 namespace {
 
-using mlir::Value;
 using shape::Expr;
 
 int64_t WidestBand(const Bands& bands, const Body& body) {
@@ -127,10 +125,8 @@ void KeptPanels::ForBands(Value first, Value end, Action action) {
   Builder& b = body_.b;
   const Coordinates::Scope outer(body_.at);
   const Value size = body_.at.Emit(panels.band_size());
-  b.For(first, end, 1, [&](Value band) {
-    const Coordinates::Scope inner(body_.at);
-    action(band, b.Offset(values_, b.Mul(band, size)));
-  });
+  body_.at.For(first, end, 1,
+               [&](Value band) { action(band, b.Offset(values_, b.Mul(band, size))); });
 }
 
 void KeptPanels::ForBands(Action action) {

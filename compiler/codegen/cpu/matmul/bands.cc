@@ -7,7 +7,6 @@
 
 namespace pliant::codegen::cpu {
 
-using mlir::Value;
 using shape::Expr;
 
 Bands::Bands(Body& body, const fusion::Section& section, const RowBlocks& rows)
@@ -71,8 +70,7 @@ void Bands::EmitEpilogue(const Share& band_rows, Value sums) {
   const ir::Index index = IndexOf(rows.row, column);
   const mlir::Type type = MemoryType(b, ir::DTypeOf(matmul()));
   const LaneLoop loop = {column, columns, {}, CopiesFor(section_.values, Traffic::kInCache)};
-  b.For(0, band_rows.count, 1, [&](Value row) {
-    const Coordinates::Scope scope(at);
+  at.For(0, band_rows.count, 1, [&](Value row) {
     at.Bind(rows.row, b.Add(band_rows.first, row));
     ForLanes(at, loop, first_column, end_column, [&] {
       const Value offset = b.Add(b.Mul(row, kBandWidth), b.Sub(at.EmitFirst(column), first_column));

@@ -9,11 +9,7 @@
 namespace pliant::codegen::cpu {
 namespace {
 
-using mlir::Value;
-using mlir::ValueRange;
 using shape::Expr;
-
-constexpr int64_t kCacheLine = 64;
 
 class DirectEmitter {
  public:

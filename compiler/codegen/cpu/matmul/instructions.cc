@@ -9,7 +9,6 @@
 namespace pliant::codegen::cpu {
 namespace {
 
-using mlir::Value;
 using enum ir::DType;
 using enum Instruction::Shape;
 

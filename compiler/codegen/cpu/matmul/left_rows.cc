@@ -13,11 +13,8 @@ namespace pliant::codegen::cpu {
 namespace {
 
 using ir::DType;
-using mlir::Value;
-using mlir::ValueRange;
 using shape::Expr;
 
-constexpr int64_t kCacheLine = 64;
 constexpr int64_t kLongestUnrolledRun = 64;
 constexpr int64_t kLongestCopiedRun = 24;
 
@@ -33,15 +30,8 @@ class BlockRounder {
   void Call(Value floats, Value elements, Value scales, Value offsets, Value blocks) {
     const std::string name =
         absl::StrCat("round_blocks_", block_, "_", ir::stringifyDType(dtype_).str());
-    const Values arguments = {floats, elements, scales, offsets, blocks};
-    if (!b_.IsDefined(name)) {
-      b_.Define(name, Builder::Linkage::kPrivate, ValueRange(arguments).getTypes(), {},
-                [&](ValueRange p) {
-                  EmitBody(p[0], p[1], p[2], p[3], p[4]);
-                  return Value();
-                });
-    }
-    b_.Call(name, arguments);
+    b_.CallPrivate(name, {floats, elements, scales, offsets, blocks},
+                   [&](ValueRange p) { EmitBody(p[0], p[1], p[2], p[3], p[4]); });
   }
 
  private:

@@ -5,9 +5,6 @@
 namespace pliant::codegen::cpu {
 namespace {
 
-using mlir::Value;
-using mlir::ValueRange;
-
 // `sums` has each group's two sums in a word. In element i of the result, a word has those of the
 // aligned 2^i groups around it.
 Values SumsOfRuns(Builder& b, Value sums, int64_t longest) {

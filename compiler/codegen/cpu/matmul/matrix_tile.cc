@@ -1,13 +1,9 @@
 #include "compiler/codegen/cpu/matmul/matrix_tile.h"
 
-#include "absl/strings/str_cat.h"
 #include "compiler/codegen/cpu/matmul/bands.h"
 
 namespace pliant::codegen::cpu {
 namespace {
-
-using mlir::Value;
-using mlir::ValueRange;
 
 constexpr int64_t kRowBytes = 64;
 // Registers 0 to 3 hold two by two tiles of sums.

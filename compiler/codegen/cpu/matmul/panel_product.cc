@@ -1,17 +1,13 @@
 #include "compiler/codegen/cpu/matmul/panel_product.h"
 
-#include <algorithm>
-
 #include "compiler/codegen/cpu/matmul/left_runs.h"
 #include "compiler/codegen/cpu/matmul/matrix_tile.h"
 #include "compiler/codegen/cpu/matmul/panel_writer.h"
-#include "llvm/Support/MathExtras.h"
 #include "shape_analysis/substitute.h"
 
 namespace pliant::codegen::cpu {
 namespace {
 
-using mlir::Value;
 using shape::Expr;
 
 Expr BlockCount(Expr extent, int64_t most, const shape::ConstraintGraph& facts) {
@@ -90,24 +86,23 @@ void PanelProduct::LocateRows(const Share& tiles) {
   const Expr zero = body_.indexing.Constant(0);
   const Share first = bands_.tiles.Computed(bands_.tiles.Own(tiles.first));
   const Share last = bands_.tiles.Own(b_.Sub(b_.Add(tiles.first, b_.Max(tiles.count, 1)), 1));
-  b_.For(first.first, b_.Min(b_.Add(last.first, last.count), rows_.row_count), 1, [&](Value row) {
-    const Coordinates::Scope scope(body_.at);
-    body_.at.Bind(rows_.row, b_.Add(rows_.first_row, row));
-    const Value offset = writer_ ? b_.Mul(row, body_.at.Emit(left_row_.end))
-                                 : body_.at.Emit(LhsOffset(rows_.row, zero, zero));
-    b_.Store(offset, b_.Address(row_offsets_, b_.I64(), row));
-    if (!writer_) return;
-    ir::Index index = bands_.Lhs(zero).index;
-    index.pop_back();
-    writer_->Write(index, b_.Offset(lhs_base_, offset));
-  });
+  body_.at.For(first.first, b_.Min(b_.Add(last.first, last.count), rows_.row_count), 1,
+               [&](Value row) {
+                 body_.at.Bind(rows_.row, b_.Add(rows_.first_row, row));
+                 const Value offset = writer_ ? b_.Mul(row, body_.at.Emit(left_row_.end))
+                                              : body_.at.Emit(LhsOffset(rows_.row, zero, zero));
+                 b_.Store(offset, b_.Address(row_offsets_, b_.I64(), row));
+                 if (!writer_) return;
+                 ir::Index index = bands_.Lhs(zero).index;
+                 index.pop_back();
+                 writer_->Write(index, b_.Offset(lhs_base_, offset));
+               });
   if (sum_runs_) MeasureSumRuns(tiles);
 }
 
 void PanelProduct::MeasureSumRuns(const Share& tiles) {
   b_.For(tiles.first, b_.Add(tiles.first, tiles.count), 1, [&](Value position) {
-    b_.For(0, DepthBlockCount(), 1, [&](Value number) {
-      const Coordinates::Scope scope(body_.at);
+    body_.at.For(0, DepthBlockCount(), 1, [&](Value number) {
       TileArguments tile;
       PointAtLhs(DepthBlockAt(number), tile);
       PointAtRows(position, tile);
@@ -175,8 +170,7 @@ void PanelProduct::Multiply(Value band, Value address, const Share& tiles) {
   tile.prefetch_stride = at.Emit(panels_.panel_size);
   const Value blocks = DepthBlockCount();
   const Value turn = TurningPoint(blocks);
-  b_.For(0, blocks, 1, [&](Value number) {
-    const Coordinates::Scope scope(at);
+  at.For(0, blocks, 1, [&](Value number) {
     const DepthBlock block = DepthBlockAt(number);
     PointAtLhs(block, tile);
     tile.panels = panels.FromStep(block.first);
@@ -211,8 +205,7 @@ void PanelProduct::MultiplyDepthBlock(TileArguments tile, const Share& tiles, Va
     form_.UsesMatrices() ? EmitMatrixTile(b_, form, given)
                          : EmitRegisterTile(b_, body_.target, form, given);
   };
-  b_.For(0, tiles.count, 1, [&](Value number) {
-    const Coordinates::Scope scope(body_.at);
+  body_.at.For(0, tiles.count, 1, [&](Value number) {
     const Value position = b_.Add(tiles.first, number);
     const Share own = bands_.tiles.Own(position);
     const Share computed = bands_.tiles.Computed(own);

@@ -7,7 +7,6 @@ namespace pliant::codegen::cpu {
 namespace {
 
 using ir::DType;
-using mlir::Value;
 
 constexpr int64_t kHighHalf = 0xFFFF0000;
 
@@ -129,8 +128,7 @@ Value PanelReader::Dequantize(Value group, int64_t row, const Scaling& scaling) 
     return b_.Apply(Binary::kExactMul, b_.Sub(shifted, origin), scaling.scale);
   }
   // This errs by far less than the rounding to bf16 that follows.
-  return b_.Fma(shifted, scaling.scale,
-                b_.Apply(Binary::kExactMul, b_.Apply(Unary::kNeg, origin), scaling.scale));
+  return b_.Fma(shifted, scaling.scale, b_.Apply(Binary::kExactMul, b_.Neg(origin), scaling.scale));
 }
 
 Values PanelReader::SplitFloats(Value group, const Scaling& scaling) const {

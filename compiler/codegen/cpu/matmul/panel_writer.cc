@@ -3,13 +3,10 @@
 #include "compiler/codegen/cpu/loops/sweep.h"
 #include "compiler/codegen/cpu/loops/transpose.h"
 #include "compiler/codegen/cpu/matmul/left_rows.h"
-#include "compiler/codegen/elements/element_types.h"
 
 namespace pliant::codegen::cpu {
 namespace {
 
-using mlir::Value;
-using mlir::ValueRange;
 using shape::Expr;
 
 // The words of the group that starts at step `first`, with zeros past the last step.
@@ -60,10 +57,8 @@ void PackBand(Body& body, const Bands& bands, int64_t panel_width, const Panels&
                                   return ToOperand(b, body.emitter.Use(element),
                                                    ir::DTypeOf(element.value), stored);
                                 }};
-    b.For(bands.first_column, bands.end_column, b.lanes(), [&](Value column) {
-      const Coordinates::Scope outer(at);
-      b.For(0, at.Emit(bands.depth), b.lanes() * group, [&](Value step) {
-        const Coordinates::Scope inner(at);
+    at.For(bands.first_column, bands.end_column, b.lanes(), [&](Value column) {
+      at.For(0, at.Emit(bands.depth), b.lanes() * group, [&](Value step) {
         EmitTransposedTile(body, words, {k, bands.depth, step},
                            {bands.column, bands.columns, column}, address(step, column),
                            panel_width);
@@ -72,8 +67,7 @@ void PackBand(Body& body, const Bands& bands, int64_t panel_width, const Panels&
     return;
   }
   const int64_t granule = bands.form.Granule();
-  b.For(0, at.Emit(shape::CeilDiv(bands.depth, granule) * granule), group, [&](Value step) {
-    const Coordinates::Scope scope(at);
+  at.For(0, at.Emit(shape::CeilDiv(bands.depth, granule) * granule), group, [&](Value step) {
     ForLanes(at, {bands.column, bands.columns}, bands.first_column, bands.end_column, [&] {
       const Value words = GroupAt(body, bands, k, step);
       b.Store(at.mask() ? b.Select(at.mask(), words, 0) : words,
@@ -85,13 +79,12 @@ void PackBand(Body& body, const Bands& bands, int64_t panel_width, const Panels&
 
 void DecodePanels(Builder& b, const ProductForm& form, const Panels& weights, Value vectors,
                   Value depth, const Panels& destination) {
-  const std::string name = "decode_" + form.Name();
   Values arguments = {
       vectors,           depth, destination.values, destination.panel_size, weights.values,
       weights.panel_size};
   if (weights.scales) arguments.append({weights.scales, weights.blocks, weights.first});
   if (weights.zero_points) arguments.push_back(weights.zero_points);
-  const auto define = [&](ValueRange p) {
+  b.CallPrivate("decode_" + form.Name(), arguments, [&](ValueRange p) {
     const auto given = [&](size_t i) { return i < p.size() ? p[i] : Value(); };
     const PanelReader all(b, form, ir::kPanelWidth,
                           {p[4], p[5], given(6), given(9), given(7), given(8)});
@@ -112,12 +105,7 @@ void DecodePanels(Builder& b, const ProductForm& form, const Panels& weights, Va
         }
       });
     });
-    return Value();
-  };
-  if (!b.IsDefined(name)) {
-    b.Define(name, Builder::Linkage::kPrivate, ValueRange(arguments).getTypes(), {}, define);
-  }
-  b.Call(name, arguments);
+  });
 }
 
 }  // namespace pliant::codegen::cpu

@@ -11,11 +11,6 @@
 namespace pliant::codegen::cpu {
 namespace {
 
-using mlir::Value;
-using mlir::ValueRange;
-
-constexpr int64_t kCacheLine = 64;
-
 struct TileShape {
   int64_t rows = 0;
   int64_t vectors = 0;
@@ -412,17 +407,12 @@ void CallTileFunction(Builder& b, const std::string& stem, const TileForm& form,
   const std::vector<Value*> fields = FieldsOf(given);
   Values values;
   for (const Value* field : fields) values.push_back(*field);
-  if (!b.IsDefined(name)) {
-    b.Define(name, Builder::Linkage::kPrivate, ValueRange(values).getTypes(), {},
-             [&](ValueRange parameters) {
-               for (auto [field, value] : llvm::zip_equal(fields, parameters)) *field = value;
-               // Panels that are prefetched as they are read then need no register more.
-               if (!form.is_decoded) given.prefetch_stride = given.panels.panel_size;
-               body(given);
-               return Value();
-             });
-  }
-  b.Call(name, values);
+  b.CallPrivate(name, values, [&](ValueRange parameters) {
+    for (auto [field, value] : llvm::zip_equal(fields, parameters)) *field = value;
+    // Panels that are prefetched as they are read then need no register more.
+    if (!form.is_decoded) given.prefetch_stride = given.panels.panel_size;
+    body(given);
+  });
 }
 
 // The choice among shapes is a function too, so that each kernel has one call.

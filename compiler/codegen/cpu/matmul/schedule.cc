@@ -8,7 +8,6 @@
 namespace pliant::codegen::cpu {
 namespace {
 
-using mlir::Value;
 using shape::Expr;
 
 // Enough rows that fetching a band costs little beside using it.
@@ -43,8 +42,7 @@ Value EnterBlock(Body& body, RowBlocks& rows, const Bands& bands, Value number) 
 Work EmitDirectSection(Body& body, RowBlocks& rows, Bands& bands, Expr first_item) {
   const Work work = {rows.count() * bands.count(), bands.Cycles(rows.most_rows())};
   const Items items(body, first_item, work.items);
-  body.b.For(items.begin, items.end, 1, [&](Value item) {
-    const Coordinates::Scope scope(body.at);
+  body.at.For(items.begin, items.end, 1, [&](Value item) {
     EmitDirectProduct(body, bands, EnterBlock(body, rows, bands, item));
   });
   return work;

@@ -8,8 +8,6 @@
 namespace pliant::codegen::cpu {
 namespace {
 
-using mlir::Value;
-
 // The `part`-th of `parts` shares of `total` that differ by at most one.
 Share EvenShare(Builder& b, Value total, Value parts, Value part) {
   const Value least = b.Apply(Binary::kDivU, total, parts);

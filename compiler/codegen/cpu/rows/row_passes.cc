@@ -10,7 +10,6 @@ namespace pliant::codegen::cpu {
 namespace {
 
 using llvm::ArrayRef;
-using mlir::Value;
 using shape::Expr;
 
 class RowPasses {

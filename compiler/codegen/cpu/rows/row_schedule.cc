@@ -4,7 +4,6 @@
 namespace pliant::codegen::cpu {
 namespace {
 
-using mlir::Value;
 using shape::Expr;
 
 // One of the results of a reduction.
@@ -69,8 +68,7 @@ void AddSplitRowReduction(VersionBuilder& version, ir::ReduceOp reduce) {
     const Space space = ChooseTermSpace(body.indexing, reduce, row.index);
     blocks = space.BlockCount(version.facts());
     partials = version.workspace().Reserve(row.count * blocks, ir::DTypeOf(reduce));
-    b.For(body.begin, body.end, 1, [&](Value item) {
-      const Coordinates::Scope scope(body.at);
+    body.at.For(body.begin, body.end, 1, [&](Value item) {
       const Value per_row = b.Max(body.at.Emit(blocks), 1);
       const Value block = b.Apply(Binary::kRemU, item, per_row);
       body.at.Bind(row.variable, b.Apply(Binary::kDivU, item, per_row));

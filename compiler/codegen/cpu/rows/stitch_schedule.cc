@@ -16,7 +16,6 @@ namespace {
 using fusion::RowTiling;
 using fusion::Step;
 using llvm::ArrayRef;
-using mlir::Value;
 using shape::Expr;
 
 // Each is a matmul, or the steps between two, which run together for one row at a time.
@@ -65,10 +64,8 @@ class StitchedProduct {
 
   void Multiply(Value is_first_item) {
     if (packed_ == nullptr) {
-      return body_.b.For(0, body_.at.Emit(bands_.count()), 1, [&](Value band) {
-        const Coordinates::Scope scope(body_.at);
-        EmitDirectProduct(body_, bands_, band);
-      });
+      return body_.at.For(0, body_.at.Emit(bands_.count()), 1,
+                          [&](Value band) { EmitDirectProduct(body_, bands_, band); });
     }
     kept_->Refresh(is_first_item);
     const Share all_tiles = {body_.b.Int(0), bands_.tiles.Count()};

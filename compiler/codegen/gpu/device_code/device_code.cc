@@ -1,6 +1,5 @@
 #include "compiler/codegen/gpu/device_code/device_code.h"
 
-#include <memory>
 #include <string>
 #include <vector>
 

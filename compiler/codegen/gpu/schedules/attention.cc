@@ -1,19 +1,13 @@
 
-#include <cmath>
 #include <limits>
 
 #include "compiler/codegen/elements/approximations.h"
 #include "compiler/codegen/elements/element_types.h"
 #include "compiler/codegen/gpu/schedules.h"
 #include "compiler/codegen/gpu/schedules/tile_product.h"
-#include "fusion/reads.h"
-#include "ir/data.h"
 
 namespace pliant::codegen::gpu {
 namespace {
-
-using mlir::Value;
-using mlir::ValueRange;
 
 constexpr int64_t kQueries = 32;  // In a block
 constexpr double kInfinity = std::numeric_limits<double>::infinity();

@@ -9,7 +9,6 @@
 namespace pliant::codegen::gpu {
 namespace {
 
-using mlir::Value;
 using shape::Expr;
 
 // The attribute in which a matmul has its proto::MatmulCall::Rounding, unless that is NONE.
@@ -35,19 +34,13 @@ bool AllFit(ir::DataAttr data, ir::DType half) {
 
 // Whether every element of `value` is also one of `half`.
 bool HoldsOnly(Value value, ir::DType half) {
-  while (ir::DTypeOf(value) == ir::DType::kF32) {
-    mlir::Operation* op = value.getDefiningOp();
-    if (op == nullptr) return false;
-    if (ir::IsView(op) || IsCopy(op)) {
-      value = op->getOperand(0);
-    } else if (auto constant = mlir::dyn_cast<ir::ConstantOp>(op)) {
-      return AllFit(constant.getData(), half);
-    } else {
-      auto map = mlir::dyn_cast<ir::MapOp>(op);
-      return map && map.getKind() == ir::MapKind::kCast && ir::DTypeOf(op->getOperand(0)) == half;
-    }
-  }
-  return ir::DTypeOf(value) == half;
+  while (ir::IsView(value.getDefiningOp()) || IsCopy(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  if (ir::DTypeOf(value) != ir::DType::kF32) return ir::DTypeOf(value) == half;
+  if (auto constant = value.getDefiningOp<ir::ConstantOp>())
+    return AllFit(constant.getData(), half);
+  ir::MapOp cast = ir::MapOfKind(value, ir::MapKind::kCast);
+  return cast && ir::DTypeOf(cast.getInputs()[0]) == half;
 }
 
 proto::MatmulCall::Rounding RoundingOf(ir::MatmulOp matmul, bool allow_tf32) {

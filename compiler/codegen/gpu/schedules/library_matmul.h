@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <vector>
 
 #include "compiler/codegen/gpu/block.h"
 #include "fusion/epilogue.h"

@@ -7,7 +7,6 @@
 namespace pliant::codegen::gpu {
 namespace {
 
-using mlir::Value;
 using shape::Expr;
 
 void ComputeAndStore(Block& block, const Space& space, mlir::ValueRange values, Value given) {
@@ -69,8 +68,7 @@ void AddTranspose(VersionBuilder& version, Value value, int64_t axis) {
 
     // A warp's threads lie along sides[fast].
     const auto sweep = [&](int fast, llvm::function_ref<void(Value)> action) {
-      b.For(block.ThreadOver(length), length, block.threads / length, [&](Value slow) {
-        const Coordinates::Scope scope(block.at);
+      block.at.For(block.ThreadOver(length), length, block.threads / length, [&](Value slow) {
         Value within[2] = {slow, slow};
         within[fast] = block.ThreadWithin(length);
         Value inside = b.Constant(1, b.IntType(1));
@@ -95,25 +93,13 @@ void AddTranspose(VersionBuilder& version, Value value, int64_t axis) {
 
 void AddScan(VersionBuilder& version, ir::ScanOp scan) {
   AddBlocks(version, [&](Block& block) {
-    Builder& b = block.b;
-    const llvm::ArrayRef<Expr> dims = ir::DimsOf(scan);
-    const Expr length = dims[scan.getAxis()];
-    shape::Dims lines = dims;
-    lines[scan.getAxis()] = block.indexing.Constant(1);
+    shape::Dims lines = ir::DimsOf(scan);
+    const Expr length = std::exchange(lines[scan.getAxis()], block.indexing.Constant(1));
     const Expr count = block.indexing.Product(lines);
-    const Reducer reducer = {scan.getKind(), ir::DTypeOf(scan)};
     return block.ForEachPosition(count, [&](Expr line) {
       ir::Index index = block.indexing.Reshape(line, count, lines);
       const Expr step = index[scan.getAxis()] = block.indexing.NewVariable(length);
-      b.For(0, block.at.Emit(length), 1, reducer.Identity(b),
-            [&](Value position, mlir::ValueRange sum) -> Values {
-              const Coordinates::Scope scope(block.at);
-              block.at.Bind(step, position);
-              const Value term = block.emitter.Use({scan.getInput(), index});
-              const Value next = reducer.Combine(b, sum[0], term);
-              block.emitter.Store({scan, index}, next);
-              return {next};
-            });
+      block.emitter.StoreScan(scan, index, step);
     });
   });
 }

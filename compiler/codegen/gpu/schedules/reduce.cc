@@ -4,7 +4,6 @@
 namespace pliant::codegen::gpu {
 namespace {
 
-using mlir::Value;
 using shape::Expr;
 
 // In the first of two stages
@@ -15,14 +14,10 @@ int64_t ThreadsForResult(Sharing sharing, const Target& target) {
   return sharing == Sharing::kWarp ? target.group_threads : target.block_threads;
 }
 
-// `results` rows of `length` terms, each cut into `parts` that are combined by themselves.
-struct Problem {
-  Reducer reducer;
-  Expr results;
-  Expr length;
+// Where the first of two stages leaves a total for each of the `parts` of each result's terms.
+struct Partials {
+  Expr offset;  // In the workspace
   Expr parts;
-  llvm::function_ref<Value(Expr result, Expr position)> term;
-  llvm::function_ref<void(Expr result, Expr part, Value total)> store;
 };
 
 // Only the first warp's total is whole.
@@ -42,103 +37,70 @@ Value CombineWarps(Block& block, const Reducer& reducer, Value x) {
   return block.If(b.Less(block.thread, block.warp), add_others, x);
 }
 
-// Returns the number of blocks.
-Expr Emit(Block& block, const Problem& problem, Sharing sharing) {
+// The terms are read `from` partials, and the totals written `to` partials. Where either is null,
+// they are the reduction's own. Returns the number of blocks.
+Expr EmitStage(Block& block, ir::ReduceOp reduce, Sharing sharing, const Partials* from,
+               const Partials* to) {
   Builder& b = block.b;
   Coordinates& at = block.at;
+  const Reducer reducer = {reduce.getKind(), ir::DTypeOf(reduce)};
+  const Expr results = reduce.getType().elementCount();
+  const Expr length = from ? from->parts : block.indexing.Product(ir::ReducedDims(reduce));
+  const Expr parts = to ? to->parts : block.indexing.Constant(1);
   const int64_t along = ThreadsForResult(sharing, block.target);
   const int64_t across = block.threads / along;
   const bool columns = sharing == Sharing::kColumns;
   const Value slot = columns ? block.ThreadWithin(across) : block.ThreadOver(along);
   const Value lane = columns ? block.ThreadOver(across) : block.ThreadWithin(along);
 
-  const shape::Dims items = {problem.parts, shape::CeilDiv(problem.results, across)};
+  const shape::Dims items = {parts, shape::CeilDiv(results, across)};
   const ir::Index item = block.ItemIn(items);
-  const Expr result = block.indexing.NewVariable(problem.results);
+  const Expr result = block.indexing.NewVariable(results);
   const Value number = b.Add(at.Emit(item[1] * across), slot);
-  const Value exists = b.Less(number, at.Emit(problem.results));
+  const Value exists = b.Less(number, at.Emit(results));
   at.Bind(result, number);
 
   const int64_t part_length = along * kTermsForThread;
   const Expr begin = item[0] * part_length;
-  const Expr end =
-      problem.parts.Is(1) ? problem.length : shape::Min(begin + part_length, problem.length);
-  const Expr position = block.indexing.NewVariable(problem.length);
-  Value total = block.Accumulate(problem.reducer, position, b.Add(at.Emit(begin), lane),
-                                 b.Select(exists, at.Emit(end), 0), along,
-                                 [&] { return problem.term(result, position); });
-  total = columns ? CombineWarps(block, problem.reducer, total)
-                  : block.CombineThreads(problem.reducer, total, along);
-  block.If(b.And(exists, b.Equal(lane, 0)), [&] { problem.store(result, item[0], total); });
+  const Expr end = parts.Is(1) ? length : shape::Min(begin + part_length, length);
+  const Expr position = block.indexing.NewVariable(length);
+  const ir::Index index = block.indexing.Reshape(result, results, ir::DimsOf(reduce));
+  const mlir::Type type = MemoryType(b, reducer.dtype);
+  const auto place = [&](const Partials& partials, Expr part) {
+    return b.Address(block.InWorkspace(partials.offset), type,
+                     at.Emit(result * partials.parts + part));
+  };
+  const auto term = [&] {
+    if (from) return b.Load(type, place(*from, position));
+    return block.emitter.Use(
+        {reduce.getInput(), block.indexing.ReducedIndex(reduce, index, position, length)});
+  };
+  Value total = block.Accumulate(reducer, position, b.Add(at.Emit(begin), lane),
+                                 b.Select(exists, at.Emit(end), 0), along, term);
+  total =
+      columns ? CombineWarps(block, reducer, total) : block.CombineThreads(reducer, total, along);
+  block.If(b.And(exists, b.Equal(lane, 0)), [&] {
+    if (to) return b.Store(total, place(*to, item[0]));
+    block.emitter.Store({reduce, index}, total);
+  });
   return block.indexing.Product(items);
 }
-
-// A reduction's terms and results, by their numbers.
-struct Numbered {
-  explicit Numbered(ir::ReduceOp op)
-      : reduce(op),
-        reducer{op.getKind(), ir::DTypeOf(op)},
-        results(op.getType().elementCount()),
-        length(results.context().Product(ir::ReducedDims(op))) {}
-
-  ir::Index IndexOf(Block& block, Expr result) {
-    return block.indexing.Reshape(result, results, ir::DimsOf(reduce));
-  }
-  Value Term(Block& block, Expr result, Expr position) {
-    return block.emitter.Use(
-        {reduce.getInput(),
-         block.indexing.ReducedIndex(reduce, IndexOf(block, result), position, length)});
-  }
-  void Store(Block& block, Expr result, Value total) {
-    block.emitter.Store({reduce, IndexOf(block, result)}, total);
-  }
-
-  ir::ReduceOp reduce;
-  Reducer reducer;
-  Expr results;
-  Expr length;
-};
 
 }  // namespace
 
 void AddReduction(VersionBuilder& version, ir::ReduceOp reduce, Sharing sharing) {
-  Numbered all(reduce);
-  AddBlocks(version, [&](Block& block) {
-    return Emit(block,
-                {all.reducer, all.results, all.length, block.indexing.Constant(1),
-                 [&](Expr result, Expr position) { return all.Term(block, result, position); },
-                 [&](Expr result, Expr, Value total) { all.Store(block, result, total); }},
-                sharing);
-  });
+  AddBlocks(version, [&](Block& block) { return EmitStage(block, reduce, sharing, {}, {}); });
 }
 
 void AddTwoStageReduction(VersionBuilder& version, ir::ReduceOp reduce, Sharing sharing) {
-  Numbered all(reduce);
-  const Expr parts =
-      shape::CeilDiv(all.length, ThreadsForResult(sharing, version.target()) * kTermsForThread);
-  const Expr partials = version.workspace().Reserve(all.results * parts, all.reducer.dtype);
-  const auto partial = [&](Block& block, Expr result, Expr part) {
-    return block.b.Address(block.InWorkspace(partials), MemoryType(block.b, all.reducer.dtype),
-                           block.at.Emit(result * parts + part));
-  };
-  AddBlocks(version, [&](Block& block) {
-    return Emit(block,
-                {all.reducer, all.results, all.length, parts,
-                 [&](Expr result, Expr position) { return all.Term(block, result, position); },
-                 [&](Expr result, Expr part, Value total) {
-                   block.b.Store(total, partial(block, result, part));
-                 }},
-                sharing);
-  });
-  AddBlocks(version, [&](Block& block) {
-    const mlir::Type type = MemoryType(block.b, all.reducer.dtype);
-    return Emit(
-        block,
-        {all.reducer, all.results, parts, block.indexing.Constant(1),
-         [&](Expr result, Expr part) { return block.b.Load(type, partial(block, result, part)); },
-         [&](Expr result, Expr, Value total) { all.Store(block, result, total); }},
-        Sharing::kWarp);
-  });
+  const Expr parts = shape::CeilDiv(version.facts().context().Product(ir::ReducedDims(reduce)),
+                                    ThreadsForResult(sharing, version.target()) * kTermsForThread);
+  const Expr count = reduce.getType().elementCount() * parts;
+  const Partials partials = {version.workspace().Reserve(count, ir::DTypeOf(reduce)), parts};
+  AddBlocks(version,
+            [&](Block& block) { return EmitStage(block, reduce, sharing, {}, &partials); });
+  AddBlocks(version,
+            [&](Block& block) { return EmitStage(block, reduce, Sharing::kWarp, &partials, {}); });
 }
 
 }  // namespace pliant::codegen::gpu

@@ -5,7 +5,6 @@ namespace pliant::codegen::gpu {
 namespace {
 
 namespace LLVM = mlir::LLVM;
-using mlir::Value;
 using shape::Expr;
 
 Expr CountOf(Value value) { return ir::TypeOf(value).elementCount(); }

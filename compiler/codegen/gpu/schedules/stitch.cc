@@ -6,7 +6,6 @@
 namespace pliant::codegen::gpu {
 namespace {
 
-using mlir::Value;
 using shape::Expr;
 
 // The threads of one row.
@@ -79,8 +78,7 @@ class RowGroup {
     }
     const Expr column = block_.indexing.NewVariable(columns);
     const ir::Element element = InRow(value, column, columns);
-    block_.b.For(lane_, EndOf(columns), width_, [&](Value position) {
-      const Coordinates::Scope scope(block_.at);
+    block_.at.For(lane_, EndOf(columns), width_, [&](Value position) {
       block_.at.Bind(column, position);
       block_.emitter.Store(element, block_.emitter.Compute(element));
     });

@@ -6,8 +6,6 @@
 namespace pliant::codegen::gpu {
 namespace {
 
-using mlir::Value;
-using mlir::ValueRange;
 using shape::Expr;
 
 // Steps along K that are summed by themselves, which limits rounding error.
@@ -57,8 +55,7 @@ void TileProduct::Fill(const Panel& panel, bool is_left, Value first, Value firs
                                : ReadsBetterAlong(element, step_, variable, block_.indexing);
   const int64_t run = along_k ? kTileDepth : panel.width;
   const mlir::Type type = MemoryType(b, panel.dtype);
-  b.For(0, kTileDepth * panel.width / run, block_.threads / run, [&](Value pass) {
-    const Coordinates::Scope scope(block_.at);
+  block_.at.For(0, kTileDepth * panel.width / run, block_.threads / run, [&](Value pass) {
     const Value fast = block_.ThreadWithin(run);
     const Value slow = b.Add(pass, block_.ThreadOver(run));
     const Value step = along_k ? fast : slow;
@@ -117,8 +114,7 @@ Values TileProduct::Multiply(const Panel& left, Value first_column) {
 // A loop that picks each sum by selects needs one copy of the epilogue, and no memory.
 void TileProduct::ForEachSum(ValueRange sums, Value first_column, Action action) {
   Builder& b = block_.b;
-  b.For(0, rows_for_thread() * kColumnsForThread, 1, [&](Value number) {
-    const Coordinates::Scope scope(block_.at);
+  block_.at.For(0, rows_for_thread() * kColumnsForThread, 1, [&](Value number) {
     const Value i = b.Apply(Binary::kDivU, number, kColumnsForThread);
     const Value j = b.Apply(Binary::kRemU, number, kColumnsForThread);
     Value vector = sums[0];

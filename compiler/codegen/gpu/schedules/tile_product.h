@@ -3,8 +3,6 @@
 #ifndef PLIANT_COMPILER_CODEGEN_GPU_SCHEDULES_TILE_PRODUCT_H_
 #define PLIANT_COMPILER_CODEGEN_GPU_SCHEDULES_TILE_PRODUCT_H_
 
-#include <functional>
-
 #include "compiler/codegen/gpu/block.h"
 #include "fusion/epilogue.h"
 
