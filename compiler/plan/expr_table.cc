@@ -8,10 +8,30 @@ namespace {
 using shape::Expr;
 using shape::ExprKind;
 
-// The file numbers the kinds in the order of ExprKind.
-constexpr proto::Expr::Op OpOf(ExprKind kind) { return static_cast<proto::Expr::Op>(kind); }
-static_assert(OpOf(ExprKind::kSelect) == proto::Expr::SELECT);
-static_assert(OpOf(ExprKind::kUndefined) == proto::Expr::UNDEFINED);
+proto::Expr::Op OpOf(ExprKind kind) {
+  using enum ExprKind;
+  using Op = proto::Expr;
+  static constexpr std::pair<ExprKind, Op::Op> kOps[] = {
+      {kConstant, Op::CONSTANT},
+      {kSymbol, Op::SYMBOL},
+      {kAdd, Op::ADD},
+      {kMul, Op::MUL},
+      {kFloorDiv, Op::FLOOR_DIV},
+      {kMod, Op::MOD},
+      {kMin, Op::MIN},
+      {kMax, Op::MAX},
+      {kBroadcast, Op::BROADCAST},
+      {kSelect, Op::SELECT},
+      {kIsZero, Op::IS_ZERO},
+      {kNonNegative, Op::NON_NEGATIVE},
+      {kAnd, Op::AND},
+      {kOr, Op::OR},
+  };
+  for (const auto& [listed, op] : kOps) {
+    if (listed == kind) return op;
+  }
+  return Op::UNDEFINED;
+}
 
 }  // namespace
 
