@@ -91,7 +91,7 @@ inline bool FailNextOpenClKernel() {
   static void* const kRealCopy = copy.address;
   copy.address = reinterpret_cast<void*>(+[] {
     copy.address = kRealCopy;
-    return opencl::kOutOfResources;
+    return CL_OUT_OF_RESOURCES;
   });
   return true;
 }
