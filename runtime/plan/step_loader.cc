@@ -96,8 +96,6 @@ class StepLoader {
       check_.InRange(source.function(), code.functions_size(), "function");
       return launch;
     }
-    check_.Require(!source.has_library(),
-                   "it is from a build between releases, so compile it again");
     check_.Require(source.call().function_case() != proto::LibraryCall::FUNCTION_NOT_SET,
                    "a launch calls nothing known");
     const ral::LibraryCall call =
