@@ -22,6 +22,17 @@ namespace fs = std::filesystem;
 
 // `File` is framed by hand, so that the weights never pass through protobuf, which would copy them.
 // The framing is canonical: sizes and checksums decide every byte outside the program and weights.
+//
+//   offset  tag  field
+//   0       0A   magic: the length 6, then PLIANT
+//   8       15   format_version: 4 bytes, little-endian
+//   13      19   program_checksum: 8 bytes
+//   22      21   weights_checksum: 8 bytes
+//   31      2A   program: a length, then the Program message
+//           72   padding: a length, then the fewest zeros that align the weights
+//           7A   weights: a length, then the weights, up to the end of the file
+//
+// A model with a side file ends with side_file_bytes (tag 31, 8 bytes) in place of the last two.
 constexpr absl::string_view kMagicField = "\x0a\x06PLIANT";
 
 enum WireType { kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };

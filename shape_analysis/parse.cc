@@ -1,3 +1,8 @@
+// From loosest to tightest, the operators are `||`, `&&`, the comparisons, `+ -`, `* // %`, and the
+// unary `- !`. The functions are min, max, broadcast, select(condition, a, b) and undefined().
+//
+// Two more forms appear only in very large expressions. `group(x)` is a factor that was too large
+// to multiply out, and `let(#0 = x, #1 = y, body)` names parts that occur more than once.
 #include "shape_analysis/parse.h"
 
 #include <cstdint>

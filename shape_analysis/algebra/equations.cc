@@ -17,6 +17,7 @@ bool IsValue(Expr symbol) { return symbol.symbol_kind() == SymbolKind::kValue; }
 bool MayBeBoundLate(Expr symbol) { return IsValue(symbol) || symbol.node()->fresh; }
 
 // How good it is to replace the symbol of `term` by the rest of `p`; absent if it must not be.
+// A value is replaced before a dim, then a symbol that is alone on its side, then the newer symbol.
 std::optional<std::tuple<bool, bool, int64_t>> Merit(const Polynomial& p, const Term& term) {
   if (Abs(term.coefficient) != 1 || term.atoms.size() != 1) return std::nullopt;
   const Expr symbol = term.atoms[0];

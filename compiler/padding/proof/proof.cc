@@ -1,3 +1,17 @@
+// The proof finds no mask, and the model compiles as it would without this pass, if the model has:
+//
+// - an op that mixes positions without the mask, such as a convolution along the sequence;
+// - an op that mixes sequences, such as dynamic quantisation;
+// - a slice of several positions, or a gather whose indices come from a layer's result;
+// - inputs whose dims are not proved equal to the mask's, as in a decoder with past keys;
+// - an output of attention weights.
+//
+// It finds the mask, but cannot bound the activations, if:
+//
+// - the weights hold NaN or an infinity, or allow a score near the mask's constant. Beside a mask
+//   of -10,000, each score must be within about 4,900 of 0;
+// - a norm has no epsilon, or scales the row and its mean separately, as `x * s - mean * s` does;
+// - a padded query sees no key under a window of -inf, and its NaN reaches another layer.
 #include "compiler/padding/proof/proof.h"
 
 #include <algorithm>

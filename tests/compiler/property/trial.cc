@@ -1,3 +1,10 @@
+// Each build runs at every shape of the trial, in its preferred versions and then in each version
+// whose guard holds. The first runner must give what the interpreter gives, and the others the same
+// bits as the first. A shape that the interpreter refuses must be refused too.
+//
+// Inputs are small integers and quarters, so many results are exact in any order of arithmetic.
+// Those must be equal, and only they reach comparisons, casts to integers, ArgMax and TopK. The
+// tolerance of any other result is the bound that the generator has tracked on its rounding error.
 #include "tests/compiler/property/trial.h"
 
 #include <cmath>

@@ -47,6 +47,7 @@ constexpr Instruction kInstructions[] = {
     {"fma", 0, "", kF32, kF32, kF32},
 };
 
+// AMX cannot scale the sums of a block, so it takes weights that have scales only as bf16.
 bool Serves(const Instruction& instruction, ir::MatmulOp matmul) {
   const ir::DType rhs = ir::DTypeOf(matmul.getRhs());
   if (ir::DTypeOf(matmul) == kI32) {
