@@ -31,6 +31,7 @@ namespace pliant::ir {
   }                                                    \
   inline bool Name(mlir::Operation* op) { return op != nullptr && op->hasTrait<trait::Name>(); }
 
+// NOLINTBEGIN(bugprone-crtp-constructor-accessibility): mlir::Op, and not Op, inherits a trait.
 // Each primitive has exactly one of these five, which says how its result comes to be.
 PLIANT_TRAIT(IsSource)       // It has no operands.
 PLIANT_TRAIT(IsView)         // Each element is the one that OperandIndex names in its one operand.
@@ -45,6 +46,7 @@ PLIANT_TRAIT(IsPointwise)  // That one has the same index, and does not depend o
 
 PLIANT_TRAIT(Selects)      // Each element is that of the first operand whose index is in bounds.
 PLIANT_TRAIT(EndsSegment)  // It defines symbols, so later checks cannot run before it.
+// NOLINTEND(bugprone-crtp-constructor-accessibility)
 #undef PLIANT_TRAIT
 
 class Indexing;

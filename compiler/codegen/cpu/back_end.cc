@@ -63,7 +63,7 @@ class CpuBackEnd : public BackEnd {
     // Code that uses fewer extensions than it might runs on more CPUs.
     const Level& level = level_.stand_in != nullptr
                              ? *level_.stand_in(*module.op)
-                             : LeastLevelWith(level_, module.builder.needs());
+                             : *LeastLevelWith(&level_, module.builder.needs());
     Describe(level, code);
     PLIANT_ASSIGN_OR_RETURN(*code.mutable_object(), CompileToObject(*module.op, level, dump));
     return absl::OkStatus();

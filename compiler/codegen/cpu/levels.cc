@@ -101,10 +101,10 @@ absl::Span<const Level> Levels() {
   return *kLevels;
 }
 
-const Level& LeastLevelWith(const Level& level, const std::set<std::string>& extensions) {
+const Level* LeastLevelWith(const Level* level, const std::set<std::string>& extensions) {
   for (const Level& less : llvm::reverse(Levels())) {
     const auto has = [&](const std::string& feature) { return less.Has(feature); };
-    if (&less.base() == &level.base() && llvm::all_of(extensions, has)) return less;
+    if (&less.base() == &level->base() && llvm::all_of(extensions, has)) return &less;
   }
   return level;
 }

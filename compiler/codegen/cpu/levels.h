@@ -28,7 +28,7 @@ struct Level : Target {
 absl::Span<const Level> Levels();
 
 // The least level with the base of `level` that has all of `extensions`.
-const Level& LeastLevelWith(const Level& level, const std::set<std::string>& extensions);
+const Level* LeastLevelWith(const Level* level, const std::set<std::string>& extensions);
 
 // An empty `name` means the best that this machine runs.
 absl::StatusOr<const Level*> FindLevel(const std::string& name);
