@@ -175,7 +175,8 @@ class Stream {
   virtual absl::StatusOr<std::optional<Fault>> Synchronize() = 0;
 
   // Submits to a stream of the caller's, such as a CUstream, or with none to its own again. Call it
-  // only when there is no work to wait for.
+  // only when there is no work to wait for. The caller's stream must last until Synchronize has
+  // waited for the work that went to it.
   virtual absl::Status UseNative(std::optional<void*> stream) {
     return stream ? absl::UnimplementedError("this kind of device takes no stream from the caller")
                   : absl::OkStatus();

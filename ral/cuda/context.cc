@@ -18,10 +18,14 @@ absl::StatusOr<Driver> OpenDriver() {
   Driver api;
   const absl::Status status =
       gpu::OpenLibrary("libcuda.so.1", {PLIANT_CUDA_FUNCTIONS(PLIANT_ADDRESS_OF_ENTRY)});
-  if (status.ok()) return api;
-  return absl::FailedPreconditionError(
-      absl::StrCat("no CUDA driver: ", status.message(),
-                   "; install NVIDIA's driver, or compile the model for another target"));
+  if (!status.ok()) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("no CUDA driver: ", status.message(),
+                     "; install NVIDIA's driver, or compile the model for another target"));
+  }
+  api.has_cuda_12 =
+      gpu::OpenLibrary("libcuda.so.1", {PLIANT_CUDA_12_FUNCTIONS(PLIANT_ADDRESS_OF_ENTRY)}).ok();
+  return api;
 }
 
 absl::StatusOr<int> CountDevices(const Driver& driver) {
@@ -63,12 +67,17 @@ Context::Scope::Scope(const Context& context)
     : driver_(context.driver_), status_(driver_.home.Check()) {
   Handle current = nullptr;
   if (status_.ok()) status_ = driver_.Call(driver_.cuCtxGetCurrent, &current);
-  if (!status_.ok() || current == context.handle_) return;
-  status_ = driver_.Call(driver_.cuCtxPushCurrent_v2, context.handle_);
-  pushed_ = status_.ok();
+  if (status_.ok() && current != context.handle_) {
+    status_ = driver_.Call(driver_.cuCtxPushCurrent_v2, context.handle_);
+    pushed_ = status_.ok();
+  }
+  int mode = kRelaxedCapture;
+  if (status_.ok()) status_ = driver_.Call(driver_.cuThreadExchangeStreamCaptureMode, &mode);
+  if (status_.ok() && mode != kRelaxedCapture) callers_mode_ = mode;
 }
 
 Context::Scope::~Scope() {
+  if (callers_mode_) driver_.cuThreadExchangeStreamCaptureMode(&*callers_mode_);
   Handle popped = nullptr;
   if (pushed_) driver_.cuCtxPopCurrent_v2(&popped);
 }

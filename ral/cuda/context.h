@@ -3,6 +3,7 @@
 #define PLIANT_RAL_CUDA_CONTEXT_H_
 
 #include <memory>
+#include <optional>
 
 #include "absl/status/statusor.h"
 #include "ral/cuda/cuda_api.h"
@@ -12,6 +13,7 @@ namespace pliant::ral::cuda {
 
 struct Driver : DriverApi {
   gpu::HomeProcess home;
+  bool has_cuda_12 = false;  // Whether PLIANT_CUDA_12_FUNCTIONS may be called
 
   // OK for 0. Otherwise it names the call and the driver's error.
   absl::Status Check(const char* call, int result) const;
@@ -28,6 +30,10 @@ struct Driver : DriverApi {
 class Context {
  public:
   // Makes the context current on this thread while it lives, then restores the caller's.
+  //
+  // It relaxes the thread's capture mode too. By default, while any library captures a graph, no
+  // thread may allocate, free or wait, and one that tries ruins the capture. That rule protects
+  // graphs that depend on such a call, and none can depend on Pliant's.
   class Scope {
    public:
     explicit Scope(const Context& context);
@@ -42,6 +48,7 @@ class Context {
     const Driver& driver_;
     absl::Status status_;
     bool pushed_ = false;
+    std::optional<int> callers_mode_;
   };
 
   // Opens the driver, if this is the first time.
@@ -62,15 +69,6 @@ class Context {
   absl::Status Call(const gpu::Entry<Signature>& entry, auto... arguments) const {
     const Scope scope(*this);
     return scope.status().ok() ? driver_.Call(entry, arguments...) : scope.status();
-  }
-
-  // Frees what submitted work may be using. The driver does not promise to wait for that work.
-  template <typename Object>
-  void FreeWhenIdle(const gpu::Entry<int(Object)>& free, Object object) const {
-    const Scope scope(*this);
-    if (!scope.status().ok()) return;
-    driver_.cuCtxSynchronize();  // Its errors are sticky, so a stream will report them.
-    free(object);
   }
 
  private:

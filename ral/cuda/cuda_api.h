@@ -29,7 +29,7 @@ using Address = uint64_t;  // CUdeviceptr
   X(cuCtxGetCurrent, int(Handle* context)) \
   X(cuCtxPushCurrent_v2, int(Handle context)) \
   X(cuCtxPopCurrent_v2, int(Handle* context)) \
-  X(cuCtxSynchronize, int()) \
+  X(cuThreadExchangeStreamCaptureMode, int(int* mode)) \
   X(cuMemAlloc_v2, int(Address* address, size_t bytes)) \
   X(cuMemFree_v2, int(Address address)) \
   X(cuMemcpyHtoDAsync_v2, int(Address to, const void* from, size_t bytes, Handle stream)) \
@@ -49,12 +49,17 @@ using Address = uint64_t;  // CUdeviceptr
   X(cuStreamDestroy_v2, int(Handle stream)) \
   X(cuStreamSynchronize, int(Handle stream)) \
   X(cuStreamGetCtx, int(Handle stream, Handle* context)) \
+  X(cuStreamIsCapturing, int(Handle stream, int* status)) \
   X(cuStreamWaitEvent, int(Handle stream, Handle event, unsigned flags)) \
   X(cuEventCreate, int(Handle* event, unsigned flags)) \
   X(cuEventDestroy_v2, int(Handle event)) \
   X(cuEventRecord, int(Handle event, Handle stream)) \
   X(cuEventQuery, int(Handle event)) \
   X(cuEventSynchronize, int(Handle event))
+
+// Drivers have these from CUDA 12 on. Pliant does without them on an older one.
+#define PLIANT_CUDA_12_FUNCTIONS(X) \
+  X(cuCtxGetId, int(Handle context, uint64_t* id))
 
 #define PLIANT_CUBLAS_FUNCTIONS(X) \
   X(cublasLtCreate, int(Handle* library)) \
@@ -107,6 +112,9 @@ using Address = uint64_t;  // CUdeviceptr
   X(kInvalidContext, CUDA_ERROR_INVALID_CONTEXT, 201) \
   X(kUnsupportedPtxVersion, CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 222) \
   X(kNotReady, CUDA_ERROR_NOT_READY, 600) \
+  X(kCaptureImplicit, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906) \
+  X(kRelaxedCapture, CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
+  X(kNotCapturing, CU_STREAM_CAPTURE_STATUS_NONE, 0) \
   X(kMostBlockThreads, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1) \
   X(kMostBlocks, CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, 5) \
   X(kMultiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \
@@ -160,6 +168,8 @@ using Address = uint64_t;  // CUdeviceptr
 PLIANT_CUDA_CONSTANTS(PLIANT_DEFINE_CONSTANT)
 PLIANT_CUBLAS_CONSTANTS(PLIANT_DEFINE_CONSTANT)
 
+inline constexpr Address kPerThreadStream = 2;  // CU_STREAM_PER_THREAD
+
 // cublasLtMatmulAlgo_t
 struct Algorithm {
   uint64_t opaque[8];
@@ -176,6 +186,7 @@ struct Heuristic {
 
 struct DriverApi {
   PLIANT_CUDA_FUNCTIONS(PLIANT_DECLARE_ENTRY)
+  PLIANT_CUDA_12_FUNCTIONS(PLIANT_DECLARE_ENTRY)
 };
 
 struct BlasApi {

@@ -13,6 +13,7 @@
 #include "absl/strings/strip.h"
 #include "ral/cuda/context.h"
 #include "ral/cuda/matmul.h"
+#include "ral/cuda/queue.h"
 #include "ral/gpu/device_errors.h"
 #include "ral/gpu/gpu_stream.h"
 #include "shape_analysis/status.h"
@@ -26,14 +27,14 @@ constexpr size_t kJitLogBytes = 4096;
 
 class CudaBuffer final : public Buffer {
  public:
-  CudaBuffer(const Context& context, Address address, size_t size)
-      : Buffer(std::bit_cast<void*>(address), size), context_(context) {}
+  CudaBuffer(Queues& queues, Address address, size_t size)
+      : Buffer(std::bit_cast<void*>(address), size), queues_(queues) {}
   ~CudaBuffer() override {
-    context_.FreeWhenIdle(context_.driver().cuMemFree_v2, AddressOf(address()));
+    queues_.FreeWhenIdle(queues_.context().driver().cuMemFree_v2, AddressOf(address()));
   }
 
  private:
-  const Context& context_;
+  Queues& queues_;
 };
 
 struct Kernel {
@@ -43,9 +44,10 @@ struct Kernel {
 
 class CudaModule final : public Module {
  public:
-  CudaModule(const Context& context, Handle module) : context_(context), module_(module) {}
+  CudaModule(Queues& queues, Handle module)
+      : queues_(queues), context_(queues.context()), module_(module) {}
   ~CudaModule() override {
-    if (module_ != nullptr) context_.FreeWhenIdle(context_.driver().cuModuleUnload, module_);
+    if (module_ != nullptr) queues_.FreeWhenIdle(context_.driver().cuModuleUnload, module_);
   }
 
   absl::Status FindKernels(absl::Span<const std::string> names) {
@@ -61,6 +63,7 @@ class CudaModule final : public Module {
   Function function(size_t index) const override { return {&kernels_[index]}; }
 
  private:
+  Queues& queues_;
   const Context& context_;
   Handle module_;  // Null without kernels
   std::unique_ptr<Kernel[]> kernels_;
@@ -69,7 +72,7 @@ class CudaModule final : public Module {
 class CudaDevice final : public Device {
  public:
   explicit CudaDevice(std::unique_ptr<Context> context)
-      : context_(std::move(context)), driver_(context_->driver()) {}
+      : context_(std::move(context)), driver_(context_->driver()), queues_(*context_) {}
   ~CudaDevice() override {
     if (uploads_ != nullptr) context_->Call(driver_.cuStreamDestroy_v2, uploads_).IgnoreError();
   }
@@ -77,12 +80,13 @@ class CudaDevice final : public Device {
   absl::Status Start();
 
   const Context& context() const { return *context_; }
+  Queues& queues() { return queues_; }
   const gpu::GridLimits& limits() const { return limits_; }
   // Null if there is none. It is opened when it is first asked about.
   const Blas* blas() const {
     if (!driver_.home.IsCurrent()) return nullptr;
     std::call_once(blas_opened_, [&] { blas_ = Blas::Open(*context_); });
-    return blas_.get();
+    return blas_;
   }
 
   Properties properties() const override {
@@ -103,6 +107,7 @@ class CudaDevice final : public Device {
 
   std::unique_ptr<Context> context_;
   const Driver& driver_;
+  Queues queues_;
   std::string name_;
   int capability_ = 0;  // 86 for 8.6
   int64_t units_ = 0;
@@ -110,7 +115,7 @@ class CudaDevice final : public Device {
   gpu::GridLimits limits_;
   Handle uploads_ = nullptr;  // A stream
   mutable std::once_flag blas_opened_;
-  mutable std::unique_ptr<Blas> blas_;
+  mutable const Blas* blas_ = nullptr;
 };
 
 // The driver keeps the errors that lose a device, and gives them to every later call.
@@ -151,16 +156,12 @@ class CudaStream final : public gpu::GpuStream {
         device_(device),
         context_(device.context()),
         driver_(context_.driver()),
-        own_(own),
-        stream_(own) {}
-  // The caller's stream may be gone by now, so this waits for the whole context.
-  ~CudaStream() override { context_.FreeWhenIdle(driver_.cuStreamDestroy_v2, own_); }
+        queue_(device.queues(), own) {}
 
   absl::Status CallLibrary(const LibraryCall& call, const Launch& launch) override {
     const auto* matmul = std::get_if<Matmul>(&call);
     if (matmul == nullptr) return Stream::CallLibrary(call, launch);
-    const Context::Scope scope(context_);
-    PLIANT_RETURN_IF_ERROR(scope.status());
+    PLIANT_RETURN_IF_ERROR(driver_.home.Check());
     if (matmuls_ == nullptr) {
       const Blas* blas = device_.blas();
       if (blas == nullptr) return absl::FailedPreconditionError("cuBLASLt is not available");
@@ -168,35 +169,26 @@ class CudaStream final : public gpu::GpuStream {
                               device_.Allocate(Matmuls::kWorkspaceBytes));
       matmuls_ = std::make_unique<Matmuls>(*blas, std::move(workspace));
     }
-    return matmuls_->Submit(*matmul, launch, *this, stream_);
+    return queue_.Submit(
+        [&](Handle stream) { return matmuls_->Submit(*matmul, launch, *this, stream); });
   }
 
   absl::StatusOr<std::unique_ptr<Event>> RecordEvent() override {
     Handle handle = nullptr;
     PLIANT_RETURN_IF_ERROR(context_.Call(driver_.cuEventCreate, &handle, kNoTiming));
     auto event = std::make_unique<CudaEvent>(device_, handle);
-    PLIANT_RETURN_IF_ERROR(context_.Call(driver_.cuEventRecord, handle, stream_));
+    PLIANT_RETURN_IF_ERROR(queue_.Call(driver_.cuEventRecord, handle));
     return event;
   }
 
   absl::Status WaitFor(const Event& event) override {
     Handle handle = event.HandleOn(device_);
     if (handle == nullptr) return event.Wait();
-    return context_.Call(driver_.cuStreamWaitEvent, stream_, handle, 0);
+    return queue_.Submit(
+        [&](Handle stream) { return driver_.Call(driver_.cuStreamWaitEvent, stream, handle, 0); });
   }
 
-  absl::Status UseNative(std::optional<void*> stream) override {
-    if (stream) {
-      Handle owner = nullptr;
-      PLIANT_RETURN_IF_ERROR(context_.Call(driver_.cuStreamGetCtx, *stream, &owner));
-      if (owner != context_.handle()) {
-        return absl::InvalidArgumentError(absl::StrCat(
-            "the stream is not in the primary context of CUDA device ", context_.device()));
-      }
-    }
-    stream_ = stream.value_or(own_);
-    return absl::OkStatus();
-  }
+  absl::Status UseNative(std::optional<void*> stream) override { return queue_.UseNative(stream); }
 
  private:
   absl::Status SubmitGrid(Function function, const gpu::Grid& grid) override {
@@ -213,33 +205,33 @@ class CudaStream final : public gpu::GpuStream {
       parameters[count++] = static_cast<const void*>(&buffer);
     for (const int64_t& scalar : grid.scalars) parameters[count++] = &scalar;
     parameters[count] = static_cast<const void*>(&grid.fault);
-    return context_.Call(driver_.cuLaunchKernel, kernel.function, grid.blocks, 1, 1,
-                         grid.block_threads, 1, 1, grid.scratch_bytes, stream_,
-                         const_cast<void**>(parameters.data()), nullptr);
+    return queue_.Submit([&](Handle stream) {
+      return driver_.Call(driver_.cuLaunchKernel, kernel.function, grid.blocks, 1, 1,
+                          grid.block_threads, 1, 1, grid.scratch_bytes, stream,
+                          const_cast<void**>(parameters.data()), nullptr);
+    });
   }
 
   absl::Status SubmitCopy(CopyKind kind, void* to, const void* from, size_t bytes) override {
     if (kind == CopyKind::kHostToDevice) {
-      return context_.Call(driver_.cuMemcpyHtoDAsync_v2, AddressOf(to), from, bytes, stream_);
+      return queue_.Call(driver_.cuMemcpyHtoDAsync_v2, AddressOf(to), from, bytes);
     }
     if (kind == CopyKind::kDeviceToHost) {
-      return context_.Call(driver_.cuMemcpyDtoHAsync_v2, to, AddressOf(from), bytes, stream_);
+      return queue_.Call(driver_.cuMemcpyDtoHAsync_v2, to, AddressOf(from), bytes);
     }
-    return context_.Call(driver_.cuMemcpyDtoDAsync_v2, AddressOf(to), AddressOf(from), bytes,
-                         stream_);
+    return queue_.Call(driver_.cuMemcpyDtoDAsync_v2, AddressOf(to), AddressOf(from), bytes);
   }
 
   absl::Status SubmitFill(void* to, uint8_t value, size_t bytes) override {
-    return context_.Call(driver_.cuMemsetD8Async, AddressOf(to), value, bytes, stream_);
+    return queue_.Call(driver_.cuMemsetD8Async, AddressOf(to), value, bytes);
   }
 
-  absl::Status Wait() override { return context_.Call(driver_.cuStreamSynchronize, stream_); }
+  absl::Status Wait() override { return queue_.Wait(); }
 
   CudaDevice& device_;
   const Context& context_;
   const Driver& driver_;
-  Handle own_;
-  Handle stream_;  // `own_` or the caller's
+  Queue queue_;
   std::unique_ptr<Matmuls> matmuls_;
 };
 
@@ -303,7 +295,7 @@ absl::StatusOr<std::unique_ptr<Buffer>> CudaDevice::Allocate(size_t bytes) {
           ? absl::ResourceExhaustedError(absl::StrCat("it has ", memory_bytes_, " in all"))
           : context_->Call(driver_.cuMemAlloc_v2, &address, std::max<size_t>(bytes, 1));
   if (!status.ok()) return gpu::CannotAllocate(bytes, name_, status);
-  return std::make_unique<CudaBuffer>(*context_, address, bytes);
+  return std::make_unique<CudaBuffer>(queues_, address, bytes);
 }
 
 absl::StatusOr<std::unique_ptr<Buffer>> CudaDevice::Import(const void* data, size_t bytes) {
@@ -330,7 +322,7 @@ absl::Status CudaDevice::CheckFeature(const std::string& feature) const {
 absl::StatusOr<std::unique_ptr<Module>> CudaDevice::Load(const Code& code) {
   PLIANT_RETURN_IF_ERROR(gpu::CheckArchitecture(code, "nvptx64"));
   for (const std::string& feature : code.features) PLIANT_RETURN_IF_ERROR(CheckFeature(feature));
-  if (code.functions.empty()) return std::make_unique<CudaModule>(*context_, nullptr);
+  if (code.functions.empty()) return std::make_unique<CudaModule>(queues_, nullptr);
   const std::string text(code.object);  // The driver reads up to a null.
   std::array<char, kJitLogBytes + 1> log = {};
   int options[] = {kJitErrorLog, kJitErrorLogBytes};
@@ -339,7 +331,7 @@ absl::StatusOr<std::unique_ptr<Module>> CudaDevice::Load(const Code& code) {
   const absl::Status status = context_->Call(driver_.cuModuleLoadDataEx, &handle, text.c_str(),
                                              std::size(options), options, values);
   if (!status.ok()) return gpu::CannotLoad(name_, status, log.data());
-  auto module = std::make_unique<CudaModule>(*context_, handle);
+  auto module = std::make_unique<CudaModule>(queues_, handle);
   PLIANT_RETURN_IF_ERROR(module->FindKernels(code.functions));
   return module;
 }

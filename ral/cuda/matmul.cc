@@ -298,32 +298,6 @@ std::vector<Approach> Approaches(const Problem& problem) {
 
 }  // namespace
 
-std::unique_ptr<Blas> Blas::Open(const Context& context) {
-  const Context::Scope scope(context);
-  int driver_version = 0;
-  if (!scope.status().ok() || context.driver().cuDriverGetVersion(&driver_version) != 0) {
-    return nullptr;
-  }
-  // A library needs a driver of at least its own major version.
-  for (int major = std::min(driver_version / 1000, 13); major >= 11; --major) {
-    auto blas = std::make_unique<Blas>(context);
-    BlasApi& api = *blas;
-    Handle handle = nullptr;
-    if (gpu::OpenLibrary(absl::StrCat("libcublasLt.so.", major).c_str(),
-                         {PLIANT_CUBLAS_FUNCTIONS(PLIANT_ADDRESS_OF_ENTRY)})
-            .ok() &&
-        api.cublasLtCreate(&handle) == 0) {
-      blas->handle = handle;
-      return blas;
-    }
-  }
-  return nullptr;
-}
-
-Blas::~Blas() {
-  if (handle != nullptr) context.FreeWhenIdle(cublasLtDestroy, handle);
-}
-
 struct Matmuls::Plans {
   // Uses the plan that this problem had before, or else finds one.
   absl::Status Submit(const Blas& blas, const Product& matmul, const Buffer& workspace,

@@ -6,24 +6,10 @@
 #include <memory>
 
 #include "absl/status/status.h"
-#include "ral/cuda/context.h"
+#include "ral/cuda/blas.h"
 #include "ral/device.h"
 
 namespace pliant::ral::cuda {
-
-// The library, started on one device. Thread-safe.
-struct Blas : BlasApi {
-  // Null if no version of it is both there and able to start.
-  static std::unique_ptr<Blas> Open(const Context& context);
-
-  explicit Blas(const Context& context) : context(context) {}
-  Blas(const Blas&) = delete;
-  Blas& operator=(const Blas&) = delete;
-  ~Blas();
-
-  const Context& context;
-  Handle handle = nullptr;
-};
 
 // The matmuls of one stream: its workspace, and the algorithms chosen for recent shapes.
 class Matmuls {

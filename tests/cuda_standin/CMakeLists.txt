@@ -19,10 +19,11 @@ function(pliant_standin target name version folder)
 endfunction()
 
 pliant_standin(cuda_standin cuda 1 ${CMAKE_CURRENT_BINARY_DIR}
-  access.cc arithmetic.cc block.cc context.cc control.cc conversion.cc decoder.cc driver_devices.cc
-  driver_events.cc driver_kernels.cc driver_memory.cc parser.cc races.cc)
+  access.cc arithmetic.cc block.cc context.cc control.cc conversion.cc decoder.cc driver_capture.cc
+  driver_devices.cc driver_events.cc driver_kernels.cc driver_memory.cc parser.cc races.cc)
 
 pliant_standin(cublas_standin cublasLt 12 ${CMAKE_CURRENT_BINARY_DIR}/cublas cublas.cc product.cc)
 target_link_libraries(cublas_standin PUBLIC cuda_standin)
 
-pliant_test(cuda_standin_test SOURCES standin_test.cc DEPS cuda_standin PCH base_test)
+pliant_test(cuda_standin_test SOURCES driver_test.cc standin_test.cc DEPS cuda_standin
+  PCH base_test)

@@ -52,9 +52,28 @@ Result Context::Find(Stream* stream, Queue& queue) const {
 
 Result Context::Submit(Stream* stream, Work work, Mark is, Mark follows) {
   Queue queue;
-  const Result result = Find(stream, queue);
-  if (result == kSuccess) pending_.push_back({queue, std::move(work), is, follows});
-  return result;
+  if (const Result result = Find(stream, queue)) return result;
+  if (const Result result = CheckLegacyUse(queue)) return result;
+  const auto capture = captures.find(stream);
+  if (capture == captures.end()) {
+    pending_.push_back({queue, std::move(work), is, follows});
+    return kSuccess;
+  }
+  if (capture->second.is_invalid) return kCaptureInvalidated;
+  if (is != 0 || follows != 0) {
+    return Invalidate(capture->second, kNotSupported, "the stand-in does not capture events");
+  }
+  capture->second.nodes.work.push_back(std::move(work));
+  return kSuccess;
+}
+
+Result Context::CheckLegacyUse(const Queue& queue) {
+  for (auto& [stream, capture] : captures) {
+    if (queue.order == Order::kLegacy && capture.is_blocking) {
+      return Invalidate(capture, kCaptureImplicit, "the legacy stream would depend on a capture");
+    }
+  }
+  return kSuccess;
 }
 
 bool Context::IsPending(Mark mark) const {
@@ -95,6 +114,10 @@ void Context::Drain(std::optional<Queue> queue, Mark mark) {
 Result Context::Wait(Stream* stream) {
   Queue queue;
   if (const Result result = Find(stream, queue)) return result;
+  if (const Result result = CheckLegacyUse(queue)) return result;
+  if (const auto capture = captures.find(stream); capture != captures.end()) {
+    return Invalidate(capture->second, kCaptureUnsupported, "a wait for a capturing stream");
+  }
   cudaStandinAdd("synchronizations", 1);
   Drain(queue);
   return fault;
@@ -106,6 +129,10 @@ Result Context::Reach(Mark mark) {
 }
 
 Result Context::WaitForAll() {
+  for (auto& [stream, capture] : captures) {
+    Invalidate(capture, kCaptureUnsupported, "a wait for the whole context during a capture");
+  }
+  if (!captures.empty()) return kCaptureUnsupported;
   cudaStandinAdd("synchronizations", 1);
   // The latest stream goes first, to show up any that counts on an earlier one.
   while (!pending_.empty()) Drain(pending_.back().queue);
@@ -118,6 +145,7 @@ void Context::Reset() {
   cudaStandinAdd("live_streams", -std::ssize(streams));
   cudaStandinAdd("live_modules", -std::ssize(modules));
   cudaStandinAdd("live_events", -std::ssize(events));
+  cudaStandinAdd("live_graphs", -std::ssize(graphs));
   *this = {};
 }
 

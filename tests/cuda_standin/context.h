@@ -10,6 +10,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "tests/cuda_standin/driver.h"
@@ -29,6 +30,20 @@ template <typename Object>
 Object* NewHandle() {
   return reinterpret_cast<Object*>(NewHandle());  // NOLINT(performance-no-int-to-ptr)
 }
+
+// The work of a graph, in an order that its dependencies allow.
+struct Nodes {
+  std::vector<Work> work;
+};
+
+// A stream whose work goes to a graph.
+struct Capture {
+  CaptureMode mode = kGlobalCapture;
+  std::thread::id thread;
+  bool is_blocking = false;
+  bool is_invalid = false;
+  Nodes nodes;
+};
 
 // A device's primary context.
 struct Context {
@@ -51,6 +66,7 @@ struct Context {
 
   // The work is also the point that `is` stands for, and runs only once `follows` is reached.
   Result Submit(Stream* stream, Work work, Mark is = 0, Mark follows = 0);
+  Result Find(Stream* stream, Queue& queue) const;
   bool IsPending(Mark mark) const;
   // These return the context's fault, if it has one afterwards.
   Result Wait(Stream* stream);
@@ -60,6 +76,7 @@ struct Context {
   void Reset();
 
   int retains = 0;
+  uint64_t id = 0;  // A new one after each reset
   Result fault = kSuccess;
   Memory memory;
   std::map<uint64_t, uint64_t> allocations;  // The sizes of those from cuMemAlloc
@@ -68,6 +85,8 @@ struct Context {
   std::map<const Event*, Mark> events;  // The latest recording of each
   std::map<Module*, std::unique_ptr<Program>> modules;
   std::map<Function*, Entry> functions;
+  std::map<const Stream*, Capture> captures;
+  std::map<const Graph*, Nodes> graphs;
 
  private:
   struct Pending {
@@ -77,7 +96,7 @@ struct Context {
     Mark follows = 0;
   };
 
-  Result Find(Stream* stream, Queue& queue) const;
+  Result CheckLegacyUse(const Queue& queue);
   void Drain(std::optional<Queue> queue, Mark mark = 0);
 
   std::list<Pending> pending_;  // In the order of submission
@@ -104,6 +123,11 @@ Result Refuse(Result result, const std::string& reason);
 Result WithDriver(const std::function<Result()>& call);
 // The same, if this thread also has a current context that is live and has not faulted.
 Result WithContext(const std::function<Result(Context&)>& call);
+// The same, unless a capture forbids this thread's potentially unsafe calls.
+Result WithContextIfSafe(const std::function<Result(Context&)>& call);
+
+// Marks the capture as failed, and returns `result`.
+Result Invalidate(Capture& capture, Result result, const std::string& reason);
 
 }  // namespace pliant::standin
 

@@ -35,7 +35,7 @@ constinit Value counters[] = {{"launches"},         {"synchronizations"}, {"byte
                               {"bytes_downloaded"}, {"allocations"},      {"live_allocations"},
                               {"live_bytes"},       {"live_streams"},     {"live_modules"},
                               {"faults"},           {"matmuls"},          {"compute_type"},
-                              {"live_events"}};
+                              {"live_events"},      {"live_graphs"}};
 
 [[noreturn]] void Misused(const char* what, std::string_view text) {
   std::fprintf(stderr, "CUDA stand-in: %s: '%s'\n", what, std::string(text).c_str());

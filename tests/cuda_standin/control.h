@@ -36,6 +36,7 @@
 //   live_streams
 //   live_modules
 //   live_events
+//   live_graphs
 //   faults            Failures of submitted work. Each is also described on stderr.
 //   matmuls           Calls of cublasLtMatmul that succeeded
 //   compute_type      Not a count: the cublasComputeType_t of the last of them

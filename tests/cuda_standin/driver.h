@@ -16,11 +16,15 @@ namespace pliant::standin {
 struct Context;
 struct Event;
 struct Function;
+struct Graph;
 struct Module;
 struct Stream;
 
 inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr int kMaxDynamicSharedBytes = 8;  // An attribute of functions
+
+enum CaptureMode { kGlobalCapture, kThreadLocalCapture, kRelaxedCapture };
+enum CaptureStatus { kNotCapturing, kCapturing, kCaptureIsInvalid };
 
 enum JitOption { kInfoLog = 3, kInfoLogBytes, kErrorLog, kErrorLogBytes };
 
@@ -54,6 +58,7 @@ Result cuCtxGetCurrent(Context** context);
 Result cuCtxSetCurrent(Context* context);
 Result cuCtxPushCurrent_v2(Context* context);
 Result cuCtxPopCurrent_v2(Context** context);
+Result cuCtxGetId(Context* context, uint64_t* id);
 Result cuCtxSynchronize();
 
 // CU_STREAM_PER_THREAD is one blocking stream for all threads.
@@ -62,6 +67,16 @@ Result cuStreamDestroy_v2(Stream* stream);
 Result cuStreamSynchronize(Stream* stream);
 Result cuStreamGetCtx(Stream* stream, Context** context);
 Result cuStreamWaitEvent(Stream* stream, Event* event, unsigned flags);
+
+// NVIDIA does not list the "potentially unsafe" calls that a thread's mode forbids during a
+// capture. Here they are all that allocate, free, load, unload or wait. Such a call fails, and
+// invalidates the capture. So does a wait for the whole context, in any mode. Events cannot be
+// captured.
+Result cuThreadExchangeStreamCaptureMode(int* mode);
+Result cuStreamBeginCapture_v2(Stream* stream, int mode);
+Result cuStreamIsCapturing(Stream* stream, int* status);
+Result cuStreamEndCapture(Stream* stream, Graph** graph);
+Result cuGraphDestroy(Graph* graph);
 
 // Only the current context's events are known. A query that finds an event incomplete runs its
 // work, so the next one finds it complete.

@@ -37,6 +37,11 @@ constexpr Error kErrors[] = {
     {kLaunchFailed, "CUDA_ERROR_LAUNCH_FAILED", "a kernel failed"},
     {kNotSupported, "CUDA_ERROR_NOT_SUPPORTED", "not supported"},
     {kDriverMismatch, "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH", "the kernel driver does not match"},
+    {kIllegalState, "CUDA_ERROR_ILLEGAL_STATE", "not possible in this state"},
+    {kCaptureUnsupported, "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED", "not allowed during a capture"},
+    {kCaptureInvalidated, "CUDA_ERROR_STREAM_CAPTURE_INVALIDATED", "the capture has failed"},
+    {kCaptureImplicit, "CUDA_ERROR_STREAM_CAPTURE_IMPLICIT", "would depend on a capture"},
+    {kCaptureWrongThread, "CUDA_ERROR_STREAM_CAPTURE_WRONG_THREAD", "another thread's capture"},
 };
 
 Result Describe(int result, const char* Error::* part, const char** out) {
@@ -136,7 +141,7 @@ Result cuDeviceTotalMem_v2(size_t* bytes, int device) {
 
 Result cuDevicePrimaryCtxRetain(Context** context, int device) {
   return WithDevice(device, static_cast<void*>(context), [&] {
-    ++Contexts()[device].retains;
+    if (Contexts()[device].retains++ == 0) Contexts()[device].id = NewHandle();
     return Answer(context, &Contexts()[device]);
   });
 }
@@ -181,6 +186,14 @@ Result cuCtxPopCurrent_v2(Context** context) {
   });
 }
 
+Result cuCtxGetId(Context* context, uint64_t* id) {
+  if (context == nullptr) return WithContext([&](Context& own) { return Answer(id, own.id); });
+  return WithDriver([&] {
+    if (!IsContext(context)) return kInvalidContext;
+    return context->retains == 0 ? kContextIsDestroyed : Answer(id, context->id);
+  });
+}
+
 Result cuCtxSynchronize() { return WithContext(&Context::WaitForAll); }
 
 Result cuStreamCreate(Stream** stream, unsigned flags) {
@@ -203,7 +216,7 @@ Result cuStreamDestroy_v2(Stream* stream) {
 }
 
 Result cuStreamSynchronize(Stream* stream) {
-  return WithContext([&](Context& context) { return context.Wait(stream); });
+  return WithContextIfSafe([&](Context& context) { return context.Wait(stream); });
 }
 
 Result cuStreamGetCtx(Stream* stream, Context** context) {

@@ -8,8 +8,9 @@ namespace {
 
 Outcome DoNothing(Memory& /*memory*/) { return {}; }
 
-Result WithEvent(Event* event, const std::function<Result(Context&, Context::Mark&)>& call) {
-  return WithContext([&](Context& context) {
+Result WithEvent(Event* event, const std::function<Result(Context&, Context::Mark&)>& call,
+                 decltype(&WithContext) with_context = WithContext) {
+  return with_context([&](Context& context) {
     const auto found = context.events.find(event);
     if (found != context.events.end()) return call(context, found->second);
     return Refuse(kInvalidHandle, "the event is not one of the current context's");
@@ -52,18 +53,20 @@ Result cuStreamWaitEvent(Stream* stream, Event* event, unsigned flags) {
 }
 
 Result cuEventQuery(Event* event) {
-  return WithEvent(event, [](Context& context, Context::Mark mark) {
+  const auto query = [](Context& context, Context::Mark mark) {
     if (!context.IsPending(mark)) return kSuccess;
     context.Reach(mark);
     return kNotReady;
-  });
+  };
+  return WithEvent(event, query, WithContextIfSafe);
 }
 
 Result cuEventSynchronize(Event* event) {
-  return WithEvent(event, [](Context& context, Context::Mark mark) {
+  const auto wait = [](Context& context, Context::Mark mark) {
     cudaStandinAdd("synchronizations", 1);
     return context.Reach(mark);
-  });
+  };
+  return WithEvent(event, wait, WithContextIfSafe);
 }
 
 }  // namespace pliant::standin

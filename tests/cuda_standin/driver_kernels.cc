@@ -81,7 +81,7 @@ bool CopyParameters(void** values, Launch& launch) {
 
 Result cuModuleLoadDataEx(Module** module, const void* image, unsigned count, const int* options,
                           void** values) {
-  return WithContext([&](Context& context) {
+  return WithContextIfSafe([&](Context& context) {
     if (module == nullptr || image == nullptr) return kInvalidValue;
     if (count != 0 && (options == nullptr || values == nullptr)) return kInvalidValue;
     auto program = std::make_unique<Program>(static_cast<const char*>(image));
@@ -100,7 +100,7 @@ Result cuModuleLoadDataEx(Module** module, const void* image, unsigned count, co
 }
 
 Result cuModuleUnload(Module* module) {
-  return WithContext([&](Context& context) {
+  return WithContextIfSafe([&](Context& context) {
     const auto loaded = context.modules.extract(module);
     if (!loaded) return kInvalidValue;
     FreeTables(*loaded.mapped(), context.memory);

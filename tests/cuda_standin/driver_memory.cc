@@ -73,7 +73,7 @@ Result PutAttribute(int attribute, void* out, Context* owner, uint64_t address) 
 }  // namespace
 
 Result cuMemAlloc_v2(uint64_t* address, size_t bytes) {
-  return WithContext([&](Context& context) {
+  return WithContextIfSafe([&](Context& context) {
     if (address == nullptr || bytes == 0) return kInvalidValue;
     const int64_t left = cudaStandinGet("memory_bytes") - context.allocated_bytes;
     if (std::cmp_greater(bytes, left) || bytes > Memory::kMostBytes) return kOutOfMemory;
@@ -92,7 +92,7 @@ Result cuMemAlloc_v2(uint64_t* address, size_t bytes) {
 }
 
 Result cuMemFree_v2(uint64_t address) {
-  return WithContext([&](Context& context) {
+  return WithContextIfSafe([&](Context& context) {
     const auto allocation = context.allocations.extract(address);
     if (!allocation) return Refuse(kInvalidValue, "the address does not start a live allocation");
     context.memory.Free(address);

@@ -17,6 +17,7 @@ enum Result : int {
   kInvalidPtx = 218,
   kUnsupportedPtxVersion = 222,
   kInvalidHandle = 400,
+  kIllegalState = 401,
   kNotFound = 500,
   kNotReady = 600,
   kIllegalAddress = 700,
@@ -26,6 +27,10 @@ enum Result : int {
   kLaunchFailed = 719,
   kNotSupported = 801,
   kDriverMismatch = 803,
+  kCaptureUnsupported = 900,
+  kCaptureInvalidated = 901,
+  kCaptureImplicit = 906,
+  kCaptureWrongThread = 908,
 };
 
 // How work on a stream ended. A failure ruins its context for good.

@@ -12,39 +12,7 @@ namespace pliant::ral {
 namespace {
 
 using enum absl::StatusCode;
-using standin::kSuccess;
 using CudaTest = StandinTest;
-
-standin::Context* CurrentContext() {
-  standin::Context* context = nullptr;
-  EXPECT_EQ(standin::cuCtxGetCurrent(&context), kSuccess);
-  return context;
-}
-
-// What another library in the process would hold: a device's context, and a stream in it.
-class Caller {
- public:
-  explicit Caller(int device) : device_(device) {
-    EXPECT_EQ(standin::cuDevicePrimaryCtxRetain(&context_, device), kSuccess);
-    EXPECT_EQ(standin::cuCtxPushCurrent_v2(context_), kSuccess);
-    EXPECT_EQ(standin::cuStreamCreate(&stream_, standin::kNonBlockingStream), kSuccess);
-  }
-  Caller(const Caller&) = delete;
-  ~Caller() {
-    EXPECT_EQ(CurrentContext(), context_);
-    EXPECT_EQ(standin::cuStreamDestroy_v2(stream_), kSuccess);
-    EXPECT_EQ(standin::cuCtxPopCurrent_v2(nullptr), kSuccess);
-    EXPECT_EQ(standin::cuDevicePrimaryCtxRelease_v2(device_), kSuccess);
-  }
-
-  standin::Context* context() const { return context_; }
-  standin::Stream* stream() const { return stream_; }
-
- private:
-  int device_;
-  standin::Context* context_ = nullptr;
-  standin::Stream* stream_ = nullptr;
-};
 
 TEST_F(CudaTest, SaysThatThereIsNoDevice) {
   const ScopedSetting none("devices", 0);

@@ -12,9 +12,42 @@
 
 namespace pliant::ral {
 
+using standin::kSuccess;
 using standin::ScopedSetting;
 
 inline int64_t Count(const char* counter) { return standin::cudaStandinGet(counter); }
+
+inline standin::Context* CurrentContext() {
+  standin::Context* context = nullptr;
+  EXPECT_EQ(standin::cuCtxGetCurrent(&context), kSuccess);
+  return context;
+}
+
+// What another library in the process would hold: a device's context, and a stream in it.
+class Caller {
+ public:
+  explicit Caller(int device, unsigned stream_flags = standin::kNonBlockingStream)
+      : device_(device) {
+    EXPECT_EQ(standin::cuDevicePrimaryCtxRetain(&context_, device), kSuccess);
+    EXPECT_EQ(standin::cuCtxPushCurrent_v2(context_), kSuccess);
+    EXPECT_EQ(standin::cuStreamCreate(&stream_, stream_flags), kSuccess);
+  }
+  Caller(const Caller&) = delete;
+  ~Caller() {
+    EXPECT_EQ(CurrentContext(), context_);
+    EXPECT_EQ(standin::cuStreamDestroy_v2(stream_), kSuccess);
+    EXPECT_EQ(standin::cuCtxPopCurrent_v2(nullptr), kSuccess);
+    EXPECT_EQ(standin::cuDevicePrimaryCtxRelease_v2(device_), kSuccess);
+  }
+
+  standin::Context* context() const { return context_; }
+  standin::Stream* stream() const { return stream_; }
+
+ private:
+  int device_;
+  standin::Context* context_ = nullptr;
+  standin::Stream* stream_ = nullptr;
+};
 
 // Also fails a test after which the back end has not given back all that it took.
 class StandinTest : public DeviceTest {
@@ -30,7 +63,7 @@ class StandinTest : public DeviceTest {
   void TearDown() override {
     Close();
     for (const char* counter :
-         {"live_allocations", "live_streams", "live_modules", "live_events"}) {
+         {"live_allocations", "live_streams", "live_modules", "live_events", "live_graphs"}) {
       EXPECT_EQ(Count(counter), 0) << counter;
     }
     EXPECT_EQ(standin::cuDevicePrimaryCtxRelease_v2(0), standin::kSuccess);

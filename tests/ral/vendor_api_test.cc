@@ -66,9 +66,11 @@ namespace {
 TEST(VendorApiTest, Cuda) {
 #ifdef PLIANT_HAS_CUDA_HEADERS
   PLIANT_CUDA_FUNCTIONS(PLIANT_EXPECT_FUNCTION)
+  PLIANT_CUDA_12_FUNCTIONS(PLIANT_EXPECT_FUNCTION)
   PLIANT_CUBLAS_FUNCTIONS(PLIANT_EXPECT_FUNCTION)
   PLIANT_CUDA_CONSTANTS(PLIANT_EXPECT_CONSTANT)
   PLIANT_CUBLAS_CONSTANTS(PLIANT_EXPECT_CONSTANT)
+  EXPECT_EQ(kPerThreadStream, AddressOf(CU_STREAM_PER_THREAD));
   using Theirs = cublasLtMatmulHeuristicResult_t;
   EXPECT_EQ(offsetof(Heuristic, algorithm), offsetof(Theirs, algo));
   EXPECT_EQ(offsetof(Heuristic, workspace_bytes), offsetof(Theirs, workspaceSize));
