@@ -209,6 +209,13 @@ class Device {
 
   // The memory is not initialised, and is aligned to PLIANT_BUFFER_ALIGNMENT.
   virtual absl::StatusOr<std::unique_ptr<Buffer>> Allocate(size_t bytes) = 0;
+  // Host memory that streams copy to and from without blocking the host. It is slow to make, and
+  // the system has little of it. A device that has no use for it gives kUnimplemented.
+  virtual absl::StatusOr<std::unique_ptr<Buffer>> AllocatePinned(size_t /*bytes*/) {
+    return absl::UnimplementedError("this kind of device has no pinned memory");
+  }
+  // Whether the host's memory at `address` is the ordinary kind, which is slower to copy than that.
+  virtual bool IsPageable(const void* /*address*/) const { return false; }
   // Makes host bytes readable by kernels, in place if the device can. They must outlive the buffer.
   virtual absl::StatusOr<std::unique_ptr<Buffer>> Import(const void* data, size_t bytes) = 0;
   // Refuses code that needs what the device lacks, by name and before linking it.

@@ -1,6 +1,7 @@
 set(call_path call/batch.cc call/context.cc call/input_binding.cc call/shape_state.cc
               memory/block_pool.cc memory/call_memory.cc memory/output_pool.cc memory/staging.cc
-              plan/expr_table.cc plan/library_call.cc state/state_call.cc tensor.cc)
+              memory/transfers.cc plan/expr_table.cc plan/library_call.cc state/state_call.cc
+              tensor.cc)
 pliant_library(pliant_runtime
   SOURCES ${call_path} call/errors.cc call/trace.cc executable.cc fallbacks.cc
           memory/memory_budget.cc model.cc plan/code_choice.cc plan/loader.cc plan/preview.cc

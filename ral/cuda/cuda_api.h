@@ -32,6 +32,8 @@ using Address = uint64_t;  // CUdeviceptr
   X(cuThreadExchangeStreamCaptureMode, int(int* mode)) \
   X(cuMemAlloc_v2, int(Address* address, size_t bytes)) \
   X(cuMemFree_v2, int(Address address)) \
+  X(cuMemHostAlloc, int(void** address, size_t bytes, unsigned flags)) \
+  X(cuMemFreeHost, int(void* address)) \
   X(cuMemcpyHtoDAsync_v2, int(Address to, const void* from, size_t bytes, Handle stream)) \
   X(cuMemcpyDtoHAsync_v2, int(void* to, Address from, size_t bytes, Handle stream)) \
   X(cuMemcpyDtoDAsync_v2, int(Address to, Address from, size_t bytes, Handle stream)) \

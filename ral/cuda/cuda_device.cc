@@ -37,6 +37,18 @@ class CudaBuffer final : public Buffer {
   Queues& queues_;
 };
 
+class PinnedBuffer final : public Buffer {
+ public:
+  PinnedBuffer(Queues& queues, void* address, size_t size)
+      : Buffer(address, size), queues_(queues) {}
+  ~PinnedBuffer() override {
+    queues_.FreeWhenIdle(queues_.context().driver().cuMemFreeHost, static_cast<void*>(address()));
+  }
+
+ private:
+  Queues& queues_;
+};
+
 struct Kernel {
   Handle function = nullptr;
   std::atomic<bool> has_all_shared_memory = false;
@@ -98,6 +110,8 @@ class CudaDevice final : public Device {
 
   absl::Status CheckOwns(const void* address, size_t bytes) const override;
   absl::StatusOr<std::unique_ptr<Buffer>> Allocate(size_t bytes) override;
+  absl::StatusOr<std::unique_ptr<Buffer>> AllocatePinned(size_t bytes) override;
+  bool IsPageable(const void* address) const override;
   absl::StatusOr<std::unique_ptr<Buffer>> Import(const void* data, size_t bytes) override;
   absl::StatusOr<std::unique_ptr<Module>> Load(const Code& code) override;
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override;
@@ -296,6 +310,25 @@ absl::StatusOr<std::unique_ptr<Buffer>> CudaDevice::Allocate(size_t bytes) {
           : context_->Call(driver_.cuMemAlloc_v2, &address, std::max<size_t>(bytes, 1));
   if (!status.ok()) return gpu::CannotAllocate(bytes, name_, status);
   return std::make_unique<CudaBuffer>(queues_, address, bytes);
+}
+
+absl::StatusOr<std::unique_ptr<Buffer>> CudaDevice::AllocatePinned(size_t bytes) {
+  void* address = nullptr;
+  PLIANT_RETURN_IF_ERROR(
+      context_->Call(driver_.cuMemHostAlloc, &address, std::max<size_t>(bytes, 1), 0));
+  return std::make_unique<PinnedBuffer>(queues_, address, bytes);
+}
+
+bool CudaDevice::IsPageable(const void* address) const {
+  // In the child of a fork, pinned memory is gone, so the caller must not turn to it.
+  const Context::Scope scope(*context_);
+  if (!scope.status().ok()) return false;
+  // The type stays 0 for memory that the driver does not know, whether or not that is an error.
+  unsigned type = 0;
+  int attribute = kPointerMemoryType;
+  void* value = &type;
+  driver_.cuPointerGetAttributes(1, &attribute, &value, AddressOf(address));
+  return type == 0;
 }
 
 absl::StatusOr<std::unique_ptr<Buffer>> CudaDevice::Import(const void* data, size_t bytes) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <new>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "shape_analysis/status.h"
@@ -20,6 +22,10 @@ absl::Status CheckRange(const char* what, int64_t value, int64_t least, int64_t 
 
 absl::Status GpuStream::AllocateFault(Device& device) {
   PLIANT_ASSIGN_OR_RETURN(fault_, device.Allocate(sizeof(PliantGpuFault)));
+  if (auto pinned = device.AllocatePinned(sizeof(PliantGpuFault)); pinned.ok()) {
+    pinned_fault_ = *std::move(pinned);
+    fault_on_host_ = new (pinned_fault_->address()) PliantGpuFault();
+  }
   return ClearFault();
 }
 
@@ -76,18 +82,18 @@ absl::Status GpuStream::Fill(void* to, uint8_t value, size_t bytes) {
 
 absl::StatusOr<std::optional<Fault>> GpuStream::Synchronize() {
   absl::Status status;
-  fault_on_host_.claimed = 0;
   if (may_have_faulted_) {
-    status = SubmitCopy(CopyKind::kDeviceToHost, &fault_on_host_, fault_->address(),
-                        sizeof fault_on_host_);
+    status = SubmitCopy(CopyKind::kDeviceToHost, fault_on_host_, fault_->address(),
+                        sizeof(PliantGpuFault));
   }
   // It waits even after an error, for the caller is about to reuse its memory. If the device is
   // lost, only the wait is sure to say so.
   PLIANT_RETURN_IF_ERROR(Wait());
   PLIANT_RETURN_IF_ERROR(status);
+  if (!may_have_faulted_) return std::nullopt;
   std::optional<Fault> fault;
-  if (fault_on_host_.claimed != 0) {
-    fault = {std::bit_cast<const void*>(fault_on_host_.launch), fault_on_host_.details};
+  if (fault_on_host_->claimed != 0) {
+    fault = {std::bit_cast<const void*>(fault_on_host_->launch), fault_on_host_->details};
     PLIANT_RETURN_IF_ERROR(ClearFault());
   }
   may_have_faulted_ = false;

@@ -57,7 +57,10 @@ class GpuStream : public Stream {
 
   GridLimits limits_;
   std::unique_ptr<Buffer> fault_;
-  PliantGpuFault fault_on_host_ = {};
+  // Each wait copies the record to the host: to pinned memory, if the device has any to give.
+  std::unique_ptr<Buffer> pinned_fault_;
+  PliantGpuFault pageable_fault_ = {};
+  PliantGpuFault* fault_on_host_ = &pageable_fault_;
   bool may_have_faulted_ = false;
 };
 

@@ -334,8 +334,12 @@ absl::Status Context::RunStep(const Bind& step) {
   const auto bytes = static_cast<int64_t>(step.symbols.size() * sizeof(int64_t));
   PLIANT_RETURN_IF_ERROR(memory_.RequireBytes(step.buffer, bytes, shapes_));
   scalars_.resize(step.symbols.size());
-  PLIANT_RETURN_IF_ERROR(stream_->Copy(ral::CopyKind::kDeviceToHost, scalars_.data(),
-                                       memory_.address(step.buffer), bytes));
+  const std::byte* from = memory_.address(step.buffer);
+  Staging* staging = memory_.staging();
+  PLIANT_RETURN_IF_ERROR(
+      staging != nullptr
+          ? staging->transfers().Download(scalars_.data(), from, bytes)
+          : stream_->Copy(ral::CopyKind::kDeviceToHost, scalars_.data(), from, bytes));
   PLIANT_RETURN_IF_ERROR(Synchronize());
   for (size_t i = 0; i < step.limits.size(); ++i) {
     if (scalars_[i] > shapes_[step.limits[i]]) return MalformedPlan("a size is past its limit");

@@ -8,6 +8,7 @@ Staging::Staging(const Executable& executable, ral::Stream& stream, BlockPool& p
                  MemoryBudget* const& budget)
     : alignment_(executable.main.driver->buffer_alignment),
       stream_(stream),
+      transfers_(*executable.main.device, stream),
       pool_(pool),
       budget_(budget),
       inputs_(executable.plan.inputs.size()),
@@ -28,9 +29,11 @@ absl::StatusOr<std::byte*> Staging::PlaceInput(size_t index, const TensorView& v
   }
   Block& block = inputs_[index];
   PLIANT_RETURN_IF_ERROR(Reserve(block, view.bytes));
-  const auto kind = view.on_device ? ral::CopyKind::kDeviceToDevice : ral::CopyKind::kHostToDevice;
-  PLIANT_RETURN_IF_ERROR(stream_.Copy(kind, block->address(), view.data, view.bytes));
-  return block->address();
+  std::byte* to = block->address();
+  PLIANT_RETURN_IF_ERROR(
+      view.on_device ? stream_.Copy(ral::CopyKind::kDeviceToDevice, to, view.data, view.bytes)
+                     : transfers_.Upload(to, view.data, view.bytes));
+  return to;
 }
 
 absl::StatusOr<std::byte*> Staging::PlaceOutput(size_t index, Tensor& tensor, bool on_device) {
@@ -44,12 +47,11 @@ absl::StatusOr<std::byte*> Staging::PlaceOutput(size_t index, Tensor& tensor, bo
 }
 
 absl::Status Staging::DeliverOutputs() {
-  for (const Output& output : outputs_) {
-    if (output.destination == nullptr) continue;
-    const auto kind =
-        output.on_device ? ral::CopyKind::kDeviceToDevice : ral::CopyKind::kDeviceToHost;
+  for (const auto& [block, to, bytes, on_device] : outputs_) {
+    if (to == nullptr) continue;
     PLIANT_RETURN_IF_ERROR(
-        stream_.Copy(kind, output.destination, output.block->address(), output.bytes));
+        on_device ? stream_.Copy(ral::CopyKind::kDeviceToDevice, to, block->address(), bytes)
+                  : transfers_.Download(to, block->address(), bytes));
   }
   return absl::OkStatus();
 }
@@ -66,6 +68,7 @@ absl::StatusOr<void*> Staging::HostWorkspace(int64_t bytes) {
 }
 
 void Staging::StreamIsIdle() {
+  transfers_.StreamIsIdle();
   for (Block& block : retired_) host_pool_->GiveBack(std::move(block));
   retired_.clear();
 }

@@ -13,6 +13,7 @@
 #include "runtime/executable.h"
 #include "runtime/memory/block_pool.h"
 #include "runtime/memory/memory_budget.h"
+#include "runtime/memory/transfers.h"
 #include "runtime/tensor.h"
 
 namespace pliant::runtime {
@@ -29,10 +30,12 @@ class Staging {
   absl::StatusOr<std::byte*> PlaceInput(size_t index, const TensorView& view);
   // Where kernels write output number `index`, which is to end up in `tensor`.
   absl::StatusOr<std::byte*> PlaceOutput(size_t index, Tensor& tensor, bool on_device);
-  // Submits the copies to those tensors.
+  // Submits the copies to those tensors, which are complete after StreamIsIdle.
   absl::Status DeliverOutputs();
   // Forgets them, at the end of a call. The stream must be idle.
   void End();
+
+  Transfers& transfers() { return transfers_; }
 
   // For the kernels that run on the host.
   absl::StatusOr<Block> TakeHostBlock(int64_t bytes) { return host_pool_->Take(bytes); }
@@ -56,6 +59,7 @@ class Staging {
 
   size_t alignment_;
   ral::Stream& stream_;
+  Transfers transfers_;
   BlockPool& pool_;
   MemoryBudget* const& budget_;  // That of the call in progress
   std::vector<Block> inputs_;

@@ -142,6 +142,7 @@ Result Context::WaitForAll() {
 void Context::Reset() {
   cudaStandinAdd("live_allocations", -std::ssize(allocations));
   cudaStandinAdd("live_bytes", -allocated_bytes);
+  for (const auto& [address, block] : pinned) cudaStandinAdd("live_pinned", -std::ssize(*block));
   cudaStandinAdd("live_streams", -std::ssize(streams));
   cudaStandinAdd("live_modules", -std::ssize(modules));
   cudaStandinAdd("live_events", -std::ssize(events));

@@ -15,6 +15,7 @@
 
 #include "tests/cuda_standin/driver.h"
 #include "tests/cuda_standin/memory.h"
+#include "tests/cuda_standin/pinned_block.h"
 #include "tests/cuda_standin/program.h"
 #include "tests/cuda_standin/work.h"
 
@@ -81,6 +82,7 @@ struct Context {
   Memory memory;
   std::map<uint64_t, uint64_t> allocations;  // The sizes of those from cuMemAlloc
   uint64_t allocated_bytes = 0;
+  std::map<uintptr_t, std::shared_ptr<PinnedBlock>> pinned;  // By address
   std::map<const Stream*, Order> streams;
   std::map<const Event*, Mark> events;  // The latest recording of each
   std::map<Module*, std::unique_ptr<Program>> modules;

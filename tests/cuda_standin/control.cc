@@ -19,6 +19,7 @@ struct Value {
 
 constinit Value settings[] = {{"devices", 1},
                               {"memory_bytes", int64_t{4} << 30},
+                              {"pinned_bytes", int64_t{1} << 30},
                               {"multiprocessors", 108},
                               {"grid_blocks", INT32_MAX},
                               {"capability", 80},
@@ -35,7 +36,8 @@ constinit Value counters[] = {{"launches"},         {"synchronizations"}, {"byte
                               {"bytes_downloaded"}, {"allocations"},      {"live_allocations"},
                               {"live_bytes"},       {"live_streams"},     {"live_modules"},
                               {"faults"},           {"matmuls"},          {"compute_type"},
-                              {"live_events"},      {"live_graphs"}};
+                              {"live_events"},      {"live_graphs"},      {"pinnings"},
+                              {"live_pinned"},      {"pageable_copies"}};
 
 [[noreturn]] void Misused(const char* what, std::string_view text) {
   std::fprintf(stderr, "CUDA stand-in: %s: '%s'\n", what, std::string(text).c_str());

@@ -13,6 +13,7 @@
 //   Setting          Default  Meaning
 //   devices          1        From 0 to 8
 //   memory_bytes     4 GiB    Of each device
+//   pinned_bytes     1 GiB    The most that all devices together may have
 //   multiprocessors  108
 //   grid_blocks      2^31-1   The most along x
 //   capability       80       86 for 8.6. The most shared memory for a block follows from it.
@@ -33,6 +34,9 @@
 //   allocations       Calls of cuMemAlloc that succeeded
 //   live_allocations  Those that are not yet freed
 //   live_bytes        Their sizes
+//   pinnings          Calls of cuMemHostAlloc that succeeded
+//   live_pinned       The bytes of those that are not yet freed
+//   pageable_copies   Copies to or from other host memory, in which NVIDIA's driver may block
 //   live_streams
 //   live_modules
 //   live_events

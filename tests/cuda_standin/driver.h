@@ -88,6 +88,9 @@ Result cuEventSynchronize(Event* event);
 
 Result cuMemAlloc_v2(uint64_t* address, size_t bytes);
 Result cuMemFree_v2(uint64_t address);
+// Only the current context takes the memory for pinned, and kernels cannot use it.
+Result cuMemHostAlloc(void** address, size_t bytes, unsigned flags);
+Result cuMemFreeHost(void* address);
 Result cuMemcpyHtoD_v2(uint64_t to, const void* from, size_t bytes);
 Result cuMemcpyDtoH_v2(void* to, uint64_t from, size_t bytes);
 Result cuMemcpyHtoDAsync_v2(uint64_t to, const void* from, size_t bytes, Stream* stream);

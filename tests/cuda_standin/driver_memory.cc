@@ -1,6 +1,8 @@
-// The entry points that allocate, copy and describe device memory.
+// The entry points that allocate, copy and describe memory.
 #include <cstring>
+#include <memory>
 #include <new>
+#include <utility>
 
 #include "tests/cuda_standin/context.h"
 #include "tests/cuda_standin/control.h"
@@ -9,6 +11,7 @@
 namespace pliant::standin {
 namespace {
 
+constexpr unsigned kHostMemoryType = 1;
 constexpr unsigned kDeviceMemoryType = 2;
 constexpr int kNoOrdinal = -2;
 
@@ -23,6 +26,37 @@ bool IsOnDevice(Context& context, uint64_t address, size_t bytes) {
 bool IsOnHost(const void* pointer) {
   return pointer != nullptr && !Memory::IsDeviceAddress(reinterpret_cast<uintptr_t>(pointer));
 }
+
+// The pinned block that holds `address`, or null.
+std::shared_ptr<PinnedBlock> FindPinned(const Context& context, uintptr_t address) {
+  auto found = context.pinned.upper_bound(address);
+  if (found == context.pinned.begin()) return nullptr;
+  const auto& [start, block] = *--found;
+  return address - start < block->size() ? block : nullptr;
+}
+
+// The host's side of a copy.
+class HostRange {
+ public:
+  HostRange(const Context& context, const void* pointer, size_t bytes) {
+    const auto address = reinterpret_cast<uintptr_t>(pointer);
+    const std::shared_ptr<PinnedBlock> block = FindPinned(context, address);
+    block_ = block;
+    is_pinned_ = block != nullptr;
+    is_valid_ = is_pinned_
+                    ? bytes <= reinterpret_cast<uintptr_t>(block->data()) + block->size() - address
+                    : IsOnHost(pointer);
+    if (!is_pinned_ && is_valid_ && bytes > 0) cudaStandinAdd("pageable_copies", 1);
+  }
+
+  bool is_valid() const { return is_valid_; }
+  bool WasFreed() const { return is_pinned_ && block_.expired(); }
+
+ private:
+  std::weak_ptr<PinnedBlock> block_;
+  bool is_pinned_;
+  bool is_valid_;
+};
 
 // Submits a copy or a fill of `bytes`, and adds them to the counter, if there is one.
 Result SubmitTransfer(Context& context, Stream* stream, size_t bytes, bool valid,
@@ -49,11 +83,14 @@ Result Put(void* out, T value) {
 
 // `owner` is null for an address that is in no allocation, and that is not an error.
 Result PutAttribute(int attribute, void* out, Context* owner, uint64_t address) {
-  const Span span = owner ? owner->memory.Find(address) : Span();
+  Span span = owner ? owner->memory.Find(address) : Span();
+  const auto pinned = owner ? FindPinned(*owner, address) : nullptr;
+  if (pinned) span = {reinterpret_cast<uintptr_t>(pinned->data()), pinned->size()};
   switch (attribute) {
     case kPointerContext:
       return Put<Context*>(out, owner);
     case kPointerMemoryType:
+      if (pinned) return Put<unsigned>(out, kHostMemoryType);
       return Put<unsigned>(out, owner ? kDeviceMemoryType : 0);
     case kPointerOnDevice:
       return Put<uint64_t>(out, owner ? address : 0);
@@ -103,12 +140,37 @@ Result cuMemFree_v2(uint64_t address) {
   });
 }
 
+Result cuMemHostAlloc(void** address, size_t bytes, unsigned flags) {
+  constexpr unsigned kAllFlags = 7;
+  return WithContextIfSafe([&](Context& context) {
+    if (address == nullptr || bytes == 0 || flags > kAllFlags) return kInvalidValue;
+    const int64_t left = cudaStandinGet("pinned_bytes") - cudaStandinGet("live_pinned");
+    if (std::cmp_greater(bytes, left)) return kOutOfMemory;
+    auto block = std::make_shared<PinnedBlock>(bytes);
+    *address = block->data();
+    context.pinned[reinterpret_cast<uintptr_t>(*address)] = std::move(block);
+    cudaStandinAdd("pinnings", 1);
+    cudaStandinAdd("live_pinned", bytes);
+    return kSuccess;
+  });
+}
+
+Result cuMemFreeHost(void* address) {
+  return WithContextIfSafe([&](Context& context) {
+    const auto block = context.pinned.extract(reinterpret_cast<uintptr_t>(address));
+    if (!block) return Refuse(kInvalidValue, "the address does not start a live pinned block");
+    cudaStandinAdd("live_pinned", -std::ssize(*block.mapped()));
+    return kSuccess;
+  });
+}
+
 Result cuMemcpyHtoDAsync_v2(uint64_t to, const void* from, size_t bytes, Stream* stream) {
   return WithContext([&](Context& context) {
-    const bool valid = IsOnDevice(context, to, bytes) && IsOnHost(from);
+    const HostRange host(context, from, bytes);
+    const bool valid = IsOnDevice(context, to, bytes) && host.is_valid();
     return SubmitTransfer(context, stream, bytes, valid, "bytes_uploaded", [=](Memory& memory) {
       uint8_t* target = memory.Resolve(to, bytes);
-      if (target == nullptr) return FreedTooSoon();
+      if (target == nullptr || host.WasFreed()) return FreedTooSoon();
       std::memcpy(target, from, bytes);
       return Outcome();
     });
@@ -117,10 +179,11 @@ Result cuMemcpyHtoDAsync_v2(uint64_t to, const void* from, size_t bytes, Stream*
 
 Result cuMemcpyDtoHAsync_v2(void* to, uint64_t from, size_t bytes, Stream* stream) {
   return WithContext([&](Context& context) {
-    const bool valid = IsOnHost(to) && IsOnDevice(context, from, bytes);
+    const HostRange host(context, to, bytes);
+    const bool valid = host.is_valid() && IsOnDevice(context, from, bytes);
     return SubmitTransfer(context, stream, bytes, valid, "bytes_downloaded", [=](Memory& memory) {
       const uint8_t* source = memory.Resolve(from, bytes);
-      if (source == nullptr) return FreedTooSoon();
+      if (source == nullptr || host.WasFreed()) return FreedTooSoon();
       std::memcpy(to, source, bytes);
       return Outcome();
     });
@@ -170,7 +233,7 @@ Result cuPointerGetAttributes(unsigned count, const int* attributes, void** valu
     if (count == 0 || attributes == nullptr || values == nullptr) return kInvalidValue;
     Context* owner = nullptr;
     for (Context& context : Contexts()) {
-      if (IsOnDevice(context, address, 1)) owner = &context;
+      if (IsOnDevice(context, address, 1) || FindPinned(context, address)) owner = &context;
     }
     for (unsigned i = 0; i < count; ++i) {
       if (const Result result = PutAttribute(attributes[i], values[i], owner, address)) {

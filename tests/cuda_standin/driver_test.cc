@@ -74,5 +74,15 @@ TEST_F(StandinRulesTest, TheLegacyStreamIsUnusableWhileABlockingStreamCaptures) 
   EXPECT_FALSE(Allows(kRelaxedCapture, kRelaxedCapture, /*same_thread=*/true, fill));
 }
 
+TEST_F(StandinRulesTest, CatchesPinnedMemoryThatIsOverrunOrFreedTooSoon) {
+  void* pinned = nullptr;
+  ASSERT_EQ(cuMemHostAlloc(&pinned, 4, 0), kSuccess);
+  EXPECT_EQ(cuMemcpyDtoHAsync_v2(pinned, word_, 8, stream_), kInvalidValue);
+  ASSERT_EQ(cuMemcpyDtoHAsync_v2(pinned, word_, 4, stream_), kSuccess);
+  ASSERT_EQ(cuMemFreeHost(pinned), kSuccess);
+  EXPECT_EQ(cuMemFreeHost(pinned), kInvalidValue);
+  EXPECT_EQ(cuStreamSynchronize(stream_), kIllegalAddress);
+}
+
 }  // namespace
 }  // namespace pliant::standin

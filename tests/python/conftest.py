@@ -16,7 +16,8 @@ def leaves_the_device_clean():
 
     standin.synchronize()  # This also keeps the context alive, and with it whatever leaks.
     gc.collect()
-    with standin.counting("live_allocations", "live_streams", "live_modules", "faults") as growth:
+    live = "live_allocations", "live_pinned", "live_streams", "live_modules", "live_graphs"
+    with standin.counting(*live, "faults") as growth:
         yield
         gc.collect()
     assert growth == dict.fromkeys(growth, 0)

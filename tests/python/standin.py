@@ -82,6 +82,17 @@ class Stream:
         return 0, self.handle
 
 
+def pinned(array):
+    """A copy of `array` in pinned memory."""
+    start = c_void_p()
+    _call("cuMemHostAlloc", byref(start), c_size_t(array.nbytes), 0)
+    memory = (ctypes.c_byte * array.nbytes).from_address(start.value)
+    weakref.finalize(memory, _call, "cuMemFreeHost", start)
+    copy = np.frombuffer(memory, array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
 class _DlTensor(ctypes.Structure):
     _fields_ = [("data", c_void_p), ("device_type", c_int32), ("device_id", c_int32)]
 
@@ -126,6 +137,12 @@ class Tensor:
         ends = c_void_p(self.address), c_void_p(array.ctypes.data)
         size = c_size_t(array.nbytes)
         _call("cuMemcpyHtoDAsync_v2", *ends, size, c_void_p(stream), device=self.device)
+
+    def download_to(self, array, stream):
+        """Likewise."""
+        ends = c_void_p(array.ctypes.data), c_void_p(self.address)
+        size = c_size_t(array.nbytes)
+        _call("cuMemcpyDtoHAsync_v2", *ends, size, c_void_p(stream), device=self.device)
 
     def __dlpack_device__(self):
         return 2, self.device

@@ -78,9 +78,9 @@ def test_a_size_that_depends_on_data_takes_one_more_wait():
     source = graphs.model(nodes, inputs, outputs, zero=np.array(0), one=np.array(1))
     model = pliant.compile(source, target="cuda")
     model.run({"x": [9, 9, 9]})
-    with standin.counting("synchronizations") as call:
+    with standin.counting("synchronizations", "pageable_copies") as call:
         assert model.run({"x": [2, 4, 1]})["y"].tolist() == [0, 1, 2, 3]
-    assert call == {"synchronizations": 2}
+    assert call == {"synchronizations": 2, "pageable_copies": 0}
 
 
 def test_an_op_with_no_gpu_kernel_runs_on_the_host_between_copies():

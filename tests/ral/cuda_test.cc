@@ -136,6 +136,27 @@ TEST_F(CudaTest, WaitsOnlyInSynchronize) {
   EXPECT_EQ(Count("synchronizations"), before + 1);
 }
 
+TEST_F(CudaTest, ReadsAFaultIntoPinnedMemoryIfThereIsAny) {
+  for (const int64_t pinned_bytes : {1 << 20, 0}) {
+    const ScopedSetting setting("pinned_bytes", pinned_bytes);
+    ASSERT_NO_FATAL_FAILURE(Reopen());
+    void* values = session_->Upload(Ints{9});
+    const int64_t before = Count("pageable_copies");
+    session_->Run(kGather, {{values, values, session_->Allocate(8)}, {1}, 1});
+    EXPECT_EQ(stream().Synchronize().value().value().details.value, 9);
+    EXPECT_EQ(Count("pageable_copies") - before, pinned_bytes == 0 ? 1 : 0);
+  }
+}
+
+TEST_F(CudaTest, TellsPinnedMemoryFromOtherKinds) {
+  const std::unique_ptr<Buffer> pinned = device_->AllocatePinned(64).value();
+  const int64_t ordinary = 0;
+  EXPECT_TRUE(device_->IsPageable(&ordinary));
+  EXPECT_FALSE(device_->IsPageable(pinned->address() + 8));
+  EXPECT_THAT(device_->CheckOwns(pinned->address(), 8),
+              FailsWith(kInvalidArgument, "not in CUDA device memory"));
+}
+
 TEST_F(CudaTest, OrdersStreamsWithoutBlockingTheHost) {
   Session other(*device_, *module_);
   void* counts = session_->Upload(Ints{0});

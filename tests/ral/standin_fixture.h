@@ -62,8 +62,8 @@ class StandinTest : public DeviceTest {
 
   void TearDown() override {
     Close();
-    for (const char* counter :
-         {"live_allocations", "live_streams", "live_modules", "live_events", "live_graphs"}) {
+    for (const char* counter : {"live_allocations", "live_streams", "live_modules", "live_events",
+                                "live_graphs", "live_pinned"}) {
       EXPECT_EQ(Count(counter), 0) << counter;
     }
     EXPECT_EQ(standin::cuDevicePrimaryCtxRelease_v2(0), standin::kSuccess);
