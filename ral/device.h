@@ -194,6 +194,8 @@ struct Properties {
   // Set if a device that shares the host's memory needs an allocation of its own for each of a
   // kernel's buffers, as it does when it puts guard pages beside them.
   bool guarded = false;
+  // If the driver could have a library for matmuls but lacks it: why, and what the user can do.
+  std::string why_no_matmul;
 };
 
 // Any number of threads may use a device at once. It must outlive all that it creates.

@@ -22,7 +22,10 @@ constexpr Driver kBuiltIn[] = {
      .has_library_call = IsOneOf<ArgSort, TruePositions, Scatter, Append>},
     {.target = "cuda",
      .abi_version = PLIANT_GPU_KERNEL_ABI_VERSION,
-     .open = [](const OpenOptions& options) { return cuda::CreateDevice(options.number); },
+     .open =
+         [](const OpenOptions& options) {
+           return cuda::CreateDevice(options.number, options.library_folders);
+         },
      .has_library_call = IsOneOf<Matmul>,
      .block_threads = PLIANT_GPU_BLOCK_THREADS,
      .most_arguments = PLIANT_GPU_BUFFERS_AND_SCALARS,

@@ -1,5 +1,8 @@
 #include "runtime/executable.h"
 
+#include <algorithm>
+#include <variant>
+
 #include "absl/strings/str_cat.h"
 #include "proto/address_space.h"
 #include "proto/file.h"
@@ -64,6 +67,26 @@ absl::StatusOr<Resident> LoadResident(const proto::VerifiedFile& file, const pro
   return resident;
 }
 
+bool CallsMatmulLibrary(const Version& version) {
+  return std::ranges::any_of(version.launches, [](const Launch& launch) {
+    return launch.library != nullptr && launch.library->has_matmul();
+  });
+}
+
+bool CallsMatmulLibrary(const std::vector<Step>& steps) {
+  return std::ranges::any_of(steps, [](const Step& step) {
+    if (const auto* kernel = std::get_if<Kernel>(&step.action)) {
+      return std::ranges::any_of(
+          kernel->versions, [](const Version& version) { return CallsMatmulLibrary(version); });
+    }
+    if (const auto* branch = std::get_if<Branch>(&step.action)) {
+      return CallsMatmulLibrary(branch->then_steps) || CallsMatmulLibrary(branch->else_steps);
+    }
+    const auto* loop = std::get_if<Loop>(&step.action);
+    return loop != nullptr && CallsMatmulLibrary(loop->steps);
+  });
+}
+
 absl::Status CheckOptions(const proto::Program& program, const LoadOptions& options) {
   if (options.workers != nullptr && options.threads != 0) {
     return absl::InvalidArgumentError(
@@ -107,7 +130,9 @@ absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
   executable.code_level = code.level();
   executable.threads = workers->threads();
   const ral::cpu::DeviceOptions host = {std::move(workers), ToGuard(options.guard_pages)};
-  PLIANT_ASSIGN_OR_RETURN(executable.main, LoadResident(file, code, plan, {options.device, host}));
+  PLIANT_ASSIGN_OR_RETURN(
+      executable.main,
+      LoadResident(file, code, plan, {options.device, host, options.library_folders}));
   const ral::Properties properties = executable.main.device->properties();
   executable.guarded = properties.guarded && !executable.has_own_memory();
   executable.memory_limit =
@@ -117,6 +142,10 @@ absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
     plan.constants[plan.device_symbols->units] = properties.units;
     plan.constants[plan.device_symbols->scratch_bytes] = properties.scratch_bytes;
     plan.constants[plan.device_symbols->has_matmul] = properties.has_matmul ? 1 : 0;
+  }
+  if (!properties.why_no_matmul.empty() && CallsMatmulLibrary(plan.steps)) {
+    executable.warning =
+        absl::StrCat("large matmuls may be slower, because ", properties.why_no_matmul);
   }
   if (plan.device_symbols && host_code > 0) {
     PLIANT_ASSIGN_OR_RETURN(executable.host,

@@ -35,6 +35,7 @@ struct Executable {
 
   Plan plan;
   std::string code_level;
+  std::string warning;
   int threads = 1;
   int64_t memory_limit = 0;
   bool guarded = false;       // Whether every buffer on `main` needs an allocation of its own

@@ -141,6 +141,7 @@ const Signature& Model::signature() const { return loaded_->executable.plan.sign
 int Model::threads() const { return loaded_->executable.threads; }
 int64_t Model::memory_limit() const { return loaded_->executable.memory_limit; }
 const std::string& Model::code_level() const { return loaded_->executable.code_level; }
+const std::string& Model::warning() const { return loaded_->executable.warning; }
 
 absl::Status Model::WithRightVersion(absl::FunctionRef<absl::Status(const Model&)> attempt,
                                      const RunOptions& options) const {

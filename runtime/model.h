@@ -76,6 +76,8 @@ struct LoadOptions {
   std::shared_ptr<ral::cpu::Workers> workers;
   // Which of the machine's devices of the model's target, from 0. There is only one CPU.
   int device = 0;
+  // Where else to look for a library that the device can use, such as cuBLASLt.
+  std::vector<std::string> library_folders;
   // With a seed, random operators draw the same numbers in every call.
   std::optional<uint64_t> seed;
   // Without this, a call that breaks one of the model's assumptions fails.
@@ -190,6 +192,8 @@ class Model {
   int64_t memory_limit() const;
   // The level of the code that was loaded, such as "x86-64-v4".
   const std::string& code_level() const;
+  // What makes the model slower here than it need be, and the remedy. It is usually empty.
+  const std::string& warning() const;
 
   // Returns the outputs in the signature's order.
   absl::StatusOr<std::vector<Tensor>> Run(absl::Span<const NamedInput> inputs,

@@ -85,6 +85,9 @@ LoadOptions ReadLoadOptions(const nb::dict& options) {
   if (options.contains("thread_pool")) {
     load.thread_pool = nb::cast<ThreadPool>(options["thread_pool"]);
   }
+  for (const nb::handle folder : options.get("library_folders", nb::list())) {
+    load.library_folders.push_back(FromBytes(nb::cast<nb::bytes>(folder)));
+  }
   return load;
 }
 

@@ -147,6 +147,7 @@ void Bind(nb::module_& module) {
       .def("threads", &Model::threads)
       .def("memory_limit", &Model::memory_limit)
       .def("code_level", &Model::code_level)
+      .def("warning", [](const Model& model) { return DecodeMessage(model.warning()); })
       .def("preview", PreviewCall, "shapes"_a)
       .def("save", Save<Model>, "path"_a);
   nb::class_<State>(module, "State")

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Protocol, Unpack
 
-from pliant import _arguments, _core, _errors, _options, _protos
+from pliant import _arguments, _core, _errors, _nvidia_packages, _options, _protos
 from pliant._model import Model
 
 Contents = bytes | bytearray | memoryview | mmap.mmap
@@ -74,15 +74,27 @@ def is_named(source: Source, suffix: bytes) -> bool:
 
 
 def load_compiled(source: Source, options: Mapping[str, object]) -> Model:
-    return Model(_core.load_compiled(source, _options.for_compiled(options)))
+    return _as_model(_core.load_compiled(source, _with_libraries(_options.for_compiled(options))))
 
 
 def load_onnx(
     source: Source, options: Mapping[str, object], external: _protos.ExternalData | None = None
 ) -> Model:
-    loaded, messages = _core.load_onnx(source, _options.for_onnx(options), external or {})
+    read = _with_libraries(_options.for_onnx(options))
+    loaded, messages = _core.load_onnx(source, read, external or {})
     for message in messages:
         _errors.warn(message, _errors.CacheWarning)
+    return _as_model(loaded)
+
+
+def _with_libraries(options: dict[str, object]) -> dict[str, object]:
+    folders = [os.fsencode(folder) for folder in _nvidia_packages.library_folders()]
+    return {**options, "library_folders": folders}
+
+
+def _as_model(loaded: _core.Model) -> Model:
+    if warning := loaded.warning():
+        _errors.warn(warning, RuntimeWarning)
     return Model(loaded)
 
 

@@ -208,7 +208,7 @@ def enable_telemetry_events() -> None:
 def preload_dlls(
     cuda: bool = True, cudnn: bool = True, msvc: bool = True, directory: str | None = None
 ) -> None:
-    """Has no effect, since Pliant needs none of NVIDIA's libraries but the driver."""
+    """Has no effect, since Pliant itself finds a cuBLASLt that pip has installed."""
 
 
 def get_build_info() -> str:

@@ -2,6 +2,10 @@
 #ifndef PLIANT_RAL_CUDA_BLAS_H_
 #define PLIANT_RAL_CUDA_BLAS_H_
 
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "ral/cuda/context.h"
 
 namespace pliant::ral::cuda {
@@ -11,8 +15,10 @@ namespace pliant::ral::cuda {
 // All the models on a device share one, and it is never stopped. cublasLtDestroy waits for the
 // whole device, which would ruin any graph that another library is capturing.
 struct Blas : BlasApi {
-  // Null if no version of it is both there and able to start.
-  static const Blas* Open(const Context& context);
+  // Takes the newest version that suits the driver and starts. For each, it looks where the system
+  // does, and then in `folders`. The error says why none would do.
+  static absl::StatusOr<const Blas*> Open(const Context& context,
+                                          absl::Span<const std::string> folders);
 
   Handle handle = nullptr;
 };

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -83,8 +84,11 @@ class CudaModule final : public Module {
 
 class CudaDevice final : public Device {
  public:
-  explicit CudaDevice(std::unique_ptr<Context> context)
-      : context_(std::move(context)), driver_(context_->driver()), queues_(*context_) {}
+  CudaDevice(std::unique_ptr<Context> context, absl::Span<const std::string> library_folders)
+      : context_(std::move(context)),
+        driver_(context_->driver()),
+        queues_(*context_),
+        library_folders_(library_folders.begin(), library_folders.end()) {}
   ~CudaDevice() override {
     if (uploads_ != nullptr) context_->Call(driver_.cuStreamDestroy_v2, uploads_).IgnoreError();
   }
@@ -94,18 +98,20 @@ class CudaDevice final : public Device {
   const Context& context() const { return *context_; }
   Queues& queues() { return queues_; }
   const gpu::GridLimits& limits() const { return limits_; }
-  // Null if there is none. It is opened when it is first asked about.
-  const Blas* blas() const {
-    if (!driver_.home.IsCurrent()) return nullptr;
-    std::call_once(blas_opened_, [&] { blas_ = Blas::Open(*context_); });
+  // It is opened when it is first asked about.
+  absl::StatusOr<const Blas*> blas() const {
+    PLIANT_RETURN_IF_ERROR(driver_.home.Check());
+    std::call_once(blas_opened_, [&] { blas_ = Blas::Open(*context_, library_folders_); });
     return blas_;
   }
 
   Properties properties() const override {
+    const absl::Status library = blas().status();
     return {.units = units_,
             .scratch_bytes = limits_.scratch_bytes,
-            .has_matmul = blas() != nullptr,
-            .memory_bytes = static_cast<int64_t>(memory_bytes_)};
+            .has_matmul = library.ok(),
+            .memory_bytes = static_cast<int64_t>(memory_bytes_),
+            .why_no_matmul = std::string(library.message())};
   }
 
   absl::Status CheckOwns(const void* address, size_t bytes) const override;
@@ -122,6 +128,7 @@ class CudaDevice final : public Device {
   std::unique_ptr<Context> context_;
   const Driver& driver_;
   Queues queues_;
+  std::vector<std::string> library_folders_;
   std::string name_;
   int capability_ = 0;  // 86 for 8.6
   int64_t units_ = 0;
@@ -129,7 +136,7 @@ class CudaDevice final : public Device {
   gpu::GridLimits limits_;
   Handle uploads_ = nullptr;  // A stream
   mutable std::once_flag blas_opened_;
-  mutable const Blas* blas_ = nullptr;
+  mutable absl::StatusOr<const Blas*> blas_;
 };
 
 // The driver keeps the errors that lose a device, and gives them to every later call.
@@ -177,8 +184,7 @@ class CudaStream final : public gpu::GpuStream {
     if (matmul == nullptr) return Stream::CallLibrary(call, launch);
     PLIANT_RETURN_IF_ERROR(driver_.home.Check());
     if (matmuls_ == nullptr) {
-      const Blas* blas = device_.blas();
-      if (blas == nullptr) return absl::FailedPreconditionError("cuBLASLt is not available");
+      PLIANT_ASSIGN_OR_RETURN(const Blas* blas, device_.blas());
       PLIANT_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> workspace,
                               device_.Allocate(Matmuls::kWorkspaceBytes));
       matmuls_ = std::make_unique<Matmuls>(*blas, std::move(workspace));
@@ -380,9 +386,10 @@ absl::StatusOr<std::unique_ptr<Stream>> CudaDevice::CreateStream() {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Device>> CreateDevice(int number) {
+absl::StatusOr<std::unique_ptr<Device>> CreateDevice(
+    int number, absl::Span<const std::string> library_folders) {
   PLIANT_ASSIGN_OR_RETURN(std::unique_ptr<Context> context, Context::Retain(number));
-  auto device = std::make_unique<CudaDevice>(std::move(context));
+  auto device = std::make_unique<CudaDevice>(std::move(context), library_folders);
   PLIANT_RETURN_IF_ERROR(device->Start());
   return device;
 }

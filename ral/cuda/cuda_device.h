@@ -4,14 +4,17 @@
 #define PLIANT_RAL_CUDA_CUDA_DEVICE_H_
 
 #include <memory>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "ral/device.h"
 
 namespace pliant::ral::cuda {
 
-// `number` counts the usable devices from 0. The error says what is missing.
-absl::StatusOr<std::unique_ptr<Device>> CreateDevice(int number);
+// `number` counts the usable devices from 0. The error says what is missing. cuBLASLt is
+// also looked for in `library_folders`.
+absl::StatusOr<std::unique_ptr<Device>> CreateDevice(
+    int number, absl::Span<const std::string> library_folders = {});
 
 }  // namespace pliant::ral::cuda
 

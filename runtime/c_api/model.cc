@@ -77,6 +77,15 @@ void PliantLoadOptionsSetDevice(PliantLoadOptions* options, int device) {
   options->options.device = device;
 }
 
+PliantStatus* PliantLoadOptionsAddLibraryFolder(PliantLoadOptions* options, const char* folder) {
+  return Guard([&]() -> absl::Status {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"options", options}, {"folder", folder}}));
+    if (*folder == '\0') return absl::InvalidArgumentError("the name of the folder is empty");
+    options->options.library_folders.emplace_back(folder);
+    return absl::OkStatus();
+  });
+}
+
 void PliantLoadOptionsSetCopyFile(PliantLoadOptions* options, bool copy) {
   options->options.copy_file = copy;
 }
@@ -159,5 +168,7 @@ int64_t PliantModelMemoryLimit(const PliantModel* model) { return model->model->
 const char* PliantModelCodeLevel(const PliantModel* model) {
   return model->model->code_level().c_str();
 }
+
+const char* PliantModelWarning(const PliantModel* model) { return model->model->warning().c_str(); }
 
 void PliantModelDestroy(PliantModel* model) { delete model; }

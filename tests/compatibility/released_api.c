@@ -206,3 +206,5 @@ void PliantStateDestroy(PliantState*);
 void PliantCallSetState(PliantCall*, PliantState*);
 void PliantCallSetLastPosition(PliantCall*, bool);
 PliantStatus* PliantCallRunTogether(PliantCall* const*, size_t);
+PliantStatus* PliantLoadOptionsAddLibraryFolder(PliantLoadOptions*, const char*);
+const char* PliantModelWarning(const PliantModel*);

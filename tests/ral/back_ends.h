@@ -97,8 +97,8 @@ inline bool FailNextOpenClKernel() {
 }
 
 // These use whichever driver the environment leads to.
-inline constexpr BackEnd kCuda = {"driver", cuda::CreateDevice, "nvptx64", "ptx",
-                                  FailNextCudaKernel};
+inline constexpr BackEnd kCuda = {"driver", [](int number) { return cuda::CreateDevice(number); },
+                                  "nvptx64", "ptx", FailNextCudaKernel};
 inline constexpr BackEnd kOpenCl = {"driver", opencl::CreateDevice, "spirv64", "spv",
                                     FailNextOpenClKernel};
 

@@ -66,8 +66,20 @@ TEST(DriversTest, CudaDoesWithoutCublas) {
     const absl::Status status = device->CreateStream().value()->CallLibrary(Matmul(), {.work = 1});
     return (device->properties().has_matmul ? "offered, " : "absent, ") + status.ToString();
   };
-  ExpectReport(std::string(kStandin) + ":" + kNoDrivers, report,
-               "absent, FAILED_PRECONDITION: cuBLASLt is not available");
+  ExpectReport(
+      std::string(kStandin) + ":" + kNoDrivers, report,
+      "absent, FAILED_PRECONDITION: cuBLASLt is not available .*libcublasLt.so.12.*pip install "
+      "nvidia-cublas-cu12");
+}
+
+TEST(DriversTest, CudaLooksForCublasInTheFoldersThatItIsGiven) {
+  const auto report = [] {
+    const std::string folders[] = {kNoDrivers, "/no/such/folder",
+                                   std::string(kStandin) + "/cublas"};
+    const Properties properties = cuda::CreateDevice(0, folders).value()->properties();
+    return properties.has_matmul ? "offered" : properties.why_no_matmul;
+  };
+  ExpectReport(std::string(kStandin) + ":" + kNoDrivers, report, "^offered$");
 }
 
 TEST(DriversTest, NamesTheFunctionThatAnOldLibraryLacks) {

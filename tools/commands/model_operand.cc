@@ -93,4 +93,12 @@ absl::StatusOr<ModelOperand> ModelOperand::Resolve(const std::string& path,
   return operand;
 }
 
+absl::StatusOr<std::unique_ptr<Model>> ModelOperand::Load(LoadOptions options) const {
+  options.recompile = recompile_;
+  absl::StatusOr<std::unique_ptr<Model>> model =
+      compiled_ ? Model::LoadVerified(*compiled_, options) : Model::Load(path_, options);
+  if (model.ok() && !(*model)->warning().empty()) ShowWarning((*model)->warning());
+  return model;
+}
+
 }  // namespace pliant::tools

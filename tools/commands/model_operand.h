@@ -29,10 +29,8 @@ class ModelOperand {
   static absl::StatusOr<ModelOperand> Resolve(const std::string& path,
                                               const CompileRequest& request);
 
-  absl::StatusOr<std::unique_ptr<Model>> Load(LoadOptions options) const {
-    options.recompile = recompile_;
-    return compiled_ ? Model::LoadVerified(*compiled_, options) : Model::Load(path_, options);
-  }
+  // Shows the model's warning, if it has one.
+  absl::StatusOr<std::unique_ptr<Model>> Load(LoadOptions options) const;
   // Links no code, so it serves a file for any CPU.
   absl::StatusOr<proto::VerifiedFile> Open() const {
     return compiled_ ? *compiled_ : proto::VerifiedFile::Open(path_);

@@ -125,6 +125,9 @@ void PliantLoadOptionsSetThreadPool(PliantLoadOptions* options, const PliantThre
 void PliantLoadOptionsSetMemoryLimit(PliantLoadOptions* options, int64_t bytes);
 // Which of the machine's devices of the model's target to use, from 0, the default.
 void PliantLoadOptionsSetDevice(PliantLoadOptions* options, int device);
+// A folder in which a model for CUDA looks for cuBLASLt, if the system's own search finds none. It
+// is trusted like LD_LIBRARY_PATH.
+PliantStatus* PliantLoadOptionsAddLibraryFolder(PliantLoadOptions* options, const char* folder);
 // By default a .pliant file is read into memory, so nothing that later happens to it affects the
 // model, and only the cache's own entries are mapped. With true, those are read too. With false,
 // every file is mapped, so that processes share its weights; it must then never be overwritten in
@@ -160,6 +163,9 @@ int PliantModelThreads(const PliantModel* model);
 int64_t PliantModelMemoryLimit(const PliantModel* model);
 // The level of the code that was loaded, such as "x86-64-v4".
 const char* PliantModelCodeLevel(const PliantModel* model);
+// What makes the model slower on this machine than it need be, such as a missing cuBLASLt, and what
+// to do about it. It is usually "".
+const char* PliantModelWarning(const PliantModel* model);
 void PliantModelDestroy(PliantModel* model);
 
 // ---- The signature

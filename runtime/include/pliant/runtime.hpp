@@ -178,6 +178,7 @@ struct LoadOptions {
   bool verify_weights = true;
   int device = 0;
   std::optional<uint64_t> seed = {};
+  std::vector<std::string> library_folders = {};
 };
 
 namespace internal {
@@ -192,6 +193,9 @@ inline Owned<PliantLoadOptions, PliantLoadOptionsDestroy> ToC(const LoadOptions&
   PliantLoadOptionsSetVerifyWeights(c.get(), options.verify_weights);
   PliantLoadOptionsSetDevice(c.get(), options.device);
   if (options.seed) PliantLoadOptionsSetSeed(c.get(), *options.seed);
+  for (const std::string& folder : options.library_folders) {
+    Check(PliantLoadOptionsAddLibraryFolder(c.get(), folder.c_str()));
+  }
   return c;
 }
 
@@ -247,6 +251,7 @@ class Model {
   int threads() const { return PliantModelThreads(handle()); }
   int64_t memory_limit() const { return PliantModelMemoryLimit(handle()); }
   std::string code_level() const { return PliantModelCodeLevel(handle()); }
+  std::string warning() const { return PliantModelWarning(handle()); }
   void Save(const std::string& path) const { Check(PliantModelSave(handle(), path.c_str())); }
 
   Preview PreviewCall(const std::vector<std::pair<std::string, Dims>>& input_shapes) const {

@@ -1,0 +1,79 @@
+"""What a load for CUDA finds on the machine, and what it keeps there."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+
+import graphs
+import standin
+from graphs import node, value
+from pliant import _nvidia_packages
+
+pytestmark = pytest.mark.usefixtures("leaves_the_device_clean")
+
+SYSTEM_HAS_CUBLAS = any(
+    subprocess.run(
+        [sys.executable, "-c", f"import ctypes; ctypes.CDLL('libcublasLt.so.{major}')"],
+        env={**os.environ, "LD_LIBRARY_PATH": ""},
+        capture_output=True,
+    ).returncode
+    == 0
+    for major in (11, 12)
+)
+SCRIPT = """
+import numpy, pliant
+pliant.load("model.onnx", target="cuda").run({"x": numpy.load("x.npy")})
+"""
+COMMAND = ["-m", "pliant", "run", "model.onnx", "--target", "cuda", "--input", "x=x.npy"]
+each_way = pytest.mark.parametrize("arguments", [["-c", SCRIPT], COMMAND], ids=["api", "command"])
+
+
+def save_matmul(folder):
+    """A model that can use cuBLASLt, and a call of it that is large enough to."""
+    weights = np.tri(256, dtype=np.float32)
+    inputs, outputs = [value("x", ["n", 256])], [value("y", ["n", 256])]
+    source = graphs.model([node("MatMul", ["x", "w"], ["y"])], inputs, outputs, w=weights)
+    onnx.save(source, folder / "model.onnx")
+    np.save(folder / "x.npy", weights)
+
+
+def errors_of(arguments, folder):
+    """What a new Python writes to stderr, if it is given the driver and no cuBLASLt."""
+    environment = {**os.environ, "LD_LIBRARY_PATH": str(standin.FOLDER), "CUDA_STANDIN": "report=1"}
+    command = [sys.executable, *arguments]
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "place"), [(["-c", SCRIPT], "nvidia/cublas/lib"), (COMMAND, "nvidia/cu13/lib")]
+)
+def test_a_cublas_from_pip_is_found(tmp_path, monkeypatch, arguments, place):
+    if SYSTEM_HAS_CUBLAS:
+        pytest.skip("this machine has a cuBLASLt that the stand-in driver would use")
+    save_matmul(tmp_path)
+    packages = tmp_path / "site-packages"
+    (packages / place).mkdir(parents=True)
+    name = "libcublasLt.so.12"
+    (packages / place / name).symlink_to(standin.FOLDER / "cublas" / name)
+    monkeypatch.setenv("PYTHONPATH", str(packages), prepend=os.pathsep)
+    errors = errors_of(arguments, tmp_path)
+    assert "cuBLASLt" not in errors
+    assert " matmuls=1 " in errors
+
+
+@each_way
+def test_a_model_that_could_use_cublas_warns_if_there_is_none(tmp_path, arguments):
+    if SYSTEM_HAS_CUBLAS or _nvidia_packages.library_folders():
+        pytest.skip("this machine may have a cuBLASLt that the stand-in driver would use")
+    save_matmul(tmp_path)
+    errors = errors_of(arguments, tmp_path)
+    assert "large matmuls may be slower, because cuBLASLt is not available" in errors
+    assert "pip install nvidia-cublas-cu12" in errors
+    onnx.save(graphs.unary("Neg"), tmp_path / "model.onnx")
+    assert "cuBLASLt" not in errors_of(arguments, tmp_path)
