@@ -1,6 +1,8 @@
 """A caller's tensors and streams on a CUDA device."""
 
+import contextlib
 import numbers
+import sys
 from typing import Any
 
 import numpy as np
@@ -64,11 +66,22 @@ class Call:
 
     def _import(self, what: str, tensor: object, dtype: np.dtype[Any]) -> _core.DeviceArray:
         self.stream = self.stream or _DEFAULT_STREAM
-        capsule = _arrays.export(what, tensor, dtype, self.stream)
+        with _made_current(tensor):
+            capsule = _arrays.export(what, tensor, dtype, self.stream)
         try:
             return _core.device_array_from_dlpack(capsule)
         except InvalidArgumentError as error:
             raise InvalidArgumentError(f"{what} cannot be used: {error}") from None
+
+
+def _made_current(tensor: Any) -> contextlib.AbstractContextManager[object]:  # noqa: ANN401
+    """PyTorch exports a tensor only while the tensor's device is its current one."""
+    torch: Any = sys.modules.get("torch")  # If it has not been imported, nothing is its tensor.
+    is_torch = isinstance(tensor, getattr(torch, "Tensor", ()))
+    if not is_torch:
+        return contextlib.nullcontext()
+    guard: contextlib.AbstractContextManager[object] = torch.cuda.device(tensor.device)
+    return guard
 
 
 def _is_on_cuda(value: Any) -> bool:  # noqa: ANN401

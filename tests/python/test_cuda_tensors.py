@@ -1,6 +1,8 @@
 """A caller's tensors and streams on a CUDA device, and sessions that run there."""
 
+import contextlib
 import gc
+import sys
 import types
 import weakref
 
@@ -152,6 +154,44 @@ def test_tensors_and_streams_must_be_of_the_models_device():
             model.run({"x": X}, stream=stream)
         y = model.run({"x": Tensor(X, device=1)}, out={"y": Tensor(X, device=1)})["y"]
         assert_array_equal(download(y), -X)
+        del model, y
+        gc.collect()
+
+
+class Torch:
+    """What PyTorch does about the current device, which its own build for the CPU cannot show."""
+
+    def __init__(self):
+        torch = self
+        self.current = 0
+        self.cuda = types.SimpleNamespace(device=self.using)
+
+        class TorchTensor(Tensor):
+            def __dlpack__(self, stream=None):
+                if self.device != torch.current:
+                    raise BufferError("Can't export tensors on a different CUDA device index.")
+                return super().__dlpack__(stream)
+
+        self.Tensor = TorchTensor
+
+    @contextlib.contextmanager
+    def using(self, device):
+        before, self.current = self.current, device
+        try:
+            yield
+        finally:
+            self.current = before
+
+
+def test_pytorchs_tensors_need_not_be_on_its_current_device(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", torch := Torch())
+    with standin.setting("devices", 2):
+        model = negation(device=1)
+        y = model.run({"x": torch.Tensor(X, device=1)}, out={"y": torch.Tensor(X, device=1)})["y"]
+        assert_array_equal(download(y), -X)
+        with pytest.raises(pliant.InvalidTypeError, match="has dtype int32"):
+            model.run({"x": torch.Tensor(X.astype(np.int32), device=1)})
+        assert torch.current == 0
         del model, y
         gc.collect()
 
