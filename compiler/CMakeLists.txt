@@ -13,8 +13,8 @@ pliant_library(pliant_compiler
 set_property(SOURCE pipeline.cc PROPERTY COMPILE_DEFINITIONS PLIANT_VERSION="${PROJECT_VERSION}")
 
 pliant_library(pliant_jit
-  SOURCES jit/build_id.cc jit/cache.cc jit/file_lock.cc jit/jit.cc jit/key.cc jit/recompiler.cc
-          jit/trusted_folder.cc
+  SOURCES jit/build_id.cc jit/cache.cc jit/device_code_cache.cc jit/file_lock.cc jit/jit.cc
+          jit/key.cc jit/recompiler.cc jit/trusted_folder.cc
           options.cc
   DEPS pliant_compiler
   PCH base)

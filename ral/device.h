@@ -43,6 +43,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
+#include "ral/code_cache.h"
 #include "ral/kernel_abi.h"
 #include "ral/library_call.h"
 
@@ -87,6 +88,7 @@ struct Code {
   absl::Span<const std::string> features;  // What the device must have
   absl::string_view object;
   absl::Span<const std::string> functions;
+  const CodeCache* cache = nullptr;  // Optional, and no part of the file
 };
 
 // Says that nobody wants a result any more. Once it is raised, it stays so.

@@ -19,8 +19,8 @@ ral::cpu::Guard ToGuard(GuardPages pages) {
   return pages == GuardPages::kAfter ? ral::cpu::Guard::kAfter : ral::cpu::Guard::kBefore;
 }
 
-absl::StatusOr<std::unique_ptr<ral::Module>> LoadCode(ral::Device& device,
-                                                      const proto::Code& code) {
+absl::StatusOr<std::unique_ptr<ral::Module>> LoadCode(ral::Device& device, const proto::Code& code,
+                                                      const ral::CodeCache* cache) {
   // LLVM's linker cannot fail gracefully. Each function costs it some dozens of small allocations,
   // and each of those takes a page in a thread for which malloc could not make an arena.
   constexpr size_t kBytesPerFunction = 128 << 10;
@@ -30,18 +30,19 @@ absl::StatusOr<std::unique_ptr<ral::Module>> LoadCode(ral::Device& device,
       "the model's code"));
   const std::vector<std::string> features(code.features().begin(), code.features().end());
   const std::vector<std::string> functions(code.functions().begin(), code.functions().end());
-  return device.Load({code.architecture(), features, code.object(), functions});
+  return device.Load({code.architecture(), features, code.object(), functions, cache});
 }
 
 // Opens a device for `code`, and puts that code and the weights on it.
 absl::StatusOr<Resident> LoadResident(const proto::VerifiedFile& file, const proto::Code& code,
-                                      const Plan& plan, const ral::OpenOptions& options) {
+                                      const Plan& plan, const ral::OpenOptions& options,
+                                      const ral::CodeCache* cache = nullptr) {
   Resident resident;
   PLIANT_ASSIGN_OR_RETURN(resident.driver, DriverFor(code));
   PLIANT_ASSIGN_OR_RETURN(resident.device, resident.driver->open(options));
   ral::Device& device = *resident.device;
   if (resident.driver->shares_host_memory || !code.functions().empty()) {
-    PLIANT_ASSIGN_OR_RETURN(resident.module, LoadCode(device, code));
+    PLIANT_ASSIGN_OR_RETURN(resident.module, LoadCode(device, code, cache));
   }
   PLIANT_ASSIGN_OR_RETURN(resident.empty, device.Allocate(0));
   if (resident.driver->shares_host_memory) {
@@ -132,7 +133,8 @@ absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
   const ral::cpu::DeviceOptions host = {std::move(workers), ToGuard(options.guard_pages)};
   PLIANT_ASSIGN_OR_RETURN(
       executable.main,
-      LoadResident(file, code, plan, {options.device, host, options.library_folders}));
+      LoadResident(file, code, plan, {options.device, host, options.library_folders},
+                   options.code_cache));
   const ral::Properties properties = executable.main.device->properties();
   executable.guarded = properties.guarded && !executable.has_own_memory();
   executable.memory_limit =

@@ -17,7 +17,9 @@ namespace pliant::runtime {
 Fallbacks::Fallbacks(LoadOptions options)
     : options_(std::move(options)),
       recompile_(std::exchange(options_.recompile, nullptr)),
-      mutex_(ral::cpu::PickForkSafeMutex()) {}
+      mutex_(ral::cpu::PickForkSafeMutex()) {
+  options_.code_cache = nullptr;  // It was only for the first load.
+}
 
 absl::Status Fallbacks::Retry(absl::Status status,
                               absl::FunctionRef<absl::Status(const Model&)> attempt,

@@ -4,12 +4,14 @@
 #include <unistd.h>
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <variant>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/compile.h"
+#include "compiler/jit/device_code_cache.h"
 #include "compiler/jit/jit.h"
 #include "compiler/jit/recompiler.h"
 #include "compiler/onnx/source.h"
@@ -90,21 +92,32 @@ absl::StatusOr<onnx::FilesInMemory> ByLocation(absl::Span<const PliantExternalFi
   return contents;
 }
 
-absl::StatusOr<PliantModel*> Load(const jit::Compiled& compiled, const PliantLoadOptions* options) {
+absl::StatusOr<PliantModel*> Load(const jit::Compiled& compiled,
+                                  const std::optional<jit::CacheOptions>& device_code,
+                                  const jit::Warn& warn, const PliantLoadOptions* given) {
+  std::optional<jit::DeviceCodeCache> cache;
+  if (device_code) cache.emplace(*device_code, warn);
+  PliantLoadOptions* options = nullptr;
+  PLIANT_RETURN_IF_ERROR(
+      FromC(PliantPrivateAddCodeCache(given, cache ? &*cache : nullptr, &options)));
+  const absl::Cleanup destroy = [&] { PliantLoadOptionsDestroy(options); };
   return std::visit([&](const auto& result) { return Load(result, options); }, compiled);
 }
 
-using SharedRecompiler = std::shared_ptr<const jit::Recompiler>;
+struct LaterVersions {
+  std::shared_ptr<const jit::Recompiler> recompiler;
+  std::optional<jit::CacheOptions> device_code;
+};
 
 // The caller's warning handler was only for the load, so warnings go to standard error.
 PliantStatus* Recompile(void* context, const char* assume, const PliantLoadOptions* options,
                         PliantModel** model) {
   return GuardNew(model, [&]() -> absl::StatusOr<PliantModel*> {
-    const absl::StatusOr<jit::Compiled> compiled =
-        (*static_cast<SharedRecompiler*>(context))->Compile(assume, [](const std::string& text) {
-          Warn({}, text);
-        });
-    return compiled.ok() ? Load(*compiled, options) : WithoutFlags(compiled.status());
+    const auto& [recompiler, device_code] = *static_cast<LaterVersions*>(context);
+    const jit::Warn warn = [](const std::string& text) { Warn({}, text); };
+    const absl::StatusOr<jit::Compiled> compiled = recompiler->Compile(assume, warn);
+    if (!compiled.ok()) return WithoutFlags(compiled.status());
+    return Load(*compiled, device_code, warn, options);
   });
 }
 
@@ -114,16 +127,18 @@ absl::StatusOr<PliantModel*> JitLoad(Compile compile, const PliantCompileOptions
                                      const PliantLoadOptions* load_options) {
   PliantCompileOptions options = given != nullptr ? *given : PliantCompileOptions();
   options.compile.recompiles = options.recompile;
-  const absl::StatusOr<jit::FirstVersion> first = compile(
-      options.compile, options.cache, [&](const std::string& message) { Warn(options, message); });
+  const jit::Warn warn = [&](const std::string& message) { Warn(options, message); };
+  const absl::StatusOr<jit::FirstVersion> first = compile(options.compile, options.cache, warn);
   if (!first.ok()) return WithoutFlags(first.status());
-  if (first->recompiler == nullptr) return Load(first->compiled, load_options);
+  if (first->recompiler == nullptr) {
+    return Load(first->compiled, first->device_code, warn, load_options);
+  }
   PliantLoadOptions* with_recompile = nullptr;
   PLIANT_RETURN_IF_ERROR(FromC(PliantPrivateAddRecompile(
-      load_options, Recompile, new SharedRecompiler(first->recompiler),
-      [](void* context) { delete static_cast<SharedRecompiler*>(context); }, &with_recompile)));
+      load_options, Recompile, new LaterVersions{first->recompiler, first->device_code},
+      [](void* context) { delete static_cast<LaterVersions*>(context); }, &with_recompile)));
   const absl::Cleanup destroy = [&] { PliantLoadOptionsDestroy(with_recompile); };
-  return Load(first->compiled, with_recompile);
+  return Load(first->compiled, first->device_code, warn, with_recompile);
 }
 
 }  // namespace

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/home_folder.h"
 #include "compiler/jit/cache.h"
 #include "compiler/jit/file_lock.h"
 #include "compiler/jit/key.h"
@@ -17,13 +16,6 @@ namespace pliant::jit {
 namespace {
 
 using Warnings = std::vector<std::string>;
-
-absl::StatusOr<std::shared_ptr<const TrustedFolder>> OpenFolder(const CacheOptions& options) {
-  PLIANT_ASSIGN_OR_RETURN(const std::string name,
-                          options.folder.empty() ? DefaultCacheFolder() : options.folder);
-  PLIANT_ASSIGN_OR_RETURN(const std::string folder, ExpandHome(name));
-  return TrustedFolder::Open(folder);
-}
 
 // The advice at the end of a reader's error is for a file that the user has to mend.
 absl::string_view WithoutAdvice(absl::string_view message) {
@@ -88,6 +80,11 @@ absl::StatusOr<Compiled> ThroughCache(const Cache& cache, std::optional<onnx::So
 
 }  // namespace
 
+bool UsesCache(const CacheOptions& cache, const CompileOptions& options, bool is_stored) {
+  // An entry cannot show how it was compiled.
+  return cache.use.value_or(is_stored) && options.dump_ir.empty() && options.explain == nullptr;
+}
+
 absl::StatusOr<Compiled> FindOrCompile(const OpenSource& open, const CompileOptions& options,
                                        const CacheOptions& cache, const Warn& warn,
                                        std::string* fingerprint) {
@@ -100,12 +97,8 @@ absl::StatusOr<Compiled> FindOrCompile(const OpenSource& open, const CompileOpti
     }
     return Compile(source, options);
   };
-  // An entry cannot show how it was compiled.
-  if (!cache.use.value_or(source.is_stored()) || !options.dump_ir.empty() ||
-      options.explain != nullptr) {
-    return compile_alone();
-  }
-  const absl::StatusOr<std::shared_ptr<const TrustedFolder>> folder = OpenFolder(cache);
+  if (!UsesCache(cache, options, source.is_stored())) return compile_alone();
+  const absl::StatusOr<std::shared_ptr<const TrustedFolder>> folder = OpenCacheFolder(cache.folder);
   if (!folder.ok()) {
     warn(absl::StrCat("the cache is not used: ", folder.status().message()));
     return compile_alone();

@@ -42,6 +42,9 @@ using Compiled = std::variant<Entry, proto::Artifact>;
 using OpenSource = std::function<absl::StatusOr<onnx::Source>()>;
 using Warn = std::function<void(const std::string& message)>;
 
+// `is_stored` is whether the model is in a file.
+bool UsesCache(const CacheOptions& cache, const CompileOptions& options, bool is_stored);
+
 // Fails only as Compile would: trouble with the cache goes to `warn`, which is called on this
 // thread with no lock held. Safe for any number of threads and processes.
 //

@@ -118,6 +118,13 @@ absl::StatusOr<Key> Key::Of(onnx::Source& source, const CompileOptions& options)
   return key;
 }
 
+Key Key::OfDeviceCode(absl::string_view maker, absl::string_view source) {
+  Key key;
+  // A release that can read only an older format of file must not keep replacing the entry.
+  key.text_ = Hash().Add("device code", proto::kFormatVersion, maker, source).Text();
+  return key;
+}
+
 bool Key::StillCovers(const onnx::ExternalFiles& files) const {
   // Times show a change that was undone again, and the contents one that left no time. The hash
   // also differs if the importer asked for a file that ExternalLocations had missed.

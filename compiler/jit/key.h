@@ -23,6 +23,9 @@ class Key {
   // hashed. Fails only for a CPU level that Compile would refuse.
   static absl::StatusOr<Key> Of(onnx::Source& source, const CompileOptions& options);
 
+  // For what a GPU's driver, which `maker` describes, compiles from `source`.
+  static Key OfDeviceCode(absl::string_view maker, absl::string_view source);
+
   // In lower-case hexadecimal.
   const std::string& text() const { return text_; }
 

@@ -43,23 +43,37 @@ std::string Anchored(const std::string& path) {
   return error || path.starts_with('~') ? path : absolute.string();
 }
 
+FirstVersion First(Compiled compiled, const CompileOptions& options, CacheOptions cache,
+                   bool is_stored) {
+  if (!UsesCache(cache, options, is_stored)) return {std::move(compiled)};
+  cache.folder = Anchored(cache.folder);
+  return {std::move(compiled), std::move(cache)};
+}
+
 }  // namespace
 
 absl::StatusOr<FirstVersion> CompileFile(const std::string& path, const CompileOptions& options,
                                          const CacheOptions& cache, const Warn& warn) {
   std::string fingerprint;
-  PLIANT_ASSIGN_OR_RETURN(Compiled compiled,
-                          FindOrCompile([&] { return onnx::Source::Read(path); }, options, cache,
-                                        warn, options.recompiles ? &fingerprint : nullptr));
-  if (!options.recompiles || !AssumesAnything(compiled)) return FirstVersion{std::move(compiled)};
+  bool is_stored = false;
+  const auto read = [&] {
+    absl::StatusOr<onnx::Source> source = onnx::Source::Read(path);
+    is_stored = source.ok() && source->is_stored();
+    return source;
+  };
+  PLIANT_ASSIGN_OR_RETURN(
+      Compiled compiled,
+      FindOrCompile(read, options, cache, warn, options.recompiles ? &fingerprint : nullptr));
+  FirstVersion first = First(std::move(compiled), options, cache, is_stored);
+  if (!options.recompiles || !AssumesAnything(first.compiled)) return first;
   const auto open = [path = Anchored(path)]() -> absl::StatusOr<onnx::Source> {
     absl::StatusOr<onnx::Source> source = onnx::Source::Read(path);
     if (source.ok()) return source;
     return absl::FailedPreconditionError(
         absl::StrCat("its file cannot be read again: ", source.status().message()));
   };
-  return FirstVersion{std::move(compiled),
-                      std::make_shared<Recompiler>(open, fingerprint, options, cache)};
+  first.recompiler = std::make_shared<Recompiler>(open, fingerprint, options, cache);
+  return first;
 }
 
 absl::StatusOr<FirstVersion> CompileBytes(absl::string_view bytes,
@@ -69,7 +83,8 @@ absl::StatusOr<FirstVersion> CompileBytes(absl::string_view bytes,
   PLIANT_ASSIGN_OR_RETURN(
       Compiled compiled,
       FindOrCompile([&] { return onnx::Source::InMemory(bytes, external); }, options, cache, warn));
-  if (!options.recompiles || !AssumesAnything(compiled)) return FirstVersion{std::move(compiled)};
+  FirstVersion first = First(std::move(compiled), options, cache, /*is_stored=*/false);
+  if (!options.recompiles || !AssumesAnything(first.compiled)) return first;
   size_t size = bytes.size();
   for (const auto& [location, contents] : external) size += contents.size();
   PLIANT_RETURN_IF_ERROR(proto::RequireRoom(size, "a copy of the model"));
@@ -77,8 +92,8 @@ absl::StatusOr<FirstVersion> CompileBytes(absl::string_view bytes,
                      files = std::map<std::string, std::string>(external.begin(), external.end())] {
     return onnx::Source::InMemory(model, onnx::FilesInMemory(files.begin(), files.end()));
   };
-  return FirstVersion{std::move(compiled),
-                      std::make_shared<Recompiler>(std::move(open), "", options, cache)};
+  first.recompiler = std::make_shared<Recompiler>(std::move(open), "", options, cache);
+  return first;
 }
 
 Recompiler::Recompiler(OpenSource open, std::string fingerprint, CompileOptions options,

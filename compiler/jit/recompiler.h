@@ -3,6 +3,7 @@
 #define PLIANT_COMPILER_JIT_RECOMPILER_H_
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "compiler/jit/jit.h"
@@ -13,6 +14,8 @@ class Recompiler;
 
 struct FirstVersion {
   Compiled compiled;
+  // The cache for what a GPU's driver makes of any version, if the model uses one.
+  std::optional<CacheOptions> device_code;
   // Null if `recompiles` is off, or the model assumes nothing.
   std::shared_ptr<const Recompiler> recompiler;
 };

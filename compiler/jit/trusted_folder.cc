@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "compiler/home_folder.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::jit {
@@ -100,6 +101,12 @@ TrustedFolder::~TrustedFolder() { close(fd_); }
 
 std::string TrustedFolder::Reword(absl::string_view message) const {
   return absl::StrReplaceAll(message, {{path_.native(), name_.native()}});
+}
+
+absl::StatusOr<std::shared_ptr<const TrustedFolder>> OpenCacheFolder(const std::string& name) {
+  PLIANT_ASSIGN_OR_RETURN(const std::string chosen, name.empty() ? DefaultCacheFolder() : name);
+  PLIANT_ASSIGN_OR_RETURN(const std::string folder, ExpandHome(chosen));
+  return TrustedFolder::Open(folder);
 }
 
 }  // namespace pliant::jit

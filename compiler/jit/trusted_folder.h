@@ -44,6 +44,9 @@ class TrustedFolder {
   std::filesystem::path path_;
 };
 
+// Opens the folder that the user names, or with "" the default one.
+absl::StatusOr<std::shared_ptr<const TrustedFolder>> OpenCacheFolder(const std::string& name);
+
 }  // namespace pliant::jit
 
 #endif  // PLIANT_COMPILER_JIT_TRUSTED_FOLDER_H_

@@ -41,6 +41,11 @@ using Address = uint64_t;  // CUdeviceptr
   X(cuPointerGetAttributes, int(unsigned count, int* attributes, void** values, Address address)) \
   X(cuModuleLoadDataEx, int(Handle* module, const void* image, unsigned count, int* options, \
                             void** values)) \
+  X(cuLinkCreate_v2, int(unsigned count, int* options, void** values, Handle* link)) \
+  X(cuLinkAddData_v2, int(Handle link, int type, void* data, size_t bytes, const char* name, \
+                          unsigned count, int* options, void** values)) \
+  X(cuLinkComplete, int(Handle link, void** image, size_t* bytes)) \
+  X(cuLinkDestroy, int(Handle link)) \
   X(cuModuleUnload, int(Handle module)) \
   X(cuModuleGetFunction, int(Handle* function, Handle module, const char* name)) \
   X(cuFuncSetAttribute, int(Handle function, int attribute, int value)) \
@@ -131,6 +136,7 @@ using Address = uint64_t;  // CUdeviceptr
   X(kDeviceMemory, CU_MEMORYTYPE_DEVICE, 2) \
   X(kJitErrorLog, CU_JIT_ERROR_LOG_BUFFER, 5) \
   X(kJitErrorLogBytes, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6) \
+  X(kPtxInput, CU_JIT_INPUT_PTX, 1) \
   X(kFunctionSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8) \
   X(kNoTiming, CU_EVENT_DISABLE_TIMING, 2) \
   X(kNonBlocking, CU_STREAM_NON_BLOCKING, 1)

@@ -14,6 +14,7 @@
 #include "absl/strings/strip.h"
 #include "ral/cuda/context.h"
 #include "ral/cuda/matmul.h"
+#include "ral/cuda/ptx_loader.h"
 #include "ral/cuda/queue.h"
 #include "ral/gpu/device_errors.h"
 #include "ral/gpu/gpu_stream.h"
@@ -24,7 +25,6 @@ namespace {
 
 // A kernel that is to have more dynamic shared memory than this must ask for it.
 constexpr int64_t kDefaultSharedBytes = 48 << 10;
-constexpr size_t kJitLogBytes = 4096;
 
 class CudaBuffer final : public Buffer {
  public:
@@ -362,14 +362,7 @@ absl::StatusOr<std::unique_ptr<Module>> CudaDevice::Load(const Code& code) {
   PLIANT_RETURN_IF_ERROR(gpu::CheckArchitecture(code, "nvptx64"));
   for (const std::string& feature : code.features) PLIANT_RETURN_IF_ERROR(CheckFeature(feature));
   if (code.functions.empty()) return std::make_unique<CudaModule>(queues_, nullptr);
-  const std::string text(code.object);  // The driver reads up to a null.
-  std::array<char, kJitLogBytes + 1> log = {};
-  int options[] = {kJitErrorLog, kJitErrorLogBytes};
-  void* values[] = {log.data(), std::bit_cast<void*>(kJitLogBytes)};
-  Handle handle = nullptr;
-  const absl::Status status = context_->Call(driver_.cuModuleLoadDataEx, &handle, text.c_str(),
-                                             std::size(options), options, values);
-  if (!status.ok()) return gpu::CannotLoad(name_, status, log.data());
+  PLIANT_ASSIGN_OR_RETURN(Handle handle, LoadPtx(*context_, code, name_, capability_));
   auto module = std::make_unique<CudaModule>(queues_, handle);
   PLIANT_RETURN_IF_ERROR(module->FindKernels(code.functions));
   return module;

@@ -3,11 +3,17 @@
 #define PLIANT_RUNTIME_C_API_FOR_COMPILER_H_
 
 #include "pliant/runtime.h"
+#include "ral/code_cache.h"
 
 // PliantModelLoad for a file that is never changed in place, so that by default it is mapped.
 extern "C" PliantStatus* PliantPrivateLoadCacheEntry(const char* path,
                                                      const PliantLoadOptions* options,
                                                      PliantModel** model);
+
+// A copy of `options`, which may be NULL, for one load that `cache` outlives.
+extern "C" PliantStatus* PliantPrivateAddCodeCache(const PliantLoadOptions* options,
+                                                   const pliant::ral::CodeCache* cache,
+                                                   PliantLoadOptions** result);
 
 // Compiles a model again with `--assume assume`, and loads it. Any thread may call it.
 using PliantPrivateRecompile = PliantStatus* (*)(void* context, const char* assume,

@@ -98,6 +98,16 @@ void PliantLoadOptionsSetSeed(PliantLoadOptions* options, uint64_t seed) {
   options->options.seed = seed;
 }
 
+PliantStatus* PliantPrivateAddCodeCache(const PliantLoadOptions* options,
+                                        const pliant::ral::CodeCache* cache,
+                                        PliantLoadOptions** result) {
+  return GuardNew(result, [&] {
+    LoadOptions added = OrDefaults(options);
+    added.code_cache = cache;
+    return new PliantLoadOptions{std::move(added)};
+  });
+}
+
 PliantStatus* PliantPrivateAddRecompile(const PliantLoadOptions* options,
                                         PliantPrivateRecompile recompile, void* context,
                                         void (*release)(void*), PliantLoadOptions** result) {

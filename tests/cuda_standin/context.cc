@@ -146,6 +146,7 @@ void Context::Reset() {
   cudaStandinAdd("live_streams", -std::ssize(streams));
   cudaStandinAdd("live_modules", -std::ssize(modules));
   cudaStandinAdd("live_events", -std::ssize(events));
+  cudaStandinAdd("live_links", -std::ssize(links));
   cudaStandinAdd("live_graphs", -std::ssize(graphs));
   *this = {};
 }

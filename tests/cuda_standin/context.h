@@ -87,6 +87,7 @@ struct Context {
   std::map<const Event*, Mark> events;  // The latest recording of each
   std::map<Module*, std::unique_ptr<Program>> modules;
   std::map<Function*, Entry> functions;
+  std::map<const Link*, std::string> links;  // The image of each, once it has its input
   std::map<const Stream*, Capture> captures;
   std::map<const Graph*, Nodes> graphs;
 

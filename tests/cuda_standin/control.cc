@@ -32,12 +32,12 @@ constinit Value settings[] = {{"devices", 1},
                               {"blas_lacks"},
                               {"blas_refuses"}};
 
-constinit Value counters[] = {{"launches"},         {"synchronizations"}, {"bytes_uploaded"},
-                              {"bytes_downloaded"}, {"allocations"},      {"live_allocations"},
-                              {"live_bytes"},       {"live_streams"},     {"live_modules"},
-                              {"faults"},           {"matmuls"},          {"compute_type"},
-                              {"live_events"},      {"live_graphs"},      {"pinnings"},
-                              {"live_pinned"},      {"pageable_copies"}};
+constinit Value counters[] = {
+    {"launches"},        {"synchronizations"}, {"bytes_uploaded"}, {"bytes_downloaded"},
+    {"allocations"},     {"live_allocations"}, {"live_bytes"},     {"live_streams"},
+    {"live_modules"},    {"faults"},           {"matmuls"},        {"compute_type"},
+    {"live_events"},     {"live_graphs"},      {"pinnings"},       {"live_pinned"},
+    {"pageable_copies"}, {"compilations"},     {"live_links"}};
 
 [[noreturn]] void Misused(const char* what, std::string_view text) {
   std::fprintf(stderr, "CUDA stand-in: %s: '%s'\n", what, std::string(text).c_str());

@@ -41,6 +41,8 @@
 //   live_modules
 //   live_events
 //   live_graphs
+//   live_links
+//   compilations      Of PTX, by a load or a link. The driver has no cache of its own.
 //   faults            Failures of submitted work. Each is also described on stderr.
 //   matmuls           Calls of cublasLtMatmul that succeeded
 //   compute_type      Not a count: the cublasComputeType_t of the last of them

@@ -17,6 +17,7 @@ struct Context;
 struct Event;
 struct Function;
 struct Graph;
+struct Link;
 struct Module;
 struct Stream;
 
@@ -100,7 +101,15 @@ Result cuMemsetD8Async(uint64_t to, uint8_t value, size_t bytes, Stream* stream)
 Result cuPointerGetAttributes(unsigned count, const int* attributes, void** values,
                               uint64_t address);
 
-// The image must be PTX. An instruction that the interpreter lacks makes it invalid.
+// A link takes one input, which is PTX, and no options. Its image is the same PTX behind a header,
+// and loads only on the same kind of device, with a driver that is no older.
+Result cuLinkCreate_v2(unsigned count, const int* options, void** values, Link** link);
+Result cuLinkAddData_v2(Link* link, int type, void* data, size_t bytes, const char* name,
+                        unsigned count, const int* options, void** values);
+Result cuLinkComplete(Link* link, void** image, size_t* bytes);
+Result cuLinkDestroy(Link* link);
+
+// The image must be PTX or a link's. An instruction that the interpreter lacks makes it invalid.
 Result cuModuleLoadDataEx(Module** module, const void* image, unsigned count, const int* options,
                           void** values);
 Result cuModuleUnload(Module* module);

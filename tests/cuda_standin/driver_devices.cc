@@ -25,6 +25,7 @@ constexpr Error kErrors[] = {
     {kNoDevice, "CUDA_ERROR_NO_DEVICE", "no device"},
     {kInvalidDevice, "CUDA_ERROR_INVALID_DEVICE", "no such device"},
     {kInvalidContext, "CUDA_ERROR_INVALID_CONTEXT", "invalid context"},
+    {kNoBinaryForGpu, "CUDA_ERROR_NO_BINARY_FOR_GPU", "the code is for another device"},
     {kInvalidPtx, "CUDA_ERROR_INVALID_PTX", "the PTX does not compile"},
     {kUnsupportedPtxVersion, "CUDA_ERROR_UNSUPPORTED_PTX_VERSION", "the PTX is too new"},
     {kInvalidHandle, "CUDA_ERROR_INVALID_HANDLE", "invalid handle"},

@@ -1,4 +1,4 @@
-// The entry points that load modules and launch their kernels.
+// The entry points that link and load modules, and launch their kernels.
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
@@ -28,6 +28,36 @@ Outcome Compile(Program& program, Memory& memory) {
     return {kInvalidPtx, "the .target is newer than the device"};
   }
   return {};
+}
+
+// How a link's image starts. Like a real one, it has nulls before its end.
+struct ImageHeader {
+  char magic[8] = "\177ELF";
+  int64_t capability = cudaStandinGet("capability");
+  int64_t driver_version = cudaStandinGet("driver_version");
+};
+
+// Sets `text` to the PTX that `image` is or holds.
+Result ReadImage(const char* image, const char*& text) {
+  const ImageHeader own;
+  text = image;
+  if (std::strcmp(image, own.magic) != 0) {
+    cudaStandinAdd("compilations", 1);
+    return kSuccess;
+  }
+  ImageHeader header;
+  std::memcpy(&header, image, sizeof header);
+  text += sizeof header;
+  const bool suits =
+      header.capability == own.capability && header.driver_version <= own.driver_version;
+  return suits ? kSuccess : Refuse(kNoBinaryForGpu, "the image is for another device or driver");
+}
+
+Result WithLink(Link* link, const std::function<Result(Context&, std::string& image)>& call) {
+  return WithContext([&](Context& context) {
+    const auto found = context.links.find(link);
+    return found == context.links.end() ? kInvalidHandle : call(context, found->second);
+  });
 }
 
 // The size of a log is in its option's value itself, which is then set to the bytes written.
@@ -79,12 +109,63 @@ bool CopyParameters(void** values, Launch& launch) {
 
 }  // namespace
 
+Result cuLinkCreate_v2(unsigned count, const int* /*options*/, void** /*values*/, Link** link) {
+  return WithContext([&](Context& context) {
+    if (link == nullptr) return kInvalidValue;
+    if (count != 0) return kNotSupported;
+    *link = NewHandle<Link>();
+    context.links[*link] = "";
+    cudaStandinAdd("live_links", 1);
+    return kSuccess;
+  });
+}
+
+Result cuLinkAddData_v2(Link* link, int type, void* data, size_t bytes, const char* /*name*/,
+                        unsigned count, const int* /*options*/, void** /*values*/) {
+  constexpr int kPtxInput = 1;
+  return WithLink(link, [&](Context& context, std::string& image) {
+    if (type != kPtxInput || count != 0 || !image.empty()) return kNotSupported;
+    const auto* text = static_cast<const char*>(data);
+    if (text == nullptr || bytes == 0 || text[bytes - 1] != '\0') {
+      return Refuse(kInvalidValue, "PTX must end with a null");
+    }
+    cudaStandinAdd("compilations", 1);
+    Program program(text);
+    const Outcome outcome = Compile(program, context.memory);
+    FreeTables(program, context.memory);
+    if (outcome.result != kSuccess) return Refuse(outcome.result, outcome.message);
+    const ImageHeader header;
+    image.assign(reinterpret_cast<const char*>(&header), sizeof header).append(text, bytes);
+    return kSuccess;
+  });
+}
+
+Result cuLinkComplete(Link* link, void** image, size_t* bytes) {
+  return WithLink(link, [&](Context& /*context*/, std::string& own) {
+    if (image == nullptr || own.empty()) return kInvalidValue;
+    *image = own.data();
+    if (bytes != nullptr) *bytes = own.size();
+    return kSuccess;
+  });
+}
+
+Result cuLinkDestroy(Link* link) {
+  return WithLink(link, [&](Context& context, std::string& image) {
+    std::ranges::fill(image, static_cast<char>(kGarbage));
+    context.links.erase(link);
+    cudaStandinAdd("live_links", -1);
+    return kSuccess;
+  });
+}
+
 Result cuModuleLoadDataEx(Module** module, const void* image, unsigned count, const int* options,
                           void** values) {
   return WithContextIfSafe([&](Context& context) {
     if (module == nullptr || image == nullptr) return kInvalidValue;
     if (count != 0 && (options == nullptr || values == nullptr)) return kInvalidValue;
-    auto program = std::make_unique<Program>(static_cast<const char*>(image));
+    const char* text = nullptr;
+    if (const Result result = ReadImage(static_cast<const char*>(image), text)) return result;
+    auto program = std::make_unique<Program>(text);
     const Outcome outcome = Compile(*program, context.memory);
     WriteLog({options, count}, values, kInfoLog, kInfoLogBytes, "");
     WriteLog({options, count}, values, kErrorLog, kErrorLogBytes, outcome.message);

@@ -9,6 +9,7 @@ import onnx
 import pytest
 
 import graphs
+import pliant
 import standin
 from graphs import node, value
 from pliant import _nvidia_packages
@@ -77,3 +78,61 @@ def test_a_model_that_could_use_cublas_warns_if_there_is_none(tmp_path, argument
     assert "pip install nvidia-cublas-cu12" in errors
     onnx.save(graphs.unary("Neg"), tmp_path / "model.onnx")
     assert "cuBLASLt" not in errors_of(arguments, tmp_path)
+
+
+def compilations(source, cache_dir, **options):
+    """How many times a load makes the driver compile. The model must then work."""
+    with standin.counting("compilations") as load:
+        model = pliant.load(source, target="cuda", cache_dir=cache_dir, **options)
+    assert model.run({"x": [[1, 2]]})["y"].tolist() == [[-1, -2]]
+    return load["compilations"]
+
+
+@pytest.fixture
+def negation(tmp_path):
+    onnx.save(graphs.unary("Neg"), tmp_path / "negation.onnx")
+    return tmp_path / "negation.onnx"
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_driver_compiles_once_for_each_kind_of_device_and_driver(negation, tmp_path):
+    for expected in (1, 0):
+        assert compilations(negation, tmp_path / "cache") == expected
+        for name, number in [("capability", 90), ("driver_version", 12080)]:
+            with standin.setting(name, number):
+                assert compilations(negation, tmp_path / "cache") == expected
+
+
+@each_way
+def test_a_later_process_finds_the_drivers_code(tmp_path, monkeypatch, arguments):
+    monkeypatch.setenv("PLIANT_CACHE_DIR", str(tmp_path / "cache"))
+    onnx.save(graphs.unary("Neg"), tmp_path / "model.onnx")
+    np.save(tmp_path / "x.npy", np.ones((1, 2), np.float32))
+    assert " compilations=1 " in errors_of(arguments, tmp_path)
+    assert " compilations=0 " in errors_of(arguments, tmp_path)
+
+
+def test_the_drivers_code_is_kept_only_if_the_model_is(negation, tmp_path):
+    assert compilations(negation, tmp_path / "cache", cache=False) == 1
+    assert compilations(negation.read_bytes(), tmp_path / "cache") == 1
+    assert not (tmp_path / "cache").exists()
+    assert compilations(negation.read_bytes(), tmp_path / "cache", cache=True) == 1
+    assert compilations(negation.read_bytes(), tmp_path / "cache", cache=True) == 0
+
+
+@pytest.mark.parametrize("harm", ["damage", "share"])
+def test_an_entry_that_cannot_be_trusted_is_replaced(negation, tmp_path, harm):
+    compilations(negation, tmp_path / "cache")
+    entries = (tmp_path / "cache").glob("*/*.pliant")
+    (entry,) = (path for path in entries if b"\x7fELF" in path.read_bytes())
+    if harm == "damage":
+        entry.write_bytes(entry.read_bytes().replace(b".version", b".VERSION"))
+    else:
+        entry.chmod(0o666)
+    assert [compilations(negation, tmp_path / "cache") for _ in range(2)] == [1, 0]
+
+
+def test_a_cache_with_no_room_only_warns(negation, tmp_path):
+    with pytest.warns(pliant.CacheWarning) as warnings:
+        assert compilations(negation, tmp_path / "cache", cache_limit=1) == 1
+    assert "the GPU's machine code is not kept" in str(warnings[-1].message)

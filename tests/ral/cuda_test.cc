@@ -1,6 +1,9 @@
 // How the CUDA back end uses the driver, and what it makes of the driver's errors and limits.
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
 #include <thread>
 #include <vector>
 
@@ -50,6 +53,34 @@ TEST_F(CudaTest, AsksForANewerDriver) {
 TEST_F(CudaTest, PassesOnTheLogOfTheDriversCompiler) {
   EXPECT_THAT(device_->Load({"nvptx64", {}, "text", {"affine"}}).status(),
               FailsWith(kInternal, "\nthis is not PTX"));
+}
+
+// Holds one image, and gives it whatever the key.
+class CarelessCache final : public CodeCache {
+ public:
+  std::optional<std::string> Find(const Key& /*key*/) const override { return image_; }
+  void Store(const Key& /*key*/, std::string_view image) const override { image_ = image; }
+
+ private:
+  mutable std::optional<std::string> image_;
+};
+
+TEST_F(CudaTest, CompilesAgainOnlyIfTheDriverRefusesTheCachesImage) {
+  const CarelessCache cache;
+  const auto compilations = [&] {
+    const int64_t before = Count("compilations");
+    const std::unique_ptr<Module> module =
+        device_->Load({"nvptx64", {}, kCuda.object(), kCuda.functions(), &cache}).value();
+    Session(*device_, *module).ExpectUsable();
+    return Count("compilations") - before;
+  };
+  EXPECT_THAT(device_->Load({"nvptx64", {}, "text", {"affine"}, &cache}).status(),
+              FailsWith(kInternal, "\nthis is not PTX"));
+  EXPECT_EQ(compilations(), 1);
+  EXPECT_EQ(compilations(), 0);
+  const ScopedSetting older("driver_version", 12000);
+  EXPECT_EQ(compilations(), 1);
+  EXPECT_EQ(compilations(), 0);
 }
 
 TEST_F(CudaTest, RecoversFromRunningOutOfMemory) {

@@ -63,7 +63,7 @@ class StandinTest : public DeviceTest {
   void TearDown() override {
     Close();
     for (const char* counter : {"live_allocations", "live_streams", "live_modules", "live_events",
-                                "live_graphs", "live_pinned"}) {
+                                "live_graphs", "live_pinned", "live_links"}) {
       EXPECT_EQ(Count(counter), 0) << counter;
     }
     EXPECT_EQ(standin::cuDevicePrimaryCtxRelease_v2(0), standin::kSuccess);

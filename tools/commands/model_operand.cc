@@ -9,6 +9,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "compiler/jit/device_code_cache.h"
 #include "compiler/jit/recompiler.h"
 #include "proto/input_file.h"
 #include "shape_analysis/status.h"
@@ -46,12 +47,21 @@ absl::StatusOr<proto::VerifiedFile> FileOf(const jit::Compiled& compiled) {
   return proto::VerifiedFile::FromArtifact(std::get<proto::Artifact>(compiled));
 }
 
+absl::StatusOr<std::unique_ptr<Model>> LoadCompiled(
+    const proto::VerifiedFile& file, const std::optional<jit::CacheOptions>& device_code,
+    LoadOptions options) {
+  std::optional<jit::DeviceCodeCache> cache;
+  if (device_code) options.code_cache = &cache.emplace(*device_code, ShowWarning);
+  return Model::LoadVerified(file, options);
+}
+
 absl::StatusOr<std::shared_ptr<const Model>> LoadVersion(
-    const std::shared_ptr<const jit::Recompiler>& recompiler, const std::string& assume,
+    const std::shared_ptr<const jit::Recompiler>& recompiler,
+    const std::optional<jit::CacheOptions>& device_code, const std::string& assume,
     const LoadOptions& options) {
   PLIANT_ASSIGN_OR_RETURN(const jit::Compiled compiled, recompiler->Compile(assume, ShowWarning));
   PLIANT_ASSIGN_OR_RETURN(const proto::VerifiedFile file, FileOf(compiled));
-  return Model::LoadVerified(file, options);
+  return LoadCompiled(file, device_code, options);
 }
 
 }  // namespace
@@ -84,8 +94,9 @@ absl::StatusOr<ModelOperand> ModelOperand::Resolve(const std::string& path,
   if (!compiled) {
     PLIANT_ASSIGN_OR_RETURN(const jit::FirstVersion first, FindOrCompile(path, request));
     PLIANT_ASSIGN_OR_RETURN(operand.compiled_, FileOf(first.compiled));
+    operand.device_code_ = first.device_code;
     if (first.recompiler != nullptr)
-      operand.recompile_ = std::bind_front(LoadVersion, first.recompiler);
+      operand.recompile_ = std::bind_front(LoadVersion, first.recompiler, first.device_code);
   } else if (!request.flag_given.empty()) {
     return UsageError(absl::StrCat(request.flag_given, " is for compiling an ONNX model, but '",
                                    path, "' is compiled already"));
@@ -96,7 +107,7 @@ absl::StatusOr<ModelOperand> ModelOperand::Resolve(const std::string& path,
 absl::StatusOr<std::unique_ptr<Model>> ModelOperand::Load(LoadOptions options) const {
   options.recompile = recompile_;
   absl::StatusOr<std::unique_ptr<Model>> model =
-      compiled_ ? Model::LoadVerified(*compiled_, options) : Model::Load(path_, options);
+      compiled_ ? LoadCompiled(*compiled_, device_code_, options) : Model::Load(path_, options);
   if (model.ok() && !(*model)->warning().empty()) ShowWarning((*model)->warning());
   return model;
 }

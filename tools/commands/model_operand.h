@@ -7,6 +7,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "compiler/jit/jit.h"
 #include "proto/file.h"
 #include "runtime/model.h"
 #include "shape_analysis/status.h"
@@ -39,6 +40,7 @@ class ModelOperand {
  private:
   std::string path_;
   std::optional<proto::VerifiedFile> compiled_;  // Set if `path_` is an ONNX model
+  std::optional<jit::CacheOptions> device_code_;
   Recompile recompile_;
 };
 
