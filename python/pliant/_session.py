@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
-from pliant import _arguments, _errors, _loading, _options, _ort_value, _session_loading
+from pliant import _arguments, _loading, _options, _ort_value, _providers, _session_loading
 from pliant._arrays import Array
 from pliant._controls import Cancellation, Trace
 from pliant._declarations import Dim, ModelMetadata
@@ -24,12 +24,9 @@ from pliant._errors import InvalidArgumentError, UnimplementedError
 from pliant._io_binding import IOBinding
 from pliant._model import Model, TensorSpec
 from pliant._ort_value import OrtValue
-from pliant._session_options import CPU_PROVIDER, RunOptions, SessionOptions
+from pliant._providers import ProviderOptions, Providers
+from pliant._session_options import CUDA_PROVIDER, RunOptions, SessionOptions
 
-Providers = Sequence[str | tuple[str, Mapping[Any, Any]]] | None
-ProviderOptions = Sequence[Mapping[Any, Any]] | None
-
-_CUDA_PROVIDER = "CUDAExecutionProvider"
 _UNNAMED_DIM = re.compile(r".*\[[0-9]+\]'*", re.DOTALL)  # Pliant calls it after its input and axis.
 
 
@@ -67,21 +64,20 @@ class InferenceSession:
         self._sess_options = settings = SessionOptions() if sess_options is None else sess_options
         if not isinstance(settings, SessionOptions):
             raise _arguments.wrong_type("sess_options", "a pliant.SessionOptions", settings)
-        requested = _read_providers(providers, provider_options)
+        request = _providers.Request(providers, provider_options)
         source = _loading.as_source(path_or_bytes, "a path or bytes")
         # Private in ONNX Runtime too, but wrappers of it read this.
         self._model_path = os.fsdecode(source) if isinstance(source, bytes) else None
 
-        self._model, self._declared, merged = _session_loading.load(
-            source, settings, options, disabled_optimizers
+        self._enable_fallback = enable_fallback not in (0, "0")
+        load = functools.partial(
+            _session_loading.load, source, settings, options, disabled_optimizers
         )
-        # For what ONNX Runtime's interface cannot say. A subclass may have taken the name.
-        vars(self).setdefault("model", self._model)
-        self._warn_of_unused(requested)
-        self._providers = InferenceSession.get_providers(self)  # Wrappers read these two as well.
-        self._provider_options: dict[str, dict[str, str]] = {name: {} for name in self._providers}
-        self._output_names = [spec.name for spec in self._model.outputs]
-        self._fixed_dims: Mapping[str, object] = copy.copy(merged.get("dims", {}))
+        self._adopt(load(request, self._enable_fallback))
+        request.warn_of_unused(self._model, self._fixed_by)
+        # A model's bytes are as large as its weights, so few sessions should keep them.
+        may_move = not self._fixed_by and (self._model_path is not None or self._model._on_cuda)
+        self._reload = load if may_move else None
 
         self._trace = Trace() if settings.enable_profiling else None
         self._profiling_start_ns = time.time_ns() if self._trace else 0
@@ -200,26 +196,34 @@ class InferenceSession:
         return self._sess_options
 
     def get_providers(self) -> list[str]:
-        if self._model._on_cuda:
-            return [_CUDA_PROVIDER, CPU_PROVIDER]
-        if self._model.code_level == "spirv":
-            return ["OpenCLExecutionProvider", CPU_PROVIDER]
-        return [CPU_PROVIDER]
+        return _providers.used_by(self._model)
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {name: {} for name in self.get_providers()}
+        return {
+            name: {"device_id": str(self._device)} if name == CUDA_PROVIDER else {}
+            for name in _providers.used_by(self._model)
+        }
 
     def set_providers(
         self, providers: Providers = None, provider_options: ProviderOptions = None
     ) -> None:
-        """Only the keyword `target` chooses a device. A provider that is not used warns."""
-        self._warn_of_unused(_read_providers(providers, provider_options))
+        """Loads the model again, unless it is to stay on the CPU or providers cannot move it."""
+        request = _providers.Request(providers, provider_options)
+        fixed_by = self._fixed_by
+        if not fixed_by and (request.wants_cuda or self._model._on_cuda):
+            if self._reload is None:
+                fixed_by = "a session that starts on the CPU does not keep the model's bytes"
+            else:
+                self._adopt(self._reload(request, self._enable_fallback))
+        request.warn_of_unused(self._model, fixed_by)
 
     def disable_fallback(self) -> None:
-        """Has no effect, since a session never changes its provider."""
+        """Makes set_providers raise an error if CUDA cannot be used. No call ever falls back."""
+        self._enable_fallback = False
 
     def enable_fallback(self) -> None:
-        """Has no effect, since a session never changes its provider."""
+        """Undoes disable_fallback."""
+        self._enable_fallback = True
 
     def end_profiling(self) -> str:
         """Writes the profile and gives its path, or '' if the session is not profiling."""
@@ -231,17 +235,18 @@ class InferenceSession:
     def get_profiling_start_time_ns(self) -> int:
         return self._profiling_start_ns
 
-    def _warn_of_unused(self, requested: dict[str, object]) -> None:
-        used = self.get_providers()
-        for name, options in requested.items():
-            if name not in used:
-                message = f"provider {name!r} is not available, so Pliant uses {used[0]!r}"
-                if name == _CUDA_PROVIDER:
-                    message += "; the keyword target='cuda' asks for Pliant's own GPU code"
-                _errors.warn(message, UserWarning)
-            elif name == _CUDA_PROVIDER and options:
-                message = f"the options of {name!r} have no effect; use device= and allow_tf32="
-                _errors.warn(message, UserWarning)
+    def _adopt(self, loaded: _session_loading.Loaded) -> None:
+        # For what ONNX Runtime's interface cannot say. A subclass may have taken the name.
+        if vars(self).get("model") is vars(self).get("_model"):
+            vars(self)["model"] = loaded.model
+        self._model, self._declared = loaded.model, loaded.declared
+        self._fixed_by = loaded.fixed_by
+        self._device = loaded.options.get("device", 0)
+        self._fixed_dims: Mapping[str, object] = copy.copy(loaded.options.get("dims", {}))
+        self._output_names = [spec.name for spec in self._model.outputs]
+        # Wrappers read these two.
+        self._providers = _providers.used_by(self._model)
+        self._provider_options = InferenceSession.get_provider_options(self)
 
     def _describe_inputs(self, has_default: bool) -> list[NodeArg]:
         declared = self._declared.inputs if self._declared else {}
@@ -269,20 +274,6 @@ class InferenceSession:
             else:
                 shape.append(dim if dim in names and not _UNNAMED_DIM.fullmatch(dim) else None)
         return NodeArg(spec.name, _ort_value.type_name(spec.dtype.name), shape)
-
-
-def _read_providers(providers: Providers, provider_options: ProviderOptions) -> dict[str, object]:
-    """Each provider's options, by its name."""
-    entries = [providers] if isinstance(providers, str) else list(providers or [])
-    if provider_options and len(provider_options) != len(entries):
-        raise InvalidArgumentError("providers and provider_options must have the same length")
-    read: dict[str, object] = {}
-    for entry, apart in itertools.zip_longest(entries, provider_options or []):
-        name, options = entry if isinstance(entry, tuple) and len(entry) == 2 else (entry, apart)
-        if not isinstance(name, str):
-            raise _arguments.wrong_type("a provider", "a name or (name, options)", entry)
-        read[name] = options
-    return read
 
 
 def _cancellation_of(run_options: RunOptions) -> Cancellation:

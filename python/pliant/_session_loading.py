@@ -1,6 +1,7 @@
-"""Loads the model of an InferenceSession, as its SessionOptions and its keywords say."""
+"""Loads the model of an InferenceSession, as its SessionOptions, providers and keywords say."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from pliant import (
@@ -12,11 +13,25 @@ from pliant import (
     _installed_onnxruntime,
     _loading,
     _options,
+    _providers,
 )
 from pliant._declarations import Declarations
 from pliant._errors import InvalidArgumentError, InvalidGraph, InvalidProtobuf, UnimplementedError
 from pliant._model import Model
 from pliant._session_options import SessionOptions, not_offered, process
+
+_NO_FALLBACK_ENTRY = "session.disable_cpu_ep_fallback"
+
+
+@dataclass(frozen=True)
+class Loaded:
+    model: Model
+    declared: Declarations | None
+    """What its ONNX file declares."""
+    options: Mapping[str, Any]
+    """Those that it was loaded with."""
+    fixed_by: str | None
+    """Why providers cannot choose its device, if they cannot."""
 
 
 def load(
@@ -24,8 +39,9 @@ def load(
     settings: SessionOptions,
     keywords: Mapping[str, object],
     disabled_optimizers: object,
-) -> tuple[Model, Declarations | None, dict[str, Any]]:
-    """The model, what its ONNX file declares, and the options that it was loaded with."""
+    request: _providers.Request,
+    enable_fallback: bool,
+) -> Loaded:
     compiled = _loading.is_named(source, b".pliant")
     options = _merge_options(settings, keywords, compiled)
     if settings.optimized_model_filepath:
@@ -39,13 +55,19 @@ def load(
             raise InvalidArgumentError(
                 "the options add initializers, but this model is compiled already"
             )
-        return _loading.load_compiled(source, options), None, options
+        if "device" in request.cuda_options:
+            options.setdefault("device", request.cuda_options["device"])
+        model = _loading.load_compiled(source, options)
+        return Loaded(model, None, options, "the model is compiled already")
 
     declared = _declarations.read(source, with_initializers=settings._overrides_dims())
     if declared is not None and settings._overrides_dims():
         options = _dim_overrides.apply(settings, declared, options)
+    may_fall_back = enable_fallback and settings._entries.get(_NO_FALLBACK_ENTRY) != "1"
     try:
-        model = _given_weights.load(source, settings, options)
+        model, used = request.load(
+            lambda chosen: _given_weights.load(source, settings, chosen), options, may_fall_back
+        )
     except InvalidArgumentError as error:
         if type(error) is not InvalidArgumentError:
             raise
@@ -55,7 +77,7 @@ def load(
         raise UnimplementedError(
             "the dims of this model cannot be read ahead to override them; use the option 'dims'"
         )
-    return model, declared, options
+    return Loaded(model, declared, used, "`target` is given" if "target" in options else None)
 
 
 def _merge_options(

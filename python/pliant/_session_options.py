@@ -12,6 +12,7 @@ from pliant._errors import InvalidArgumentError, UnimplementedError
 from pliant._ort_value import OrtValue
 
 CPU_PROVIDER = "CPUExecutionProvider"
+CUDA_PROVIDER = "CUDAExecutionProvider"
 
 
 @dataclass
@@ -178,11 +179,12 @@ class RunOptions:
 
 
 def get_available_providers() -> list[str]:
+    """Leaves out CUDA, or libraries would choose it unasked, and then bind its memory."""
     return [CPU_PROVIDER]
 
 
 def get_all_providers() -> list[str]:
-    return [CPU_PROVIDER]
+    return [CUDA_PROVIDER, CPU_PROVIDER]
 
 
 def get_device() -> str:

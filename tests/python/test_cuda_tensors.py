@@ -1,4 +1,4 @@
-"""A caller's tensors and streams on a CUDA device, and sessions that run there."""
+"""A caller's tensors and streams on a CUDA device."""
 
 import contextlib
 import gc
@@ -18,7 +18,6 @@ from standin import Stream, Tensor, download
 pytestmark = pytest.mark.usefixtures("leaves_the_device_clean")
 
 X = np.arange(60, dtype=np.float32).reshape(3, 20)
-CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 DEFAULT_STREAM = 1
 
 
@@ -202,26 +201,3 @@ def test_a_model_for_the_cpu_takes_neither():
         model.run({"x": Tensor(X)})
     with pytest.raises(pliant.InvalidArgumentError, match="not compiled for CUDA"):
         model.run({"x": X}, stream=0)
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("providers", [None, [CUDA, CPU], [(CUDA, {})]])
-def test_a_session_with_the_target_runs_on_the_device(providers):
-    source = graphs.unary("Neg").SerializeToString()
-    session = pliant.InferenceSession(source, providers=providers, target="cuda")
-    assert session.get_providers() == [CUDA, CPU]
-    assert session.get_provider_options() == {CUDA: {}, CPU: {}}
-    for x in [X, Tensor(X)]:
-        with standin.counting("launches") as call:
-            assert_array_equal(session.run(None, {"x": x})[0], -X)
-        assert call == {"launches": 1}
-
-
-def test_providers_do_not_choose_the_device():
-    source = graphs.unary("Neg").SerializeToString()
-    with pytest.warns(UserWarning, match="target='cuda'"):
-        assert pliant.InferenceSession(source, providers=[CUDA]).get_providers() == [CPU]
-    with pytest.warns(UserWarning, match="have no effect; use device="):
-        session = pliant.InferenceSession(source, None, [CUDA], [{"device_id": 1}], target="cuda")
-    with pytest.warns(UserWarning, match=f"'TensorrtExecutionProvider' .* uses '{CUDA}'"):
-        session.set_providers(["TensorrtExecutionProvider"])

@@ -96,10 +96,10 @@ def test_bad_calls(sessions, arguments, message):
 
 
 @both
-def test_another_provider_warns_and_the_cpu_runs(ort):
+def test_a_provider_that_cannot_be_used_warns_and_the_cpu_runs(ort):
     with pytest.warns(UserWarning, match="CUDAExecutionProvider"):
         session = ort.InferenceSession(
-            MIXED, None, [("CUDAExecutionProvider", {"device_id": 0}), CPU]
+            MIXED, None, [("CUDAExecutionProvider", {"device_id": 999}), CPU]
         )
     assert session.get_providers() == [CPU]
     session.set_providers([CPU], [{}])
