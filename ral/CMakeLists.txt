@@ -2,7 +2,7 @@ pliant_library(pliant_ral
   SOURCES cpu/affinity.cc cpu/cgroups.cc cpu/cpu_device.cc cpu/fork_safety.cc cpu/host.cc
           cpu/library.cc cpu/linker.cc cpu/memory.cc cpu/sort.cc cpu/thread_pool.cc cpu/workers.cc
           cuda/blas.cc cuda/context.cc cuda/cuda_device.cc cuda/matmul.cc cuda/ptx_loader.cc
-          cuda/queue.cc driver.cc
+          cuda/queue.cc cuda/segments.cc driver.cc
           gpu/device_errors.cc gpu/driver_library.cc gpu/gpu_stream.cc
           opencl/driver.cc opencl/llvm_isolation.cc opencl/opencl_device.cc
   DEPS absl::cleanup absl::span absl::statusor absl::strings pliant_llvm Threads::Threads
@@ -10,4 +10,5 @@ pliant_library(pliant_ral
   PCH base)
 # On the path of every call. A precompiled header serves only the level that it was built at.
 set_source_files_properties(cpu/cpu_device.cc cpu/library.cc cpu/sort.cc cpu/thread_pool.cc
+  cuda/segments.cc
   PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)

@@ -113,6 +113,11 @@ struct Launch {
   // If this is raised before the stream has taken the launch, it may leave any items undone.
   const StopSignal* stop = nullptr;
   int block_threads = 0;  // If the driver has blocks, the threads that compute each item
+  // Lets the stream hold the launch back until it is given anything else, or is flushed. A run of
+  // such launches is a segment, which a driver may take as one piece of work. A stream may keep
+  // something for each segment that differs in its first tag or its length, so there should be few.
+  // If the driver refuses a launch that was held, the next Synchronize says so.
+  bool may_hold = false;
 };
 
 // The first launch since the last Synchronize that met bad data.
@@ -166,6 +171,9 @@ class Stream {
   // The two ranges are the same or disjoint.
   virtual absl::Status Copy(CopyKind kind, void* to, const void* from, size_t bytes) = 0;
   virtual absl::Status Fill(void* to, uint8_t value, size_t bytes) = 0;
+
+  // Ends a segment, and starts the launches that are held back.
+  virtual void Flush() {}
 
   // Returns an event that follows all the work submitted so far, without waiting for that work.
   virtual absl::StatusOr<std::unique_ptr<Event>> RecordEvent() = 0;

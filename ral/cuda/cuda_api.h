@@ -66,7 +66,16 @@ using Address = uint64_t;  // CUdeviceptr
 
 // Drivers have these from CUDA 12 on. Pliant does without them on an older one.
 #define PLIANT_CUDA_12_FUNCTIONS(X) \
-  X(cuCtxGetId, int(Handle context, uint64_t* id))
+  X(cuCtxGetId, int(Handle context, uint64_t* id)) \
+  X(cuGraphCreate, int(Handle* graph, unsigned flags)) \
+  X(cuGraphDestroy, int(Handle graph)) \
+  X(cuGraphAddKernelNode_v2, int(Handle* node, Handle graph, const Handle* dependencies, \
+                                 size_t count, const KernelNode* parameters)) \
+  X(cuGraphInstantiateWithFlags, int(Handle* executable, Handle graph, uint64_t flags)) \
+  X(cuGraphExecDestroy, int(Handle executable)) \
+  X(cuGraphExecKernelNodeSetParams_v2, int(Handle executable, Handle node, \
+                                           const KernelNode* parameters)) \
+  X(cuGraphLaunch, int(Handle executable, Handle stream))
 
 #define PLIANT_CUBLAS_FUNCTIONS(X) \
   X(cublasLtCreate, int(Handle* library)) \
@@ -177,6 +186,18 @@ PLIANT_CUDA_CONSTANTS(PLIANT_DEFINE_CONSTANT)
 PLIANT_CUBLAS_CONSTANTS(PLIANT_DEFINE_CONSTANT)
 
 inline constexpr Address kPerThreadStream = 2;  // CU_STREAM_PER_THREAD
+
+// CUDA_KERNEL_NODE_PARAMS_v2
+struct KernelNode {
+  Handle function;
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned shared_bytes;
+  void** parameters;
+  void** extra;
+  Handle kernel;
+  Handle context;
+};
 
 // cublasLtMatmulAlgo_t
 struct Algorithm {

@@ -1,7 +1,6 @@
 #include "ral/cuda/cuda_device.h"
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <bit>
 #include <mutex>
@@ -60,7 +59,7 @@ class CudaModule final : public Module {
   CudaModule(Queues& queues, Handle module)
       : queues_(queues), context_(queues.context()), module_(module) {}
   ~CudaModule() override {
-    if (module_ != nullptr) queues_.FreeWhenIdle(context_.driver().cuModuleUnload, module_);
+    if (module_ != nullptr) queues_.Unload(module_);
   }
 
   absl::Status FindKernels(absl::Span<const std::string> names) {
@@ -193,6 +192,8 @@ class CudaStream final : public gpu::GpuStream {
         [&](Handle stream) { return matmuls_->Submit(*matmul, launch, *this, stream); });
   }
 
+  void Flush() override { queue_.Flush(); }
+
   absl::StatusOr<std::unique_ptr<Event>> RecordEvent() override {
     Handle handle = nullptr;
     PLIANT_RETURN_IF_ERROR(context_.Call(driver_.cuEventCreate, &handle, kNoTiming));
@@ -203,7 +204,10 @@ class CudaStream final : public gpu::GpuStream {
 
   absl::Status WaitFor(const Event& event) override {
     Handle handle = event.HandleOn(device_);
-    if (handle == nullptr) return event.Wait();
+    if (handle == nullptr) {
+      Flush();
+      return event.Wait();
+    }
     return queue_.Submit(
         [&](Handle stream) { return driver_.Call(driver_.cuStreamWaitEvent, stream, handle, 0); });
   }
@@ -219,17 +223,7 @@ class CudaStream final : public gpu::GpuStream {
                                            kFunctionSharedBytes, device_.limits().scratch_bytes));
       kernel.has_all_shared_memory = true;
     }
-    std::array<const void*, PLIANT_GPU_BUFFERS_AND_SCALARS + 3> parameters;
-    size_t count = 0;
-    for (void* const& buffer : grid.buffers)
-      parameters[count++] = static_cast<const void*>(&buffer);
-    for (const int64_t& scalar : grid.scalars) parameters[count++] = &scalar;
-    parameters[count] = static_cast<const void*>(&grid.fault);
-    return queue_.Submit([&](Handle stream) {
-      return driver_.Call(driver_.cuLaunchKernel, kernel.function, grid.blocks, 1, 1,
-                          grid.block_threads, 1, 1, grid.scratch_bytes, stream,
-                          const_cast<void**>(parameters.data()), nullptr);
-    });
+    return queue_.Launch(kernel.function, grid);
   }
 
   absl::Status SubmitCopy(CopyKind kind, void* to, const void* from, size_t bytes) override {

@@ -1,5 +1,7 @@
 #include "ral/cuda/queue.h"
 
+#include <utility>
+
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "shape_analysis/status.h"
@@ -20,8 +22,27 @@ void Queues::WaitForAll() {
   }
 }
 
+void Queues::Unload(Handle module) {
+  const Context::Scope scope(context_);
+  if (!scope.status().ok()) return;
+  WaitForAll();
+  {
+    const std::scoped_lock lock(mutex_);
+    for (Queue* queue : queues_) {
+      const std::scoped_lock queue_lock(queue->mutex_);
+      queue->segments_.DestroyGraphs();
+    }
+  }
+  context_.driver().cuModuleUnload(module);
+}
+
 Queue::Queue(Queues& all, Handle own)
-    : all_(all), context_(all.context()), driver_(context_.driver()), own_(own), stream_(own) {
+    : all_(all),
+      context_(all.context()),
+      driver_(context_.driver()),
+      own_(own),
+      stream_(own),
+      segments_(driver_) {
   const std::scoped_lock lock(all_.mutex_);
   all_.queues_.push_back(this);
 }
@@ -34,7 +55,36 @@ Queue::~Queue() {
     const std::scoped_lock lock(all_.mutex_);
     std::erase(all_.queues_, this);
   }
-  context_.Call(driver_.cuStreamDestroy_v2, own_).IgnoreError();
+  const Context::Scope scope(context_);
+  segments_.DestroyGraphs();
+  driver_.cuStreamDestroy_v2(own_);
+}
+
+absl::Status Queue::Launch(Handle function, const gpu::Grid& grid) {
+  if (!grid.may_hold) {
+    return Submit([&](Handle stream) {
+      const std::scoped_lock lock(mutex_);
+      segments_.Add(function, grid);
+      return segments_.Flush(stream);
+    });
+  }
+  PLIANT_RETURN_IF_ERROR(driver_.home.Check());
+  {
+    const std::scoped_lock lock(mutex_);
+    PLIANT_RETURN_IF_ERROR(refusal_);
+    is_busy_ = true;
+    segments_.Add(function, grid);
+    if (segments_.held() < Segments::kLongest) return absl::OkStatus();
+  }
+  Flush();
+  return absl::OkStatus();
+}
+
+void Queue::Flush() {
+  const Context::Scope scope(context_);
+  if (!scope.status().ok()) return;  // The next wait fails in the same way.
+  const std::scoped_lock lock(mutex_);
+  refusal_.Update(segments_.Flush(stream_));
 }
 
 absl::Status Queue::Submit(absl::FunctionRef<absl::Status(Handle stream)> submit) {
@@ -42,6 +92,9 @@ absl::Status Queue::Submit(absl::FunctionRef<absl::Status(Handle stream)> submit
   PLIANT_RETURN_IF_ERROR(scope.status());
   {
     const std::scoped_lock lock(mutex_);
+    // What follows a launch that was lost would use memory that it never wrote.
+    refusal_.Update(segments_.Flush(stream_));
+    PLIANT_RETURN_IF_ERROR(refusal_);
     is_busy_ = true;
   }
   return submit(stream_);
@@ -50,15 +103,20 @@ absl::Status Queue::Submit(absl::FunctionRef<absl::Status(Handle stream)> submit
 absl::Status Queue::Wait() {
   const Context::Scope scope(context_);
   PLIANT_RETURN_IF_ERROR(scope.status());
-  const absl::Status status = driver_.Call(driver_.cuStreamSynchronize, stream_);
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
+  refusal_.Update(segments_.Flush(stream_));
+  lock.unlock();
+  absl::Status status = driver_.Call(driver_.cuStreamSynchronize, stream_);
+  lock.lock();
   is_busy_ = false;
+  status.Update(std::exchange(refusal_, absl::OkStatus()));
   return status;
 }
 
 Handle Queue::MarkEnd() {
   const std::scoped_lock lock(mutex_);
   if (!is_busy_) return nullptr;
+  refusal_.Update(segments_.Interrupt(stream_));
   Handle event = nullptr;
   if (driver_.cuEventCreate(&event, kNoTiming) == 0) {
     if (driver_.cuEventRecord(event, stream_) == 0) return event;

@@ -14,6 +14,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "ral/cuda/context.h"
+#include "ral/cuda/segments.h"
 
 namespace pliant::ral::cuda {
 
@@ -34,6 +35,9 @@ class Queues {
     WaitForAll();
     free(object);
   }
+
+  // The same for a module. It destroys the graphs too, since they may name its functions.
+  void Unload(Handle module);
 
  private:
   friend class Queue;
@@ -56,7 +60,12 @@ class Queue {
   ~Queue();
 
   // Calls `submit` with the driver's stream, while the context is current. It may use this queue.
+  // The launches that are held go first.
   absl::Status Submit(absl::FunctionRef<absl::Status(Handle stream)> submit);
+
+  // Holds the launch back, if the grid allows that.
+  absl::Status Launch(Handle function, const gpu::Grid& grid);
+  void Flush();
 
   // Submits one call of the driver, whose last parameter is the stream.
   template <typename Signature>
@@ -64,6 +73,7 @@ class Queue {
     return Submit([&](Handle stream) { return driver_.Call(entry, arguments..., stream); });
   }
 
+  // It also reports a launch that was held, and then refused.
   absl::Status Wait();
 
   // As Stream::UseNative.
@@ -86,6 +96,8 @@ class Queue {
   std::mutex mutex_;      // Guards the rest.
   Handle stream_;         // `own_` or the caller's
   bool is_busy_ = false;  // Whether work has been submitted since the last wait
+  Segments segments_;
+  absl::Status refusal_;  // The first of a held launch, since the last wait
 };
 
 }  // namespace pliant::ral::cuda

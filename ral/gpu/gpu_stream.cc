@@ -62,7 +62,9 @@ absl::Status GpuStream::LaunchKernel(Function function, const Launch& launch) {
                .scratch_bytes = launch.scratch_bytes,
                .buffers = launch.buffers,
                .scalars = {scalars.data(), count + 2},
-               .fault = fault_->address()};
+               .fault = fault_->address(),
+               .tag = launch.tag,
+               .may_hold = launch.may_hold};
   may_have_faulted_ = true;
   for (first_item = 0; first_item < launch.work; first_item += grid.blocks) {
     grid.blocks = std::min(launch.work - first_item, limits_.blocks);

@@ -147,6 +147,8 @@ absl::Status RunBatch(const Executable& executable,
     status = contexts[failed]->Begin(*calls[failed]);
   }
   if (status.ok()) status = Batch(contexts, failed).Run(executable.plan.steps, begun);
+  // The members' work overlaps only if all of it starts before the first of them waits.
+  for (const size_t member : begun) contexts[member]->stream().Flush();
   // The one that is to blame goes first, since it may know of a fault.
   if (!status.ok()) std::swap(begun[0], begun[failed]);
   for (const size_t member : begun) {

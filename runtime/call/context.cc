@@ -258,7 +258,8 @@ absl::Status Context::RunLaunch(const Kernel& kernel, const Launch& launch,
       .scratch_bytes = *shapes_[launch.scratch_bytes],
       .tag = &kernel,
       .stop = stop_ ? &*stop_ : nullptr,
-      .block_threads = launch.block_threads};
+      .block_threads = launch.block_threads,
+      .may_hold = true};
   PLIANT_RETURN_IF_ERROR(
       launch.library ? CallLibrary(kernel, *launch.library, arguments, stream)
                      : stream.LaunchKernel(resident.module->function(launch.function), arguments));
@@ -368,6 +369,7 @@ absl::Status Context::RunStep(const Loop& step) {
   if (!shapes_[step.condition]) return shapes_.NotASize(step.condition, "a loop's condition");
   while (shapes_.Holds(step.condition)) {
     PLIANT_RETURN_IF_ERROR(RunSteps(step.steps));
+    stream_->Flush();  // Or the length of a segment would depend on the number of turns.
     // A long loop should not outlast a fault, or its caller's patience.
     if (!executable_.has_own_memory() || ++turns_ahead_ == kMostTurnsAhead) {
       PLIANT_RETURN_IF_ERROR(Synchronize());

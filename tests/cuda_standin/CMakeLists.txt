@@ -20,7 +20,8 @@ endfunction()
 
 pliant_standin(cuda_standin cuda 1 ${CMAKE_CURRENT_BINARY_DIR}
   access.cc arithmetic.cc block.cc context.cc control.cc conversion.cc decoder.cc driver_capture.cc
-  driver_devices.cc driver_events.cc driver_kernels.cc driver_memory.cc parser.cc races.cc)
+  driver_devices.cc driver_events.cc driver_graphs.cc driver_kernels.cc driver_memory.cc parser.cc
+  races.cc)
 
 pliant_standin(cublas_standin cublasLt 12 ${CMAKE_CURRENT_BINARY_DIR}/cublas cublas.cc product.cc)
 target_link_libraries(cublas_standin PUBLIC cuda_standin)

@@ -63,7 +63,10 @@ Result Context::Submit(Stream* stream, Work work, Mark is, Mark follows) {
   if (is != 0 || follows != 0) {
     return Invalidate(capture->second, kNotSupported, "the stand-in does not capture events");
   }
-  capture->second.nodes.work.push_back(std::move(work));
+  Nodes& nodes = capture->second.nodes;
+  Node node = {.work = std::move(work)};
+  if (!nodes.empty()) node.dependencies = {nodes.back().handle};
+  nodes.push_back(std::move(node));
   return kSuccess;
 }
 
@@ -147,7 +150,7 @@ void Context::Reset() {
   cudaStandinAdd("live_modules", -std::ssize(modules));
   cudaStandinAdd("live_events", -std::ssize(events));
   cudaStandinAdd("live_links", -std::ssize(links));
-  cudaStandinAdd("live_graphs", -std::ssize(graphs));
+  cudaStandinAdd("live_graphs", -std::ssize(graphs) - std::ssize(executables));
   *this = {};
 }
 
@@ -188,6 +191,7 @@ Result Refuse(Result result, const std::string& reason) {
 Result WithDriver(const std::function<Result()>& call) {
   if (TheState().process != getpid()) return kNotInitialized;
   const std::lock_guard lock(TheState().mutex);
+  cudaStandinAdd("calls", 1);
   return call();
 }
 

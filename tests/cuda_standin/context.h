@@ -32,9 +32,19 @@ Object* NewHandle() {
   return reinterpret_cast<Object*>(NewHandle());  // NOLINT(performance-no-int-to-ptr)
 }
 
-// The work of a graph, in an order that its dependencies allow.
-struct Nodes {
-  std::vector<Work> work;
+struct Node {
+  const GraphNode* handle = NewHandle<GraphNode>();
+  std::vector<const GraphNode*> dependencies;
+  Work work;
+  bool is_kernel = false;  // False for whatever was captured
+};
+
+using Nodes = std::vector<Node>;
+
+struct Executable {
+  const Graph* graph = nullptr;  // What it was instantiated from
+  Nodes nodes;                   // In the order in which they run
+  uintptr_t last_launch = 0;     // A Context::Mark
 };
 
 // A stream whose work goes to a graph.
@@ -90,6 +100,7 @@ struct Context {
   std::map<const Link*, std::string> links;  // The image of each, once it has its input
   std::map<const Stream*, Capture> captures;
   std::map<const Graph*, Nodes> graphs;
+  std::map<const GraphExec*, Executable> executables;
 
  private:
   struct Pending {
@@ -118,6 +129,12 @@ int64_t MostBlocks(int axis);
 
 // The most that a block may have, once its function has asked for it.
 int MostSharedBytes();
+
+// Checks a launch, and copies its parameters into `work`.
+Result PrepareKernel(Context& context, const KernelParameters& parameters, Work& work);
+// Submits `work`, and counts it as so many launches. It fails instead if `launch_fault` asks.
+Result SubmitKernels(Context& context, Stream* stream, Work work, int64_t launches,
+                     Context::Mark is = 0, Context::Mark follows = 0);
 
 // Notes the reason, and returns `result`.
 Result Refuse(Result result, const std::string& reason);

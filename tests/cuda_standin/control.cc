@@ -27,6 +27,7 @@ constinit Value settings[] = {{"devices", 1},
                               {"races", 1},
                               {"init_error"},
                               {"launch_fault"},
+                              {"graph_error"},
                               {"report"},
                               {"blas_error"},
                               {"blas_lacks"},
@@ -37,7 +38,8 @@ constinit Value counters[] = {
     {"allocations"},     {"live_allocations"}, {"live_bytes"},     {"live_streams"},
     {"live_modules"},    {"faults"},           {"matmuls"},        {"compute_type"},
     {"live_events"},     {"live_graphs"},      {"pinnings"},       {"live_pinned"},
-    {"pageable_copies"}, {"compilations"},     {"live_links"}};
+    {"pageable_copies"}, {"compilations"},     {"live_links"},     {"calls"},
+    {"lone_launches"},   {"graphs"},           {"graph_launches"}, {"node_updates"}};
 
 [[noreturn]] void Misused(const char* what, std::string_view text) {
   std::fprintf(stderr, "CUDA stand-in: %s: '%s'\n", what, std::string(text).c_str());

@@ -21,13 +21,19 @@
 //   races            1        Whether a race in shared memory is a fault
 //   init_error       0        What cuInit returns
 //   launch_fault     0        If not 0, the next kernel launched faults with it, and it becomes 0.
+//   graph_error      0        What instantiating or updating a graph returns
 //   report           0        Whether the counters go to stderr at exit
 //   blas_error       0        What cublasLtCreate returns
 //   blas_lacks       0        The BlasFeature bits for which the heuristic finds no algorithm
 //   blas_refuses     0        Those for which it finds one, but cublasLtMatmul then refuses
 //
 //   Counter           Counts
+//   calls             Calls of the driver, apart from those that need no cuInit
 //   launches          Kernels submitted
+//   lone_launches     Those that are in no graph
+//   graphs            Graphs instantiated
+//   graph_launches
+//   node_updates      Changes to a node of an instantiated graph
 //   synchronizations  Calls that wait for a stream, event or context, and copies that are not Async
 //   bytes_uploaded    From the host to a device
 //   bytes_downloaded  From a device to the host
@@ -40,7 +46,7 @@
 //   live_streams
 //   live_modules
 //   live_events
-//   live_graphs
+//   live_graphs       Those that are instantiated count twice.
 //   live_links
 //   compilations      Of PTX, by a load or a link. The driver has no cache of its own.
 //   faults            Failures of submitted work. Each is also described on stderr.

@@ -17,6 +17,8 @@ struct Context;
 struct Event;
 struct Function;
 struct Graph;
+struct GraphExec;
+struct GraphNode;
 struct Link;
 struct Module;
 struct Stream;
@@ -37,6 +39,18 @@ enum PointerAttribute {
   kPointerDeviceOrdinal = 9,
   kPointerRangeStart = 11,
   kPointerRangeSize = 12,
+};
+
+// CUDA_KERNEL_NODE_PARAMS_v2
+struct KernelParameters {
+  Function* function = nullptr;
+  unsigned grid[3] = {};
+  unsigned block[3] = {};
+  unsigned shared_bytes = 0;
+  void** parameters = nullptr;
+  void** extra = nullptr;
+  void* kernel = nullptr;  // These two are not supported.
+  Context* context = nullptr;
 };
 
 extern "C" {
@@ -77,7 +91,18 @@ Result cuThreadExchangeStreamCaptureMode(int* mode);
 Result cuStreamBeginCapture_v2(Stream* stream, int mode);
 Result cuStreamIsCapturing(Stream* stream, int* status);
 Result cuStreamEndCapture(Stream* stream, Graph** graph);
+
+// Of the nodes whose dependencies have run, the one that was added last runs next. Instantiating
+// takes no flags.
+Result cuGraphCreate(Graph** graph, unsigned flags);
 Result cuGraphDestroy(Graph* graph);
+Result cuGraphAddKernelNode_v2(GraphNode** node, Graph* graph, GraphNode* const* dependencies,
+                               size_t count, const KernelParameters* parameters);
+Result cuGraphInstantiateWithFlags(GraphExec** executable, Graph* graph, uint64_t flags);
+Result cuGraphExecDestroy(GraphExec* executable);
+Result cuGraphExecKernelNodeSetParams_v2(GraphExec* executable, GraphNode* node,
+                                         const KernelParameters* parameters);
+Result cuGraphLaunch(GraphExec* executable, Stream* stream);
 
 // Only the current context's events are known. A query that finds an event incomplete runs its
 // work, so the next one finds it complete.

@@ -98,12 +98,4 @@ Result cuStreamEndCapture(Stream* stream, Graph** graph) {
   });
 }
 
-Result cuGraphDestroy(Graph* graph) {
-  return WithContext([&](Context& context) {
-    if (context.graphs.erase(graph) == 0) return kInvalidValue;
-    cudaStandinAdd("live_graphs", -1);
-    return kSuccess;
-  });
-}
-
 }  // namespace pliant::standin

@@ -219,34 +219,54 @@ Result cuFuncSetAttribute(Function* function, int attribute, int value) {
   });
 }
 
+Result PrepareKernel(Context& context, const KernelParameters& parameters, Work& work) {
+  const auto& [function, grid, block, shared_bytes, values, extra, kernel, its_context] =
+      parameters;
+  const auto entry = context.functions.find(function);
+  if (entry == context.functions.end()) {
+    return Refuse(kInvalidHandle, "the function is not one of the current context's");
+  }
+  if (extra != nullptr) return values != nullptr ? kInvalidValue : kNotSupported;
+  Launch launch = {.kernel = entry->second.kernel,
+                   .grid = {grid[0], grid[1], grid[2]},
+                   .threads = {block[0], block[1], block[2]},
+                   .shared_bytes = shared_bytes,
+                   .finds_races = cudaStandinGet("races") != 0};
+  if (const char* why = CheckShape(launch, entry->second)) return Refuse(kInvalidValue, why);
+  if (!CopyParameters(values, launch)) return Refuse(kInvalidValue, "a parameter is missing");
+  work = [launch, handle = function, &context](Memory& memory) mutable -> Outcome {
+    if (!context.functions.contains(handle)) {
+      return {kLaunchFailed, "a kernel's module was unloaded before it could run"};
+    }
+    return Block(launch, memory).RunGrid();
+  };
+  return kSuccess;
+}
+
+Result SubmitKernels(Context& context, Stream* stream, Work work, int64_t launches,
+                     Context::Mark is, Context::Mark follows) {
+  const auto injected = static_cast<Result>(cudaStandinGet("launch_fault"));
+  if (injected != kSuccess) {
+    work = [=](Memory&) { return Outcome{injected, "a kernel fails, as launch_fault asks"}; };
+  }
+  if (const Result result = context.Submit(stream, std::move(work), is, follows)) return result;
+  cudaStandinAdd("launch_fault", -injected);
+  cudaStandinAdd("launches", launches);
+  return kSuccess;
+}
+
 Result cuLaunchKernel(Function* function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                       unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                       Stream* stream, void** parameters, void** extra) {
+  const KernelParameters all = {
+      function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, shared_bytes, parameters,
+      extra};
   return WithContext([&](Context& context) {
-    const auto entry = context.functions.find(function);
-    if (entry == context.functions.end()) {
-      return Refuse(kInvalidHandle, "the function is not one of the current context's");
-    }
-    if (extra != nullptr) return parameters != nullptr ? kInvalidValue : kNotSupported;
-    Launch launch = {.kernel = entry->second.kernel,
-                     .grid = {grid_x, grid_y, grid_z},
-                     .threads = {block_x, block_y, block_z},
-                     .shared_bytes = shared_bytes,
-                     .finds_races = cudaStandinGet("races") != 0};
-    if (const char* why = CheckShape(launch, entry->second)) return Refuse(kInvalidValue, why);
-    if (!CopyParameters(parameters, launch)) return Refuse(kInvalidValue, "a parameter is missing");
-    const auto injected = static_cast<Result>(cudaStandinGet("launch_fault"));
-    const Result result = context.Submit(stream, [=, &context](Memory& memory) mutable -> Outcome {
-      if (injected != kSuccess) return {injected, "a kernel fails, as launch_fault asks"};
-      if (!context.functions.contains(function)) {
-        return {kLaunchFailed, "a kernel's module was unloaded before it could run"};
-      }
-      return Block(launch, memory).RunGrid();
-    });
-    if (result != kSuccess) return result;
-    cudaStandinAdd("launch_fault", -injected);
-    cudaStandinAdd("launches", 1);
-    return kSuccess;
+    Work work;
+    if (const Result result = PrepareKernel(context, all, work)) return result;
+    const Result result = SubmitKernels(context, stream, std::move(work), 1);
+    if (result == kSuccess) cudaStandinAdd("lone_launches", 1);
+    return result;
   });
 }
 

@@ -55,7 +55,7 @@ set_tests_properties(ral_test.cuda ral_test.opencl PROPERTIES
   FAIL_REGULAR_EXPRESSION "SKIPPED;Running 0 tests")
 
 pliant_test(ral_cuda_test
-  SOURCES cuda_matmul_test.cc cuda_sharing_test.cc cuda_test.cc
+  SOURCES cuda_graph_test.cc cuda_matmul_test.cc cuda_sharing_test.cc cuda_test.cc
   DEPS pliant_ral cublas_standin
   PCH base_test)
 add_dependencies(ral_cuda_test pliant_gpu_test_objects)

@@ -7,6 +7,7 @@
 #include <limits>
 #include <memory>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "gmock/gmock.h"
@@ -107,6 +108,26 @@ TEST_P(ConformanceTest, ABufferMayGoOnceItsWorkIsSubmitted) {
   in.reset();
   Session(*device_, *module_).Upload(Ints(kWork));  // Likely to get the same memory
   EXPECT_EQ(session_->Download(out, kWork), Iota(kWork, 1));
+}
+
+TEST_P(ConformanceTest, HeldLaunchesKeepTheirPlaceAmongOtherWork) {
+  Session other(*device_, *module_);
+  void* const buffers[] = {session_->Upload(Iota(2)), session_->Upload(Ints(2))};
+  const auto add_six = [&](void* first, void* second) {
+    for (int turn = 0; turn < 6; ++turn, std::swap(first, second)) {
+      session_->Run(kAffine,
+                    {.buffers = {first, second}, .scalars = {1, 1}, .work = 2, .may_hold = true});
+    }
+  };
+  add_six(buffers[0], buffers[1]);
+  session_->Run(kAffine, {{buffers[0], buffers[1]}, {10, 0}, 2});
+  add_six(buffers[1], buffers[0]);
+  std::unique_ptr<Buffer> passing = device_->Allocate(16).value();
+  add_six(buffers[1], passing->address());
+  passing.reset();
+  add_six(buffers[1], buffers[0]);
+  ASSERT_EQ(other.stream().WaitFor(*stream().RecordEvent().value()), absl::OkStatus());
+  EXPECT_EQ(other.Download(buffers[1], 2), Ints({78, 88}));
 }
 
 TEST_P(ConformanceTest, ReportsTheFirstLaunchThatFaultedAndRecovers) {

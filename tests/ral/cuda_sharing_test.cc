@@ -39,7 +39,11 @@ TEST_F(CudaSharingTest, AllOfADevicesLifeMayPassDuringACapture) {
     Reopen();
     EXPECT_TRUE(device_->properties().has_matmul);
     session_->ExpectUsable();
-    session_->Run(kCountThreads, {{session_->Upload(Ints{0})}, {0}, 1});
+    void* counts = session_->Upload(Ints{0});
+    for (int i = 0; i < 8; ++i) {
+      session_->Run(kCountThreads,
+                    {.buffers = {counts}, .scalars = {0}, .work = 1, .may_hold = true});
+    }
     EXPECT_TRUE(stream().RecordEvent().value()->Poll().ok());
     device_->Allocate(8).value().reset();
     Close();

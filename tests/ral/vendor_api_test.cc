@@ -71,6 +71,10 @@ TEST(VendorApiTest, Cuda) {
   PLIANT_CUDA_CONSTANTS(PLIANT_EXPECT_CONSTANT)
   PLIANT_CUBLAS_CONSTANTS(PLIANT_EXPECT_CONSTANT)
   EXPECT_EQ(kPerThreadStream, AddressOf(CU_STREAM_PER_THREAD));
+  EXPECT_EQ(offsetof(KernelNode, grid), offsetof(CUDA_KERNEL_NODE_PARAMS, gridDimX));
+  EXPECT_EQ(offsetof(KernelNode, block), offsetof(CUDA_KERNEL_NODE_PARAMS, blockDimX));
+  EXPECT_EQ(offsetof(KernelNode, shared_bytes), offsetof(CUDA_KERNEL_NODE_PARAMS, sharedMemBytes));
+  EXPECT_EQ(offsetof(KernelNode, parameters), offsetof(CUDA_KERNEL_NODE_PARAMS, kernelParams));
   using Theirs = cublasLtMatmulHeuristicResult_t;
   EXPECT_EQ(offsetof(Heuristic, algorithm), offsetof(Theirs, algo));
   EXPECT_EQ(offsetof(Heuristic, workspace_bytes), offsetof(Theirs, workspaceSize));
