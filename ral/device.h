@@ -152,6 +152,17 @@ class FinishedEvent final : public Event {
   absl::StatusOr<bool> Poll() const override { return true; }
 };
 
+// What a Synchronize at some point in a stream's work would have said. Any thread may use it, and
+// it may outlive its stream.
+class Checkpoint {
+ public:
+  virtual ~Checkpoint() = default;
+
+  virtual const Event& event() const = 0;
+  // It means something only once the event has completed.
+  virtual std::optional<Fault> fault() const = 0;
+};
+
 // Does work in the order of submission, by the time that Synchronize returns. Host memory that the
 // work uses must last until it is done. One thread at a time may use a stream. Different streams
 // run in no order, except as events set one:
@@ -184,9 +195,13 @@ class Stream {
   // Waits for all the stream's work, and returns the fault if there was one.
   virtual absl::StatusOr<std::optional<Fault>> Synchronize() = 0;
 
-  // Submits to a stream of the caller's, such as a CUstream, or with none to its own again. Call it
-  // only when there is no work to wait for. The caller's stream must last until Synchronize has
-  // waited for the work that went to it.
+  // As Synchronize, but without the wait. Later work starts with no fault, whatever this work
+  // meets. Null if the stream cannot do that, and then it has done nothing.
+  virtual absl::StatusOr<std::unique_ptr<Checkpoint>> RecordCheckpoint() { return nullptr; }
+
+  // Submits to a stream of the caller's, such as a CUstream, or with none to its own again. Later
+  // work follows earlier work all the same. The caller's stream must last until this is called
+  // again, or until Synchronize has waited for the work that went to it.
   virtual absl::Status UseNative(std::optional<void*> stream) {
     return stream ? absl::UnimplementedError("this kind of device takes no stream from the caller")
                   : absl::OkStatus();

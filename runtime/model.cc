@@ -14,6 +14,7 @@
 #include "ral/cpu/host.h"
 #include "ral/cpu/workers.h"
 #include "runtime/call/batch.h"
+#include "runtime/call/completion.h"
 #include "runtime/call/context.h"
 #include "runtime/call/errors.h"
 #include "runtime/call/input_binding.h"
@@ -232,6 +233,28 @@ absl::Status Model::RunByPosition(absl::Span<const TensorView> inputs, std::vect
   size_t failed = 0;
   return WithRightVersion([&](const Model& version) { return Attempt(version, {&call}, failed); },
                           options);
+}
+
+absl::StatusOr<std::unique_ptr<Completion>> Model::Submit(absl::Span<const TensorView> inputs,
+                                                          std::vector<Tensor>& outputs,
+                                                          const RunOptions& options) const {
+  std::unique_ptr<Completion> completion;
+  if (options.state != nullptr) {
+    PLIANT_RETURN_IF_ERROR(RunByPosition(inputs, outputs, options));
+    return completion;
+  }
+  runtime::Call call = {
+      .inputs = inputs, .outputs = outputs, .options = options, .may_return_early = true};
+  const auto attempt = [&](const Model& version) {
+    size_t failed = 0;
+    const absl::Status status = Attempt(version, {&call}, failed);
+    if (call.checkpoint != nullptr) {
+      completion = std::make_unique<Completion>(version.loaded_, std::move(call.checkpoint));
+    }
+    return status;
+  };
+  PLIANT_RETURN_IF_ERROR(WithRightVersion(attempt, options));
+  return completion;
 }
 
 }  // namespace pliant

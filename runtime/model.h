@@ -10,9 +10,9 @@
 //   PLIANT_ASSIGN_OR_RETURN(std::vector<Tensor> outputs, model->Run({input}));
 //
 // A call binds the inputs' dims to the plan's symbols, and tests what the compiler assumed about
-// them. For each kernel it then runs the first version that suits those sizes. It returns once the
-// outputs are complete, on every kind of device. A failed call changes no state, and leaves the
-// model usable unless its device is lost, as ral/device.h describes.
+// them. For each kernel it then runs the first version that suits those sizes. Except with Submit,
+// it returns once the outputs are complete. A failed call changes no state, and leaves the model
+// usable unless its device is lost, as ral/device.h describes.
 #ifndef PLIANT_RUNTIME_MODEL_H_
 #define PLIANT_RUNTIME_MODEL_H_
 
@@ -46,6 +46,7 @@ namespace runtime {
 struct Plan;
 struct Call;
 }  // namespace runtime
+class Completion;
 class Model;
 class State;
 class Trace;
@@ -209,6 +210,14 @@ class Model {
   absl::Status RunByPosition(absl::Span<const TensorView> inputs, std::vector<Tensor>& outputs,
                              const RunOptions& options = {}) const;
 
+  // The same, but it returns as soon as the work no longer needs the host. That is before the work
+  // is done if all the tensors are on a CUDA device, and all the kernels run there. The outputs
+  // then have their shapes but not yet their elements, and a bad index is an error of the
+  // Completion. Gives null if the call has finished.
+  absl::StatusOr<std::unique_ptr<Completion>> Submit(absl::Span<const TensorView> inputs,
+                                                     std::vector<Tensor>& outputs,
+                                                     const RunOptions& options = {}) const;
+
   // Makes several calls as one. A matmul by weights takes the rows of all of them at once. If one
   // fails, or is stopped, they all do, and no output or state changes.
   absl::Status RunTogether(absl::Span<const BatchMember> members) const;
@@ -227,7 +236,7 @@ class Model {
   absl::Status Attempt(const Model& version, absl::Span<runtime::Call* const> calls,
                        size_t& failed) const;
 
-  std::unique_ptr<Loaded> loaded_;
+  std::shared_ptr<Loaded> loaded_;  // A Completion may outlive the model.
 };
 
 }  // namespace pliant

@@ -101,6 +101,11 @@ void Save(const T& saved, const nb::bytes& path) {
   saved.Save(text);
 }
 
+void Wait(const Event& event) {
+  const ReleasedGil released;
+  event.Wait();
+}
+
 std::string ToJson(const Trace& trace) {
   const ReleasedGil released;
   return trace.ToJson();
@@ -140,6 +145,7 @@ void Bind(nb::module_& module) {
       .def("to_json", ToJson, "The events, in Chrome's trace event format.")
       .def("clear", &Trace::Clear, "Forgets the events.")
       .def("_save", Save<Trace>, "path"_a);
+  nb::class_<Event>(module, "Event").def("wait", Wait).def("poll", &Event::Poll);
   nb::class_<Model>(module, "Model")
       .def("inputs", [](const Model& model) { return Describe(model.inputs()); })
       .def("outputs", [](const Model& model) { return Describe(model.outputs()); })
@@ -162,6 +168,7 @@ void Bind(nb::module_& module) {
       .def("run", &Runner::Run, "inputs"_a.none(), "out"_a.none(), "timeout"_a.none(),
            "cancellation"_a.none(), "trace"_a.none(), "stream"_a.none(), "state"_a.none(),
            "last_position"_a.none())
+      .def("submit", &Runner::Submit, "inputs"_a, "out"_a, "stream"_a.none())
       .def("run_together", &Runner::RunTogether, "inputs"_a, "states"_a, "timeout"_a.none(),
            "cancellation"_a.none(), "trace"_a.none(), "last_position"_a.none())
       .def("set_tensor", &Runner::SetTensor, "state"_a, "input"_a, "array"_a)

@@ -207,6 +207,28 @@ nb::object Runner::Run(nb::handle inputs, nb::handle out, nb::handle timeout,
   return TakeOutputs(call, buffers);
 }
 
+nb::object Runner::Submit(nb::handle inputs, nb::handle out, nb::handle stream) const {
+  const OwnedCall owned = NewCall(model_);
+  PliantCall* const call = owned.get();
+  std::vector<nb::object> held_inputs;
+  std::vector<nb::object> buffers;
+  if (!SetInputs(call, inputs, held_inputs) || !SetBuffers(call, out, buffers) ||
+      !SetStream(call, stream)) {
+    return nb::none();
+  }
+  const Event event = [&] {
+    const ReleasedGil released;
+    return Event(internal::Make<PliantEvent*>(PliantCallSubmit, call));
+  }();
+  try {
+    return nb::make_tuple(TakeOutputs(call, buffers), event);
+  } catch (...) {
+    const ReleasedGil released;
+    event.Wait();  // Without the event, the caller could not tell when its tensors are free.
+    throw;
+  }
+}
+
 nb::object Runner::RunTogether(const nb::list& inputs, const nb::list& states, nb::handle timeout,
                                nb::handle cancellation, nb::handle trace,
                                nb::handle last_position) const {

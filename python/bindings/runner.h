@@ -30,7 +30,10 @@ class Runner {
                        nanobind::handle cancellation, nanobind::handle trace,
                        nanobind::handle stream, nanobind::handle state,
                        nanobind::handle last_position) const;
-  // The same for a list of such inputs, and one of as many states. Returns a list of dicts.
+  // The same, but it need not wait. Returns the dict and an Event.
+  nanobind::object Submit(nanobind::handle inputs, nanobind::handle out,
+                          nanobind::handle stream) const;
+  // As Run, for a list of such inputs, and one of as many states. Returns a list of dicts.
   nanobind::object RunTogether(const nanobind::list& inputs, const nanobind::list& states,
                                nanobind::handle timeout, nanobind::handle cancellation,
                                nanobind::handle trace, nanobind::handle last_position) const;

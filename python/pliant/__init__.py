@@ -9,7 +9,7 @@ pliant.replace_onnxruntime() moves the libraries that import it.
 
 from pliant import _core, capi
 from pliant._controls import Cancellation, ThreadPool, Trace
-from pliant._cuda import DeviceArray
+from pliant._cuda import DeviceArray, Event
 from pliant._declarations import ModelMetadata
 from pliant._errors import (
     CacheWarning,
@@ -62,6 +62,7 @@ __all__ = [
     "DeadlineExceededError",
     "DeviceArray",
     "Error",
+    "Event",
     "ExecutionMode",
     "ExecutionOrder",
     "FailedPreconditionError",

@@ -12,13 +12,30 @@ from pliant._errors import InvalidArgumentError
 
 _DLPACK_DEVICE_TYPES = (2, 13)  # kDLCUDA and kDLCUDAManaged
 _DEFAULT_STREAM = 1  # The legacy default stream, to DLPack and to the driver alike
+_NO_ORDER = -1  # The stream of a DLPack consumer that orders its work by itself
+
+
+class Event:
+    """The end of the work of Model.submit. It keeps that call's tensors alive."""
+
+    def __init__(self, event: _core.Event, stream: int | None, tensors: object) -> None:
+        self._event, self._stream, self._tensors = event, stream, tensors
+
+    def wait(self) -> None:
+        """Blocks until the work is done, and raises the error that Model.run would have."""
+        self._event.wait()
+
+    def done(self) -> bool:
+        """Whether wait would return at once. It raises the same error."""
+        return self._event.poll()
 
 
 class DeviceArray:
     """An output in the caller's memory on a CUDA device. torch.from_dlpack and its like take it."""
 
-    def __init__(self, array: _core.DeviceArray, dtype: np.dtype[Any]) -> None:
+    def __init__(self, array: _core.DeviceArray, dtype: np.dtype[Any], event: Event | None) -> None:
         self._array = array
+        self._event = event  # None if the call that writes the elements has finished
         self.shape = tuple(array.dims)
         self.dtype = dtype
 
@@ -34,9 +51,11 @@ class DeviceArray:
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        """The call that wrote the elements has finished, so no stream need wait."""
+        """Waits for Model.submit's work, unless the consumer's stream is the one that has it."""
         if copy or dl_device not in (None, self._array.device()):
             raise BufferError("a pliant.DeviceArray cannot be copied by DLPack, only shared")
+        if self._event and (stream or _DEFAULT_STREAM) not in (self._event._stream, _NO_ORDER):
+            self._event.wait()
         return self._array.to_dlpack()
 
     def __repr__(self) -> str:

@@ -221,6 +221,21 @@ class Model:
             return self._convert_and_run(inputs, out, stream, kept, settings)
         return outputs
 
+    def submit(
+        self, inputs: Mapping[str, object], *, out: Mapping[str, object], stream: object = None
+    ) -> tuple[dict[str, Any], _cuda.Event]:
+        """As run, but it returns the outputs with an event, and need not wait for the work.
+
+        It does not wait if all the inputs and outputs are on a CUDA device, and all the kernels run
+        there. Later work in `stream` sees the outputs. Only the event tells of a bad index.
+        """
+        arrays, buffers, handle = self._convert(inputs, out, stream)
+        submitted = self._runner.submit(arrays, buffers or {}, handle)
+        if submitted is None:
+            raise Error(_CHANGED)
+        event = _cuda.Event(submitted[1], handle, (arrays, buffers))
+        return self._wrap(submitted[0], event), event
+
     def run_batch(
         self,
         inputs: Sequence[Mapping[str, object]],
@@ -257,21 +272,28 @@ class Model:
     def _convert_and_run(
         self, inputs: object, out: object, stream: object, kept: object, settings: _Settings
     ) -> dict[str, Any]:
+        inputs, out, stream = self._convert(inputs, out, stream)
+        timeout, cancellation, trace, last_position = settings
+        outputs = self._run(inputs, out, timeout, cancellation, trace, stream, kept, last_position)
+        if outputs is None:
+            raise Error(_CHANGED)
+        return self._wrap(outputs, None) if self._on_cuda else outputs
+
+    def _convert(
+        self, inputs: object, out: object, stream: object
+    ) -> tuple[object, object, int | None]:
         if stream is not None and not self._on_cuda:
             raise InvalidArgumentError("a stream is given, but this model is not compiled for CUDA")
         cuda = _cuda.Call(stream) if self._on_cuda else None
         inputs = self._inputs.convert("input", inputs, (cuda or _arrays).as_input)
         if out is not None:
             out = self._outputs.convert("output buffer", out, (cuda or _arrays).as_buffer)
-        timeout, cancellation, trace, last_position = settings
-        stream = cuda and cuda.stream
-        outputs = self._run(inputs, out, timeout, cancellation, trace, stream, kept, last_position)
-        if outputs is None:
-            raise Error(_CHANGED)
-        if cuda:
-            for spec in self.outputs:
-                if isinstance(outputs.get(spec.name), _core.DeviceArray):
-                    outputs[spec.name] = _cuda.DeviceArray(outputs[spec.name], spec.dtype)
+        return inputs, out, cuda.stream if cuda else None
+
+    def _wrap(self, outputs: dict[str, Any], event: _cuda.Event | None) -> dict[str, Any]:
+        for spec in self.outputs:
+            if isinstance(outputs.get(spec.name), _core.DeviceArray):
+                outputs[spec.name] = _cuda.DeviceArray(outputs[spec.name], spec.dtype, event)
         return outputs
 
     def preview(self, shapes: Mapping[str, Sequence[int]]) -> Preview:

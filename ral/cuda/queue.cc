@@ -1,5 +1,6 @@
 #include "ral/cuda/queue.h"
 
+#include <bit>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -128,20 +129,26 @@ Handle Queue::MarkEnd() {
 }
 
 absl::Status Queue::UseNative(std::optional<Handle> stream) {
-  PLIANT_RETURN_IF_ERROR(driver_.home.Check());
+  const Context::Scope scope(context_);
+  PLIANT_RETURN_IF_ERROR(scope.status());
   if (stream) PLIANT_RETURN_IF_ERROR(CheckUsable(*stream));
-  // This handle means another stream in each thread, and any thread may call MarkEnd.
-  const bool is_per_thread = stream && AddressOf(*stream) == kPerThreadStream;
-  {
-    const std::scoped_lock lock(mutex_);
-    stream_ = is_per_thread ? own_ : stream.value_or(own_);
-  }
-  return is_per_thread ? Follow(*stream) : absl::OkStatus();
+  const std::scoped_lock lock(mutex_);
+  refusal_.Update(segments_.Flush(stream_));
+  // This handle means another stream in each thread, and any thread may call MarkEnd. So the work
+  // goes to `own_`, between two events.
+  const auto per_thread = std::bit_cast<Handle>(kPerThreadStream);
+  Handle next = stream == per_thread ? own_ : stream.value_or(own_);
+  absl::Status status;
+  if (is_busy_ && is_for_per_thread_) status.Update(Order(own_, per_thread));
+  if (is_busy_ && next != stream_) status.Update(Order(stream_, next));
+  if (stream == per_thread) status.Update(Order(per_thread, own_));
+  if (!status.ok()) driver_.cuStreamSynchronize(stream_);  // Nothing else will wait for it.
+  stream_ = status.ok() ? next : own_;
+  is_for_per_thread_ = status.ok() && stream == per_thread;
+  return status;
 }
 
 absl::Status Queue::CheckUsable(Handle callers) const {
-  const Context::Scope scope(context_);
-  PLIANT_RETURN_IF_ERROR(scope.status());
   // Of all the questions about a stream, only this one is sure to leave a capture unharmed.
   int capture = kNotCapturing;
   const int result = driver_.cuStreamIsCapturing(callers, &capture);
@@ -152,7 +159,7 @@ absl::Status Queue::CheckUsable(Handle callers) const {
   }
   if (result == 0 && capture != kNotCapturing) {
     return absl::FailedPreconditionError(
-        "the stream is being captured into a CUDA graph, but a call waits for its results; make "
+        "the stream is being captured into a CUDA graph, but a call cannot be captured; make "
         "the call outside the capture, or on another stream");
   }
   Handle owner = nullptr;
@@ -164,14 +171,12 @@ absl::Status Queue::CheckUsable(Handle callers) const {
   return driver_.Check(driver_.cuStreamIsCapturing.name, result);
 }
 
-absl::Status Queue::Follow(Handle callers) {
-  return Submit([&](Handle stream) {
-    Handle event = nullptr;
-    PLIANT_RETURN_IF_ERROR(driver_.Call(driver_.cuEventCreate, &event, kNoTiming));
-    const absl::Cleanup destroy = [&] { driver_.cuEventDestroy_v2(event); };
-    PLIANT_RETURN_IF_ERROR(driver_.Call(driver_.cuEventRecord, event, callers));
-    return driver_.Call(driver_.cuStreamWaitEvent, stream, event, 0);
-  });
+absl::Status Queue::Order(Handle earlier, Handle later) const {
+  Handle event = nullptr;
+  PLIANT_RETURN_IF_ERROR(driver_.Call(driver_.cuEventCreate, &event, kNoTiming));
+  const absl::Cleanup destroy = [&] { driver_.cuEventDestroy_v2(event); };
+  PLIANT_RETURN_IF_ERROR(driver_.Call(driver_.cuEventRecord, event, earlier));
+  return driver_.Call(driver_.cuStreamWaitEvent, later, event, 0);
 }
 
 }  // namespace pliant::ral::cuda

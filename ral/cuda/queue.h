@@ -86,16 +86,18 @@ class Queue {
   // may call it, with the context current.
   Handle MarkEnd();
   absl::Status CheckUsable(Handle callers) const;
-  absl::Status Follow(Handle callers);
+  // Makes what `later` is given from now on follow what `earlier` has.
+  absl::Status Order(Handle earlier, Handle later) const;
 
   Queues& all_;
   const Context& context_;
   const Driver& driver_;
   Handle own_;
 
-  std::mutex mutex_;      // Guards the rest.
-  Handle stream_;         // `own_` or the caller's
-  bool is_busy_ = false;  // Whether work has been submitted since the last wait
+  std::mutex mutex_;                // Guards the rest.
+  Handle stream_;                   // `own_` or the caller's
+  bool is_busy_ = false;            // Whether work has been submitted since the last wait
+  bool is_for_per_thread_ = false;  // Whether `own_` stands in for the caller's per-thread stream
   Segments segments_;
   absl::Status refusal_;  // The first of a held launch, since the last wait
 };

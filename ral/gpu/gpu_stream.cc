@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <new>
 #include <utility>
@@ -18,9 +19,47 @@ absl::Status CheckRange(const char* what, int64_t value, int64_t least, int64_t 
                                                  ", but this device allows ", least, " to ", most));
 }
 
+std::optional<Fault> FaultIn(const PliantGpuFault& record) {
+  if (record.claimed == 0) return std::nullopt;
+  return Fault{std::bit_cast<const void*>(record.launch), record.details};
+}
+
 }  // namespace
 
+// Pinned memory for one checkpoint's copy of the fault record. It may be taken again before that
+// copy is made, since the next copy comes later in the same stream.
+struct GpuStream::Slot {
+  std::unique_ptr<Buffer> record;
+  std::atomic<bool> is_taken = true;
+};
+
+class GpuStream::SlotCheckpoint final : public Checkpoint {
+ public:
+  explicit SlotCheckpoint(std::shared_ptr<Slot> slot) : slot_(std::move(slot)) {}
+  ~SlotCheckpoint() override { slot_->is_taken = false; }
+
+  absl::Status Submit(GpuStream& stream) {
+    std::byte* on_device = stream.fault_->address();
+    PLIANT_RETURN_IF_ERROR(stream.SubmitCopy(CopyKind::kDeviceToHost, slot_->record->address(),
+                                             on_device, sizeof(PliantGpuFault)));
+    PLIANT_RETURN_IF_ERROR(stream.SubmitFill(on_device, 0, sizeof(PliantGpuFault)));
+    stream.may_have_faulted_ = false;
+    PLIANT_ASSIGN_OR_RETURN(event_, stream.RecordEvent());
+    return absl::OkStatus();
+  }
+
+  const Event& event() const override { return *event_; }
+  std::optional<Fault> fault() const override {
+    return FaultIn(*reinterpret_cast<const PliantGpuFault*>(slot_->record->address()));
+  }
+
+ private:
+  std::shared_ptr<Slot> slot_;
+  std::unique_ptr<Event> event_;
+};
+
 absl::Status GpuStream::AllocateFault(Device& device) {
+  device_ = &device;
   PLIANT_ASSIGN_OR_RETURN(fault_, device.Allocate(sizeof(PliantGpuFault)));
   if (auto pinned = device.AllocatePinned(sizeof(PliantGpuFault)); pinned.ok()) {
     pinned_fault_ = *std::move(pinned);
@@ -93,13 +132,27 @@ absl::StatusOr<std::optional<Fault>> GpuStream::Synchronize() {
   PLIANT_RETURN_IF_ERROR(Wait());
   PLIANT_RETURN_IF_ERROR(status);
   if (!may_have_faulted_) return std::nullopt;
-  std::optional<Fault> fault;
-  if (fault_on_host_->claimed != 0) {
-    fault = {std::bit_cast<const void*>(fault_on_host_->launch), fault_on_host_->details};
-    PLIANT_RETURN_IF_ERROR(ClearFault());
-  }
+  const std::optional<Fault> fault = FaultIn(*fault_on_host_);
+  if (fault) PLIANT_RETURN_IF_ERROR(ClearFault());
   may_have_faulted_ = false;
   return fault;
+}
+
+absl::StatusOr<std::unique_ptr<Checkpoint>> GpuStream::RecordCheckpoint() {
+  std::shared_ptr<Slot> slot = TakeSlot();
+  if (slot == nullptr) return nullptr;
+  auto checkpoint = std::make_unique<SlotCheckpoint>(std::move(slot));
+  PLIANT_RETURN_IF_ERROR(checkpoint->Submit(*this));
+  return checkpoint;
+}
+
+std::shared_ptr<GpuStream::Slot> GpuStream::TakeSlot() {
+  for (const std::shared_ptr<Slot>& slot : slots_) {
+    if (!slot->is_taken.exchange(true)) return slot;
+  }
+  absl::StatusOr<std::unique_ptr<Buffer>> record = device_->AllocatePinned(sizeof(PliantGpuFault));
+  if (!record.ok()) return nullptr;
+  return slots_.emplace_back(std::make_shared<Slot>(*std::move(record)));
 }
 
 // It waits, since the next kernel may be on a stream of the caller's.

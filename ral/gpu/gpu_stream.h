@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
@@ -43,6 +44,7 @@ class GpuStream : public Stream {
   absl::Status Copy(CopyKind kind, void* to, const void* from, size_t bytes) final;
   absl::Status Fill(void* to, uint8_t value, size_t bytes) final;
   absl::StatusOr<std::optional<Fault>> Synchronize() final;
+  absl::StatusOr<std::unique_ptr<Checkpoint>> RecordCheckpoint() final;
 
  protected:
   explicit GpuStream(const GridLimits& limits) : limits_(limits) {}
@@ -54,15 +56,22 @@ class GpuStream : public Stream {
   virtual absl::Status Wait() = 0;
 
  private:
+  struct Slot;
+  class SlotCheckpoint;
+
   absl::Status Check(const Launch& launch) const;
   absl::Status ClearFault();
+  // Null if there is no pinned memory for one.
+  std::shared_ptr<Slot> TakeSlot();
 
   GridLimits limits_;
+  Device* device_ = nullptr;
   std::unique_ptr<Buffer> fault_;
   // Each wait copies the record to the host: to pinned memory, if the device has any to give.
   std::unique_ptr<Buffer> pinned_fault_;
   PliantGpuFault pageable_fault_ = {};
   PliantGpuFault* fault_on_host_ = &pageable_fault_;
+  std::vector<std::shared_ptr<Slot>> slots_;  // As many as there have been checkpoints at once
   bool may_have_faulted_ = false;
 };
 

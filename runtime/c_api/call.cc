@@ -10,6 +10,7 @@
 #include "absl/container/inlined_vector.h"
 #include "runtime/c_api/boundary.h"
 #include "runtime/c_api/handles.h"
+#include "runtime/call/completion.h"
 #include "runtime/call/input_binding.h"
 #include "shape_analysis/status.h"
 
@@ -22,6 +23,10 @@ using pliant::c_api::Wrap;
 
 struct PliantCancellation {
   std::shared_ptr<std::atomic<bool>> cancelled = std::make_shared<std::atomic<bool>>(false);
+};
+
+struct PliantEvent {
+  std::unique_ptr<pliant::Completion> completion;  // Null if the run finished before it returned
 };
 
 struct PliantCall {
@@ -240,6 +245,38 @@ PliantStatus* PliantCallRunTogether(PliantCall* const* calls, size_t count) {
     return Run({calls, count}, [&] { return calls[0]->model->RunTogether(members); });
   });
 }
+
+PliantStatus* PliantCallSubmit(PliantCall* call, PliantEvent** event) {
+  return GuardNew(event, [&]() -> absl::StatusOr<PliantEvent*> {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"call", call}}));
+    auto made = std::make_unique<PliantEvent>();
+    PLIANT_RETURN_IF_ERROR(Run({call}, [&]() -> absl::Status {
+      PLIANT_ASSIGN_OR_RETURN(made->completion,
+                              call->model->Submit(call->inputs, call->outputs, OptionsOf(*call)));
+      return absl::OkStatus();
+    }));
+    return made.release();
+  });
+}
+
+PliantStatus* PliantEventWait(const PliantEvent* event) {
+  return Guard([&] {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"event", event}}));
+    return event->completion == nullptr ? absl::OkStatus() : event->completion->Wait();
+  });
+}
+
+PliantStatus* PliantEventPoll(const PliantEvent* event, bool* done) {
+  return Guard([&]() -> absl::Status {
+    PLIANT_RETURN_IF_ERROR(RequireNonNull({{"event", event}, {"done", done}}));
+    *done = true;
+    if (event->completion == nullptr) return absl::OkStatus();
+    PLIANT_ASSIGN_OR_RETURN(*done, event->completion->Poll());
+    return absl::OkStatus();
+  });
+}
+
+void PliantEventDestroy(PliantEvent* event) { delete event; }
 
 const PliantTensor* PliantCallOutput(const PliantCall* call, size_t output) {
   if (!call->succeeded || output >= call->outputs.size()) return nullptr;

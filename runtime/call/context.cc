@@ -107,8 +107,14 @@ absl::Status Context::Finish(absl::Status submitted) {
   const Plan& plan = executable_.plan;
   Staging* staging = memory_.staging();
   if (submitted.ok() && staging != nullptr) submitted = staging->DeliverOutputs();
+  std::unique_ptr<ral::Checkpoint> checkpoint;
+  if (submitted.ok() && CanReturnEarly()) {
+    absl::StatusOr<std::unique_ptr<ral::Checkpoint>> recorded = stream_->RecordCheckpoint();
+    submitted = recorded.status();
+    if (recorded.ok()) checkpoint = *std::move(recorded);
+  }
   // A fault came earlier in the plan than any other error, so it is the one to report.
-  absl::Status status = Synchronize();
+  absl::Status status = checkpoint == nullptr ? Synchronize() : absl::OkStatus();
   status.Update(std::move(submitted));
   // Most of a device's time passes in that wait, where nothing looks at the signal.
   if (staging != nullptr) status.Update(CheckStop());
@@ -118,8 +124,15 @@ absl::Status Context::Finish(absl::Status submitted) {
   if (Trace* trace = call_->options.trace)
     trace->AddCall(start_, plan.signature, call_->inputs, status);
   if (status.ok()) status = memory_.TakeOutputs(shapes_, call_->outputs);
+  if (checkpoint != nullptr && !status.ok()) checkpoint->event().Wait().IgnoreError();
+  if (status.ok()) call_->checkpoint = std::move(checkpoint);
   memory_.End();
   return status;
+}
+
+bool Context::CanReturnEarly() {
+  return call_->may_return_early && executable_.host.device == nullptr &&
+         memory_.staging() != nullptr && !memory_.staging()->transfers().is_busy();
 }
 
 absl::Status Context::CheckStop() const {

@@ -33,6 +33,8 @@ struct Call {
   std::optional<Entropy> entropy;
   std::optional<StateCall> state;
   Journal journal;
+  bool may_return_early = false;
+  std::unique_ptr<ral::Checkpoint> checkpoint;  // Set if it has returned early
 };
 
 // All the mutable state of a call. It serves one call at a time, and keeps its memory for the next.
@@ -68,6 +70,8 @@ class Context {
           std::unique_ptr<ral::Stream> host_stream);
 
   absl::Status BindCall();
+  // Whether the call may return now, since its work no longer needs the host's memory.
+  bool CanReturnEarly();
   absl::Status RunSteps(const std::vector<Step>& steps);
   absl::Status RunStep(const Evaluate& step);
   absl::Status RunStep(const Kernel& kernel);

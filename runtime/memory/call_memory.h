@@ -33,7 +33,7 @@ class CallMemory {
   // Places the inputs and lays out the arena. The inputs and buffers have been checked.
   absl::Status Begin(absl::Span<const TensorView> inputs,
                      absl::Span<const OutputBuffer> output_buffers, const ShapeState& shapes);
-  // Gives the outputs their shapes, and hands them over. The stream must be idle.
+  // Gives the outputs their shapes, and hands them over. No work may still use the host's memory.
   absl::Status TakeOutputs(const ShapeState& shapes, std::vector<Tensor>& outputs);
   // Ends a call, whether or not it succeeded.
   void End();

@@ -32,7 +32,7 @@ class Staging {
   absl::StatusOr<std::byte*> PlaceOutput(size_t index, Tensor& tensor, bool on_device);
   // Submits the copies to those tensors, which are complete after StreamIsIdle.
   absl::Status DeliverOutputs();
-  // Forgets them, at the end of a call. The stream must be idle.
+  // Forgets them, at the end of a call. No work may still use the host's memory.
   void End();
 
   Transfers& transfers() { return transfers_; }

@@ -16,11 +16,13 @@ constexpr size_t kSliceAlignment = 256;
 }  // namespace
 
 absl::Status Transfers::Upload(void* to, const void* from, size_t bytes) {
+  is_busy_ |= bytes > 0;
   if (std::byte* slice = TakeSlice(from, bytes)) from = std::memcpy(slice, from, bytes);
   return stream_.Copy(ral::CopyKind::kHostToDevice, to, from, bytes);
 }
 
 absl::Status Transfers::Download(void* to, const void* from, size_t bytes) {
+  is_busy_ |= bytes > 0;
   std::byte* slice = TakeSlice(to, bytes);
   if (slice == nullptr) return stream_.Copy(ral::CopyKind::kDeviceToHost, to, from, bytes);
   PLIANT_RETURN_IF_ERROR(stream_.Copy(ral::CopyKind::kDeviceToHost, slice, from, bytes));
@@ -33,6 +35,7 @@ void Transfers::StreamIsIdle() {
   deliveries_.clear();
   if (blocks_.size() > 1) blocks_.erase(blocks_.begin(), blocks_.end() - 1);
   used_ = 0;
+  is_busy_ = false;
 }
 
 std::byte* Transfers::TakeSlice(const void* on_host, size_t bytes) {

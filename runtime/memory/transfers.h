@@ -28,6 +28,8 @@ class Transfers {
   // `to` holds the data after the next call of StreamIsIdle.
   absl::Status Download(void* to, const void* from, size_t bytes);
   void StreamIsIdle();
+  // Whether a copy may be using the host's memory.
+  bool is_busy() const { return is_busy_; }
 
  private:
   struct Delivery {
@@ -45,6 +47,7 @@ class Transfers {
   // The last is the block. Any others have been outgrown, but copies still use them.
   std::vector<std::unique_ptr<ral::Buffer>> blocks_;
   size_t used_ = 0;
+  bool is_busy_ = false;
   size_t most_bytes_ = kMostPinnedBytes;  // Less, once the device has refused to give more
   std::vector<Delivery> deliveries_;
 };

@@ -208,3 +208,7 @@ void PliantCallSetLastPosition(PliantCall*, bool);
 PliantStatus* PliantCallRunTogether(PliantCall* const*, size_t);
 PliantStatus* PliantLoadOptionsAddLibraryFolder(PliantLoadOptions*, const char*);
 const char* PliantModelWarning(const PliantModel*);
+PliantStatus* PliantCallSubmit(PliantCall*, PliantEvent**);
+PliantStatus* PliantEventWait(const PliantEvent*);
+PliantStatus* PliantEventPoll(const PliantEvent*, bool*);
+void PliantEventDestroy(PliantEvent*);

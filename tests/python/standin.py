@@ -65,8 +65,12 @@ def _call(function, *arguments, device=0):
         _succeed("cuCtxPopCurrent_v2", byref(context))
 
 
-def synchronize():
-    _call("cuCtxSynchronize")
+def synchronize(stream=None):
+    """Waits for that stream, or for the whole context."""
+    if stream is None:
+        _call("cuCtxSynchronize")
+    else:
+        _call("cuStreamSynchronize", c_void_p(stream))
 
 
 class Stream:

@@ -94,6 +94,38 @@ TEST_F(CudaCallTest, FollowsTheDefaultStreamIfNoneIsNamed) {
   EXPECT_THAT(Run(call), Pointwise(FloatNear(1e-5f), Run(on_cpu)));
 }
 
+TEST_F(CudaCallTest, SubmitsWithoutWaitingAndItsEventOutlivesTheModel) {
+  Call on_cpu = CallOf(PLIANT_ENCODER_FILE);
+  uint64_t device_ones = 0;
+  ASSERT_EQ(standin::cuMemAlloc_v2(&device_ones, ones_.bytes), 0);
+  ASSERT_EQ(standin::cuMemcpyHtoDAsync_v2(device_ones, ones_.data, ones_.bytes, stream_), 0);
+  ASSERT_EQ(standin::cuMemcpyHtoDAsync_v2(device_ids_, ids_.data, ids_.bytes, stream_), 0);
+  const Event event = [&] {
+    Call call(Model::Load(PLIANT_CUDA_ENCODER_FILE));
+    TensorView ones = ones_;
+    ones.data = std::bit_cast<void*>(device_ones);
+    call.SetDeviceInput("input_ids", DeviceIds());
+    call.SetDeviceInput("attention_mask", ones);
+    call.SetDeviceInput("token_type_ids", ones);
+    call.SetDeviceOutputBuffer("sentence_embedding", std::bit_cast<void*>(device_output_), kBytes);
+    call.SetStream(stream_);
+    call.Run();  // Growing the memory may wait.
+    EXPECT_EQ(standin::cuMemsetD8Async(device_output_, 0, kBytes, stream_), 0);
+    const int64_t before = standin::cudaStandinGet("synchronizations");
+    const auto [outputs, submitted] = call.Submit();
+    EXPECT_EQ(standin::cudaStandinGet("synchronizations"), before);
+    EXPECT_EQ(outputs[0].bytes(), kBytes);
+    return submitted;
+  }();
+  ASSERT_EQ(standin::cuStreamDestroy_v2(stream_), 0);
+  EXPECT_FALSE(event.Poll());
+  event.Wait();
+  EXPECT_TRUE(event.Poll());
+  std::vector<float> output(kWidth);
+  ASSERT_EQ(standin::cuMemcpyDtoH_v2(output.data(), device_output_, kBytes), 0);
+  EXPECT_THAT(output, Pointwise(FloatNear(1e-5f), Run(on_cpu)));
+}
+
 TEST_F(CudaCallTest, AModelForTheCpuRefusesThem) {
   Call call = CallOf(PLIANT_ENCODER_FILE);
   const std::vector<float> expected = Run(call);

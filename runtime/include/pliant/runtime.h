@@ -313,7 +313,7 @@ PliantStatus* PliantCallSetDeviceInput(PliantCall* call, size_t input, PliantDTy
 PliantStatus* PliantCallSetDeviceOutputBuffer(PliantCall* call, size_t output, void* data,
                                               size_t capacity);
 // For such a model, a CUstream or cudaStream_t of the device's primary context. A run's work then
-// follows what is already in that stream, and the run still waits for it. With NULL, the default, a
+// follows what is already in that stream, and PliantCallRun waits for it. With NULL, the default, a
 // run with memory on the device uses CUDA's legacy default stream, and any other one of its own.
 void PliantCallSetStream(PliantCall* call, void* stream);
 // Each run fails with PLIANT_DEADLINE_EXCEEDED once it has lasted so long. 0 or less has passed
@@ -340,6 +340,21 @@ PliantStatus* PliantCallRun(PliantCall* call);
 // with state pairs, a matmul by weights takes the rows of all of them at once. They share one
 // memory limit. If one fails or is stopped they all do, and no state changes.
 PliantStatus* PliantCallRunTogether(PliantCall* const* calls, size_t count);
+
+// The end of a run that did not wait. It may outlive the call and the model.
+typedef struct PliantEvent PliantEvent;
+
+// As PliantCallRun, but it need not wait for the work. It does not if every input and output is on
+// a CUDA device, and every kernel runs there. The outputs then have their dims at once, and their
+// elements in the order of the call's stream. All that memory must last until the work is done, and
+// only the event tells of a bad index. Runs that overlap in this way go one after another on the
+// device, whatever their streams. A timeout or a cancellation lasts only until this returns.
+PliantStatus* PliantCallSubmit(PliantCall* call, PliantEvent** event);
+// Once the work is done, both give the error that PliantCallRun would have given.
+PliantStatus* PliantEventWait(const PliantEvent* event);
+PliantStatus* PliantEventPoll(const PliantEvent* event, bool* done);
+// Does not stop the work.
+void PliantEventDestroy(PliantEvent* event);
 
 // An output of the last run, valid until the next one returns. NULL if that run failed, the output
 // was taken, or there is no such output.

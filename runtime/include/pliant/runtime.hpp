@@ -123,7 +123,7 @@ class Tensor {
   internal::Owned<PliantTensor, PliantTensorDestroy> handle_;
 };
 
-// Copies of a ThreadPool, a Cancellation, a Trace or a Model refer to the same one.
+// Copies of a ThreadPool, a Cancellation, a Trace, an Event or a Model refer to the same one.
 
 class ThreadPool {
  public:
@@ -168,6 +168,20 @@ class Trace {
 
  private:
   std::shared_ptr<PliantTrace> handle_;
+};
+
+// The end of a run that did not wait.
+class Event {
+ public:
+  // Takes over `handle`.
+  explicit Event(PliantEvent* handle) : handle_(handle, PliantEventDestroy) {}
+
+  // Once the work is done, both throw the error that Run would have thrown.
+  void Wait() const { Check(PliantEventWait(handle_.get())); }
+  bool Poll() const { return internal::Make<bool>(PliantEventPoll, handle_.get()); }
+
+ private:
+  std::shared_ptr<PliantEvent> handle_;
 };
 
 struct LoadOptions {
@@ -409,6 +423,11 @@ class Call {
   std::vector<Tensor> Run() {
     Check(PliantCallRun(handle()));
     return TakeOutputs();
+  }
+  // The same, but on a CUDA device it need not wait. PliantCallSubmit has the rules.
+  std::pair<std::vector<Tensor>, Event> Submit() {
+    Event event(internal::Make<PliantEvent*>(PliantCallSubmit, handle()));
+    return {TakeOutputs(), std::move(event)};
   }
   // Runs several calls of one model as one, and returns the outputs of each.
   static std::vector<std::vector<Tensor>> RunTogether(const std::vector<Call*>& calls) {
