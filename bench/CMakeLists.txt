@@ -21,12 +21,22 @@ add_test(NAME benchmarks
 
 # For scripts/gpu-bundle. Of the machine that it runs on, it needs only the C library.
 pliant_program(pliant-gpu-runner
-  SOURCES gpu_bundle/compiled_only.cc gpu_bundle/runner.cc
-          ../tools/commands/bench_command.cc ../tools/commands/check_command.cc
-  DEPS pliant_bench_models pliant_tool_parts z zstd
+  SOURCES gpu_bundle/recorded_call.cc gpu_bundle/reference.cc gpu_bundle/runner.cc
+          gpu_bundle/timing.cc
+  DEPS pliant_bench_models pliant_commands libz.a libzstd.a
   PCH base)
 set_target_properties(pliant-gpu-runner PROPERTIES PLIANT_SELF_CONTAINED ON)
 target_link_options(pliant-gpu-runner PRIVATE LINKER:--gc-sections,--as-needed)
 if(NOT PLIANT_SANITIZE)
   target_link_options(pliant-gpu-runner PRIVATE -static-libstdc++ -static-libgcc LINKER:-s)
+endif()
+
+# The bundle's other tests need no PyTorch, and tests/gpu registers them.
+if(PLIANT_BUILD_PYTHON)
+  add_test(NAME torch_gpu_bundle CONFIGURATIONS all
+    COMMAND ${PROJECT_SOURCE_DIR}/build/torch-env/bin/python -B -m pytest --quiet
+            -p no:cacheprovider test_bundle.py -k real_pytorch
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests/gpu)
+  set_tests_properties(torch_gpu_bundle PROPERTIES LABELS torch FIXTURES_REQUIRED torch_env
+    ENVIRONMENT "PLIANT_COMMAND=$<TARGET_FILE:pliant>;OMP_WAIT_POLICY=PASSIVE")
 endif()

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
+#include <ostream>
 #include <random>
 #include <string>
 #include <utility>
@@ -23,15 +25,17 @@ class Graph {
   using Dim = std::variant<int64_t, const char*>;  // A size, or the name of a dynamic dim
   using Attribute = std::pair<const char*, std::variant<int64_t, Ints>>;
 
-  // `build` adds the inputs, nodes and outputs.
-  explicit Graph(const std::function<void(Graph&)>& build);
+  // `build` adds the inputs, nodes and outputs. `floats` is float32 or float16. It is the type of
+  // the weights, and of each input and number that is given no other.
+  explicit Graph(const std::function<void(Graph&)>& build, DType floats = DType::kFloat32);
 
-  Value Input(const std::string& name, const std::vector<Dim>& dims, DType dtype = DType::kFloat32);
+  Value Input(const std::string& name, const std::vector<Dim>& dims,
+              std::optional<DType> dtype = {});
   Value Output(const Value& value);
 
   // Uniform within `spread` of `center`.
   Value Weight(const Ints& dims, float spread, float center = 0);
-  Value Float(float number);
+  Value Float(float number, std::optional<DType> dtype = {});
   Value Integer(int64_t number);
   Value List(const Ints& numbers);
 
@@ -40,13 +44,20 @@ class Graph {
   // Into equal parts of the last axis.
   std::vector<Value> Split(const Value& x, int parts);
 
+  // Writes the weights back to back, in the order in which they were made. The model then has them
+  // as external data in the file named `location`, and so is not bound by protobuf's 2 GB.
+  void MoveWeights(std::ostream& file, const std::string& location);
+
+  DType floats() const { return floats_; }
   const onnx_schema::ModelProto& model() const { return model_; }
 
  private:
   Value NewName() { return "v" + std::to_string(names_++); }
   Value Constant(DType dtype, const Ints& dims, std::string bytes);
 
+  DType floats_;
   onnx_schema::ModelProto model_;
+  std::vector<int> weights_;  // Positions among the initializers
   int names_ = 0;
   std::mt19937 random_;
 };

@@ -11,6 +11,18 @@ namespace pliant::bench {
 namespace {
 
 constexpr float kSmall = 0.1f;  // The spread of biases, scales and embeddings
+constexpr float kLowestHalf = -65504;
+
+// Exports of an f16 model keep a few steps in f32. In an f32 model these two add no node.
+Value Widen(Graph& g, const Value& x) {
+  if (g.floats() == DType::kFloat32) return x;
+  return g.Node("Cast", {x}, {{"to", static_cast<int64_t>(DType::kFloat32)}});
+}
+
+Value Narrow(Graph& g, const Value& x) {
+  if (g.floats() == DType::kFloat32) return x;
+  return g.Node("Cast", {x}, {{"to", static_cast<int64_t>(g.floats())}});
+}
 
 // The weights keep the variance, so that no layer overflows or sinks into denormals.
 Value Project(Graph& g, const Value& x, int64_t depth, int64_t columns) {
@@ -30,10 +42,12 @@ Value LayerNorm(Graph& g, const Value& x, int64_t width) {
 }
 
 Value RmsNorm(Graph& g, const Value& x, int64_t width) {
-  const Value mean = g.Node("ReduceMean", {g.Node("Pow", {x, g.Float(2)}), g.List({-1})});
-  const Value root = g.Node("Sqrt", {g.Node("Add", {mean, g.Float(1e-5f)})});
-  const Value normal = g.Node("Mul", {x, g.Node("Div", {g.Float(1), root})});
-  return g.Node("Mul", {g.Weight({width}, kSmall, 1), normal});
+  const auto number = [&](float value) { return g.Float(value, DType::kFloat32); };
+  const Value wide = Widen(g, x);
+  const Value mean = g.Node("ReduceMean", {g.Node("Pow", {wide, number(2)}), g.List({-1})});
+  const Value root = g.Node("Sqrt", {g.Node("Add", {mean, number(1e-5f)})});
+  const Value normal = g.Node("Mul", {wide, g.Node("Div", {number(1), root})});
+  return g.Node("Mul", {g.Weight({width}, kSmall, 1), Narrow(g, normal)});
 }
 
 // x * (1 + curve) / 2
@@ -59,6 +73,7 @@ Value Attend(Graph& g, const Value& q, const Value& k, const Value& v, const Val
   return g.Node("MatMul", {g.Node("Softmax", {g.Node("Add", {scaled, mask})}), v});
 }
 
+// bench/gpu_bundle/torch_models.py reads the weights of BERT and LLaMA in the order made here.
 class TransformerBuilder {
  public:
   TransformerBuilder(Graph& graph, const Transformer& transformer) : g_(graph), t_(transformer) {}
@@ -110,8 +125,8 @@ class TransformerBuilder {
 
   Value Llama(Value x, const Value& positions) {
     const Value angles = Angles(positions);
-    const Value cos = g_.Node("Cos", {angles});
-    const Value sin = g_.Node("Sin", {angles});
+    const Value cos = Narrow(g_, g_.Node("Cos", {angles}));
+    const Value sin = Narrow(g_, g_.Node("Sin", {angles}));
     for (int64_t layer = 0; layer < t_.layers; ++layer) {
       Value normal = RmsNorm(g_, x, t_.width);
       const auto project = [&](int64_t columns) { return Project(g_, normal, t_.width, columns); };
@@ -145,12 +160,14 @@ class TransformerBuilder {
   }
 
   Value Additive(const Value& seen) {
-    return g_.Node("Where", {seen, g_.Float(0), g_.Float(std::numeric_limits<float>::lowest())});
+    const float lowest =
+        g_.floats() == DType::kFloat16 ? kLowestHalf : std::numeric_limits<float>::lowest();
+    return g_.Node("Where", {seen, g_.Float(0), g_.Float(lowest)});
   }
 
   // [batch, 1, sequence, head_size]
   Value Angles(const Value& positions) {
-    const Value frequencies = g_.Weight({t_.head_size() / 2}, 0.5f, 0.5f);
+    const Value frequencies = Widen(g_, g_.Weight({t_.head_size() / 2}, 0.5f, 0.5f));
     const Value half = Mul(Unsqueeze(Cast(positions, DType::kFloat32), {1, 3}), frequencies);
     return g_.Node("Concat", {half, half}, {{"axis", -1}});
   }

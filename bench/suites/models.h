@@ -56,6 +56,8 @@ inline constexpr Transformer kTinyLlama = {"TinySmolLM2", Family::kLlama, 1, 64,
                                            8192};
 inline constexpr Transformer kSmolLm2 = {"SmolLM2-135M", Family::kLlama, 30,  576, 9, 3,
                                          1536,           49152,          8192};
+inline constexpr Transformer kLlama1B = {"LLaMA-1B", Family::kLlama, 16,     2048, 32,
+                                         8,          8192,           128256, 8192};
 
 // The dims are `batch` and `sequence`. A decoder also has `past`, and `total` for their sum. It
 // gives the logits of every position, and its cache with the new keys and values appended.

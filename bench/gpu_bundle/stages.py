@@ -1,0 +1,203 @@
+"""The stages of a run. Each has a share of the budget, and the peer gets whatever is left."""
+
+import argparse
+import importlib.util
+import json
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from . import peer, report
+from .plan import PEERS, SANITIZED_CASES, TOLERANCE, Cell, Kind
+from .processes import Command, Processes
+from .results import LATE, LEFT_OUT, Outcome, Results, Status
+
+# Shares of the whole budget. A hang then costs one figure, and not the rest of the run.
+CHECKING_ENDS = 0.45
+TIMING_ENDS = 0.8
+MOST_FOR_ONE_PROGRAM = 0.1
+MOST_FOR_SANITIZER = 0.1
+
+
+class Stages:
+    def __init__(
+        self,
+        options: argparse.Namespace,
+        results: Results,
+        processes: Processes,
+        cases: Path,
+        scratch: Path,
+    ) -> None:
+        """`scratch` holds the runner, and gets a folder for each model."""
+        self._options = options
+        self._results = results
+        self._processes = processes
+        self._cases = cases
+        self._scratch = scratch
+        self._runner = scratch / "runner"
+        self._cells = [cell for cell in results.pliant if cell.model in options.models]
+        self._models: dict[str, Outcome] = {}  # Whether each could be made
+
+    def run(self) -> None:
+        for cell in self._results.pliant.keys() - self._cells:
+            self._abandon(cell, LEFT_OUT)
+        self._describe_machine()
+        if not self._results.device.passed:
+            cause = Outcome(Status.MISSING, "the GPU could not be used")
+            self._results.cases = dict.fromkeys(self._results.cases, cause)
+            for cell in self._cells:
+                self._abandon(cell, cause)
+            return
+        self._check_cases_and_make_models()
+        self._time_pliant()
+        self._sanitize()
+        self._time_peer()
+
+    def _describe_machine(self) -> None:
+        commands: dict[str, Command] = {"Pliant": [self._runner, "--version"]}
+        if smi := shutil.which("nvidia-smi"):
+            commands["GPUs"] = [smi, "--query-gpu=name,driver_version", "--format=csv,noheader"]
+        for name, command in commands.items():
+            outcome = self._run(command)
+            self._results.setup[name] = " ".join(outcome.figures.get("text", "unknown").split())
+        size = "1M" if self._options.tiny else "1G"
+        self._results.device = self._run([self._runner, "device", "--bytes", size])
+        self._note("the GPU", self._results.device)
+
+    def _check_cases_and_make_models(self) -> None:
+        cases = self._results.cases
+        # The models start first, because they take longest.
+        tasks = {cell.model: partial(self._make_model, cell.model) for cell in self._cells}
+        if "cases" in self._options.skip:
+            cases.update(dict.fromkeys(cases, LEFT_OUT))
+        else:
+            # Each has a process, since after a bad access the driver refuses all work.
+            tasks |= {name: partial(self._run, self._check(name), CHECKING_ENDS) for name in cases}
+        for name, outcome in self._in_parallel(tasks):
+            (cases if name in cases else self._models)[name] = outcome
+            if name not in cases or not outcome.passed:
+                self._note(name, outcome)
+        for cell in self._cells:
+            if not (made := self._models[cell.model]).passed:
+                self._abandon(cell, made)
+        self._cells = [cell for cell in self._cells if self._models[cell.model].passed]
+
+    def _make_model(self, model: str) -> Outcome:
+        folder = self._scratch / model
+        cells = [cell for cell in self._cells if cell.model == model]
+        calls = [
+            f"--call={name}={','.join(map(str, lengths))}"
+            for cell in cells
+            for name, lengths in cell.calls.items()
+        ]
+        # An encoder has an output row for each token, so padding is skipped only on request.
+        flags = [] if cells[0].kind == Kind.TOKEN else ["--skip-padding"]
+        onnx, compiled = folder / "model.onnx", folder / "model.pliant"
+        commands: list[Command] = [
+            ["export", model, folder],
+            ["compile", onnx, "--target=cuda", *flags, "-o", compiled],
+            ["record", model, folder, *calls],
+        ]
+        deadline = self._processes.deadline(CHECKING_ENDS)
+        for command in commands:
+            if not (outcome := self._processes.run([self._runner, *command], deadline)).passed:
+                return outcome
+        return Outcome(Status.PASSED)
+
+    def _time_pliant(self) -> None:
+        for cell in self._cells:
+            outcome = self._run(self._time(cell, self._options.seconds), TIMING_ENDS)
+            if outcome.passed and cell.kind == Kind.TOKEN:
+                outcome.figures["bytes"] = self._bytes_of_next_token(cell)
+            self._results.pliant[cell] = outcome
+            self._note(f"{cell} in Pliant", outcome)
+
+    def _bytes_of_next_token(self, cell: Cell) -> int:
+        """One reading of each matrix and of the cache, in f16."""
+        sizes = json.loads((self._scratch / cell.model / "sizes.json").read_text())
+        key_width = sizes["width"] // sizes["heads"] * sizes["key_heads"]
+        cache = 2 * sizes["layers"] * key_width * (cell.batches[0][0] + 1)
+        return int(2 * (sizes["matrix_elements"] + cache))
+
+    def _sanitize(self) -> None:
+        program = shutil.which("compute-sanitizer")
+        program = program or shutil.which("compute-sanitizer", path="/usr/local/cuda/bin")
+        if program is None or "sanitizer" in self._options.skip:
+            cause = LEFT_OUT if program else Outcome(Status.MISSING, "it is not installed")
+            self._results.sanitizer["compute-sanitizer"] = cause
+            return
+        # The cases are mostly f32, so the smallest batch of each f16 encoder goes with them.
+        dense = [cell for cell in self._cells if cell.kind == Kind.DENSE]
+        dense.sort(key=lambda cell: sum(cell.batches[0]), reverse=True)
+        smallest = {cell.model: cell for cell in dense}.values()
+        commands = {str(cell): self._time(cell, 1e-6) for cell in smallest}
+        commands |= {n: self._check(n) for n in SANITIZED_CASES if n in self._results.cases}
+        deadline = self._processes.deadline_in(MOST_FOR_SANITIZER)
+        # Pliant asks the driver questions to which an error is the expected answer.
+        flags = ["--error-exitcode", "1", "--print-limit", "3", "--report-api-errors", "no"]
+        tasks = {
+            f"{name} under {tool}": partial(
+                self._processes.run, [program, "--tool", tool, *flags, *command], deadline
+            )
+            for tool in ("memcheck", "racecheck")
+            for name, command in commands.items()
+        }
+        self._results.sanitizer = dict.fromkeys(tasks, LATE)
+        for name, outcome in self._in_parallel(tasks):
+            if "Device not supported" in outcome.detail:
+                outcome = Outcome(Status.MISSING, "compute-sanitizer does not support this device")
+            self._results.sanitizer[name] = replace(outcome, figures={})
+            self._note(name, outcome)
+
+    def _time_peer(self) -> None:
+        options, peers = self._options, self._results.peers
+        cells = [cell for cell in self._cells if cell.has_peer]
+        if "peer" in options.skip or importlib.util.find_spec("torch") is None:
+            absent = Outcome(Status.MISSING, "python3 has no PyTorch")
+            for cell in cells:
+                peers[cell] = dict.fromkeys(PEERS, LEFT_OUT if "peer" in options.skip else absent)
+            return
+        for first in range(0, len(cells), options.jobs):
+            group = cells[first : first + options.jobs]
+            for cell, form, outcome in peer.time_group(
+                self._processes, group, self._scratch, options.peer_device, options.seconds
+            ):
+                if outcome.passed:
+                    self._results.setup["PyTorch"] = outcome.figures.pop("version")
+                peers[cell][form] = outcome
+                self._note(f"{cell} in PyTorch ({PEERS[form]})", outcome)
+
+    def _check(self, case: str) -> Command:
+        return [self._runner, "check", self._cases / case, "--target=cuda"]
+
+    def _time(self, cell: Cell, seconds: float) -> Command:
+        command = "stream" if cell.kind == Kind.STREAM else "time"
+        flags = [f"--seconds={seconds}", f"--tolerance={TOLERANCE}"]
+        return [self._runner, command, self._scratch / cell.model, *cell.calls, *flags]
+
+    def _run(self, command: Command, stage_ends: float = 1) -> Outcome:
+        own = self._processes.deadline_in(MOST_FOR_ONE_PROGRAM)
+        return self._processes.run(command, min(own, self._processes.deadline(stage_ends)))
+
+    def _in_parallel(
+        self, tasks: Mapping[str, Callable[[], Outcome]]
+    ) -> Iterator[tuple[str, Outcome]]:
+        with ThreadPoolExecutor(self._options.jobs) as pool:
+            names = {pool.submit(task): name for name, task in tasks.items()}
+            for future in as_completed(names):
+                yield names[future], future.result()
+
+    def _abandon(self, cell: Cell, cause: Outcome) -> None:
+        self._results.pliant[cell] = cause
+        if cell.has_peer:
+            for_peer = cause
+            if cause.status == Status.FAILED:
+                for_peer = Outcome(Status.MISSING, "the model could not be made")
+            self._results.peers[cell] = dict.fromkeys(PEERS, for_peer)
+
+    def _note(self, name: str, outcome: Outcome) -> None:
+        print(f"{self._processes.elapsed():4.0f} s  {outcome.status:8}{name}", flush=True)
+        report.write(self._results, self._options.output)
