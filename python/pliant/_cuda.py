@@ -1,14 +1,16 @@
 """A caller's tensors and streams on a CUDA device."""
 
+import collections
 import contextlib
 import numbers
 import sys
+import threading
 from typing import Any
 
 import numpy as np
 
 from pliant import _arguments, _arrays, _core
-from pliant._errors import InvalidArgumentError
+from pliant._errors import Error, InvalidArgumentError
 
 _DLPACK_DEVICE_TYPES = (2, 13)  # kDLCUDA and kDLCUDAManaged
 _DEFAULT_STREAM = 1  # The legacy default stream, to DLPack and to the driver alike
@@ -28,6 +30,24 @@ class Event:
     def done(self) -> bool:
         """Whether wait would return at once. It raises the same error."""
         return self._event.poll()
+
+
+class Unfinished:
+    """Keeps a model's events, and so their tensors, even if the caller drops them too soon."""
+
+    def __init__(self) -> None:
+        self._events: collections.deque[Event] = collections.deque()
+        self._lock = threading.Lock()
+
+    def add(self, event: Event) -> None:
+        """Also lets go of the earlier events that are done."""
+        with self._lock:
+            while self._events:
+                with contextlib.suppress(Error):  # That is for whoever waits for the event.
+                    if not self._events[0].done():
+                        break
+                self._events.popleft()
+            self._events.append(event)
 
 
 class DeviceArray:

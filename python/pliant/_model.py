@@ -103,6 +103,7 @@ class Model:
         self._runner = _core.Runner(loaded, self._inputs.ports(), self._outputs.ports())
         self._run = self._runner.run
         self._on_cuda = loaded.code_level().startswith("sm_")
+        self._unfinished = _cuda.Unfinished()
 
     @property
     def inputs(self) -> tuple[TensorSpec, ...]:
@@ -234,6 +235,8 @@ class Model:
         if submitted is None:
             raise Error(_CHANGED)
         event = _cuda.Event(submitted[1], handle, (arrays, buffers))
+        if self._on_cuda:
+            self._unfinished.add(event)
         return self._wrap(submitted[0], event), event
 
     def run_batch(

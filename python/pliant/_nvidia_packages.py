@@ -1,6 +1,7 @@
 """Finds the libraries that NVIDIA's packages install, where the system's loader does not look."""
 
 import importlib.util
+import os
 import sys
 from pathlib import Path
 
@@ -17,4 +18,5 @@ def library_folders() -> list[Path]:
             getattr(importlib.util.find_spec("nvidia"), "submodule_search_locations", None) or []
         )
     folders = [Path(root, name).absolute() for root in roots for name in _CUBLAS_FOLDERS]
-    return [folder for folder in folders if folder.is_dir()]
+    # Path.is_dir would raise for a folder that this user may not search.
+    return [folder for folder in folders if os.path.isdir(folder)]  # noqa: PTH112

@@ -33,7 +33,6 @@ class Request:
         known = [name for name in self._options if name in (CUDA_PROVIDER, CPU_PROVIDER)]
         # The CPU takes every node that is offered to it, so it leaves none for a later provider.
         self.wants_cuda = known[:1] == [CUDA_PROVIDER]
-        self.cuda_options = _translate(self._options[CUDA_PROVIDER]) if self.wants_cuda else {}
 
     def load(
         self,
@@ -44,8 +43,8 @@ class Request:
         """Loads an ONNX model, and gives the options that it used. `options` win over providers."""
         if not self.wants_cuda or options.get("target", "cuda") != "cuda":
             return load_with(options), options
-        on_cuda = {"target": "cuda", **self.cuda_options, **options}
         try:
+            on_cuda = {"target": "cuda", **_translate(self._options[CUDA_PROVIDER]), **options}
             if "target" not in options:
                 _require_driver()
             return load_with(on_cuda), on_cuda
@@ -58,6 +57,22 @@ class Request:
         message = f"provider {CUDA_PROVIDER!r} cannot be used, so Pliant uses {CPU_PROVIDER!r}: "
         _errors.warn(message + reason, UserWarning)
         return model, on_cpu
+
+    def load_compiled(
+        self, load_with: Callable[[Mapping[str, object]], Model], options: Mapping[str, object]
+    ) -> tuple[Model, Mapping[str, object]]:
+        """The same for a compiled model, which takes `device_id` only if it is for CUDA."""
+        device = self._options[CUDA_PROVIDER].get("device_id", 0) if self.wants_cuda else 0
+        if "device" in options or str(device) == "0":
+            return load_with(options), options
+        try:
+            on_device = {**options, **_translate({"device_id": device})}
+            return load_with(on_device), on_device
+        except InvalidArgumentError:
+            model = load_with(options)
+            if model._on_cuda:
+                raise
+            return model, options
 
     def warn_of_unused(self, model: Model, why_not_cuda: str | None) -> None:
         """With None, that the model is not on CUDA has been explained already."""

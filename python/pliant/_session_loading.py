@@ -55,10 +55,10 @@ def load(
             raise InvalidArgumentError(
                 "the options add initializers, but this model is compiled already"
             )
-        if "device" in request.cuda_options:
-            options.setdefault("device", request.cuda_options["device"])
-        model = _loading.load_compiled(source, options)
-        return Loaded(model, None, options, "the model is compiled already")
+        model, used = request.load_compiled(
+            lambda chosen: _loading.load_compiled(source, chosen), options
+        )
+        return Loaded(model, None, used, "the model is compiled already")
 
     declared = _declarations.read(source, with_initializers=settings._overrides_dims())
     if declared is not None and settings._overrides_dims():

@@ -73,6 +73,10 @@ absl::StatusOr<const Blas*> Blas::Open(const Context& context,
   const std::scoped_lock lock(mutex);
   if (const auto known = kStarted->find(key); known != kStarted->end()) return &known->second;
   PLIANT_ASSIGN_OR_RETURN(const Blas blas, Search(driver, folders));
+  // An older driver has no ids, so its context is kept for good.
+  Handle kept = nullptr;
+  if (!driver.has_cuda_12)
+    PLIANT_RETURN_IF_ERROR(driver.Call(driver.cuDevicePrimaryCtxRetain, &kept, context.device()));
   return &kStarted->emplace(key, blas).first->second;
 }
 

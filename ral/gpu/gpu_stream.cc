@@ -129,8 +129,13 @@ absl::StatusOr<std::optional<Fault>> GpuStream::Synchronize() {
   }
   // It waits even after an error, for the caller is about to reuse its memory. If the device is
   // lost, only the wait is sure to say so.
-  PLIANT_RETURN_IF_ERROR(Wait());
-  PLIANT_RETURN_IF_ERROR(status);
+  const absl::Status waited = Wait();
+  if (!waited.ok()) status = waited;
+  if (!status.ok()) {
+    // A fault before a launch that was refused must not reach the next call.
+    if (may_have_faulted_) ClearFault().IgnoreError();
+    return status;
+  }
   if (!may_have_faulted_) return std::nullopt;
   const std::optional<Fault> fault = FaultIn(*fault_on_host_);
   if (fault) PLIANT_RETURN_IF_ERROR(ClearFault());

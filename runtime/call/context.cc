@@ -126,6 +126,7 @@ absl::Status Context::Finish(absl::Status submitted) {
   if (status.ok()) status = memory_.TakeOutputs(shapes_, call_->outputs);
   if (checkpoint != nullptr && !status.ok()) checkpoint->event().Wait().IgnoreError();
   if (status.ok()) call_->checkpoint = std::move(checkpoint);
+  turns_ahead_ = 0;
   memory_.End();
   return status;
 }

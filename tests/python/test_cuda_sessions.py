@@ -57,6 +57,10 @@ def test_a_provider_that_is_not_used_warns(tmp_path):
     session.model.save(tmp_path / "cpu.pliant")
     with pytest.warns(UserWarning, match="compiled already"):
         assert runs_on(InferenceSession(tmp_path / "cpu.pliant", providers=[CUDA])) == CPU
+    for device in [1, -1, None]:
+        providers = [(CUDA, {"device_id": device})]
+        with pytest.warns(UserWarning, match="compiled already"):
+            assert runs_on(InferenceSession(tmp_path / "cpu.pliant", providers=providers)) == CPU
 
 
 def test_device_id_chooses_the_device(tmp_path):
@@ -80,12 +84,14 @@ def test_use_tf32_allows_it(options, compute_type):
     assert standin.get("compute_type") == compute_type
 
 
-def test_other_options_warn_and_bad_ones_are_errors():
+def test_other_options_warn_and_bad_ones_rule_out_the_gpu():
     with pytest.warns(UserWarning, match="no effect: .'gpu_mem_limit'.$"):
         InferenceSession(NEGATION, providers=[(CUDA, {"device_id": 0, "gpu_mem_limit": 9})])
     for name in ["device_id", "use_tf32"]:
         with pytest.raises(pliant.InvalidArgumentError, match=f"{name} must be"):
-            InferenceSession(NEGATION, providers=[(CUDA, {name: -1})])
+            InferenceSession(NEGATION, providers=[(CUDA, {name: -1})], target="cuda")
+        with pytest.warns(UserWarning, match=f"{name} must be"):
+            assert runs_on(InferenceSession(NEGATION, providers=[(CUDA, {name: -1})])) == CPU
 
 
 @pytest.mark.parametrize(

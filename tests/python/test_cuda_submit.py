@@ -102,8 +102,18 @@ def test_an_event_keeps_the_tensors_alive_while_the_memory_grows():
     assert_array_equal(download(larger), -TABLE)
     assert_array_equal(download(y), -TABLE[[5]])
     del y, event
+    submit(model, tensors(1), stream)[1].wait()
     gc.collect()
     assert alive() is None
+
+
+def test_dropping_the_event_does_not_free_tensors_in_use():
+    model, stream, (inputs, out) = lookup(), Stream(), tensors(5)
+    model.submit(inputs, out=out, stream=stream)
+    del inputs
+    gc.collect()
+    standin.synchronize(stream.handle)
+    assert_array_equal(download(out["y"]), -TABLE[5])
 
 
 @pytest.mark.parametrize("target", ["cuda", "cpu"])

@@ -347,8 +347,8 @@ typedef struct PliantEvent PliantEvent;
 // As PliantCallRun, but it need not wait for the work. It does not if every input and output is on
 // a CUDA device, and every kernel runs there. The outputs then have their dims at once, and their
 // elements in the order of the call's stream. All that memory must last until the work is done, and
-// only the event tells of a bad index. Runs that overlap in this way go one after another on the
-// device, whatever their streams. A timeout or a cancellation lasts only until this returns.
+// only the event tells of a bad index. Runs on different streams are in no certain order, though
+// they may wait for each other. A timeout or a cancellation lasts only until this returns.
 PliantStatus* PliantCallSubmit(PliantCall* call, PliantEvent** event);
 // Once the work is done, both give the error that PliantCallRun would have given.
 PliantStatus* PliantEventWait(const PliantEvent* event);
