@@ -59,9 +59,9 @@ struct Append {
   int64_t length = 0;
 };
 
-// Computes result[b] = lhs[b] x rhs[b] + bias in f32, for each b below `batch`. The lhs is m by k,
-// the rhs k by n, and the bias has n elements. Each size is positive and below 2^31. There is one
-// item. It is offered only where Properties::has_matmul is set.
+// Computes result[b] = lhs[b] x rhs[b] + bias with sums in f32, for each b below `batch`. The lhs
+// is m by k, the rhs k by n, and the bias has n elements. Each size is positive and below 2^31.
+// There is one item. It is offered only where Properties::has_matmul is set.
 struct Matmul {
   struct Place {
     int64_t buffer = 0;  // A position among the launch's buffers
@@ -81,6 +81,10 @@ struct Matmul {
   Place result;  // It is dense and row-major.
   int64_t batch = 0, m = 0, n = 0, k = 0;
   Rounding rounding = Rounding::kNone;
+  // Everything is stored as f32, unless these say that it has the 16-bit type of `rounding`. The
+  // bias has the type of the result, which can be narrow only if the operands are.
+  bool narrow_operands = false;
+  bool narrow_result = false;
 };
 
 using LibraryCall = std::variant<ArgSort, TruePositions, Scatter, Append, Matmul>;

@@ -79,7 +79,6 @@ using Address = uint64_t;  // CUdeviceptr
 
 #define PLIANT_CUBLAS_FUNCTIONS(X) \
   X(cublasLtCreate, int(Handle* library)) \
-  X(cublasLtDestroy, int(Handle library)) \
   X(cublasLtMatmulDescCreate, int(Handle* operation, int compute_type, int scale_type)) \
   X(cublasLtMatmulDescDestroy, int(Handle operation)) \
   X(cublasLtMatmulDescSetAttribute, int(Handle operation, int attribute, const void* value, \
@@ -162,6 +161,8 @@ using Address = uint64_t;  // CUdeviceptr
 #define PLIANT_CUBLAS_CONSTANTS(X) \
   PLIANT_CUBLAS_STATUSES(X) \
   X(kReal32, CUDA_R_32F, 0) \
+  X(kRealF16, CUDA_R_16F, 2) \
+  X(kRealBf16, CUDA_R_16BF, 14) \
   X(kCompute32, CUBLAS_COMPUTE_32F, 68) \
   X(kComputeFastF16, CUBLAS_COMPUTE_32F_FAST_16F, 74) \
   X(kComputeFastBf16, CUBLAS_COMPUTE_32F_FAST_16BF, 75) \
@@ -176,6 +177,8 @@ using Address = uint64_t;  // CUdeviceptr
   X(kBatchCount, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 5) \
   X(kBatchStride, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, 6) \
   X(kMostWorkspace, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, 1) \
+  X(kReductionSchemes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, 3) \
+  X(kReduceInComputeType, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE, 2) \
   X(kAlignmentOfA, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, 5) \
   X(kAlignmentOfB, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, 6) \
   X(kAlignmentOfC, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, 7) \

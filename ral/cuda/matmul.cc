@@ -73,8 +73,11 @@ struct Layout {
   int64_t leading = 0;
   bool column_major = false;
   int64_t batch_stride = 0;
+  int type = kReal32;
   uint32_t alignment = 0;  // In bytes, of every matrix in the batch
 
+  int64_t element_bytes() const { return type == kReal32 ? 4 : 2; }
+  int64_t batch_bytes() const { return batch_stride * element_bytes(); }
   auto operator<=>(const Layout&) const = default;
 };
 
@@ -91,15 +94,15 @@ struct Problem {
 // A Matmul whose arguments are checked.
 struct Product {
   Problem problem;
-  float* lhs = nullptr;
-  float* rhs = nullptr;
-  float* bias = nullptr;
-  float* result = nullptr;
+  std::byte* lhs = nullptr;
+  std::byte* rhs = nullptr;
+  std::byte* bias = nullptr;
+  std::byte* result = nullptr;
 };
 
 // The library's fastest kernels need at most 256.
-uint32_t AlignmentOf(const float* first, int64_t batch_stride) {
-  const uint64_t bits = AddressOf(first) | (batch_stride * sizeof(float)) | 256;
+uint32_t AlignmentOf(const std::byte* first, int64_t batch_bytes) {
+  const uint64_t bits = AddressOf(first) | batch_bytes | 256;
   return bits & -bits;
 }
 
@@ -110,26 +113,38 @@ absl::StatusOr<Product> Decode(const Matmul& call, const Launch& launch) {
        {call.batch, call.m, call.n, call.k, call.lhs.leading, call.rhs.leading}) {
     valid &= size >= 1 && size <= INT32_MAX;
   }
-  const auto pointer = [&](const Matmul::Place& place) -> float* {
-    valid &= place.buffer >= 0 && place.buffer < std::ssize(launch.buffers) && place.offset >= 0;
-    if (!valid) return nullptr;
-    std::byte* address = static_cast<std::byte*>(launch.buffers[place.buffer]) + place.offset;
-    valid &= AddressOf(address) % sizeof(float) == 0;
-    return reinterpret_cast<float*>(address);
+  const bool rounds_to_f16 = call.rounding == Matmul::Rounding::kF16;
+  valid &= call.narrow_operands ? rounds_to_f16 || call.rounding == Matmul::Rounding::kBf16
+                                : !call.narrow_result;
+  const auto type = [&](bool narrow) {
+    return !narrow ? kReal32 : rounds_to_f16 ? kRealF16 : kRealBf16;
   };
   const auto layout = [&](const Matmul::Matrix& matrix, int64_t rows, int64_t columns) {
     valid &= matrix.leading >= (matrix.column_major ? rows : columns) && matrix.batch_stride >= 0;
-    return Layout{matrix.leading, matrix.column_major, matrix.batch_stride};
+    return Layout{matrix.leading, matrix.column_major, matrix.batch_stride,
+                  type(call.narrow_operands)};
   };
-  Product matmul = {.problem = {call.batch, call.m, call.n, call.k,
-                                layout(call.lhs, call.m, call.k), layout(call.rhs, call.k, call.n)},
-                    .lhs = pointer(call.lhs.place),
-                    .rhs = pointer(call.rhs.place),
-                    .bias = call.bias ? pointer(*call.bias) : nullptr,
-                    .result = pointer(call.result)};
-  if (!valid) return absl::InvalidArgumentError("a matmul has bad arguments");
+  const auto pointer = [&](const Matmul::Place& place, const Layout& of) -> std::byte* {
+    valid &= place.buffer >= 0 && place.buffer < std::ssize(launch.buffers) && place.offset >= 0;
+    if (!valid) return nullptr;
+    std::byte* address = static_cast<std::byte*>(launch.buffers[place.buffer]) + place.offset;
+    valid &= AddressOf(address) % of.element_bytes() == 0;
+    return address;
+  };
+  Product matmul = {{call.batch,
+                     call.m,
+                     call.n,
+                     call.k,
+                     layout(call.lhs, call.m, call.k),
+                     layout(call.rhs, call.k, call.n),
+                     {.leading = call.n, .type = type(call.narrow_result)}}};
   Problem& problem = matmul.problem;
-  problem.compute_type = kComputeTypes[rounding];
+  matmul.lhs = pointer(call.lhs.place, problem.lhs);
+  matmul.rhs = pointer(call.rhs.place, problem.rhs);
+  matmul.result = pointer(call.result, problem.result);
+  if (call.bias) matmul.bias = pointer(*call.bias, problem.result);
+  if (!valid) return absl::InvalidArgumentError("a matmul has bad arguments");
+  if (!call.narrow_operands) problem.compute_type = kComputeTypes[rounding];
 
   // A batch that shares its rhs, and whose rows follow each other, is one taller matrix.
   if (problem.rhs.batch_stride == 0 && !problem.lhs.column_major &&
@@ -137,7 +152,7 @@ absl::StatusOr<Product> Decode(const Matmul& call, const Launch& launch) {
       problem.batch * problem.m <= INT32_MAX) {
     problem.m *= std::exchange(problem.batch, 1);
   }
-  problem.result = {problem.n, false, problem.m * problem.n};
+  problem.result.batch_stride = problem.m * problem.n;
   return matmul;
 }
 
@@ -148,9 +163,9 @@ Product PartOf(Product matmul, int64_t first) {
   for (const auto& [layout, data] :
        {std::pair(&problem.lhs, &matmul.lhs), std::pair(&problem.rhs, &matmul.rhs),
         std::pair(&problem.result, &matmul.result)}) {
-    *data += first * layout->batch_stride;
+    *data += first * layout->batch_bytes();
     if (problem.batch == 1) layout->batch_stride = 0;
-    layout->alignment = AlignmentOf(*data, layout->batch_stride);
+    layout->alignment = AlignmentOf(*data, layout->batch_bytes());
   }
   if (matmul.bias != nullptr) problem.bias_alignment = AlignmentOf(matmul.bias, 0);
   return matmul;
@@ -188,6 +203,11 @@ class Plan {
     PLIANT_RETURN_IF_ERROR(Call(blas_.cublasLtMatmulPreferenceCreate, &preference.handle));
     PLIANT_RETURN_IF_ERROR(
         Set<uint64_t>(setter, preference.handle, kMostWorkspace, workspace_bytes));
+    // By default, an algorithm that divides K may keep its partial sums in the result's type.
+    if (problem.result.type != kReal32) {
+      PLIANT_RETURN_IF_ERROR(
+          Set<uint32_t>(setter, preference.handle, kReductionSchemes, kReduceInComputeType));
+    }
     // The bias has no preference of its own, so an algorithm may expect it to be as aligned as D.
     const uint32_t of_result = problem.result.alignment;
     const uint32_t of_both =
@@ -216,10 +236,10 @@ class Plan {
     const float alpha = 1;
     const float beta = add_to_result ? 1 : 0;
     for (int64_t i = 0; i < (approach_.whole_batch ? 1 : problem.batch); ++i) {
-      float* result = matmul.result + i * problem.result.batch_stride;
+      std::byte* result = matmul.result + i * problem.result.batch_bytes();
       PLIANT_RETURN_IF_ERROR(Call(blas_.cublasLtMatmul, blas_.handle, operation_.handle, &alpha,
-                                  matmul.rhs + i * problem.rhs.batch_stride, rhs_.handle,
-                                  matmul.lhs + i * problem.lhs.batch_stride, lhs_.handle, &beta,
+                                  matmul.rhs + i * problem.rhs.batch_bytes(), rhs_.handle,
+                                  matmul.lhs + i * problem.lhs.batch_bytes(), lhs_.handle, &beta,
                                   result, result_.handle, result, result_.handle,
                                   &choice_.algorithm, workspace.address(), workspace.size(),
                                   native));
@@ -245,8 +265,8 @@ class Plan {
   absl::Status Describe(const Layout& layout, int64_t batch, int64_t rows, int64_t columns,
                         Descriptor& descriptor) {
     if (!layout.column_major) std::swap(rows, columns);
-    PLIANT_RETURN_IF_ERROR(Call(blas_.cublasLtMatrixLayoutCreate, &descriptor.handle, kReal32, rows,
-                                columns, layout.leading));
+    PLIANT_RETURN_IF_ERROR(Call(blas_.cublasLtMatrixLayoutCreate, &descriptor.handle, layout.type,
+                                rows, columns, layout.leading));
     if (batch == 1 || !approach_.whole_batch) return absl::OkStatus();
     const auto& setter = blas_.cublasLtMatrixLayoutSetAttribute;
     PLIANT_RETURN_IF_ERROR(Set<int32_t>(setter, descriptor.handle, kBatchCount, batch));
@@ -263,12 +283,12 @@ class Plan {
   static absl::Status RepeatBias(const Product& matmul, Stream& stream) {
     const Problem& problem = matmul.problem;
     const int64_t rows = problem.batch * problem.m;
-    const size_t row_bytes = problem.n * sizeof(float);
+    const size_t row_bytes = problem.n * problem.result.element_bytes();
     PLIANT_RETURN_IF_ERROR(
         stream.Copy(CopyKind::kDeviceToDevice, matmul.result, matmul.bias, row_bytes));
     for (int64_t done = 1; done < rows; done *= 2) {
       PLIANT_RETURN_IF_ERROR(stream.Copy(CopyKind::kDeviceToDevice,
-                                         matmul.result + done * problem.n, matmul.result,
+                                         matmul.result + done * row_bytes, matmul.result,
                                          std::min(done, rows - done) * row_bytes));
     }
     return absl::OkStatus();

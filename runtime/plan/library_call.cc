@@ -24,7 +24,9 @@ ral::Matmul ResolveMatmul(const proto::MatmulCall& call, absl::FunctionRef<int64
           .m = value(call.m()),
           .n = value(call.n()),
           .k = value(call.k()),
-          .rounding = static_cast<ral::Matmul::Rounding>(call.rounding())};
+          .rounding = static_cast<ral::Matmul::Rounding>(call.rounding()),
+          .narrow_operands = call.narrow_operands(),
+          .narrow_result = call.narrow_result()};
 }
 
 }  // namespace

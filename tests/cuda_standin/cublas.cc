@@ -20,6 +20,7 @@ struct Library {
 struct Preference {
   uint64_t most_workspace = 0;
   std::array<uint32_t, 4> alignments = {256, 256, 256, 256};
+  uint32_t reduction_schemes = 7;
 };
 
 namespace {
@@ -95,9 +96,9 @@ Status CheckLayout(const Layout& layout) {
     return Refuse(kBadValue, "a matrix is empty");
   }
   if (layout.leading < layout.rows) return Refuse(kBadValue, "a matrix's columns overlap");
-  if (layout.type != kFloat32 || layout.batch_stride < 0 ||
+  if (layout.batch_stride < 0 ||
       std::max({layout.rows, layout.columns, layout.leading}) > INT32_MAX) {
-    return Refuse(kUnsupported, "a matrix has an unsupported type or size");
+    return Refuse(kUnsupported, "a matrix has an unsupported size");
   }
   return kOk;
 }
@@ -119,6 +120,15 @@ Status CheckSizes(const Product& p) {
   }
   if (p.d.batch > 1 && p.d.batch_stride < m) return Refuse(kBadValue, "the results overlap");
   return kOk;
+}
+
+// The rows of cublasLtMatmul's table that sum in 32 bits. Only f32 operands can be rounded.
+Status CheckTypes(const Product& p) {
+  const bool is_narrow = p.a.type == kFloat16 || p.a.type == kBrainFloat16;
+  const bool operands_fit = p.a.type == p.b.type && (is_narrow ? p.operation.compute_type < kFastF16
+                                                               : p.a.type == kFloat32);
+  const bool results_fit = p.c.type == p.d.type && (p.d.type == kFloat32 || p.d.type == p.a.type);
+  return operands_fit && results_fit ? kOk : Refuse(kUnsupported, "unsupported types of matrices");
 }
 
 Status CheckOperation(const Operation& operation) {
@@ -153,6 +163,7 @@ Status Describe(Library* library, Operation* operation, const std::array<Layout*
     *matrices[i] = *layout;
   }
   if (const Status status = CheckOperation(product.operation)) return status;
+  if (const Status status = CheckTypes(product)) return status;
   return CheckSizes(product);
 }
 
@@ -166,11 +177,13 @@ bool IsLacking(const Product& product, const char* setting) {
 
 Algorithm Choose(const Product& product, const Preference& preference) {
   Algorithm algorithm = {kAlgorithmMark, std::min(preference.most_workspace, kWorkspaceBytes)};
+  constexpr uint32_t kInPlaceOrInOutputType = 1 | 4;
+  algorithm.rounds_partial_sums = preference.reduction_schemes & kInPlaceOrInOutputType;
   std::ranges::copy(preference.alignments, algorithm.alignments.begin());
   // The heuristic expects later biases to be as aligned as the one that it sees.
   algorithm.alignments[4] = 1U << std::countr_zero(product.operation.bias | kFullAlignment);
   for (uint32_t& alignment : algorithm.alignments) {
-    alignment = std::clamp<uint32_t>(alignment, sizeof(float), kFullAlignment);
+    alignment = std::clamp<uint32_t>(alignment, BytesOf(product.a.type), kFullAlignment);
   }
   return algorithm;
 }
@@ -258,6 +271,7 @@ Status cublasLtMatmulPreferenceSetAttribute(Preference* preference, int attribut
                                             const void* value, size_t bytes) {
   return Registry<Preference>::Get().Update(preference, [&](Preference& own) {
     if (attribute == kMostWorkspace) return Assign(own.most_workspace, value, bytes);
+    if (attribute == kReductionSchemes) return Assign(own.reduction_schemes, value, bytes);
     if (attribute >= kAlignA && attribute <= kAlignD) {
       return Assign(own.alignments[attribute - kAlignA], value, bytes);
     }
@@ -298,6 +312,7 @@ Status cublasLtMatmul(Library* library, Operation* operation, const float* alpha
     return Refuse(kBadValue, "the workspace is too small, or not aligned to 256 bytes");
   }
   product.workspace_bytes = chosen.workspace_bytes;
+  product.rounds_partial_sums = chosen.rounds_partial_sums != 0 && product.d.type != kFloat32;
   if (const Status status = CheckAddresses(product, chosen)) return status;
   if (product.d.batch > kMostBatch) return Refuse(kExecutionFailed, "the batch is too large");
   if (IsLacking(product, "blas_refuses")) return Refuse(kUnsupported, "blas_refuses rules it out");

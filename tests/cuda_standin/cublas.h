@@ -1,9 +1,9 @@
 // The entry points of the stand-in libcublasLt.so.12, with the meanings that NVIDIA's cublasLt.h
-// gives them, for column-major matrices of 32-bit floats.
+// gives them, for column-major matrices of 16-bit and 32-bit floats.
 //
 // Where the documentation leaves the library a choice, the stand-in takes the one that is hardest
 // on the caller. An algorithm needs all the alignment that the preference promised, it overwrites
-// its workspace, and it rounds the operands whenever the compute type allows.
+// its workspace, and it rounds the operands and the partial sums whenever it is allowed to.
 #ifndef PLIANT_TESTS_CUDA_STANDIN_CUBLAS_H_
 #define PLIANT_TESTS_CUDA_STANDIN_CUBLAS_H_
 
@@ -28,21 +28,31 @@ enum Status : int {
   kUnsupported = 15,
 };
 
-inline constexpr int kFloat32 = 0;  // CUDA_R_32F
+inline constexpr int kFloat32 = 0;        // CUDA_R_32F
+inline constexpr int kFloat16 = 2;        // CUDA_R_16F
+inline constexpr int kBrainFloat16 = 14;  // CUDA_R_16BF
 
 enum ComputeType { kExact = 68, kPedantic = 69, kFastF16 = 74, kFastBf16 = 75, kFastTf32 = 77 };
 enum Epilogue : uint32_t { kNoEpilogue = 1, kAddBias = 4 };
 
 enum OperationAttribute { kTransposeA = 3, kTransposeB = 4, kEpilogue = 7, kBiasPointer = 8 };
 enum LayoutAttribute { kBatchCount = 5, kBatchStride = 6 };
-enum PreferenceAttribute { kMostWorkspace = 1, kAlignA = 5, kAlignB, kAlignC, kAlignD };
+enum PreferenceAttribute {
+  kMostWorkspace = 1,
+  kReductionSchemes = 3,
+  kAlignA = 5,
+  kAlignB,
+  kAlignC,
+  kAlignD
+};
 
 // cublasLtMatmulAlgo_t, which is opaque to callers.
 struct Algorithm {
   uint64_t mark = 0;
   uint64_t workspace_bytes = 0;
   std::array<uint32_t, 5> alignments = {};  // Of A, B, C, D and the bias
-  std::array<uint32_t, 7> unused = {};
+  uint32_t rounds_partial_sums = 0;
+  std::array<uint32_t, 6> unused = {};
 };
 static_assert(sizeof(Algorithm) == 64);
 

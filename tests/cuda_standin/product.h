@@ -10,6 +10,8 @@
 
 namespace pliant::standin::blas {
 
+inline int BytesOf(int type) { return type == kFloat32 ? 4 : 2; }
+
 // Element (row, column) of matrix i is at i * batch_stride + column * leading + row.
 struct Layout {
   int type = kFloat32;
@@ -26,7 +28,7 @@ struct Operation {
   int32_t transposes_a = 0;
   int32_t transposes_b = 0;
   uint32_t epilogue = kNoEpilogue;
-  uint64_t bias = 0;  // A value for each row of D
+  uint64_t bias = 0;  // A value for each row of D, of its type
 };
 
 struct Matrix : Layout {
@@ -41,6 +43,7 @@ struct Product {
   Matrix a, b, c, d;
   uint64_t workspace = 0;
   uint64_t workspace_bytes = 0;
+  bool rounds_partial_sums = false;  // The sum of the first half of K, to the type of D
 
   // Fails if anything that it uses is not within a live allocation.
   Outcome operator()(Memory& memory) const;

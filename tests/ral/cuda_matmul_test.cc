@@ -7,6 +7,7 @@
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "ral/cuda/cuda_api.h"
+#include "tests/cuda_standin/small_floats.h"
 #include "tests/ral/standin_fixture.h"
 
 namespace pliant::ral {
@@ -30,6 +31,7 @@ struct Case {
   bool bias = false;
   int64_t offset = 0;  // Elements before the start of each array
   Rounding rounding = kNone;
+  bool narrow_operands = false, narrow_result = false;
 };
 
 // Small integers, whose products are exact in every format.
@@ -63,25 +65,38 @@ class Product {
         result_(test, test.m, test.n, {}) {}
 
   Matmul Call() const {
-    const int64_t at = test_.offset * sizeof(float);
+    const int64_t at = test_.offset * (test_.narrow_operands ? 2 : 4);
+    const int64_t result_at = test_.offset * (test_.narrow_result ? 2 : 4);
     return {.lhs = {{0, at}, lhs.leading, lhs.stride, lhs.column_major},
             .rhs = {{1, at}, rhs.leading, rhs.stride, rhs.column_major},
-            .bias = test_.bias ? std::optional(Matmul::Place{2, at}) : std::nullopt,
-            .result = {3, at},
+            .bias = test_.bias ? std::optional(Matmul::Place{2, result_at}) : std::nullopt,
+            .result = {3, result_at},
             .batch = test_.batch,
             .m = test_.m,
             .n = test_.n,
             .k = test_.k,
-            .rounding = test_.rounding};
+            .rounding = test_.rounding,
+            .narrow_operands = test_.narrow_operands,
+            .narrow_result = test_.narrow_result};
   }
 
   absl::StatusOr<Floats> Compute(Session& session, const Matmul& call) const {
-    const std::vector<void*> buffers = {session.Upload(lhs.values), session.Upload(rhs.values),
-                                        session.Upload(bias_.values),
-                                        session.Upload(result_.values)};
+    const bool is_f16 = test_.rounding == kF16;
+    const auto upload = [&](const Array& array, bool narrow) {
+      std::vector<uint16_t> halves;
+      for (float x : array.values) halves.push_back((is_f16 ? standin::ToF16 : standin::ToBf16)(x));
+      return narrow ? session.Upload(halves) : session.Upload(array.values);
+    };
+    const std::vector<void*> buffers = {
+        upload(lhs, test_.narrow_operands), upload(rhs, test_.narrow_operands),
+        upload(bias_, test_.narrow_result), upload(result_, test_.narrow_result)};
     absl::Status status = session.stream().CallLibrary(call, {buffers, {}, 1});
     if (!status.ok()) return status;
-    return session.Download<float>(buffers[3], result_.values.size());
+    if (!test_.narrow_result) return session.Download<float>(buffers[3], result_.values.size());
+    Floats result;
+    for (uint16_t x : session.Download<uint16_t>(buffers[3], result_.values.size()))
+      result.push_back((is_f16 ? standin::FromF16 : standin::FromBf16)(x));
+    return result;
   }
   absl::StatusOr<Floats> Compute(Session& session) const { return Compute(session, Call()); }
 
@@ -125,6 +140,32 @@ TEST_F(MatmulTest, TakesEveryLayoutInOneCall) {
                                    .bias = bit(7)}),
               1);
   }
+}
+
+TEST_F(MatmulTest, TakesMatricesOf16Bits) {
+  for (int bits = 0; bits < 1 << 6; ++bits) {
+    SCOPED_TRACE(bits);
+    const auto bit = [&](int i) { return (bits >> i & 1) != 0; };
+    const ScopedSetting lacking(
+        "blas_lacks", (bit(0) ? standin::kBiasEpilogue : 0) | (bit(1) ? standin::kBatches : 0));
+    Session session(*device_, *module_);
+    EXPECT_EQ(Multiply(session, {.batch = 3,
+                                 .rhs = {.column_major = bit(2)},
+                                 .bias = true,
+                                 .offset = bit(3) ? 1 : 0,
+                                 .rounding = bit(4) ? kF16 : kBf16,
+                                 .narrow_operands = true,
+                                 .narrow_result = bit(5)}),
+              bit(1) ? 3 : 1);
+  }
+}
+
+TEST_F(MatmulTest, PartialSumsAreNeverNarrow) {
+  Product product(
+      {.m = 1, .n = 1, .k = 4, .rounding = kF16, .narrow_operands = true, .narrow_result = true});
+  product.lhs.values = {60'000, 60'000, -60'000, -59'968};
+  product.rhs.values = {1, 1, 1, 1};
+  EXPECT_EQ(product.Compute(*session_).value(), Floats{32});
 }
 
 TEST_F(MatmulTest, ReusesAnAlgorithmOnlyAtItsAlignment) {
@@ -213,6 +254,8 @@ TEST_F(MatmulTest, RefusesBadArguments) {
       [](Matmul& call) { call.batch = 0; },
       [](Matmul& call) { call.m = int64_t{1} << 31; },
       [](Matmul& call) { call.rounding = Rounding{4}; },
+      [](Matmul& call) { call.narrow_operands = true; },
+      [](Matmul& call) { call.narrow_result = true; },
   };
   for (const auto& change : changes) {
     Matmul call = product.Call();
