@@ -21,10 +21,10 @@ endfunction()
 pliant_standin(cuda_standin cuda 1 ${CMAKE_CURRENT_BINARY_DIR}
   access.cc arithmetic.cc block.cc context.cc control.cc conversion.cc decoder.cc driver_capture.cc
   driver_devices.cc driver_events.cc driver_graphs.cc driver_kernels.cc driver_memory.cc parser.cc
-  races.cc)
+  races.cc tensor_cores.cc)
 
 pliant_standin(cublas_standin cublasLt 12 ${CMAKE_CURRENT_BINARY_DIR}/cublas cublas.cc product.cc)
 target_link_libraries(cublas_standin PUBLIC cuda_standin)
 
-pliant_test(cuda_standin_test SOURCES driver_test.cc standin_test.cc DEPS cuda_standin
-  PCH base_test)
+pliant_test(cuda_standin_test SOURCES driver_test.cc standin_test.cc tensor_cores_test.cc
+  DEPS cuda_standin PCH base_test)

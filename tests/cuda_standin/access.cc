@@ -1,4 +1,4 @@
-// Loads, stores, atomics, and conversions of addresses.
+// Loads, stores, atomics, asynchronous copies, and conversions of addresses.
 #include <algorithm>
 #include <cstring>
 
@@ -84,24 +84,6 @@ void TakeOrdering(Statement& s) {
   s.TakeOneOf({"cta", "gpu", "gl", "sys"});
 }
 
-// Fills in the first of `operands`.
-Instruction& EmitAccess(Statement& s, Decoder& d, Handler run, const Statement::Argument& address,
-                        std::vector<Operand>& operands) {
-  TakeOrdering(s);
-  const Space space = TakeSpace(s);
-  const bool may_be_short = space == Space::kShared || space == Space::kLocal;
-  operands[0] = d.In(address[0], may_be_short ? kB32 : kB64, /*loose=*/true);
-  if (!operands[0].wide()) {
-    operands[0] = d.Compute(Map([](uint32_t a) -> uint64_t { return a; }), 64, {operands[0]});
-  }
-  const std::optional<uint64_t> offset = address.size() > 1 ? ParseNumber(address[1]) : 0;
-  if (!offset || address.size() > 2) d.Fail("unknown address");
-  Instruction& instruction = d.Emit(run, operands);
-  instruction.space = space;
-  instruction.immediate = offset.value_or(0);
-  return instruction;
-}
-
 void DecodeLoadOrStore(Statement& s, Decoder& d) {
   if (!d.Expect(1, 2)) return;
   const bool loads = s.name != "st";
@@ -117,7 +99,8 @@ void DecodeLoadOrStore(Statement& s, Decoder& d) {
   }
   Handler run = StoreOf(type);
   if (loads) run = operands[1].wide() ? LoadInto<uint64_t>(type) : LoadInto<uint32_t>(type);
-  EmitAccess(s, d, run, s.arguments[loads ? 1 : 0], operands).count = count;
+  TakeOrdering(s);
+  EmitAccess(d, run, TakeSpace(s), s.arguments[loads ? 1 : 0], operands).count = count;
 }
 
 void DecodeAtomic(Statement& s, Decoder& d) {
@@ -132,7 +115,40 @@ void DecodeAtomic(Statement& s, Decoder& d) {
                                    d.In(s.arguments[2][0], type),
                                    d.In(s.arguments.back()[0], type),
                                    d.Constant(atomic, 32)};
-  EmitAccess(s, d, type.bits == 64 ? Update<uint64_t> : Update<uint32_t>, s.arguments[1], operands);
+  TakeOrdering(s);
+  EmitAccess(d, type.bits == 64 ? Update<uint64_t> : Update<uint32_t>, TakeSpace(s), s.arguments[1],
+             operands);
+}
+
+// The forms that copy 16 bytes, or write 16 zeros and read nothing.
+void DecodeAsyncCopy(Statement& s, Decoder& d) {
+  if (s.Take("commit_group")) {
+    if (d.Expect(0, 0)) d.Emit([](const Instruction&, Block& block) { block.CommitCopies(); }, {});
+    return;
+  }
+  if (s.Take("wait_group")) {
+    if (!d.Expect(0, 1)) return;
+    const std::optional<uint64_t> pending = ParseNumber(s.arguments[0][0]);
+    if (!pending) return d.Fail("unknown form");
+    d.Emit([](const Instruction& wait, Block& block) { block.FinishCopies(wait); }, {}).immediate =
+        *pending;
+    return;
+  }
+  if (!d.Expect(0, 4)) return;
+  if (!s.Take("cg") || !s.Take("shared") || !s.Take("global") || !s.guard.empty() ||
+      ParseNumber(s.arguments[2][0]) != 16) {
+    return d.Fail("unknown form");
+  }
+  const Operand size = d.In(s.arguments[3][0], kB32);
+  const Operand reads =
+      d.Compute(Map([](uint32_t bytes) -> uint32_t { return bytes != 0; }), 1, {size});
+  const Operand low = d.Temporary(64), high = d.Temporary(64);
+  Instruction& load =
+      EmitAccess(d, Load<uint64_t, uint64_t>, Space::kGlobal, s.arguments[1], {{}, low, high});
+  load.count = 2;
+  load.guard = reads;
+  EmitAccess(d, [](const Instruction& copy, Block& block) { block.StartCopy(copy); },
+             Space::kShared, s.arguments[0], {{}, low, high, size});
 }
 
 void DecodeAddressConversion(Statement& s, Decoder& d) {
@@ -148,11 +164,28 @@ void DecodeAddressConversion(Statement& s, Decoder& d) {
 
 }  // namespace
 
+Instruction& EmitAccess(Decoder& d, Handler run, Space space, const Statement::Argument& address,
+                        std::vector<Operand> operands) {
+  const bool may_be_short = space == Space::kShared || space == Space::kLocal;
+  operands[0] = d.In(address[0], may_be_short ? kB32 : kB64, /*loose=*/true);
+  if (!operands[0].wide()) {
+    operands[0] = d.Compute(Map([](uint32_t a) -> uint64_t { return a; }), 64, {operands[0]});
+  }
+  const std::optional<uint64_t> offset = address.size() > 1 ? ParseNumber(address[1]) : 0;
+  if (!offset || address.size() > 2) d.Fail("unknown address");
+  Instruction& instruction = d.Emit(run, operands);
+  instruction.space = space;
+  instruction.immediate = offset.value_or(0);
+  return instruction;
+}
+
 bool DecodeAccess(Statement& s, Decoder& d) {
   if (s.name == "ld" || s.name == "ldu" || s.name == "st") {
     DecodeLoadOrStore(s, d);
   } else if (s.name == "atom") {
     DecodeAtomic(s, d);
+  } else if (s.name == "cp" && s.Take("async")) {
+    DecodeAsyncCopy(s, d);
   } else if (s.name == "cvta") {
     DecodeAddressConversion(s, d);
   } else if (s.name == "fence" || s.name == "membar") {

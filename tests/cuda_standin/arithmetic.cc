@@ -167,7 +167,7 @@ T Extreme(T a, T b, bool greatest, bool keeps_nan) {
   return less == greatest ? b : a;
 }
 
-// Only rounding to the nearest is supported, and neither .ftz nor .approx.
+// Only rounding to the nearest is supported, and no .ftz. The only approximation is ex2.
 template <typename T>
 Operation FloatOperation(Statement& s) {
   const std::string_view name = s.name;
@@ -195,6 +195,7 @@ Operation FloatOperation(Statement& s) {
             }),
             test};
   }
+  if (name == "ex2" && s.Take("approx")) return {"tt", Map([](T a) { return std::exp2(a); })};
   const bool rounds = s.Take("rn");
   if (name == "add") return {"ttt", Map([](T a, T b) { return a + b; })};
   if (name == "sub") return {"ttt", Map([](T a, T b) { return a - b; })};

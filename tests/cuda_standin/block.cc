@@ -8,6 +8,7 @@ namespace pliant::standin {
 namespace {
 
 constexpr size_t kCacheLine = 64;
+constexpr int kCopyBytes = 16;
 
 uint32_t Coordinate(uint64_t number, const std::array<uint32_t, 3>& extents, int axis) {
   for (int i = 0; i < axis; ++i) number /= extents[i];
@@ -86,13 +87,15 @@ void Block::RunBlock() {
   }
   shared_.assign(launch_.shared_bytes, kGarbage);
   local_.assign(kernel_.local_bytes * threads_, kGarbage);
+  copies_.clear();
+  committed_groups_.assign(threads_, 0);
   if (races_) races_->Barrier();
   for (int warp = 0; warp < warps_; ++warp) {
     live_[warp] = ~0U >> std::max(0, 32 * (warp + 1) - threads_);
   }
   Join(ready_, 0, live_);
   while (outcome_.result == kSuccess && !(ready_.empty() && waiting_.empty())) {
-    if (ready_.empty()) ReleaseShuffles();
+    if (ready_.empty()) ReleaseWarps();
     if (ready_.empty()) {
       ReleaseBarrier();
       continue;
@@ -139,6 +142,7 @@ void Block::Transfer(uint32_t pc, const Mask& mask) {
       });
     case Flow::kBarrier:
     case Flow::kShuffle:
+    case Flow::kWholeWarp:
       return Join(waiting_, pc, mask);
     case Flow::kExit:
       live_ = Without(live_, mask);
@@ -171,21 +175,26 @@ void Block::Join(std::vector<Group>& groups, uint32_t pc, const Mask& mask) cons
   for (int warp = 0; warp < warps_; ++warp) place->mask[warp] |= mask[warp];
 }
 
-void Block::ReleaseShuffles() {
+void Block::ReleaseWarps() {
   for (Group& group : waiting_) {
     const Instruction& instruction = kernel_.code[group.pc];
-    if (instruction.flow != Flow::kShuffle) continue;
+    if (instruction.flow == Flow::kBarrier) continue;
     active_ = group.mask;
+    // A shuffle does without the threads that have exited. The others then wait for ever.
     Mask members = {};
-    const uint32_t* named = Cells<uint32_t>(instruction.operands[0]);
-    ForActive([&](int thread) {
-      members[thread / 32] |= named[thread];
-      if ((named[thread] >> thread % 32 & 1) == 0) {
-        Fault(instruction, kIllegalInstruction, "a thread is not in its own member mask");
-      }
-    });
+    if (instruction.flow == Flow::kWholeWarp) {
+      members.fill(~0U);
+    } else {
+      const uint32_t* named = Cells<uint32_t>(instruction.operands[0]);
+      ForActive([&](int thread) {
+        members[thread / 32] |= named[thread] & live_[thread / 32];
+        if ((named[thread] >> thread % 32 & 1) == 0) {
+          Fault(instruction, kIllegalInstruction, "a thread is not in its own member mask");
+        }
+      });
+    }
     for (int warp = 0; warp < warps_; ++warp) {
-      if ((members[warp] & live_[warp] & ~active_[warp]) != 0) active_[warp] = 0;
+      if ((members[warp] & ~active_[warp]) != 0) active_[warp] = 0;
     }
     instruction.run(instruction, *this);
     group.mask = Without(group.mask, active_);
@@ -273,6 +282,45 @@ uint8_t* const* Block::Resolve(const Instruction& instruction, int bytes, Use us
     if (!race.empty()) Fault(instruction, kLaunchFailed, race);
   }
   return places;
+}
+
+void Block::StartCopy(const Instruction& copy) {
+  uint8_t* const* places = Resolve(copy, kCopyBytes, Use::kWrite);
+  if (places == nullptr) return;
+  Copies& started = copies_.emplace_back(
+      Copies{active_, {offsets_.begin(), offsets_.begin() + threads_}, committed_groups_});
+  started.bytes.resize(threads_);
+  ForActive([&](int thread) {
+    const uint64_t size = Read(copy.operands[3], thread);
+    if (size == kCopyBytes) {
+      started.bytes[thread] = {Read(copy.operands[1], thread), Read(copy.operands[2], thread)};
+    } else if (size != 0) {
+      Fault(copy, kIllegalInstruction, "the stand-in copies 16 bytes or none");
+    }
+    std::memset(places[thread], kGarbage, kCopyBytes);
+  });
+}
+
+void Block::CommitCopies() {
+  ForActive([&](int thread) { ++committed_groups_[thread]; });
+}
+
+void Block::FinishCopies(const Instruction& wait) {
+  for (Copies& copies : copies_) {
+    Mask done = {};
+    ForActive([&](int thread) {
+      const uint32_t bit = copies.pending[thread / 32] & 1U << thread % 32;
+      if (bit == 0 || copies.groups[thread] + wait.immediate >= committed_groups_[thread]) return;
+      done[thread / 32] |= bit;
+      std::memcpy(&shared_[copies.offsets[thread]], &copies.bytes[thread], kCopyBytes);
+    });
+    copies.pending = Without(copies.pending, done);
+    if (!races_ || done == Mask{}) continue;
+    const std::string race =
+        races_->Access(done, copies.offsets.data(), kCopyBytes, /*writes=*/true);
+    if (!race.empty()) Fault(wait, kLaunchFailed, race);
+  }
+  std::erase_if(copies_, [](const Copies& copies) { return copies.pending == Mask{}; });
 }
 
 void Block::Fault(const Instruction& instruction, Result result, const std::string& what) {

@@ -86,7 +86,22 @@ class Block {
   // Null after a fault.
   uint8_t* const* Resolve(const Instruction& instruction, int bytes, Use use);
 
+  // cp.async. The operands of a copy are its destination, the two halves of what it read, and how
+  // many bytes it read. The destination holds garbage until the thread waits for the copy's group,
+  // and counts as written both when the copy starts and when it ends.
+  void StartCopy(const Instruction& copy);
+  void CommitCopies();
+  // Leaves as many of the latest groups pending as the immediate says.
+  void FinishCopies(const Instruction& wait);
+
  private:
+  // Those that one instruction started, by thread.
+  struct Copies {
+    Mask pending;
+    std::vector<uint32_t> offsets;
+    std::vector<uint32_t> groups;
+    std::vector<std::array<uint64_t, 2>> bytes;
+  };
   struct Group {
     uint32_t pc;
     Mask mask;
@@ -98,7 +113,7 @@ class Block {
   void Transfer(uint32_t pc, const Mask& mask);
   Mask Guarded(const Instruction& instruction, const Mask& mask) const;
   void Join(std::vector<Group>& groups, uint32_t pc, const Mask& mask) const;
-  void ReleaseShuffles();
+  void ReleaseWarps();
   void ReleaseBarrier();
   Span SpanOf(Space space, uint64_t address);
   void Fault(const Instruction& instruction, Result result, const std::string& what);
@@ -118,7 +133,9 @@ class Block {
   Mask live_ = {};
   Mask active_ = {};
   std::vector<Group> ready_;    // The earliest is last
-  std::vector<Group> waiting_;  // At barriers and shuffles
+  std::vector<Group> waiting_;  // At barriers, and at the instructions of whole warps
+  std::vector<Copies> copies_;
+  std::vector<uint32_t> committed_groups_;  // Of each thread
   std::array<uint8_t*, kMaxThreads> places_ = {};
   std::array<uint32_t, kMaxThreads> offsets_ = {};
   Outcome outcome_;

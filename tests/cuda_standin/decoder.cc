@@ -94,7 +94,8 @@ void Decoder::Decode(Statement& statement) {
   blank_ = {.negated = statement.negated, .text = statement.text};
   if (!statement.guard.empty()) blank_.guard = In(statement.guard, kPred);
   if (!DecodeControl(statement) && !DecodeAccess(statement, *this) &&
-      !DecodeConversion(statement, *this) && !DecodeArithmetic(statement, *this)) {
+      !DecodeTensorCores(statement, *this) && !DecodeConversion(statement, *this) &&
+      !DecodeArithmetic(statement, *this)) {
     Fail("unknown instruction");
   }
   if (!statement.modifiers.empty()) Fail("unknown modifier");

@@ -96,6 +96,11 @@ class Decoder {
 bool DecodeAccess(Statement& s, Decoder& d);
 bool DecodeArithmetic(Statement& s, Decoder& d);
 bool DecodeConversion(Statement& s, Decoder& d);
+bool DecodeTensorCores(Statement& s, Decoder& d);
+
+// Emits an instruction that uses memory at `address`, which becomes the first of `operands`.
+Instruction& EmitAccess(Decoder& d, Handler run, Space space, const Statement::Argument& address,
+                        std::vector<Operand> operands);
 
 // The upper half of 32 bits, and 32 bits from their lower and upper halves.
 Handler UpperHalf();

@@ -53,7 +53,17 @@ inline constexpr uint64_t kLocalWindow = uint64_t{1} << 58;
 // The first address of those two spaces, and of the parameters.
 inline constexpr uint64_t kFirstAddress = 1024;
 
-enum class Flow : uint8_t { kNext, kBranch, kIndexedBranch, kBarrier, kShuffle, kExit, kTrap };
+// A shuffle waits for the threads that it names, and kWholeWarp for all 32.
+enum class Flow : uint8_t {
+  kNext,
+  kBranch,
+  kIndexedBranch,
+  kBarrier,
+  kShuffle,
+  kWholeWarp,
+  kExit,
+  kTrap,
+};
 
 struct Instruction;
 // Runs an instruction for the block's active threads.
@@ -66,7 +76,7 @@ struct Instruction {
   bool negated = false;  // Of the guard
   uint8_t count = 1;     // Elements of a vector access
   Operand guard;         // No bits if there is none
-  std::array<Operand, 9> operands;
+  std::array<Operand, 14> operands;
   int64_t immediate = 0;  // An address's offset, or an index into Kernel::targets
   std::string_view text;
 };
