@@ -14,6 +14,7 @@
 #include "compiler/plan/kernels.h"
 #include "compiler/plan/planner.h"
 #include "compiler/transforms/passes.h"
+#include "compiler/transforms/precision/operand_rounding.h"
 #include "compiler/transforms/state/state.h"
 #include "fusion/passes.h"
 #include "mlir/IR/Diagnostics.h"
@@ -34,9 +35,10 @@ codegen::Passes Pipeline(const CompileOptions& options, const codegen::BackEnd& 
       target.memory.is_the_hosts && target.library.contains(proto::LibraryCall::kAppend);
   passes.push_back(
       transforms::AsPass(grows_caches ? transforms::KeepState : transforms::KeepDenseState));
-  passes.push_back(transforms::AsPass(target.Multiplies(ir::DType::kF16)
-                                          ? transforms::WidenHalvesOutsideMatmuls
-                                          : transforms::WidenHalves));
+  if (target.Multiplies(ir::DType::kF16))
+    passes.push_back(transforms::AsPass(transforms::MarkHalfMatmuls));
+  if (target.has_slow_f64) passes.push_back(transforms::AsPass(transforms::NarrowMeans));
+  passes.push_back(transforms::AsPass(transforms::WidenHalves));
   passes.push_back(transforms::CreateSimplifyPass());
   passes.push_back(transforms::AsPass(transforms::HoistSlices));
   if (options.skip_padding != SkipPadding::kNever) {

@@ -1,6 +1,7 @@
 #include "fusion/cost_model.h"
 
 #include "ir/panels.h"
+#include "ir/widening.h"
 
 namespace pliant::fusion {
 namespace {
@@ -40,12 +41,19 @@ bool IsFree(mlir::Operation* op) {
 }
 
 bool MultipliesByWeights(ir::MatmulOp matmul) {
-  mlir::Value rhs = matmul.getRhs();
-  if (auto argument = mlir::dyn_cast<mlir::BlockArgument>(rhs))
-    rhs = matmul->getParentOfType<ir::FusionOp>().getInputs()[argument.getArgNumber()];
-  if (!rhs.getDefiningOp<ir::ConstantOp>() || ir::TypeOf(rhs).rank() != 2) return false;
-  const std::vector<int64_t> dims = *ir::TypeOf(rhs).staticDims();
-  return dims[0] * dims[1] > 1 && ir::FillsPanels(ir::DTypeOf(rhs), dims[0], dims[1]);
+  const std::optional<std::vector<int64_t>> dims = ir::TypeOf(matmul.getRhs()).staticDims();
+  if (!dims || dims->size() != 2) return false;
+  mlir::Value source = matmul.getRhs();
+  while (ir::IsView(source.getDefiningOp()) || ir::IsWidening(source.getDefiningOp()))
+    source = source.getDefiningOp()->getOperand(0);
+  if (auto argument = mlir::dyn_cast<mlir::BlockArgument>(source)) {
+    if (auto fusion = matmul->getParentOfType<ir::FusionOp>())
+      source = fusion.getInputs()[argument.getArgNumber()];
+  }
+  const int64_t rows = dims->front();
+  const int64_t columns = dims->back();
+  return source.getDefiningOp<ir::ConstantOp>() && rows * columns > 1 &&
+         ir::FillsPanels(ir::DTypeOf(source), rows, columns);
 }
 
 void RecomputeCosts::Add(mlir::Operation* op) {

@@ -24,9 +24,10 @@ namespace pliant::codegen {
 // right one, that are consecutive along K: one f32, two 16-bit values or four bytes.
 struct Instruction {
   enum class Shape {
-    kLanes,  // One row by a vector of columns, one word deep
-    kPairs,  // Two rows by two columns, two words deep
-    kTiles,  // 16 rows by 16 columns, 16 words deep, in registers of their own
+    kLanes,      // One row by a vector of columns, one word deep
+    kPairs,      // Two rows by two columns, two words deep
+    kTiles,      // 16 rows by 16 columns, 16 words deep, in registers of their own
+    kFragments,  // 16 rows by 8 columns, 8 words deep, in the registers of a whole warp
   };
 
   const char* name;
@@ -46,7 +47,10 @@ struct Instruction {
   const char* widens = nullptr;
 
   int64_t word_depth() const { return 4 / ir::ByteSize(lhs); }
-  int64_t words() const { return shape == Shape::kLanes ? 1 : shape == Shape::kPairs ? 2 : 16; }
+  int64_t words() const {
+    if (shape == Shape::kFragments) return 8;
+    return shape == Shape::kLanes ? 1 : shape == Shape::kPairs ? 2 : 16;
+  }
 };
 
 struct Memory {
@@ -88,6 +92,8 @@ struct Target {
   // like.
   int64_t most_arguments = INT64_MAX;
   bool has_c_library = false;
+  // If so, no f64 is used for accuracy that the model did not ask for.
+  bool has_slow_f64 = false;
 
   // What matmuls are generated from, the fastest first, and how many rows of how many vectors of
   // sums fit the registers.

@@ -1,5 +1,6 @@
 pliant_library(pliant_transforms
-  SOURCES passes.cc rewrite.cc scopes.cc precision/lower_precision.cc precision/relax_arithmetic.cc
+  SOURCES passes.cc rewrite.cc scopes.cc precision/lower_precision.cc precision/narrow_means.cc
+          precision/operand_rounding.cc precision/relax_arithmetic.cc
           precision/widen_halves.cc simplify/fold_constants.cc simplify/hoist_slices.cc
           simplify/known_integers.cc simplify/refine_shapes.cc simplify/simplify_maps.cc
           simplify/sink_scales.cc simplify/sink_transposes.cc simplify/spelled_dequantization.cc

@@ -1,6 +1,7 @@
 #include "compiler/transforms/passes.h"
 
 #include "compiler/transforms/precision/lower_precision.h"
+#include "compiler/transforms/precision/operand_rounding.h"
 #include "compiler/transforms/state/state.h"
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Pass/PassRegistry.h"
@@ -26,8 +27,9 @@ constexpr Transform<void> kTransforms[] = {
     {"keep-dense-state", "The same, but each cache is copied", KeepDenseState},
     {"read-caches-narrow", "Multiply by a 16-bit cache without a wide copy", ReadCachesNarrow},
     {"widen-halves", "Keep 16-bit floats in f32 between operators", WidenHalves},
-    {"widen-halves-outside-matmuls", "The same, but round the operands of matmuls",
-     WidenHalvesOutsideMatmuls},
+    {"mark-half-matmuls", "Let the matmuls of 16-bit operators round their operands",
+     MarkHalfMatmuls},
+    {"narrow-means", "Sum means in f32", NarrowMeans},
     {"refine-shapes", "Simplify dims by the facts that hold for a whole call", RefineShapes},
     {"fold-constants", "Compute what depends only on constants", FoldConstants},
     {"simplify-algebra", "Apply identities, and sink broadcasts and scales", SimplifyAlgebra},
@@ -35,7 +37,7 @@ constexpr Transform<void> kTransforms[] = {
     {"remove-dead-code", "Remove primitives whose results are not used", RemoveDeadCode},
     {"relax-arithmetic", "Mark the float maps that may take a cheaper form", RelaxArithmetic},
     {"pack-weights", "Ask for the panel layout for constant matmul operands", PackWeights},
-    {"widen-weights", "Make constant matmul operands plain and wide matrices", WidenWeights},
+    {"orient-weights", "Make constant matmul operands plain matrices", OrientWeights},
     {"print-shape-facts", "Print the facts of each scope", PrintShapeFacts},
 };
 

@@ -15,9 +15,10 @@ namespace pliant::transforms {
 // is rounded where it leaves the model, and where the model casts it to 16 bits and then casts it
 // again. Run it first, because it is what gives such a model its results.
 void WidenHalves(ir::ModelOp model);
-// `widen-halves-outside-matmuls`: the same, but a matmul's operands are rounded too, so that tensor
-// cores can take them.
-void WidenHalvesOutsideMatmuls(ir::ModelOp model);
+
+// `narrow-means`: sums a mean of f32 values in f32, where the importer would have it in f64. Run it
+// before the passes that merge the ops of different operators.
+void NarrowMeans(ir::ModelOp model);
 
 // `refine-shapes`: simplifies dims and expressions by the facts that hold for a whole call, and
 // inlines a pl.if that defines no symbols and whose condition is decided.
@@ -71,9 +72,10 @@ void RelaxArithmetic(ir::ModelOp model);
 // width, with their scales and zero points, unless the panels would be mostly padding. Run it last,
 // because only a matmul, or a gather and the views before it, may use one.
 void PackWeights(ir::ModelOp model);
-// `widen-weights`: the same without panels, for a target that takes plain matrices. Those of an f32
-// matmul become f32.
-void WidenWeights(ir::ModelOp model);
+// `orient-weights`: the same without panels, for a target that takes plain matrices. Those of f16,
+// bf16 or i8 are stored column by column, as tensor cores take them. Quantised weights of a float
+// matmul stay as the model has them.
+void OrientWeights(ir::ModelOp model);
 
 // `print-shape-facts`: writes each scope's own facts to standard output.
 void PrintShapeFacts(ir::ModelOp model);

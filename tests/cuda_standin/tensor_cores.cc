@@ -137,7 +137,7 @@ bool TakeAll(Statement& s, std::initializer_list<std::string_view> modifiers) {
 }
 
 Handler FormOf(Statement& s) {
-  const auto has_types = [&](std::vector<Type> types) { return s.types == types; };
+  const auto has_types = [&](const std::vector<Type>& types) { return s.types == types; };
   constexpr Type kS32 = {Type::kSigned, 32};
   if (has_types({kF32, kF16, kF16, kF32}) && s.Take("m16n8k16"))
     return MultiplyAndAdd<Halves<FromF16>>;

@@ -1,20 +1,10 @@
 """The acceptance cases on a GPU target, through whichever driver the environment leads to."""
 
 import json
-import os
-import re
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
-CASES = ROOT / "tests/cases"
-PLIANT = os.environ.get("PLIANT_COMMAND", ROOT / "build/bin/pliant")
-PTXAS = shutil.which("ptxas") or shutil.which("ptxas", path="/usr/local/cuda/bin")
-TARGETS = ["cuda", "opencl"]
+from commands import PLIANT, PTXAS, TARGETS, assert_no_spills, cases, check_case, run
 
 # These have every schedule, a step on the host, control flow and a fault on the device.
 SAMPLE = {
@@ -32,32 +22,15 @@ SAMPLE = {
 }
 
 
-def cases(*patterns):
-    folders = [path for pattern in patterns for path in sorted(CASES.glob(pattern))]
-    assert folders
-    return [
-        pytest.param(path, id=path.name, marks=[pytest.mark.sample] if path.name in SAMPLE else [])
-        for path in folders
-    ]
-
-
-def run(*command):
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done
-
-
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("case", cases("hard/*", "invalid/*", "models/*"))
+@pytest.mark.parametrize("case", cases(SAMPLE, "hard/*", "invalid/*", "models/*"))
 def test_results(case, target):
-    checker = CASES / "check_cases.py"
-    done = run(sys.executable, checker, "--pliant", PLIANT, f"--compile=--target={target}", case)
-    assert done.stdout.startswith("1 passed")
+    check_case(case, target)
 
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(
-    "case", cases("models/bert_[!i]*", "models/gpt2_*", "models/llama_*", "models/resnet_*")
+    "case", cases(SAMPLE, "models/bert_[!i]*", "models/gpt2_*", "models/llama_*", "models/resnet_*")
 )
 def test_float_models_compute_nothing_on_the_host_and_store_no_scores(case, target):
     done = run(PLIANT, "inspect", case / "model.onnx", "--target", target, "--json")
@@ -68,15 +41,6 @@ def test_float_models_compute_nothing_on_the_host_and_store_no_scores(case, targ
 
 
 @pytest.mark.skipif(not PTXAS, reason="ptxas, which comes with the CUDA toolkit, is not installed")
-@pytest.mark.parametrize("case", cases("hard/*", "models/*"))
+@pytest.mark.parametrize("case", cases(SAMPLE, "hard/*", "models/*"))
 def test_cuda_kernels_assemble_without_spills(case, tmp_path):
-    compiled = tmp_path / "model.pliant"
-    model = case / "model.onnx"
-    run(PLIANT, "compile", model, "--target", "cuda", "-o", compiled, "--dump-ir", tmp_path)
-    sources = list(tmp_path.glob("*.ptx"))
-    assert len(sources) == (b".entry" in compiled.read_bytes())
-    for source in sources:
-        for architecture in ["sm_80", "sm_90"]:
-            log = run(PTXAS, "-v", "-arch", architecture, source, "-o", tmp_path / "cubin").stderr
-            spills = re.findall(r"(\d+) bytes spill stores, (\d+) bytes spill loads", log)
-            assert spills == [("0", "0")] * source.read_text().count(".entry"), log
+    assert_no_spills(case / "model.onnx", tmp_path)

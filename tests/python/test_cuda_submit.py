@@ -82,7 +82,8 @@ def test_an_output_waits_only_for_a_consumer_on_another_stream():
 
 def test_events_that_are_dropped_take_no_more_memory():
     model, stream, both = lookup(), Stream(), tensors(5)
-    submit(model, both, stream)
+    for _ in range(3):  # The model keeps each event until it sees that it is done.
+        submit(model, both, stream)
     with standin.counting("pinnings", "live_events") as growth:
         for _ in range(20):
             submit(model, both, stream)

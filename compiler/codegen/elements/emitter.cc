@@ -72,6 +72,31 @@ Value Emitter::Use(const ir::Element& element) {
   return value;
 }
 
+Value Emitter::AlignedVector(const ir::Element& element) {
+  ir::Element source = element;
+  while (!sources_.contains(source.value)) {
+    mlir::Operation* view = source.value.getDefiningOp();
+    if (!ir::IsView(view)) return {};
+    source = {view->getOperand(0),
+              at_.indexing().OperandIndex(view->getOpOperand(0), source.index)};
+  }
+  const Storage& storage = StorageOf(source.value);
+  if (storage.row_offset || storage.panels) return {};
+  const Expr offset = at_.indexing().Flatten(source);
+  const ir::DType dtype = ir::DTypeOf(source.value);
+  if (!IsAlignedRun(offset, ir::ByteSize(dtype))) return {};
+  const Expr count = ir::TypeOf(source.value).elementCount();
+  return b_.Address(storage.base, MemoryType(b_, dtype),
+                    at_.NarrowOffset(at_.EmitFirst(offset), count));
+}
+
+bool Emitter::IsAlignedRun(Expr offset, int64_t element_bytes) const {
+  if (!at_.has_lanes() || at_.mask() || at_.addressing().buffer_alignment == 0) return false;
+  const std::optional<Expr> stride = at_.LaneStride(offset);
+  return stride && stride->Is(1) &&
+         at_.VectorAlignment(offset, element_bytes) == b_.lanes() * element_bytes;
+}
+
 Value Emitter::UseOperand(mlir::OpOperand& operand, const ir::Index& index) {
   return Use({operand.get(), at_.indexing().OperandIndex(operand, index)});
 }
@@ -128,8 +153,19 @@ Value Emitter::ComputeMap(ir::MapOp map, const ir::Index& index) {
 }
 
 Value Emitter::ComputeNibble(ir::NibblesOp nibbles, const ir::Index& index) {
+  const Expr flat = at_.indexing().Flatten({nibbles, index});
+  const auto packed = sources_.find(ir::BehindReshapes(nibbles.getInput()));
+  if (packed != sources_.end() && mlir::isa<mlir::BlockArgument>(packed->first) &&
+      !packed->second.panels && IsAlignedRun(flat, 1)) {
+    // One load has the elements of all the lanes.
+    const mlir::Type word = b_.IntType(4 * b_.lanes());
+    const Value first = b_.Apply(Binary::kShrU, at_.EmitFirst(flat), 1);
+    const Value all = b_.Load(word, b_.Offset(packed->second.base, first));
+    const Value own = b_.Apply(Binary::kShrU, all, b_.Mul(b_.LaneNumbers(word), 4));
+    return FromMemory(b_, b_.Convert(own, b_.IntType(8)), ir::DTypeOf(nibbles));
+  }
   const Value byte = UseOperand(nibbles.getInputMutable(), index);
-  const Value position = at_.Emit(at_.indexing().Flatten({nibbles, index}));
+  const Value position = at_.Emit(flat);
   const Value is_low = b_.Equal(b_.And(b_.Convert(position, b_.IntType(8)), 1), 0);
   return FromMemory(b_, b_.Select(is_low, byte, b_.Apply(Binary::kShrU, byte, 4)),
                     ir::DTypeOf(nibbles));

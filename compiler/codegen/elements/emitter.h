@@ -22,6 +22,9 @@ class Emitter {
 
   // The element, from a register or from memory if it is there, and computed if not.
   mlir::Value Use(const ir::Element& element);
+  // The address of the first lane's element, if all the lanes are active, and their elements lie
+  // one after another in memory at a multiple of their total size. Otherwise null.
+  mlir::Value AlignedVector(const ir::Element& element);
   // Computes it even if it has a place. A reduction becomes a loop in each lane.
   mlir::Value Compute(const ir::Element& element);
   // Writes it to its place, and to the results that it is. `run` is as for Storage::Store.
@@ -39,6 +42,7 @@ class Emitter {
   mlir::Value ComputeNibble(ir::NibblesOp nibbles, const ir::Index& index);
   mlir::Value ComputeGather(ir::GatherOp gather, const ir::Index& index);
   mlir::Value ComputeReduce(ir::ReduceOp reduce, const ir::Index& index);
+  bool IsAlignedRun(shape::Expr offset, int64_t element_bytes) const;
   // Whether each element of `value` is one that lies in memory.
   bool IsLoad(mlir::Value value) const;
   // `operand`'s element where its position on `axes` is in bounds, else `otherwise`.

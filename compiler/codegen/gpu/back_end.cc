@@ -6,8 +6,9 @@
 #include "compiler/codegen/elements/wide_math.h"
 #include "compiler/codegen/gpu/device_code/device_code.h"
 #include "compiler/codegen/gpu/device_code/ptx_writer.h"
+#include "compiler/codegen/gpu/narrow_operands.h"
 #include "compiler/codegen/gpu/schedules.h"
-#include "compiler/codegen/gpu/schedules/library_matmul.h"
+#include "compiler/codegen/gpu/tensor_cores/fragments.h"
 #include "compiler/transforms/passes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -38,6 +39,7 @@ Target AnyGpu(const char* name, const char* level, const char* architecture) {
           .group_threads = PLIANT_GPU_WARP_THREADS,
           .prefers_narrow_indices = true,
           .most_arguments = PLIANT_GPU_BUFFERS_AND_SCALARS,
+          .has_slow_f64 = true,
           // A generated tile widens its operands as it reads them.
           .instructions = {{"fma", 0, "", kF16, kF16, kF32},
                            {"fma", 0, "", kBF16, kBF16, kF32},
@@ -71,9 +73,10 @@ class GpuBackEnd : public BackEnd {
 
   void AddPasses(Passes& passes) const override {
     passes.push_back(transforms::AsPass(transforms::RelaxArithmetic));
-    passes.push_back(transforms::AsPass(transforms::WidenWeights));
+    passes.push_back(CreateNarrowOperandsPass(allow_tf32_));
+    passes.push_back(transforms::AsPass(transforms::OrientWeights));
     if (target_.library.contains(proto::LibraryCall::kMatmul))
-      passes.push_back(CreateChooseRoundingPass(allow_tf32_));
+      passes.push_back(CreateNarrowBiasesPass());
   }
 
   std::vector<Schedule> Schedules() override { return gpu::Schedules(); }
@@ -95,7 +98,7 @@ class GpuBackEnd : public BackEnd {
       }
       return array;
     };
-    b.Define(entry.name, Builder::Linkage::kExported, types, {}, [&](ValueRange parameters) {
+    const auto call_body = [&](ValueRange parameters) {
       Values arguments(parameters.take_front(entry.buffers));
       const ValueRange rest = parameters.drop_front(entry.buffers + entry.scalars);
       const Value fault = in_array(Values(kFaultFields, b.Int(0)));
@@ -105,7 +108,13 @@ class GpuBackEnd : public BackEnd {
       b.Call(entry.body_name, arguments);
       PublishFault(b, fault, /*launch=*/rest[1], rest[2]);
       return Value();
-    });
+    };
+    auto kernel = mlir::cast<LLVM::LLVMFuncOp>(
+        b.Define(entry.name, Builder::Linkage::kExported, types, {}, call_body));
+    mlir::Builder attributes(kernel);
+    const mlir::Attribute residence = attributes.getArrayAttr(
+        {attributes.getStringAttr(kResidentBlocks), entry.body->removeAttr(kResidentBlocks)});
+    kernel.setPassthroughAttr(attributes.getArrayAttr({residence}));
   }
 
   absl::Status Finish(KernelModule& module, const Dump& dump, proto::Code& code) override {
@@ -129,6 +138,10 @@ BackEnds Only(Target target, const Flavour& flavour, const CompileOptions& optio
 absl::StatusOr<BackEnds> CreateCudaBackEnd(const CompileOptions& options) {
   Target target = AnyGpu("cuda", kPtxLevel, "nvptx64");
   target.features = kPtxLevel;
+  // No device of that level or later lets a block have less.
+  target.memory.scratch_bytes = 99 << 10;
+  const std::vector<Instruction> fastest = TensorInstructions();
+  target.instructions.insert(target.instructions.begin(), fastest.begin(), fastest.end());
   target.library = {proto::LibraryCall::kMatmul};
   return Only(std::move(target), kPtx, options);
 }

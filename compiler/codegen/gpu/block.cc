@@ -1,6 +1,7 @@
 #include "compiler/codegen/gpu/block.h"
 
 #include "compiler/codegen/elements/element_types.h"
+#include "compiler/codegen/gpu/device_code/device_code.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 
@@ -48,7 +49,15 @@ void AddBlocks(VersionBuilder& version, llvm::function_ref<Expr(Block&)> schedul
   });
 }
 
-Block::Block(const Body& body) : Body(body), thread(NumberAlongX<mlir::gpu::ThreadIdOp>(b)) {}
+Block::Block(const Body& body) : Body(body), thread(NumberAlongX<mlir::gpu::ThreadIdOp>(b)) {
+  ShareUnitAmong(kBlocksToFillUnit);
+}
+
+// `begin` is a parameter of the body's function.
+void Block::ShareUnitAmong(int64_t blocks) {
+  begin.getParentRegion()->getParentOp()->setAttr(
+      kResidentBlocks, mlir::StringAttr::get(begin.getContext(), llvm::Twine(blocks)));
+}
 
 Value Block::ReserveScratch(int64_t elements, ir::DType dtype) {
   return ReserveScratch(indexing.Constant(elements), dtype);
@@ -74,6 +83,19 @@ Expr Block::ForEachPosition(Expr count, llvm::function_ref<void(Expr)> body) {
     body(variable);
   });
   return shape::CeilDiv(count, threads);
+}
+
+void Block::ShareOut(int64_t count, llvm::function_ref<void(Value)> body) {
+  at.For(0, count, threads, [&](Value first) {
+    const Value number = b.Add(first, thread);
+    count % threads == 0 ? body(number) : If(b.Less(number, count), [&] { body(number); });
+  });
+}
+
+void Block::BindRun(Expr variable, Value first, int64_t lanes) {
+  if (lanes == 1) return at.Bind(variable, first);
+  b.set_lanes(static_cast<int>(lanes));
+  at.BindLanes(variable, first, {});
 }
 
 void Block::If(Value condition, llvm::function_ref<void()> then) {

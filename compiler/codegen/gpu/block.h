@@ -12,6 +12,9 @@
 
 namespace pliant::codegen::gpu {
 
+// A unit needs so many blocks of a simple kernel to keep busy while some of them wait for memory.
+inline constexpr int64_t kBlocksToFillUnit = 4;
+
 // The number of this block in its grid.
 mlir::Value BlockNumber(Builder& b);
 
@@ -22,6 +25,9 @@ struct Block : Body {
   using Body::ReserveScratch;
   mlir::Value ReserveScratch(int64_t elements, ir::DType dtype);
 
+  // Says that fewer than kBlocksToFillUnit need fit a unit, which leaves each more registers.
+  void ShareUnitAmong(int64_t blocks);
+
   // This block's position among `extents`, whose product is the launch's number of items.
   ir::Index ItemIn(llvm::ArrayRef<shape::Expr> extents);
   // thread / divisor, and thread % divisor.
@@ -30,6 +36,12 @@ struct Block : Body {
 
   // Runs `body` in one thread for each position below `count`. Returns the number of blocks.
   shape::Expr ForEachPosition(shape::Expr count, llvm::function_ref<void(shape::Expr)> body);
+
+  // Runs `body` in one of the block's threads for each number below `count`, in a scope of its own.
+  void ShareOut(int64_t count, llvm::function_ref<void(mlir::Value)> body);
+
+  // Until the scope ends, `variable` stands for `lanes` positions from `first`, which they divide.
+  void BindRun(shape::Expr variable, mlir::Value first, int64_t lanes);
 
   // Emits `then` in a scope of its own, for the threads in which `condition` holds.
   void If(mlir::Value condition, llvm::function_ref<void()> then);

@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/gpu/schedules/library_matmul.h"
 #include "compiler/codegen/gpu/schedules/tile_product.h"
+#include "compiler/codegen/gpu/tensor_cores/schedules.h"
 
 namespace pliant::codegen::gpu {
 namespace {
@@ -14,13 +15,20 @@ using shape::LessEqual;
 using shape::Or;
 
 // None of these has been tuned on a GPU.
-constexpr int64_t kBlocksToFillUnit = 4;
 constexpr int64_t kFewTerms = 16;           // One thread may as well combine so many,
 constexpr int64_t kShortRow = 256;          // one warp so many,
 constexpr int64_t kLongRow = 1024;          // and past this a block, however many rows there are.
 constexpr int64_t kHugeRow = 32768;         // A row this long repays a second launch,
 constexpr int64_t kHugeColumn = 2048;       // and so does a column this long.
 constexpr int64_t kLargeProduct = 1 << 21;  // Multiplications that repay a library call
+// Beside so many steps along K, an epilogue in a launch of its own costs little.
+constexpr int64_t kDeepProduct = 2048;
+// So few queries leave most of a block idle, unless its warps divide more than kFewKeys keys.
+constexpr int64_t kFewQueries = 4;
+constexpr int64_t kFewKeys = 128;
+// Tensor cores keep a query in registers. One of unknown length is given room for the second.
+constexpr int64_t kLongestQuery = 256;
+constexpr int64_t kUsualQuery = 128;
 
 Expr LeavesUnitsIdle(const Kernel& kernel, Expr blocks) {
   return Less(blocks, kBlocksToFillUnit * kernel.device.units);
@@ -107,6 +115,14 @@ Offer Scans(const Kernel& kernel) {
   return {{"scan", [=](VersionBuilder& v) { AddScan(v, scan); }}};
 }
 
+// Whether there are enough such tiles for 1 / `share` of the units.
+Expr KeepsUnitsBusy(const Kernel& kernel, const Tiling& tiling, int64_t share) {
+  ir::MatmulOp matmul = kernel.proof.sections.front().matmul;
+  const Expr tiles = kernel.indexing.Product(TilesOf(matmul, tiling.rows, tiling.columns));
+  return And(LessEqual(kernel.device.units, share * tiles),
+             Less(tiling.rows / 2, ir::DimsOf(matmul).drop_back().back()));
+}
+
 Offer LibraryMatmuls(const Kernel& kernel) {
   if (!kernel.Is(FusionKind::kMatmul) ||
       !kernel.target.library.contains(proto::LibraryCall::kMatmul))
@@ -119,11 +135,38 @@ Offer LibraryMatmuls(const Kernel& kernel) {
     guard = And(guard, call->guard);
     calls.push_back(*std::move(call));
   }
-  const Expr multiplications = kernel.indexing.Product(calls.front().sizes);
+  const LibraryMatmul& first = calls.front();
+  Expr preference = LessEqual(kLargeProduct, kernel.indexing.Product(first.sizes));
+  // Generated tiles have the epilogue. The library has newer instructions, which suit large ones.
+  const Instruction* instruction = FindTensorInstruction(kernel.target, first.section.matmul);
+  if (instruction != nullptr && ir::IsHalf(instruction->lhs)) {
+    preference = KeepsUnitsBusy(kernel, kLargeTiling, 1);
+    if (!first.IsWhole()) preference = And(preference, LessEqual(kDeepProduct, first.sizes[3]));
+  }
   const auto build = [=](VersionBuilder& v) {
     for (const LibraryMatmul& call : calls) AddLibraryMatmul(v, call);
   };
-  return {{"cuBLASLt", build, guard, LessEqual(kLargeProduct, multiplications)}};
+  return {{"cuBLASLt", build, guard, preference}};
+}
+
+Offer TensorMatmuls(const Kernel& kernel) {
+  const auto has_instruction = [&](const fusion::Section& section) {
+    return FindTensorInstruction(kernel.target, section.matmul) != nullptr;
+  };
+  if (!kernel.Is(FusionKind::kMatmul) || llvm::none_of(kernel.proof.sections, has_instruction))
+    return {};
+  const auto by = [&](const char* name, const Tiling& tiling, Expr preference) {
+    const auto build = [=, &kernel](VersionBuilder& v) {
+      for (const fusion::Section& section : kernel.proof.sections) {
+        has_instruction(section) ? AddTensorMatmul(v, section, tiling)
+                                 : AddMatmul(v, section, kManyRows);
+      }
+    };
+    return Variant{.name = name, .build = build, .preference = preference};
+  };
+  return {by("tensor cores, large tiles", kLargeTiling, KeepsUnitsBusy(kernel, kLargeTiling, 1)),
+          by("tensor cores, medium tiles", kMediumTiling, KeepsUnitsBusy(kernel, kMediumTiling, 2)),
+          by("tensor cores, small tiles", kSmallTiling, {})};
 }
 
 Offer Matmuls(const Kernel& kernel) {
@@ -147,10 +190,33 @@ Offer OnlineSoftmax(const Kernel& kernel) {
   if (!tiling.has_matmul()) return {};
   const std::optional<Attention> attention = FindAttention(tiling, kernel.indexing);
   if (!attention) return {};
-  return {{"online softmax", [=, &tiling](VersionBuilder& v) {
-             AddSteps(v, tiling, llvm::ArrayRef(tiling.steps).take_front(attention->earlier_steps));
-             AddAttention(v, *attention);
-           }}};
+  const auto after_earlier_steps = [&](auto add) {
+    return [=, &tiling](VersionBuilder& v) {
+      AddSteps(v, tiling, llvm::ArrayRef(tiling.steps).take_front(attention->earlier_steps));
+      add(v, *attention);
+    };
+  };
+  const Variant plain = {"online softmax", after_earlier_steps(AddAttention)};
+  ir::MatmulOp first = attention->first;
+  const Instruction* instruction = FindTensorInstruction(kernel.target, first);
+  if (instruction == nullptr || !ir::IsHalf(instruction->lhs) ||
+      instruction != FindTensorInstruction(kernel.target, attention->second.matmul)) {
+    return {plain};
+  }
+  const Expr depth = ir::DimsOf(first.getLhs()).back();
+  const int64_t longest = kernel.indexing.facts().RangeOf(depth).max;
+  const int64_t head_size = longest <= kLongestQuery ? longest : kUsualQuery;
+  const auto sized = [&](auto add) {
+    return after_earlier_steps(
+        [=](VersionBuilder& v, const Attention& a) { add(v, a, head_size); });
+  };
+  const llvm::ArrayRef<Expr> scores = ir::DimsOf(first).take_back(2);
+  return {{.name = "online softmax, tensor cores, split keys",
+           .build = sized(AddSplitAttention),
+           .guard = LessEqual(depth, head_size),
+           .preference = And(LessEqual(scores[0], kFewQueries), Less(kFewKeys, scores[1]))},
+          {"online softmax, tensor cores", sized(AddTensorAttention), LessEqual(depth, head_size)},
+          plain};
 }
 
 Offer StitchedRows(const Kernel& kernel) {
@@ -175,8 +241,8 @@ Offer StitchedRows(const Kernel& kernel) {
 }  // namespace
 
 std::vector<Schedule> Schedules() {
-  return {LibraryOps,     Transposes, Loops,         Reductions,  Scans,
-          LibraryMatmuls, Matmuls,    OnlineSoftmax, StitchedRows};
+  return {LibraryOps,     Transposes,    Loops,   Reductions,    Scans,
+          LibraryMatmuls, TensorMatmuls, Matmuls, OnlineSoftmax, StitchedRows};
 }
 
 }  // namespace pliant::codegen::gpu

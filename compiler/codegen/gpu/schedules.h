@@ -69,6 +69,13 @@ inline constexpr int64_t kManyRows = 64;
 // The extents of the blocks: {matrices, tiles of rows, tiles of columns}.
 shape::Dims TilesOf(ir::MatmulOp matmul, int64_t tile_rows, int64_t tile_columns);
 
+// An element of the `matrix`-th matrix of `value`, with new variables for its row and its column.
+ir::Index IndexInMatrix(Block& block, mlir::Value value, shape::Expr matrix);
+
+// Stores what the epilogue makes of the matmul's element at `index`, which the emitter knows.
+void StoreEpilogue(Block& block, const fusion::Section& section, const ir::Index& index);
+
+// With a multiplication and an addition for each term. tensor_cores/ has the faster way.
 void AddMatmul(VersionBuilder& version, const fusion::Section& section, int64_t tile_rows);
 
 // ---- Stitched kernels, other than attention.

@@ -49,8 +49,9 @@ Bounds Ranges::Of(Value value) const {
   if (value == mask_) return {0, 1};
   if (auto constant = value.getDefiningOp<ir::ConstantOp>())
     return constants_.BoundsOf(constant.getData());
-  if (value.getDefiningOp() != nullptr) return bounds_.at(value);
   const DType dtype = ir::DTypeOf(value);
+  if (Operation* op = value.getDefiningOp())
+    return op->getNumResults() == 1 ? bounds_.at(value) : Bounds::OfType(dtype);
   if (!ir::IsFloat(dtype)) return Bounds::OfType(dtype);
   return Bounds::Within(std::min(input_limit_, FormatOf(dtype).greatest));
 }

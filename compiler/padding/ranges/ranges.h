@@ -30,9 +30,14 @@ class Ranges {
  public:
   Ranges(const Mask& mask, const shape::ConstraintGraph& facts, Constants& constants, Rigor rigor,
          double input_limit);
+  // For any call whose inputs are finite.
+  Ranges(const shape::ConstraintGraph& facts, Constants& constants, Rigor rigor)
+      : facts_(facts), constants_(constants), rigor_(rigor), input_limit_(INFINITY) {}
 
   // The model's facts, and those of such a call.
   const shape::ConstraintGraph& facts() const { return facts_; }
+  // For the ops of another scope, such as a branch.
+  void set_facts(const shape::ConstraintGraph& facts) { facts_ = facts; }
   Constants& constants() const { return constants_; }
 
   // Bounds the results of `op`. Ops are added in order.

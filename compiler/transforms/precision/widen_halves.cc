@@ -18,15 +18,7 @@
 namespace pliant::transforms {
 namespace {
 
-enum class MatmulOperands { kWide, kNarrow };
-
 bool IsHalf(Value value) { return ir::IsHalf(ir::DTypeOf(value)); }
-
-bool FeedsAMatmul(Value value) {
-  return llvm::any_of(value.getUsers(), [](Operation* user) {
-    return mlir::isa<ir::MatmulOp>(user) || (ir::IsView(user) && FeedsAMatmul(user->getResult(0)));
-  });
-}
 
 bool OnlyLeavesTheModel(Value value) {
   return llvm::all_of(value.getUsers(), [](Operation* user) {
@@ -43,8 +35,7 @@ std::vector<Operation*> OpsOf(mlir::Block& block) {
 
 class Widener {
  public:
-  Widener(mlir::MLIRContext* context, MatmulOperands matmul_operands)
-      : builder_(context), matmul_operands_(matmul_operands) {}
+  explicit Widener(mlir::MLIRContext* context) : builder_(context) {}
 
   void Visit(const std::vector<Operation*>& ops) {
     for (Operation* op : ops) {
@@ -118,11 +109,7 @@ class Widener {
   void VisitCast(ir::MapOp cast) {
     const bool is_the_models = !cast.getRelaxed();
     cast.setRelaxed(false);
-    if (is_the_models) {
-      Read(cast, recast_);
-    } else if (matmul_operands_ == MatmulOperands::kWide || !FeedsAMatmul(cast)) {
-      Read(cast, wide_);
-    }
+    Read(cast, is_the_models ? recast_ : wide_);
     if (!IsHalf(cast)) return;
     const Value wide = Cast(cast.getInputs().front(), DType::kF32, cast.getLoc());
     wide_[cast] = wide;
@@ -157,19 +144,12 @@ class Widener {
   }
 
   mlir::OpBuilder builder_;
-  const MatmulOperands matmul_operands_;
   Forms wide_;
   Forms recast_;
 };
 
 }  // namespace
 
-void WidenHalves(ir::ModelOp model) {
-  Widener(model.getContext(), MatmulOperands::kWide).Visit(OpsOf(*model.getBody()));
-}
-
-void WidenHalvesOutsideMatmuls(ir::ModelOp model) {
-  Widener(model.getContext(), MatmulOperands::kNarrow).Visit(OpsOf(*model.getBody()));
-}
+void WidenHalves(ir::ModelOp model) { Widener(model.getContext()).Visit(OpsOf(*model.getBody())); }
 
 }  // namespace pliant::transforms

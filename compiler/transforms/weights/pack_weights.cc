@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <optional>
 #include <string>
 #include <utility>
@@ -22,8 +21,8 @@ using ir::kPanelWidth;
 // The rows that share a scale are a multiple of this many, as ir/ops.td has it.
 constexpr int64_t kBlockMultiple = 16;
 
-// The weights become panels at their own width, or a plain matrix, which for an f32 matmul is f32.
-enum class Layout { kPanels, kWideRows };
+// The weights keep their width, and become panels or a plain matrix.
+enum class Layout { kPanels, kPlain };
 
 // What a matmul takes in place of its right operand.
 struct Packed {
@@ -73,10 +72,7 @@ class Packer {
   Packer(ir::ModelOp model, Layout layout) : model_(model), layout_(layout), reader_(model) {}
 
   void Visit(ir::MatmulOp matmul) {
-    if (matmul.getPacked()) return;
-    if (layout_ == Layout::kWideRows && ir::DTypeOf(matmul) == DType::kF32)
-      Widen(matmul.getRhsMutable());
-    if (matmul.getType().rank() != 2) return;
+    if (matmul.getPacked() || matmul.getType().rank() != 2) return;
     const auto [entry, is_new] = packed_.try_emplace(matmul.getRhs());
     if (is_new) entry->second = Pack(matmul.getRhs(), matmul.getSmallLhs());
     if (!entry->second) return;
@@ -94,26 +90,6 @@ class Packer {
   llvm::ArrayRef<PackedScales> scales() const { return scales_; }
 
  private:
-  void Widen(mlir::OpOperand& use) {
-    const Value rhs = use.get();
-    const WeightMatrix* matrix = reader_.Read(rhs);
-    if (matrix == nullptr || matrix->values.dtype == DType::kF32) return;
-    Value& wide = widened_[rhs];
-    if (!wide) {
-      const int64_t line = matrix->columns() * sizeof(float);
-      std::string bytes(matrix->rows() * line, '\0');
-      matrix->ForEachRow([&](int64_t row, const float* elements) {
-        std::memcpy(bytes.data() + row * line, elements, line);
-      });
-      const auto data =
-          ir::DataAttr::get(model_.getContext(), DType::kF32, ir::Bytes(std::move(bytes)));
-      mlir::OpBuilder builder = AtStart();
-      wide = ir::ConstantOp::create(builder, rhs.getLoc(), ir::TypeOf(rhs).withDtype(DType::kF32),
-                                    data);
-    }
-    use.set(wide);
-  }
-
   std::optional<Packed> Pack(Value rhs, bool small_lhs) {
     const WeightMatrix* matrix = reader_.Read(rhs);
     if (matrix == nullptr || matrix->rows() * matrix->columns() == 1) return std::nullopt;
@@ -121,7 +97,8 @@ class Packer {
     if (!ir::FillsPanels(values.dtype, values.rows(), values.columns())) return std::nullopt;
     if (ir::IsFloat(values.dtype)) return Packed{Weights(rhs, values, values.dtype)};
     if (ir::IsFloat(ir::DTypeOf(rhs))) {
-      return ir::ByteSize(values.dtype) == 1 ? PackQuantized(rhs, *matrix) : std::nullopt;
+      const bool packs = layout_ == Layout::kPanels && ir::ByteSize(values.dtype) == 1;
+      return packs ? PackQuantized(rhs, *matrix) : std::nullopt;
     }
     if (ir::DTypeOf(rhs) != DType::kI8 || values.dtype != DType::kI8) return std::nullopt;
     Packed packed = {Weights(rhs, values, DType::kI8)};
@@ -175,17 +152,24 @@ class Packer {
     return packed;
   }
 
-  // The constant with the elements of `values`.
+  // The constant with the elements of `values`, or a view of it.
   Value Weights(Value rhs, const StoredMatrix& values, DType dtype) {
-    const ir::DataAttr data = dtype == DType::kU4 ? values.NibbleColumns() : values.RowMajor(dtype);
+    const bool by_columns = layout_ == Layout::kPlain && ir::ByteSize(dtype) < 4;
+    const StoredMatrix columns = {values.data, values.dtype, values.column_offsets,
+                                  values.row_offsets};
+    const ir::DataAttr data = dtype == DType::kU4 ? values.NibbleColumns()
+                                                  : (by_columns ? columns : values).RowMajor(dtype);
     const ir::TensorType type = ir::TypeOf(rhs).withDtype(dtype);
     Value& shared = constants_[{data, type}];
-    if (!shared) {
-      mlir::OpBuilder builder = AtStart();
-      shared = ir::ConstantOp::create(builder, rhs.getLoc(), type, data,
-                                      /*packed=*/layout_ == Layout::kPanels);
-      weights_.push_back({shared, &values});
-    }
+    if (shared) return shared;
+    mlir::OpBuilder builder = AtStart();
+    shared = ir::ConstantOp::create(builder, rhs.getLoc(),
+                                    by_columns ? type.withDims({type.dim(1), type.dim(0)}) : type,
+                                    data, /*packed=*/layout_ == Layout::kPanels);
+    if (by_columns)
+      shared =
+          ir::TransposeOp::create(builder, rhs.getLoc(), shared, llvm::ArrayRef<int64_t>{1, 0});
+    weights_.push_back({shared, &values});
     return shared;
   }
 
@@ -217,7 +201,6 @@ class Packer {
   ir::ModelOp model_;
   const Layout layout_;
   WeightReader reader_;
-  llvm::DenseMap<Value, Value> widened_;
   llvm::DenseMap<Value, std::optional<Packed>> packed_;
   llvm::DenseMap<std::pair<mlir::Attribute, mlir::Type>, Value> constants_;
   std::vector<PackedWeights> weights_;
@@ -260,6 +243,6 @@ void Pack(ir::ModelOp model, Layout layout) {
 
 void PackWeights(ir::ModelOp model) { Pack(model, Layout::kPanels); }
 
-void WidenWeights(ir::ModelOp model) { Pack(model, Layout::kWideRows); }
+void OrientWeights(ir::ModelOp model) { Pack(model, Layout::kPlain); }
 
 }  // namespace pliant::transforms

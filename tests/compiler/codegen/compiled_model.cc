@@ -131,6 +131,13 @@ std::vector<GuardPages> CompiledModel::Guards() const {
   return {GuardPages::kAfter, GuardPages::kBefore};
 }
 
+std::string CompiledModel::VersionThatRuns(const DimValues& dims) {
+  std::string version;
+  const auto note = [&](const KernelProfile& kernel) { version = std::string(kernel.version); };
+  EXPECT_TRUE(Run(RandomInputs(dims), {.profile = note}).ok());
+  return version;
+}
+
 CallPreview CompiledModel::Preview(const DimValues& dims) const {
   return PreviewCall(proto::VerifiedFile::FromBytes(file_).value(), dims, /*threads=*/1).value();
 }

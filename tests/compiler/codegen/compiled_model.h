@@ -44,6 +44,8 @@ class CompiledModel {
   // Of the only kernel.
   std::vector<std::string> VersionNames() const;
   std::string VersionAt(const DimValues& dims) const;
+  // The same from a real call, in which the device has a say.
+  std::string VersionThatRuns(const DimValues& dims);
   CallPreview Preview(const DimValues& dims) const;
 
   // The level of the code that the runtime chooses.

@@ -114,30 +114,22 @@ TEST(DeviceCodeTest, DoesNotDependOnWhatElseTheProcessCompiles) {
 
 // ---- These run.
 
-class GpuTest : public KernelTest {
- protected:
-  static std::string VersionThatRuns(CompiledModel& model, const DimValues& dims) {
-    std::string version;
-    const auto note = [&](const KernelProfile& kernel) { version = std::string(kernel.version); };
-    EXPECT_TRUE(model.Run(model.RandomInputs(dims), {.profile = note}).ok());
-    return version;
-  }
-};
+class GpuTest : public KernelTest {};
 
 TEST_P(GpuTest, ARowGoesToMoreThreadsTheLongerItIs) {
   CompiledModel model(models::Reduce("sum", "f32", 1), Options());
-  EXPECT_EQ(VersionThatRuns(model, {{"r", 2}, {"c", 9}}), "thread per result");
-  EXPECT_EQ(VersionThatRuns(model, {{"r", 2}, {"c", 200}}), "warp per row");
-  EXPECT_EQ(VersionThatRuns(model, {{"r", 2}, {"c", 500}}), "block per row");
-  EXPECT_EQ(VersionThatRuns(model, {{"r", 2}, {"c", 40'000}}), "two stages");
+  EXPECT_EQ(model.VersionThatRuns({{"r", 2}, {"c", 9}}), "thread per result");
+  EXPECT_EQ(model.VersionThatRuns({{"r", 2}, {"c", 200}}), "warp per row");
+  EXPECT_EQ(model.VersionThatRuns({{"r", 2}, {"c", 500}}), "block per row");
+  EXPECT_EQ(model.VersionThatRuns({{"r", 2}, {"c", 40'000}}), "two stages");
   // These fill a device of 256 units even with a warp for each.
-  EXPECT_EQ(VersionThatRuns(model, {{"r", 8192}, {"c", 500}}), "warp per row");
+  EXPECT_EQ(model.VersionThatRuns({{"r", 8192}, {"c", 500}}), "warp per row");
 }
 
 TEST_P(GpuTest, ARowThatSharedMemoryCannotHoldIsNotStitched) {
   CompiledModel model(models::Softmax(), Options());
-  EXPECT_EQ(VersionThatRuns(model, {{"r", 2}, {"c", 100}}), "warp per row");
-  EXPECT_EQ(VersionThatRuns(model, {{"r", 2}, {"c", 5000}}), "block per row");
+  EXPECT_EQ(model.VersionThatRuns({{"r", 2}, {"c", 100}}), "warp per row");
+  EXPECT_EQ(model.VersionThatRuns({{"r", 2}, {"c", 5000}}), "block per row");
   // Forcing runs only the versions that fit.
   model.ExpectAgreesAt({{"r", 1}, {"c", 3'000'017}}, {.ulps = 32});
 }
@@ -146,14 +138,7 @@ TEST_P(GpuTest, TheOnlineSoftmaxSurvivesMaskedBlocksAndRisingScores) {
   constexpr int64_t kKeys = 300;
   CompiledModel model(models::Attention(true), Options());
   EXPECT_THAT(model.VersionNames(), Each(HasSubstr("online softmax")));
-  const std::function<double(int64_t)> masks[] = {
-      [](int64_t key) { return key < 200 ? -INFINITY : 0; },
-      [](int64_t key) { return key >= 10 && key < 290 ? -INFINITY : 0; },
-      [](int64_t key) { return 3.0 * static_cast<double>(key); },
-      [](int64_t key) { return -3.0 * static_cast<double>(key); },
-      [](int64_t key) { return key == 150 ? NAN : 0; },
-      [](int64_t key) { return key == 150 ? INFINITY : 0; }};
-  for (const auto& mask : masks) {
+  for (const std::function<double(int64_t)>& mask : models::HardMasks()) {
     Arrays inputs = model.RandomInputs({{"h", 1}, {"s", 33}, {"t", kKeys}});
     for (int64_t key = 0; key < kKeys; ++key) inputs[3].SetFloat(key, mask(key));
     model.ExpectAgrees(inputs, {kReordered});

@@ -1,5 +1,7 @@
 #include "tests/compiler/codegen/models.h"
 
+#include <cmath>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
@@ -162,6 +164,15 @@ std::string Attention(bool zeroes_nan) {
     pl.yield %y : !q
   })",
                           SoftmaxOps(2), zeroes_nan ? "%safe" : "%p");
+}
+
+std::vector<std::function<double(int64_t)>> HardMasks() {
+  return {[](int64_t key) { return key < 200 ? -INFINITY : 0; },
+          [](int64_t key) { return key >= 10 && key < 290 ? -INFINITY : 0; },
+          [](int64_t key) { return 3.0 * static_cast<double>(key); },
+          [](int64_t key) { return -3.0 * static_cast<double>(key); },
+          [](int64_t key) { return key == 150 ? NAN : 0; },
+          [](int64_t key) { return key == 150 ? INFINITY : 0; }};
 }
 
 }  // namespace pliant::models

@@ -3,6 +3,7 @@
 #define PLIANT_TESTS_COMPILER_CODEGEN_MODELS_H_
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -39,6 +40,9 @@ std::string Linear(int64_t depth, int64_t columns);
 // Takes Q [h, s, 24], K and V [h, t, 24], and an additive mask [1, 1, t]. If `zeroes_nan`, a
 // probability that is NaN becomes 0.
 std::string Attention(bool zeroes_nan);
+
+// Additive masks for some 300 keys, by key, on which an online softmax can go wrong.
+std::vector<std::function<double(int64_t)>> HardMasks();
 
 }  // namespace pliant::models
 

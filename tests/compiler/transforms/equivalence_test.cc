@@ -72,7 +72,7 @@ TEST(EquivalenceTest, AbsorbsDequantization) {
 TEST(EquivalenceTest, PacksWeights) {
   for (const char* file : {"pack_weights.mlir", "pack_narrow_weights.mlir"}) {
     ExpectSameResults(file, PackWeights);
-    ExpectSameResults(file, WidenWeights);
+    ExpectSameResults(file, OrientWeights);
     ExpectSameResults(file, FoldConstants);
   }
 }

@@ -1,12 +1,12 @@
 // RUN: pliant-opt --pack-weights %s | FileCheck %s
-// RUN: pliant-opt --widen-weights %s | FileCheck %s --check-prefix=WIDE
+// RUN: pliant-opt --orient-weights %s | FileCheck %s --check-prefix=PLAIN
 // equivalence_test.cc also holds each model to its own results.
 
-// WIDE-NOT: packed
-// WIDE: %[[WEIGHTS:.*]] = pl.constant <f32 {{.*}} : !pl.tensor<f32[3, 2]>
-// WIDE-NOT: packed
-// WIDE: pl.matmul %arg0, %[[WEIGHTS]] :
-// WIDE-NOT: packed
+// PLAIN-NOT: packed
+// PLAIN: %[[COLUMNS:.*]] = pl.constant <f16 {{.*}} : !pl.tensor<f16[2, 3]>
+// PLAIN-NEXT: %[[WEIGHTS:.*]] = pl.transpose [1, 0] %[[COLUMNS]]
+// PLAIN-NEXT: pl.matmul %arg0, %[[WEIGHTS]] :
+// PLAIN-NOT: packed
 
 !x = !pl.tensor<f32[n, 3]>
 !w = !pl.tensor<f32[3, 2]>

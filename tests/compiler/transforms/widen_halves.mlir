@@ -1,6 +1,4 @@
-// RUN: pliant-opt --widen-halves --simplify %s | FileCheck %s --check-prefixes=CHECK,WIDE
-// RUN: pliant-opt --widen-halves-outside-matmuls --simplify %s \
-// RUN:   | FileCheck %s --check-prefixes=CHECK,NARROW
+// RUN: pliant-opt --widen-halves --simplify %s | FileCheck %s
 
 !h = !pl.tensor<f16[n, n]>
 !f = !pl.tensor<f32[n, n]>
@@ -35,12 +33,9 @@ pl.model(%x "x": !f) -> ["cast back", "arithmetic"] {
 
 // CHECK-LABEL: ["product"]
 pl.model(%x "x": !f) -> ["product"] {
-  // NARROW-NEXT: %[[HALF:.*]] = pl.map cast %arg0
   %half = pl.map cast relaxed %x : (!f) -> !h
-  // NARROW-NEXT: %[[ROUNDED:.*]] = pl.map cast %[[HALF]]
   %operand = pl.map cast relaxed %half : (!h) -> !f
-  // NARROW-NEXT: pl.matmul %[[ROUNDED]], %[[ROUNDED]]
-  // WIDE-NEXT: pl.matmul %arg0, %arg0
+  // CHECK-NEXT: pl.matmul %arg0, %arg0
   %product = pl.matmul %operand, %operand : (!f, !f) -> !f
   pl.yield %product : !f
 }

@@ -17,6 +17,10 @@ extern const Flavour kSpirv;
 inline constexpr unsigned kGlobalMemory = 1;
 inline constexpr unsigned kSharedMemory = 3;
 
+// An attribute of each kernel: how many of its blocks a unit must have the registers for, in
+// decimal.
+inline constexpr const char* kResidentBlocks = "pliant.resident_blocks";
+
 // `module` holds llvm.func ops of what a Builder emits, with gpu.thread_id, gpu.block_id,
 // gpu.barrier and gpu.shuffle. Each that is exported is a kernel, with the parameters that
 // ral/gpu_kernel_abi.h lists for SPIR-V; the others are inlined. Sets the object of `code`.

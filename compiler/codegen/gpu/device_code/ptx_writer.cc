@@ -66,8 +66,7 @@ void MakePtxEntry(llvm::Function& kernel) {
   entry->setConvergent();
   entry->addFnAttr("no-builtins");
   entry->addFnAttr("nvvm.maxntid", absl::StrCat(PLIANT_GPU_BLOCK_THREADS));
-  // Left to itself, the assembler spills registers to fit one more block on a multiprocessor.
-  entry->addFnAttr("nvvm.minctasm", "1");
+  entry->addFnAttr("nvvm.minctasm", kernel.getFnAttribute(kResidentBlocks).getValueAsString());
   entry->splice(entry->begin(), &kernel);
   for (llvm::Argument& argument : entry->args()) {
     const unsigned number = argument.getArgNo();

@@ -1,18 +1,13 @@
-
-#include <limits>
-
 #include "compiler/codegen/elements/approximations.h"
 #include "compiler/codegen/elements/element_types.h"
 #include "compiler/codegen/gpu/schedules.h"
+#include "compiler/codegen/gpu/schedules/online_softmax.h"
 #include "compiler/codegen/gpu/schedules/tile_product.h"
 
 namespace pliant::codegen::gpu {
 namespace {
 
 constexpr int64_t kQueries = 32;  // In a block
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-constexpr Reducer kMax = {ir::ReduceKind::kMax, ir::DType::kF32};
-constexpr Reducer kSum = {ir::ReduceKind::kSum, ir::DType::kF32};
 
 // What a thread knows of its rows after some keys. `totals` are of its own keys alone.
 struct Running {
@@ -47,11 +42,10 @@ void UpdateSoftmax(Block& block, const TileProduct& product, const Panel& weight
       slots.push_back(
           weights.At(b, b.Add(product.own_column(), key), b.Add(product.own_row(), row)));
       scores.push_back(b.Load(b.F32(), slots.back()));
-      maximum = kMax.Combine(b, maximum, scores.back());
+      maximum = kGreatestScore.Combine(b, maximum, scores.back());
     }
-    maximum = block.CombineThreads(kMax, maximum, kThreadsAcross);
-    // While all scores are -inf, their weights must be 0 and not NaN: a later key may be visible.
-    const Value offset = b.Select(b.Equal(maximum, -kInfinity), 0, maximum);
+    maximum = block.CombineThreads(kGreatestScore, maximum, kThreadsAcross);
+    const Value offset = OffsetOfScores(b, maximum);
     const auto weight_of = [&](Value score) {
       return ApproximateExpOfNegative(b, b.Sub(score, offset));
     };
@@ -67,16 +61,10 @@ void UpdateSoftmax(Block& block, const TileProduct& product, const Panel& weight
   }
 }
 
-void Normalize(Block& block, Attention::Zeroed zeroed, Value keys, Running& running) {
-  Builder& b = block.b;
+void Normalize(Block& block, const Attention& attention, Running& running) {
   for (size_t row = 0; row < running.totals.size(); ++row) {
-    const Value total = block.CombineThreads(kSum, running.totals[row], kThreadsAcross);
-    // With no visible key the sums are those of zero weights, which is all that zeroing asks for.
-    const Value stands = zeroed == Attention::Zeroed::kNone ? b.Equal(keys, 0) : b.Equal(total, 0);
-    for (Values& tile : running.sums) {
-      tile[row] = b.Apply(Binary::kDiv, tile[row], b.Select(stands, 1, total));
-      if (zeroed == Attention::Zeroed::kNan) tile[row] = b.Select(b.IsNan(total), 0, tile[row]);
-    }
+    const Value total = block.CombineThreads(kTotalWeight, running.totals[row], kThreadsAcross);
+    for (Values& tile : running.sums) tile[row] = Normalized(block, attention, tile[row], total);
   }
 }
 
@@ -84,6 +72,7 @@ void Normalize(Block& block, Attention::Zeroed zeroed, Value keys, Running& runn
 
 void AddAttention(VersionBuilder& version, const Attention& attention) {
   AddBlocks(version, [&](Block& block) {
+    block.ShareUnitAmong(1);
     Builder& b = block.b;
     ir::MatmulOp second = attention.second.matmul;
     // A head that is wider still takes several blocks, each of which computes the scores.
@@ -111,7 +100,7 @@ void AddAttention(VersionBuilder& version, const Attention& attention) {
         const auto compute = [&] {
           return RoundTo(b, block.emitter.Compute(score), ir::DTypeOf(score.value));
         };
-        b.Store(block.If(exists, compute, kMax.Identity(b)), weights.At(b, key, row));
+        b.Store(block.If(exists, compute, kGreatestScore.Identity(b)), weights.At(b, key, row));
       };
       by_keys.ForEachSum(by_keys.Multiply(queries, first_key), first_key, store_score);
       Running running = Running::From(carried, rows);
@@ -124,12 +113,13 @@ void AddAttention(VersionBuilder& version, const Attention& attention) {
       }
       return running.Flat();
     };
-    const Running start = {Values(rows, kMax.Identity(b)), Values(rows, kSum.Identity(b)),
+    const Running start = {Values(rows, kGreatestScore.Identity(b)),
+                           Values(rows, kTotalWeight.Identity(b)),
                            std::vector(column_tiles, by_values.Zeros())};
     Running running = Running::From(b.For(0, keys, kTileColumns, start.Flat(), add_keys), rows);
-    Normalize(block, attention.zeroed, keys, running);
+    Normalize(block, attention, running);
     for (auto [sums, first_column] : llvm::zip_equal(running.sums, first_columns)) {
-      by_values.Finish(sums, first_column, attention.second.values);
+      by_values.Finish(sums, first_column, attention.second);
     }
     return block.indexing.Product(tiles);
   });

@@ -1,9 +1,7 @@
 #include "compiler/codegen/gpu/schedules/library_matmul.h"
 
 #include "compiler/codegen/gpu/schedules.h"
-#include "compiler/transforms/passes.h"
-#include "ir/data.h"
-#include "llvm/ADT/APFloat.h"
+#include "compiler/transforms/precision/operand_rounding.h"
 #include "shape_analysis/substitute.h"
 
 namespace pliant::codegen::gpu {
@@ -11,46 +9,12 @@ namespace {
 
 using shape::Expr;
 
-// The attribute in which a matmul has its proto::MatmulCall::Rounding, unless that is NONE.
-constexpr const char* kRounding = "rounding";
+static_assert(static_cast<int>(transforms::Rounding::kBF16) == proto::MatmulCall::TO_BF16);
 
 bool IsCopy(mlir::Operation* op) {
   auto map = mlir::dyn_cast_or_null<ir::MapOp>(op);
   return map && map.getKind() == ir::MapKind::kCast &&
          ir::DTypeOf(map.getInputs()[0]) == ir::DTypeOf(map);
-}
-
-bool AllFit(ir::DataAttr data, ir::DType half) {
-  const llvm::fltSemantics& format =
-      half == ir::DType::kF16 ? llvm::APFloat::IEEEhalf() : llvm::APFloat::BFloat();
-  for (int64_t i = 0; i < ir::ElementCount(data); ++i) {
-    llvm::APFloat number(ir::FloatAt(data, i));
-    bool lost = false;
-    number.convert(format, llvm::APFloat::rmNearestTiesToEven, &lost);
-    if (lost) return false;
-  }
-  return true;
-}
-
-// Whether every element of `value` is also one of `half`.
-bool HoldsOnly(Value value, ir::DType half) {
-  while (ir::IsView(value.getDefiningOp()) || IsCopy(value.getDefiningOp()))
-    value = value.getDefiningOp()->getOperand(0);
-  if (ir::DTypeOf(value) != ir::DType::kF32) return ir::DTypeOf(value) == half;
-  if (auto constant = value.getDefiningOp<ir::ConstantOp>())
-    return AllFit(constant.getData(), half);
-  ir::MapOp cast = ir::MapOfKind(value, ir::MapKind::kCast);
-  return cast && ir::DTypeOf(cast.getInputs()[0]) == half;
-}
-
-proto::MatmulCall::Rounding RoundingOf(ir::MatmulOp matmul, bool allow_tf32) {
-  const auto both_hold = [&](ir::DType half) {
-    return HoldsOnly(matmul.getLhs(), half) && HoldsOnly(matmul.getRhs(), half);
-  };
-  if (matmul.getPrecision() != ir::Precision::kFull) return proto::MatmulCall::TO_BF16;
-  if (both_hold(ir::DType::kF16)) return proto::MatmulCall::TO_F16;
-  if (both_hold(ir::DType::kBF16)) return proto::MatmulCall::TO_BF16;
-  return allow_tf32 ? proto::MatmulCall::TO_TF32 : proto::MatmulCall::NONE;
 }
 
 // An element of a fusion's operand whose offset is linear in some variables.
@@ -75,7 +39,7 @@ std::optional<Strided> AsStrided(const ir::Element& viewed, llvm::ArrayRef<Expr>
     strided.strides.push_back(*stride);
     strided.offset = strided.offset - *stride * variable;
   }
-  strided.offset = strided.offset * sizeof(float);
+  strided.offset = strided.offset * ir::ByteSize(ir::DTypeOf(argument));
   return strided;
 }
 
@@ -111,20 +75,49 @@ Value LastCopyOf(Value value) {
   return value;
 }
 
-// Takes the addition of one value for each column into the call, if only that uses the matmul.
-std::optional<Strided> TakeBias(const ir::Index& index, const ir::Index& variables,
-                                const ir::Indexing& indexing, LibraryMatmul& call) {
-  const Value sum = LastCopyOf(call.product);
-  auto add = sum.hasOneUse() ? mlir::dyn_cast<ir::MapOp>(*sum.user_begin()) : nullptr;
-  if (!add || add.getKind() != ir::MapKind::kAdd) return std::nullopt;
-  const ir::Element term = {add.getInputs()[add.getInputs()[0] == sum ? 1 : 0],
-                            fusion::EpilogueIndex(call.section.matmul, add, index, indexing)};
-  std::optional<Strided> bias = AsStrided(term, variables, indexing);
-  if (!bias || !bias->strides[0].Is(0) || !bias->strides[1].Is(0) || !bias->strides[2].Is(1)) {
-    return std::nullopt;
+bool IsResult(Value value) {
+  const Value last = LastCopyOf(value);
+  return last.hasOneUse() && mlir::isa<ir::YieldOp>(*last.user_begin());
+}
+
+// The map of this kind that is the only use of `value`, or null.
+ir::MapOp OnlyUser(Value value, ir::MapKind kind) {
+  const Value last = LastCopyOf(value);
+  auto map = last.hasOneUse() ? mlir::dyn_cast<ir::MapOp>(*last.user_begin()) : nullptr;
+  return map && map.getKind() == kind ? map : nullptr;
+}
+
+// The result that is `sums` rounded to the 16-bit type of the operands, or null.
+Value NarrowResult(Value sums, ir::MatmulOp matmul) {
+  ir::MapOp cast = OnlyUser(sums, ir::MapKind::kCast);
+  const bool fits = cast && ir::DTypeOf(cast) == ir::DTypeOf(matmul.getLhs()) && IsResult(cast);
+  return fits ? cast.getResult() : Value();
+}
+
+// Takes as much of the epilogue into the call as the library can do: the addition of one value for
+// each column, and the rounding of the result. The bias must be stored in the result's type.
+void TakeEpilogue(const ir::Index& index, const ir::Index& variables, const ir::Indexing& indexing,
+                  LibraryMatmul& call) {
+  ir::MatmulOp matmul = call.section.matmul;
+  ir::MapOp add = OnlyUser(matmul, ir::MapKind::kAdd);
+  if (!add) {
+    if (const Value narrow = NarrowResult(matmul, matmul)) call.product = narrow;
+    return;
   }
-  call.product = add;
-  return bias;
+  ir::Element term =
+      indexing.ThroughViews({add.getInputs()[add.getInputs()[0] == LastCopyOf(matmul) ? 1 : 0],
+                             fusion::EpilogueIndex(matmul, add, index, indexing)});
+  Value product = add;
+  if (ir::MapOp widening = ir::MapOfKind(term.value, ir::MapKind::kCast)) {
+    term.value = widening.getInputs().front();
+    product = NarrowResult(add, matmul);
+    if (!product || ir::DTypeOf(product) != ir::DTypeOf(term.value)) return;
+  }
+  const std::optional<Strided> bias = AsStrided(term, variables, indexing);
+  if (!bias || !bias->strides[0].Is(0) || !bias->strides[1].Is(0) || !bias->strides[2].Is(1))
+    return;
+  call.product = product;
+  call.bias = {bias->buffer, bias->offset};
 }
 
 void WriteCall(const LibraryMatmul& matmul, const LibraryMatmul::Place& result, ExprIds id,
@@ -146,31 +139,21 @@ void WriteCall(const LibraryMatmul& matmul, const LibraryMatmul::Place& result, 
   call.set_m(id(matmul.sizes[1]));
   call.set_n(id(matmul.sizes[2]));
   call.set_k(id(matmul.sizes[3]));
-  if (auto rounding = matmul.section.matmul->getAttrOfType<mlir::IntegerAttr>(kRounding)) {
-    call.set_rounding(static_cast<proto::MatmulCall::Rounding>(rounding.getInt()));
-  }
+  ir::MatmulOp op = matmul.section.matmul;
+  call.set_rounding(static_cast<proto::MatmulCall::Rounding>(transforms::RoundingOf(op)));
+  call.set_narrow_operands(ir::IsHalf(ir::DTypeOf(op.getLhs())));
+  call.set_narrow_result(ir::IsHalf(ir::DTypeOf(matmul.product)));
 }
 
 }  // namespace
 
-std::unique_ptr<mlir::Pass> CreateChooseRoundingPass(bool allow_tf32) {
-  const auto choose = [=](ir::ModelOp model) {
-    model.walk([&](ir::MatmulOp matmul) {
-      const proto::MatmulCall::Rounding rounding = RoundingOf(matmul, allow_tf32);
-      if (ir::DTypeOf(matmul) != ir::DType::kF32 || rounding == proto::MatmulCall::NONE) return;
-      matmul->setAttr(kRounding, mlir::Builder(matmul).getI32IntegerAttr(rounding));
-    });
-    return false;
-  };
-  return transforms::CreateRewritePass("choose-rounding", "Say what a library may round to",
-                                       choose);
-}
+bool LibraryMatmul::IsWhole() const { return IsResult(product); }
 
 std::optional<LibraryMatmul> FindLibraryMatmul(const fusion::Section& section,
                                                ir::Indexing& indexing) {
   ir::MatmulOp matmul = section.matmul;
-  const auto is_f32 = [](Value operand) { return ir::DTypeOf(operand) == ir::DType::kF32; };
-  if (!llvm::all_of(matmul->getOperands(), is_f32)) return std::nullopt;
+  const ir::DType operands = ir::DTypeOf(matmul.getLhs());
+  if (!ir::IsFloat(operands) || operands != ir::DTypeOf(matmul.getRhs())) return std::nullopt;
   const llvm::ArrayRef<Expr> dims = ir::DimsOf(matmul);
   LibraryMatmul call = {section, matmul};
   call.sizes = {indexing.Product(dims.drop_back(2)), dims.drop_back().back(), dims.back(),
@@ -188,8 +171,7 @@ std::optional<LibraryMatmul> FindLibraryMatmul(const fusion::Section& section,
   }
   ir::Index index = batch;
   index.insert(index.end(), {at[1], at[2]});
-  if (const std::optional<Strided> bias = TakeBias(index, {at[0], at[1], at[2]}, indexing, call))
-    call.bias = {bias->buffer, bias->offset};
+  TakeEpilogue(index, {at[0], at[1], at[2]}, indexing, call);
   return call;
 }
 
@@ -197,7 +179,7 @@ void AddLibraryMatmul(VersionBuilder& version, const LibraryMatmul& matmul) {
   shape::ExprContext& context = version.facts().context();
   ir::FusionOp fusion = version.fusion();
   const Value last = LastCopyOf(matmul.product);
-  const bool is_result = last.hasOneUse() && mlir::isa<ir::YieldOp>(*last.user_begin());
+  const bool is_result = matmul.IsWhole();
   const int64_t buffer = fusion.getNumOperands() + (is_result ? last.use_begin()->getOperandNumber()
                                                               : fusion.getNumResults());
   const LibraryMatmul::Place result = {

@@ -7,14 +7,8 @@
 
 #include "compiler/codegen/gpu/block.h"
 #include "fusion/epilogue.h"
-#include "mlir/Pass/Pass.h"
 
 namespace pliant::codegen::gpu {
-
-// `choose-rounding`: notes on each f32 matmul what the library may round its operands to. That is
-// bf16 if the matmul allows it, or a 16-bit type if that loses nothing of either operand, as in an
-// f16 model. Run it before fusion, which hides where operands come from.
-std::unique_ptr<mlir::Pass> CreateChooseRoundingPass(bool allow_tf32);
 
 struct LibraryMatmul {
   // These two are as in proto::MatmulCall.
@@ -29,16 +23,19 @@ struct LibraryMatmul {
   };
 
   fusion::Section section;
-  // The matmul, or its sum with a bias.
+  // What the library computes: the matmul, or its sum with a bias, or either of them in 16 bits.
   mlir::Value product;
   Matrix lhs, rhs;
   std::optional<Place> bias;
   shape::Dims sizes;  // batch, m, n and k
   // Where the library can take the call.
   shape::Expr guard;
+
+  // Whether nothing is left of the epilogue.
+  bool IsWhole() const;
 };
 
-// Absent unless both operands are strided f32 matrices in memory.
+// Absent unless both operands are strided matrices in memory, of one float type.
 std::optional<LibraryMatmul> FindLibraryMatmul(const fusion::Section& section,
                                                ir::Indexing& indexing);
 

@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/elements/access_patterns.h"
 #include "compiler/codegen/elements/element_types.h"
+#include "compiler/codegen/gpu/schedules.h"
 
 namespace pliant::codegen::gpu {
 namespace {
@@ -32,12 +33,9 @@ TileProduct::TileProduct(Block& block, ir::MatmulOp matmul, Expr matrix, Value f
       right_(right),
       depth_(ir::DimsOf(matmul.getLhs()).back()),
       step_(block.indexing.NewVariable(depth_)),
+      index_(IndexInMatrix(block, matmul, matrix)),
       own_row_(block.b.Mul(block.ThreadOver(kThreadsAcross), rows_for_thread())),
-      own_column_(block.b.Mul(block.ThreadWithin(kThreadsAcross), kColumnsForThread)) {
-  const llvm::ArrayRef<Expr> batch = ir::DimsOf(matmul).drop_back(2);
-  index_ = block.indexing.Reshape(matrix, block.indexing.Product(batch), batch);
-  llvm::append_range(index_, block.indexing.NewIndex(ir::DimsOf(matmul).take_back(2)));
-}
+      own_column_(block.b.Mul(block.ThreadWithin(kThreadsAcross), kColumnsForThread)) {}
 
 Values TileProduct::Zeros() {
   Builder& b = block_.b;
@@ -51,8 +49,7 @@ void TileProduct::Fill(const Panel& panel, bool is_left, Value first, Value firs
   element.index[index_.size() - (is_left ? 1 : 2)] = step_;
   // Neighbouring threads take neighbouring elements in memory.
   const Expr variable = index_[axis];
-  const bool along_k = is_left ? !ReadsBetterAlong(element, variable, step_, block_.indexing)
-                               : ReadsBetterAlong(element, step_, variable, block_.indexing);
+  const bool along_k = !ReadsBetterAlong(element, variable, step_, block_.indexing);
   const int64_t run = along_k ? kTileDepth : panel.width;
   const mlir::Type type = MemoryType(b, panel.dtype);
   block_.at.For(0, kTileDepth * panel.width / run, block_.threads / run, [&](Value pass) {
@@ -140,15 +137,9 @@ void TileProduct::ForEachSum(ValueRange sums, Value first_column, Action action)
   });
 }
 
-void TileProduct::Finish(ValueRange sums, Value first_column, llvm::ArrayRef<Value> values) {
+void TileProduct::Finish(ValueRange sums, Value first_column, const fusion::Section& section) {
   ForEachSum(sums, first_column, [&](Value /*row*/, Value /*column*/, Value exists) {
-    block_.If(exists, [&] {
-      for (Value value : values) {
-        const ir::Element element = {
-            value, fusion::EpilogueIndex(matmul_, value, index_, block_.indexing)};
-        block_.emitter.Store(element, block_.emitter.Compute(element));
-      }
-    });
+    block_.If(exists, [&] { StoreEpilogue(block_, section, index_); });
   });
 }
 

@@ -56,7 +56,7 @@ class TileProduct {
   void ForEachSum(mlir::ValueRange sums, mlir::Value first_column, Action action);
   const ir::Index& index() const { return index_; }
   // Stores what the epilogue makes of the sums.
-  void Finish(mlir::ValueRange sums, mlir::Value first_column, llvm::ArrayRef<mlir::Value> values);
+  void Finish(mlir::ValueRange sums, mlir::Value first_column, const fusion::Section& section);
 
  private:
   // Past the operand's ends, it fills in zeros.

@@ -1,0 +1,26 @@
+// What a matmul with f32 sums may round its operands to, on a target that gains by it.
+//
+// It is a permission, and a schedule need not use it. In IR it reads {rounding = "f16"}.
+#ifndef PLIANT_COMPILER_TRANSFORMS_PRECISION_OPERAND_ROUNDING_H_
+#define PLIANT_COMPILER_TRANSFORMS_PRECISION_OPERAND_ROUNDING_H_
+
+#include "ir/ops.h"
+
+namespace pliant::transforms {
+
+// tf32 has the 11 significant bits of f16, and the range of f32.
+enum class Rounding { kNone, kTf32, kF16, kBF16 };
+
+Rounding RoundingOf(ir::MatmulOp matmul);
+void SetRounding(ir::MatmulOp matmul, Rounding rounding);
+
+// The type that holds operands so rounded.
+ir::DType StorageOf(Rounding rounding);
+
+// `mark-half-matmuls`: gives each matmul of a 16-bit operator the rounding to that type. Run it
+// before `widen-halves`, after which nothing shows which values the model has in 16 bits.
+void MarkHalfMatmuls(ir::ModelOp model);
+
+}  // namespace pliant::transforms
+
+#endif  // PLIANT_COMPILER_TRANSFORMS_PRECISION_OPERAND_ROUNDING_H_

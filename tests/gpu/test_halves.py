@@ -1,0 +1,65 @@
+"""The models among the acceptance cases, converted to f16, on a GPU target."""
+
+import json
+import shutil
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import numpy_helper
+from onnxruntime.transformers.float16 import convert_float_to_float16
+
+from commands import PLIANT, cases, check_case, run
+
+# The second has a cache and a gated product, and the third a position bias.
+SAMPLE = {
+    "bert_hf5_sdpa_dynamo_opset18",
+    "llama_past_hf5_sdpa_dynamo_opset23",
+    "t5_encoder_torchscript_opset13",
+}
+# The pattern leaves out the int8 model.
+MODELS = cases(SAMPLE, "models/*[!8]_torchscript_*", "models/*_dynamo_*")
+
+
+@pytest.fixture
+def converted(case, tmp_path):
+    """Its outputs are ONNX Runtime's. The converter clips masks, which changes those of f32."""
+    folder = tmp_path / case.name
+    shutil.copytree(case, folder)
+    onnx.save(convert_float_to_float16(onnx.load(case / "model.onnx")), folder / "model.onnx")
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(folder / "model.onnx", options)
+    for data in folder.glob("test_data_set_*"):
+        inputs = {}
+        for number, declared in enumerate(session.get_inputs()):
+            x = numpy_helper.to_array(onnx.load_tensor(data / f"input_{number}.pb"))
+            inputs[declared.name] = x = x.astype(np.float16) if x.dtype == np.float32 else x
+            onnx.save_tensor(numpy_helper.from_array(x, declared.name), data / f"input_{number}.pb")
+        for number, y in enumerate(session.run(None, inputs)):
+            onnx.save_tensor(numpy_helper.from_array(y), data / f"output_{number}.pb")
+    return folder
+
+
+@pytest.mark.parametrize("case", MODELS)
+def test_cuda_results_are_onnx_runtimes(converted):
+    check_case(converted, "cuda")
+
+
+# PoCL takes long to compile, so these are few, and none is in the sample.
+@pytest.mark.parametrize("case", cases((), *(f"models/{name}" for name in sorted(SAMPLE))))
+def test_opencl_results_are_onnx_runtimes(converted):
+    check_case(converted, "opencl")
+
+
+@pytest.mark.parametrize("case", cases(SAMPLE, "models/bert_hf5*", "models/llama_*"))
+def test_cuda_transformers_run_on_tensor_cores(converted):
+    model = converted / "model.onnx"
+    listing = json.loads(run(PLIANT, "inspect", model, "--target", "cuda", "--json").stdout)
+    for kind in ["matmul", "attention"]:
+        kernels = [kernel for kernel in listing["kernels"] if kernel["kind"] == kind]
+        plain = [k for k in kernels if all("tensor cores" not in v["name"] for v in k["versions"])]
+        assert kernels
+        # A rotary embedding's angles are an outer product, which is not rounded.
+        assert len(plain) <= (kind == "matmul" and "llama" in converted.name), plain
