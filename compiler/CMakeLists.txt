@@ -1,4 +1,5 @@
 add_subdirectory(reference)
+add_subdirectory(kernels)
 add_subdirectory(onnx)
 add_subdirectory(transforms)
 add_subdirectory(padding)
@@ -20,4 +21,5 @@ pliant_library(pliant_jit
   PCH base)
 set_property(SOURCE jit/key.cc PROPERTY COMPILE_DEFINITIONS PLIANT_VERSION="${PROJECT_VERSION}")
 
-pliant_shared_library(compiler SOURCES c_api/compiler.cc DEPS pliant_jit Pliant::runtime)
+pliant_shared_library(compiler SOURCES c_api/compiler.cc c_api/interpret.cc
+  DEPS pliant_jit Pliant::runtime)

@@ -4,7 +4,9 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <ostream>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -33,6 +35,15 @@ struct DimRange {
   int64_t max = 0;
 };
 
+// The operators that the host program defines with kernels of its own.
+// compiler/onnx/graph/custom_operators.h describes the questions and their answers.
+struct CustomOperators {
+  std::set<std::string> names;  // Such as "com.example.Scale"
+  // If set, is asked what `answers` lacks.
+  std::function<absl::StatusOr<std::string>(const std::string& question)> define;
+  std::map<std::string, absl::StatusOr<std::string>> answers;
+};
+
 struct CompileOptions {
   // The name of a back end, as compiler/back_ends.h lists them.
   std::string target = "cpu";
@@ -59,6 +70,9 @@ struct CompileOptions {
   // Whether a call that breaks an assumption will have the model compiled again. A model that
   // fails under what was only guessed then compiles, and fails in the calls that confirm the guess.
   bool recompiles = false;
+  CustomOperators operators;
+  // The source is IR, which is trusted, and not ONNX.
+  bool source_is_ir = false;
   // If not empty, the folder that gets the IR after each stage.
   std::string dump_ir;
   // If not null, is told whether padding is skipped, why neighbouring kernels were not fused, and
@@ -77,6 +91,11 @@ absl::StatusOr<proto::Artifact> Compile(const std::string& onnx_path,
                                         const CompileOptions& options = {});
 // The same for a model that has been opened, or is in memory. Drops its bytes once they are parsed.
 absl::StatusOr<proto::Artifact> Compile(onnx::Source& source, const CompileOptions& options = {});
+
+// Gives `options.operators` as plain data: only the names that the model may use, and every answer
+// that compiling it will need. This takes an import, unless there are no such names.
+absl::StatusOr<CustomOperators> ResolveOperators(onnx::Source& source,
+                                                 const CompileOptions& options);
 
 }  // namespace pliant
 

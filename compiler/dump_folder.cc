@@ -2,6 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "ir/data_files.h"
+#include "ir/kernels/ops.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/Path.h"
 #include "proto/atomic_write.h"
@@ -13,8 +14,13 @@ void DumpFolder::WriteModel(const std::string& stage, ir::ModelOp model) {
   std::string text;
   llvm::raw_string_ostream stream(text);
   const ir::ScopedDataFiles files([&](const ir::Bytes& bytes) { return SaveData(bytes); });
-  model->print(stream, mlir::OpPrintingFlags().enableDebugInfo().useLocalScope());
-  stream << '\n';
+  const auto print = [&](mlir::Operation* op) {
+    op->print(stream, mlir::OpPrintingFlags().enableDebugInfo().useLocalScope());
+    stream << '\n';
+  };
+  if (mlir::Block* module = model->getBlock())
+    llvm::for_each(module->getOps<ir::pk::KernelOp>(), print);
+  print(model);
   WriteText(stage + ".mlir", text);
 }
 

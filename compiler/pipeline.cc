@@ -10,6 +10,7 @@
 #include "compiler/back_ends.h"
 #include "compiler/codegen/generator.h"
 #include "compiler/dump_folder.h"
+#include "compiler/kernels/front_end.h"
 #include "compiler/padding/pass.h"
 #include "compiler/plan/kernels.h"
 #include "compiler/plan/planner.h"
@@ -159,6 +160,7 @@ void RegisterAllPasses() {
   transforms::RegisterPasses();
   padding::RegisterPasses();
   fusion::RegisterPasses();
+  kernels::RegisterPasses();
 }
 
 }  // namespace pliant

@@ -10,6 +10,7 @@ def Pliant_Dialect : Dialect {
   let summary = "Tensor programs whose dims are symbolic expressions";
   let useDefaultTypePrinterParser = 1;
   let useDefaultAttributePrinterParser = 1;
+  let hasConstantMaterializer = 1;
   let extraClassDeclaration = [{
     shape::ExprContext& exprs() { return exprs_; }
     // A hash of each op, with the facts around it, whose dims the verifier has accepted.

@@ -37,7 +37,7 @@ PLIANT_TRAIT(IsSource)       // It has no operands.
 PLIANT_TRAIT(IsView)         // Each element is the one that OperandIndex names in its one operand.
 PLIANT_TRAIT(IsElementwise)  // The emitter computes any one element, in whichever kernel reads it.
 PLIANT_TRAIT(IsScheduled)    // The schedule of its kernel owns its loops and its memory.
-PLIANT_TRAIT(IsLibraryCall)  // It is never fused, and a function of the runtime computes it.
+PLIANT_TRAIT(IsLibraryCall)  // It is never fused, and the runtime may have a function for it.
 
 // Each of these three implies those before it, and ops.td adds them.
 PLIANT_TRAIT(ReadsOnce)    // No two elements of the result read the same element of an operand.

@@ -22,6 +22,13 @@ void PliantDialect::initialize() {
       >();
 }
 
+mlir::Operation* PliantDialect::materializeConstant(mlir::OpBuilder& builder, mlir::Attribute value,
+                                                    mlir::Type type, mlir::Location loc) {
+  return ConstantOp::create(builder, loc, type, mlir::cast<DataAttr>(value));
+}
+
+mlir::OpFoldResult ConstantOp::fold(FoldAdaptor /*adaptor*/) { return getData(); }
+
 bool LoopOp::Concatenates(mlir::OpResult result) {
   const mlir::Value part = getBody()->getTerminator()->getOperand(result.getResultNumber());
   return result.getResultNumber() >= getInits().size() &&

@@ -23,14 +23,14 @@ def OneToOne : TraitList<[IsOneToOne, ReadsOnce]>;
 def Pointwise : TraitList<[IsPointwise, OneToOne]>;
 defvar axis_methods = ["AlignedOperands", "KeepsAxis", "MoveAxes"];
 
-class Source<string mnemonic, string format, list<string> overrides = []>
-    : Primitive<mnemonic, format, [IsSource], overrides> {
+class Source<string mnemonic, string format, list<string> overrides = [], list<Trait> traits = []>
+    : Primitive<mnemonic, format, traits # [IsSource], overrides> {
   let assemblyFormat = format # " attr-dict `:` qualified(type($result))";
 }
 
 //===- Sources ----------------------------------------------------------------------------------===//
 
-def ConstantOp : Source<"constant", "(`packed` $packed^)? $data"> {
+def ConstantOp : Source<"constant", "(`packed` $packed^)? $data", [], [ConstantLike]> {
   let summary = "`packed` asks for the panel layout in the compiled model; `data` stays row-major";
   let description = [{
     A packed u4 matrix is the exception. Its `data` is u8, and holds one column after the other, each
@@ -38,6 +38,7 @@ def ConstantOp : Source<"constant", "(`packed` $packed^)? $data"> {
   }];
   let arguments = (ins DataAttr:$data, UnitAttr:$packed);
   let builders = [OpBuilder<(ins "DataAttr":$data, "llvm::ArrayRef<int64_t>":$dims)>];
+  let hasFolder = 1;
 }
 
 def DimOp : Source<"dim", "$value"> {

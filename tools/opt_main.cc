@@ -3,15 +3,15 @@
 #include <vector>
 
 #include "compiler/codegen/elements/builder.h"
+#include "compiler/kernels/front_end.h"
 #include "compiler/pipeline.h"
-#include "ir/dialect.h"
 #include "mlir/IR/DialectRegistry.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
 
 int main(int argc, char** argv) {
   pliant::RegisterAllPasses();
   mlir::DialectRegistry registry;
-  registry.insert<pliant::ir::PliantDialect>();
+  pliant::kernels::RegisterDialects(registry);
   pliant::codegen::RegisterKernelDialects(registry);
 
   // All the models of a file share one table of expressions, which is not thread-safe.

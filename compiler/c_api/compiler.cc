@@ -10,6 +10,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "compiler/c_api/for_python.h"
 #include "compiler/compile.h"
 #include "compiler/jit/device_code_cache.h"
 #include "compiler/jit/jit.h"
@@ -289,5 +290,29 @@ PliantStatus* PliantJitLoadFromMemoryWithExternalData(const void* onnx, size_t o
     PLIANT_ASSIGN_OR_RETURN(const auto external, pliant::c_api::ByLocation({files, file_count}));
     return pliant::c_api::JitLoad(std::bind_front(pliant::jit::CompileBytes, bytes, external),
                                   compile_options, load_options);
+  });
+}
+
+void PliantPrivateSetSourceIsIr(PliantCompileOptions* options) {
+  options->compile.source_is_ir = true;
+}
+
+PliantStatus* PliantPrivateSetOperators(PliantCompileOptions* options, const char* const* names,
+                                        size_t name_count, PliantPrivateDefine define,
+                                        void* context, void (*release)(void*)) {
+  return Guard([&] {
+    pliant::CustomOperators& operators = options->compile.operators;
+    operators.define = [define, owned = std::shared_ptr<void>(context, release)](
+                           const std::string& question) -> absl::StatusOr<std::string> {
+      std::string answer;
+      const auto reply = [](void* asker, const char* text) {
+        *static_cast<std::string*>(asker) = text;
+      };
+      PLIANT_RETURN_IF_ERROR(
+          pliant::c_api::FromC(define(owned.get(), question.c_str(), reply, &answer)));
+      return answer;
+    };
+    operators.names.insert(names, names + name_count);
+    return absl::OkStatus();
   });
 }

@@ -1,7 +1,7 @@
 pliant_library(pliant_codegen
   SOURCES attention.cc deferred_sizes.cc generator.cc kernel.cc library_calls.cc llvm_module.cc
           version_builder.cc versions.cc
-          cpu/back_end.cc cpu/levels.cc cpu/object_code.cc cpu/schedules.cc
+          cpu/back_end.cc cpu/levels.cc cpu/object_code.cc cpu/programs.cc cpu/schedules.cc
           cpu/attention/hidden_keys.cc cpu/attention/online_softmax.cc cpu/attention/schedule.cc
           cpu/attention/single_queries.cc
           cpu/loops/loop_schedule.cc cpu/loops/sweep.cc cpu/loops/transpose.cc
@@ -14,8 +14,8 @@ pliant_library(pliant_codegen
           cpu/rows/stitch_schedule.cc
           elements/access_patterns.cc elements/approximations.cc elements/arithmetic.cc
           elements/builder.cc elements/coordinates.cc elements/element_types.cc elements/emitter.cc
-          elements/interleaving.cc elements/paired_math.cc elements/region_set.cc elements/storage.cc
-          elements/wide_math.cc
+          elements/faults.cc elements/interleaving.cc elements/paired_math.cc elements/region_set.cc
+          elements/storage.cc elements/wide_math.cc
           gpu/back_end.cc gpu/block.cc gpu/narrow_operands.cc gpu/narrow_results.cc
           gpu/schedules.cc
           gpu/device_code/device_code.cc gpu/device_code/llvm_rewrites.cc
@@ -23,9 +23,12 @@ pliant_library(pliant_codegen
           gpu/device_code/spirv_writer.cc
           gpu/schedules/append.cc gpu/schedules/attention.cc gpu/schedules/library_matmul.cc
           gpu/schedules/loop.cc gpu/schedules/matmul.cc gpu/schedules/prefix.cc
-          gpu/schedules/reduce.cc gpu/schedules/scatter.cc gpu/schedules/sort.cc
-          gpu/schedules/stitch.cc gpu/schedules/sum_tile.cc gpu/schedules/tile_product.cc
+          gpu/schedules/programs.cc gpu/schedules/reduce.cc gpu/schedules/scatter.cc
+          gpu/schedules/sort.cc gpu/schedules/stitch.cc gpu/schedules/sum_tile.cc
+          gpu/schedules/tile_product.cc
           gpu/tensor_cores/attention.cc gpu/tensor_cores/fragments.cc gpu/tensor_cores/matmul.cc
           gpu/tensor_cores/product_bound.cc gpu/tensor_cores/shared_tiles.cc
+          programs/block_plan.cc programs/elements.cc programs/forms.cc programs/program.cc
+          programs/streams.cc
   DEPS pliant_fusion pliant_padding pliant_proto pliant_ral pliant_transforms
   PCH mlir)

@@ -47,7 +47,8 @@ struct DeviceSymbols {
 struct Kernel {
   // The kernel's buffers are this op's operands, then its results.
   ir::FusionOp fusion;
-  // A sort, a scatter or another op that never fuses. `fusion` then holds a copy of it. Else null.
+  // A sort, a user's kernel or another op that never fuses. `fusion` then holds a copy of it. Else
+  // null.
   mlir::Operation* library_op;
   // What fusion found out when it formed the kernel. A schedule need prove none of it again.
   const fusion::Proof& proof;

@@ -59,8 +59,11 @@ absl::StatusOr<std::vector<Version>> Generator::GenerateAlone(mlir::Operation* o
                                                               llvm::ArrayRef<Schedule> schedules) {
   ir::Indexing indexing(facts);
   const mlir::OwningOpRef<ir::FusionOp> alone = FusionOfOne(op);
-  return BuildVersions({*alone, op, fusion::Proof(), indexing, target(), device_, deferred},
-                       schedules, /*specialize=*/true, module_);
+  auto versions =
+      BuildVersions({*alone, op, fusion::Proof(), indexing, target(), device_, deferred}, schedules,
+                    /*specialize=*/true, module_);
+  CheckLimits(op);
+  return versions;
 }
 
 absl::StatusOr<std::vector<Version>> Generator::GenerateInPlace(

@@ -90,7 +90,7 @@ void CallTruePositions(ir::TruePositionsOp positions, Launch& launch) {
 
 Offer LibraryCalls(const Kernel& kernel) {
   mlir::Operation* op = kernel.library_op;
-  if (op == nullptr) return {};
+  if (!mlir::isa_and_nonnull<ir::Primitive>(op)) return {};
   Launch launch = {.work = kernel.indexing.Constant(1),
                    .item_cost = kScanCost * CountOf(op->getOperand(0)),
                    .scratch_bytes = kernel.indexing.Constant(0)};

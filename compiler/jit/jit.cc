@@ -85,11 +85,13 @@ bool UsesCache(const CacheOptions& cache, const CompileOptions& options, bool is
   return cache.use.value_or(is_stored) && options.dump_ir.empty() && options.explain == nullptr;
 }
 
-absl::StatusOr<Compiled> FindOrCompile(const OpenSource& open, const CompileOptions& options,
+absl::StatusOr<Compiled> FindOrCompile(const OpenSource& open, CompileOptions options,
                                        const CacheOptions& cache, const Warn& warn,
                                        std::string* fingerprint) {
   PLIANT_RETURN_IF_ERROR(proto::RequireRoom(0, "the compiler"));
   PLIANT_ASSIGN_OR_RETURN(onnx::Source source, open());
+  // The key must cover what the host program's operators do.
+  PLIANT_ASSIGN_OR_RETURN(options.operators, ResolveOperators(source, options));
   const auto compile_alone = [&]() -> absl::StatusOr<Compiled> {
     if (fingerprint != nullptr) {
       PLIANT_ASSIGN_OR_RETURN(const Key key, KeyOf(source, options, *fingerprint));

@@ -49,7 +49,7 @@ bool UsesCache(const CacheOptions& cache, const CompileOptions& options, bool is
 // thread with no lock held. Safe for any number of threads and processes.
 //
 // An empty `fingerprint` is set to the model's. Any other makes it an error if the model differs.
-absl::StatusOr<Compiled> FindOrCompile(const OpenSource& open, const CompileOptions& options,
+absl::StatusOr<Compiled> FindOrCompile(const OpenSource& open, CompileOptions options,
                                        const CacheOptions& cache, const Warn& warn,
                                        std::string* fingerprint = nullptr);
 

@@ -54,8 +54,8 @@ std::string HashCompiler() {
 absl::StatusOr<std::string> HashOptions(const CompileOptions& options) {
   // Names every field, so that a new one cannot be forgotten. The last three only look on.
   const auto& [target, allow_tf32, cpu_levels, dims, precision, fusion, skip_padding, versions,
-               ignore_dim_names, freeze_initializers, join_calls, assume, recompiles, dump_ir,
-               explain, progress] = options;
+               ignore_dim_names, freeze_initializers, join_calls, assume, recompiles, operators,
+               source_is_ir, dump_ir, explain, progress] = options;
   std::set<std::string> levels;
   for (const std::string& level : cpu_levels.empty() ? std::vector<std::string>(1) : cpu_levels) {
     PLIANT_ASSIGN_OR_RETURN(const codegen::cpu::Level* found, codegen::cpu::FindLevel(level));
@@ -67,8 +67,12 @@ absl::StatusOr<std::string> HashOptions(const CompileOptions& options) {
   Hash hash;
   hash.Add(target, allow_tf32, static_cast<int>(precision), static_cast<int>(fusion),
            static_cast<int>(skip_padding), versions, ignore_dim_names, freeze_initializers,
-           join_calls, assume, recompiles, levels.size());
+           join_calls, assume, recompiles, source_is_ir, levels.size(), operators.names.size(),
+           operators.answers.size());
   for (const std::string& level : levels) hash.Add(level);
+  for (const std::string& name : operators.names) hash.Add(name);
+  for (const auto& [question, answer] : operators.answers)
+    hash.Add(question, answer.status().message(), answer.value_or(""));
   for (const auto& [name, min, max] : ranges) hash.Add(name, min, max);
   return hash.Text();
 }

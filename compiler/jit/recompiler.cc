@@ -107,7 +107,8 @@ absl::StatusOr<Compiled> Recompiler::Compile(const std::string& assume, const Wa
   CompileOptions options = options_;
   options.assume = assume;
   std::string fingerprint = fingerprint_;
-  return FindOrCompile(open_, options, cache_, warn, fingerprint.empty() ? nullptr : &fingerprint);
+  return FindOrCompile(open_, std::move(options), cache_, warn,
+                       fingerprint.empty() ? nullptr : &fingerprint);
 }
 
 }  // namespace pliant::jit

@@ -26,7 +26,8 @@ pliant_library(pliant_onnx
           emit/branches.cc emit/builder.cc emit/loops.cc emit/primitives.cc emit/region.cc
           emit/sequences.cc emit/symbolic_values.cc
           file/dependencies.cc file/functions.cc file/model_file.cc file/weights.cc
-          graph/graph_importer.cc graph/node.cc graph/op_table.cc graph/signature.cc
+          graph/custom_operators.cc graph/graph_importer.cc graph/node.cc graph/op_table.cc
+          graph/signature.cc
           ops/control/branch_ops.cc ops/control/loop_ops.cc
           ops/images/convolution_ops.cc ops/images/detection_ops.cc ops/images/pool_ops.cc
           ops/images/resample.cc ops/images/resize_ops.cc ops/images/sampling_ops.cc
@@ -43,5 +44,5 @@ pliant_library(pliant_onnx
           ops/signals/fourier.cc ops/signals/signal_ops.cc
           ops/tensors/gather_ops.cc ops/tensors/reshape_ops.cc ops/tensors/sequence_ops.cc
           ops/tensors/slice_ops.cc ops/tensors/source_ops.cc
-  DEPS absl::cleanup absl::flat_hash_map pliant_ir pliant_onnx_source pliant_reference
+  DEPS absl::cleanup absl::flat_hash_map pliant_ir pliant_kernels pliant_onnx_source pliant_reference
   PCH mlir)

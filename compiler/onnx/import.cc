@@ -61,6 +61,7 @@ struct Subject {
   const ModelSummary& summary;
   WeightLoader& weights;
   const ImportOptions& options;
+  CustomOperators& operators;
 };
 
 // One import, under one set of assumptions.
@@ -139,7 +140,8 @@ class Attempt {
         builder.NoteDefault(argument, input.fallback->Unpacked());
     }
     builder.set_origin("the model's outputs");
-    GraphImporter importer(builder, subject_.weights, subject_.summary);
+    CustomImporter custom(subject_.operators, *module_);
+    GraphImporter importer(builder, subject_.weights, subject_.summary, custom);
     const absl::StatusOr<Values> outputs = importer.Import(graph, std::move(inputs));
     progress_ = importer.nodes_imported();
     PLIANT_RETURN_IF_ERROR(outputs.status());
@@ -197,10 +199,12 @@ absl::StatusOr<Module> ImportModel(mlir::MLIRContext& context, onnx_schema::Mode
   PLIANT_ASSIGN_OR_RETURN(Assumptions given, Assumptions::Parse(options.assume));
   DropUnreadParts(contents);
   const auto proto = std::make_shared<const onnx_schema::ModelProto>(std::move(contents));
-  PLIANT_ASSIGN_OR_RETURN(const ModelSummary summary, Survey(*proto));
+  CustomOperators none;
+  CustomOperators& operators = options.operators != nullptr ? *options.operators : none;
+  PLIANT_ASSIGN_OR_RETURN(const ModelSummary summary, Survey(*proto, operators.names));
   if (proto->graph().output().empty()) return absl::InvalidArgumentError("the model has no output");
   WeightLoader weights(context, proto, files);
-  const Subject subject = {context, *proto, summary, weights, options};
+  const Subject subject = {context, *proto, summary, weights, options, operators};
   Attempt likely(subject, std::move(given));
   if (likely.status().ok()) return likely.Finish();
   if (!absl::IsInvalidArgument(likely.status())) return likely.status();
@@ -224,6 +228,11 @@ absl::StatusOr<Module> Import(mlir::MLIRContext& context, Source& source,
   PLIANT_ASSIGN_OR_RETURN(onnx_schema::ModelProto model, ParseModel(source));
   source.DropBytes();
   return ImportModel(context, std::move(model), source.external(), options);
+}
+
+absl::Status TryImport(mlir::MLIRContext& context, Source& source, const ImportOptions& options) {
+  PLIANT_ASSIGN_OR_RETURN(onnx_schema::ModelProto model, ParseModel(source));
+  return ImportModel(context, std::move(model), source.external(), options).status();
 }
 
 absl::StatusOr<Module> Import(mlir::MLIRContext& context, onnx_schema::ModelProto model,

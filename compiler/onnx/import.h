@@ -24,6 +24,7 @@ struct ImportOptions {
   bool freeze_initializers = false;
   std::string assume;
   bool recompiles = false;
+  CustomOperators* operators = nullptr;  // It gains the answers that the import asks for.
 };
 
 // Gives a module with one pl.model, and loads the dialect if need be. The model is not trusted:
@@ -36,6 +37,9 @@ absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Import(mlir::MLIRContext& cont
 // that was given in memory must outlive the result.
 absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Import(mlir::MLIRContext& context, Source& source,
                                                          const ImportOptions& options = {});
+
+// Imports only for the sake of the answers of custom operators, and keeps the source's bytes.
+absl::Status TryImport(mlir::MLIRContext& context, Source& source, const ImportOptions& options);
 
 // For a model in memory, which cannot have external data.
 absl::StatusOr<mlir::OwningOpRef<mlir::ModuleOp>> Import(mlir::MLIRContext& context,

@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/plan/deferral.h"
 #include "compiler/plan/storage.h"
+#include "ir/kernels/ops.h"
 #include "llvm/ADT/StringSet.h"
 #include "shape_analysis/status.h"
 
@@ -14,7 +15,7 @@ using shape::Expr;
 
 std::string KindOf(Operation* op) {
   auto fusion = mlir::dyn_cast<ir::FusionOp>(op);
-  if (!fusion) return "library";
+  if (!fusion) return mlir::isa<ir::pk::LaunchOp>(op) ? "custom" : "library";
   const bool attends = fusion.getKind() == ir::FusionKind::kStitch &&
                        llvm::hasNItemsOrMore(fusion.getBody()->getOps<ir::MatmulOp>(), 2);
   return attends ? "attention" : ir::stringifyFusionKind(fusion.getKind()).str();
@@ -37,7 +38,7 @@ std::vector<Operation*> ContentsOf(Operation* op) {
 Expr FlopsOf(Operation* op) {
   shape::Dims terms;
   for (Operation* inner : ContentsOf(op)) {
-    terms.push_back(mlir::cast<ir::Primitive>(inner).Flops());
+    if (auto primitive = mlir::dyn_cast<ir::Primitive>(inner)) terms.push_back(primitive.Flops());
   }
   return ir::ExprsOf(op->getContext()).Sum(terms);
 }
@@ -60,6 +61,9 @@ Expr TrafficOf(Operation* op) {
   for (mlir::Value result : op->getResults()) terms.push_back(BytesOf(result));
   if (auto fusion = mlir::dyn_cast<ir::FusionOp>(op)) {
     for (auto input : fusion.getBody()->getArguments()) terms.push_back(BytesRead(input));
+  } else if (auto launch = mlir::dyn_cast<ir::pk::LaunchOp>(op)) {
+    llvm::append_range(terms,
+                       llvm::map_range(launch.getInputs().drop_back(launch.getUpdates()), BytesOf));
   } else {
     terms.push_back(BytesOf(op->getOperand(0)));
   }
@@ -113,16 +117,22 @@ void DescribeKernel(Operation* op, ExprTable& exprs, proto::Kernel& kernel) {
     const std::string origin = ir::OriginOf(inner);
     if (seen.insert(origin).second) kernel.add_nodes(origin);
   }
+  const auto add_fault = [&](const std::string& origin, const std::string& message) {
+    proto::Fault& fault = *kernel.add_faults();
+    fault.set_origin(origin);
+    fault.set_message(message);
+  };
+  if (auto launch = mlir::dyn_cast<ir::pk::LaunchOp>(op)) {
+    for (const ir::pk::Access& access : ir::pk::AccessesOf(ir::pk::KernelOf(launch)))
+      add_fault(absl::StrCat(ir::OriginOf(op), " ", access.Place()), access.FaultMessage());
+  }
   auto fusion = mlir::dyn_cast<ir::FusionOp>(op);
   if (!fusion) return;
   // A kernel that only fills its result still came from somewhere.
   Operation* last = fusion.getBody()->back().getPrevNode();
   if (seen.empty() && last != nullptr) kernel.add_nodes(ir::OriginOf(last));
-  for (Operation* site : codegen::FaultSites(fusion)) {
-    proto::Fault& fault = *kernel.add_faults();
-    fault.set_origin(ir::OriginOf(site));
-    fault.set_message(mlir::cast<ir::Primitive>(site).FaultMessage().str());
-  }
+  for (Operation* site : codegen::FaultSites(fusion))
+    add_fault(ir::OriginOf(site), mlir::cast<ir::Primitive>(site).FaultMessage().str());
 }
 
 absl::Status AddVersions(const absl::StatusOr<VersionsByCode>& generated, ExprTable& exprs,

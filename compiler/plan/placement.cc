@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/plan/deferral.h"
 #include "compiler/plan/storage.h"
+#include "ir/kernels/ops.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::plan {
@@ -88,6 +89,10 @@ Placement::Readers Placement::ReadersOf(mlir::Value value) const {
       llvm::append_range(users, user->getUsers());
     } else {
       (OnHost(user) ? readers.host : readers.device) = true;
+      // What a result starts as is copied from the device.
+      readers.device |= llvm::any_of(user->getResults(), [&](mlir::Value result) {
+        return ir::pk::StartOf(result) && OwnerOf(ir::pk::StartOf(result)) == value;
+      });
     }
   }
   return readers;

@@ -14,6 +14,7 @@
 #include "compiler/plan/storage.h"
 #include "compiler/plan/weights.h"
 #include "compiler/transforms/scopes.h"
+#include "ir/kernels/ops.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::plan {
@@ -225,14 +226,19 @@ void Planner::PlanKernel(Operation* op, Steps& steps) {
     return status_.Update(codegen::CompilerBug(ir::OriginOf(op) + " is in no kernel"));
   }
   if (placement_.OnHost(op)) return PlanHostKernel(op, steps);
-  // The host's library sees for itself that two buffers are one. A device needs other versions.
-  bool in_place = signature_.CanBeInPlace(op->getResult(0));
   absl::StatusOr<VersionsByCode> overwriting;
-  if (in_place && !placement_.in_host_memory())
-    in_place = (overwriting = placement_.InPlaceVersionsOf(op)).ok();
   BufferIds inputs;
   BufferIds outputs;
-  for (Value result : op->getResults()) outputs.push_back(PlaceResult(result, steps, in_place));
+  for (Value result : op->getResults()) {
+    // The host's library sees for itself that two buffers are one, and so does the copy that a
+    // launch's result starts as. A device needs other versions.
+    const Value start = ir::pk::StartOf(result);
+    bool in_place = signature_.CanBeInPlace(result);
+    if (in_place && !start && !placement_.in_host_memory())
+      in_place = (overwriting = placement_.InPlaceVersionsOf(op)).ok();
+    outputs.push_back(PlaceResult(result, steps, in_place));
+    if (start) Copy(BufferOf(start), outputs.back(), BytesOf(result), steps);
+  }
   for (Value operand : op->getOperands()) inputs.push_back(BufferOf(operand));
   for (ir::BindOp table : TablesOf(op)) inputs.push_back(BufferOf(table.getInput()));
   proto::Kernel& kernel = AddKernel(op, inputs, outputs, steps);
@@ -257,11 +263,14 @@ void Planner::PlanHostKernel(Operation* op, Steps& steps) {
   }
   for (Value result : op->getResults()) {
     Allocate(outputs.emplace_back(NewBuffer(proto::Buffer::HOST)), BytesOf(result), steps);
+    if (const Value start = ir::pk::StartOf(result))
+      Copy(BufferOf(start), outputs.back(), BytesOf(result), steps);
   }
   AddKernel(op, inputs, outputs, steps);
   for (auto [result, buffer] : llvm::zip_equal(op->getResults(), outputs)) {
     const Placement::Readers readers = placement_.ReadersOf(result);
-    if (readers.device) Copy(buffer, PlaceResult(result, steps), BytesOf(result), steps);
+    const bool in_place = ir::pk::StartOf(result) && signature_.CanBeInPlace(result);
+    if (readers.device) Copy(buffer, PlaceResult(result, steps, in_place), BytesOf(result), steps);
     if (readers.host) {
       host_buffers_[result] = buffer;
     } else {

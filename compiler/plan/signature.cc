@@ -1,5 +1,6 @@
 #include "compiler/plan/signature.h"
 
+#include "ir/kernels/ops.h"
 #include "shape_analysis/substitute.h"
 
 namespace pliant::plan {
@@ -37,7 +38,9 @@ bool IsLastReadBy(Value value, Operation* op) {
   });
 }
 
-bool CanOverwrite(Operation* op, Value input) {
+bool CanOverwrite(Value result, Value input) {
+  if (const Value start = ir::pk::StartOf(result)) return start == input && input.hasOneUse();
+  Operation* op = result.getDefiningOp();
   return mlir::isa<ir::AppendOp, ir::ScatterOp>(op) && OwnerOf(op->getOperand(0)) == input &&
          IsLastReadBy(input, op);
 }
@@ -111,8 +114,8 @@ const ir::Carry* SignatureWriter::CarryOf(Value result) const {
 
 bool SignatureWriter::CanBeInPlace(Value result) const {
   const ir::Carry* carry = CarryOf(result);
-  return carry != nullptr && CanOverwrite(result.getDefiningOp(),
-                                          ir::ModelOp(model_).getBody()->getArgument(carry->input));
+  return carry != nullptr &&
+         CanOverwrite(result, ir::ModelOp(model_).getBody()->getArgument(carry->input));
 }
 
 void SignatureWriter::DescribeAllocation(Value result, bool in_place, proto::Allocate& allocate) {
@@ -126,7 +129,9 @@ void SignatureWriter::DescribeAllocation(Value result, bool in_place, proto::All
   allocate.set_in_place(in_place);
   // The other side of a branch would write the caller's buffer while the input is still in use.
   if (allocate.in_place() && op->getParentOp() == model_) {
-    program_.mutable_carries(carry - carries_.data())->set_may_alias(true);
+    proto::Carry& written = *program_.mutable_carries(carry - carries_.data());
+    written.set_may_alias(true);
+    written.set_overwrites(mlir::isa<ir::pk::LaunchOp>(op));
   }
 }
 

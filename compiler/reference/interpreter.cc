@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "compiler/reference/primitives.h"
+#include "compiler/reference/programs.h"
 #include "ir/carries.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "shape_analysis/status.h"
@@ -128,6 +129,17 @@ absl::StatusOr<Array> EvaluateUnblamed(mlir::Operation* op, llvm::ArrayRef<Array
   return result;
 }
 
+absl::StatusOr<Arrays> RunLaunch(ir::pk::LaunchOp launch, const Arrays& inputs,
+                                 const shape::Assignment& symbols) {
+  LaunchSizes sizes;
+  PLIANT_ASSIGN_OR_RETURN(sizes.grid, ValuesOf(launch.getGrid(), symbols));
+  PLIANT_ASSIGN_OR_RETURN(sizes.scalars, ValuesOf(launch.getScalars(), symbols));
+  for (const mlir::Value result : launch.getResults()) {
+    PLIANT_ASSIGN_OR_RETURN(sizes.result_dims.emplace_back(), DimsOf(result, symbols));
+  }
+  return RunPrograms(launch, inputs, sizes);
+}
+
 // The state of one call.
 class Interpreter {
  public:
@@ -232,6 +244,11 @@ absl::StatusOr<Arrays> Interpreter::RunOp(mlir::Operation* op, const Arrays& ope
   if (auto fusion = mlir::dyn_cast<ir::FusionOp>(op)) return RunBlock(*fusion.getBody(), operands);
   if (auto branch = mlir::dyn_cast<ir::IfOp>(op)) return RunIf(branch);
   if (auto loop = mlir::dyn_cast<ir::LoopOp>(op)) return RunLoop(loop, operands);
+  if (auto launch = mlir::dyn_cast<ir::pk::LaunchOp>(op)) {
+    absl::StatusOr<Arrays> results = RunLaunch(launch, operands, symbols_);
+    PLIANT_RETURN_IF_ERROR(Blame(op, results.status()));
+    return results;
+  }
   if (auto bind = mlir::dyn_cast<ir::BindOp>(op)) {
     PLIANT_RETURN_IF_ERROR(Blame(op, RunBind(bind, operands[0])));
     return Arrays();

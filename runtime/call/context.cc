@@ -370,8 +370,10 @@ absl::Status Context::RunStep(const Copy& step) {
   const int64_t offset = step.to_offset ? *shapes_[*step.to_offset] : 0;
   const int64_t end = shape::CheckedAdd(offset, bytes).value_or(INT64_MAX);
   PLIANT_RETURN_IF_ERROR(memory_.RequireBytes(step.to, end, shapes_));
-  return stream().Copy(step.kind, memory_.address(step.to) + offset, memory_.address(step.from),
-                       bytes);
+  std::byte* const to = memory_.address(step.to) + offset;
+  if (step.kind == ral::CopyKind::kDeviceToDevice && to == memory_.address(step.from))
+    return absl::OkStatus();
+  return stream().Copy(step.kind, to, memory_.address(step.from), bytes);
 }
 
 absl::Status Context::RunStep(const Append& step) {
@@ -385,6 +387,28 @@ absl::Status Context::RunStep(const Move& step) {
   return absl::OkStatus();
 }
 
+absl::Status Context::ReadBuffer(BufferId id, int64_t offset, int64_t bytes) {
+  // An input that the caller has on the host needs no wait for the device.
+  if (const PlannedBuffer& buffer = executable_.plan.buffers[id];
+      buffer.kind == BufferKind::kInput) {
+    const TensorView& input = inputs_[buffer.index];
+    if (!input.on_device && input.data != nullptr) {
+      std::copy_n(static_cast<const std::byte*>(input.data) + offset, bytes,
+                  reinterpret_cast<std::byte*>(scalars_.data()));
+      return absl::OkStatus();
+    }
+  }
+  // The copy goes to this call's own stream.
+  if (leader_ != this) PLIANT_RETURN_IF_ERROR(Synchronize());
+  const std::byte* from = memory_.address(id) + offset;
+  Staging* staging = memory_.staging();
+  PLIANT_RETURN_IF_ERROR(
+      staging != nullptr
+          ? staging->transfers().Download(scalars_.data(), from, bytes)
+          : stream_->Copy(ral::CopyKind::kDeviceToHost, scalars_.data(), from, bytes));
+  return Synchronize();
+}
+
 absl::Status Context::RunStep(const Bind& step) {
   const auto bytes = static_cast<int64_t>(step.symbols.size() * sizeof(int64_t));
   if (step.offset && !shapes_.IsSize(*step.offset))
@@ -392,16 +416,8 @@ absl::Status Context::RunStep(const Bind& step) {
   const int64_t offset = step.offset ? *shapes_[*step.offset] : 0;
   PLIANT_RETURN_IF_ERROR(memory_.RequireBytes(
       step.buffer, shape::CheckedAdd(offset, bytes).value_or(INT64_MAX), shapes_));
-  // The copy goes to this call's own stream.
-  if (leader_ != this) PLIANT_RETURN_IF_ERROR(Synchronize());
   scalars_.resize(step.symbols.size());
-  const std::byte* from = memory_.address(step.buffer) + offset;
-  Staging* staging = memory_.staging();
-  PLIANT_RETURN_IF_ERROR(
-      staging != nullptr
-          ? staging->transfers().Download(scalars_.data(), from, bytes)
-          : stream_->Copy(ral::CopyKind::kDeviceToHost, scalars_.data(), from, bytes));
-  PLIANT_RETURN_IF_ERROR(Synchronize());
+  PLIANT_RETURN_IF_ERROR(ReadBuffer(step.buffer, offset, bytes));
   for (size_t i = 0; i < step.limits.size(); ++i) {
     if (scalars_[i] > shapes_[step.limits[i]]) return MalformedPlan("a size is past its limit");
   }

@@ -107,6 +107,8 @@ class Context {
   // What a call overwrites in place goes to the journal first, so that a failure can be undone.
   absl::Status CallLibrary(const Kernel& kernel, const proto::LibraryCall& planned,
                            const ral::Launch& launch, ral::Stream& stream);
+  // Copies a part of a buffer to `scalars_`, which has room for it.
+  absl::Status ReadBuffer(BufferId id, int64_t offset, int64_t bytes);
   // Sets `scalars_`. Fails if a value is undefined.
   absl::Status ReadScalars(const std::vector<ExprId>& ids, absl::string_view subject);
 

@@ -303,6 +303,7 @@ absl::StatusOr<bool> CallMemory::AllocateInPlace(const Carry& carry, int64_t byt
   // With guard pages, kernels have only a copy of the input.
   if (!fits || executable_.guarded || !(is_offered || is_kept)) return false;
   if (address(plan_.inputs[carry.input].buffer) != input.data) {
+    if (carry.overwrites) return false;
     return absl::InvalidArgumentError(
         absl::StrCat("output '", plan_.signature.outputs[carry.output].name,
                      "' can have the memory of input '", plan_.signature.inputs[carry.input].name,

@@ -230,6 +230,7 @@ class PlanLoader {
     const TensorSpec& output = plan_.signature.outputs[source.output()];
     Carry carry = {source.input(), source.output(), static_cast<CarryKind>(source.kind())};
     carry.may_alias = source.may_alias();
+    carry.overwrites = source.overwrites();
     if (source.has_axis()) carry.axis = source.axis();
     if (source.has_room())
       carry.room = {check_.Symbol(source.room().symbol()), check_.Expr(source.room().length())};

@@ -72,6 +72,7 @@ struct Carry {
   std::optional<uint32_t> axis;
   std::optional<Room> room;
   bool may_alias = false;
+  bool overwrites = false;
 };
 
 struct Positions {

@@ -51,7 +51,7 @@ def test_no_symbol_is_gone(name):
 
 @each_library
 def test_nothing_else_is_exported(name):
-    # The private node is for the `pliant` command of the same release.
+    # The private node is for the `pliant` command and the Python package of the same release.
     public = {s for s in exported(name) if not re.fullmatch(r"PliantPrivate\w+@@PLIANT_PRIVATE", s)}
     assert {symbol.replace("@@", "@") for symbol in public} - listed(name) == set()
 

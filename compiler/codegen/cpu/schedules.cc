@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "compiler/codegen/cpu/loops/transpose.h"
+#include "compiler/codegen/cpu/programs.h"
 #include "compiler/codegen/elements/interleaving.h"
 #include "compiler/codegen/library_calls.h"
 
@@ -131,7 +132,8 @@ Offer StitchedRows(const Kernel& kernel) {
 }  // namespace
 
 std::vector<Schedule> Schedules() {
-  return {LibraryCalls, Windows, Loops, Reductions, Scans, Matmuls, OnlineSoftmax, StitchedRows};
+  return {Programs, LibraryCalls, Windows,       Loops,       Reductions,
+          Scans,    Matmuls,      OnlineSoftmax, StitchedRows};
 }
 
 }  // namespace pliant::codegen::cpu

@@ -276,19 +276,27 @@ void Builder::For(Number begin, Number end, int64_t step, llvm::function_ref<voi
 }
 
 void Builder::While(Value begin, Value end, llvm::function_ref<Value(Value)> body) {
+  While(
+      begin, [&](ValueRange at) { return Less(at[0], end); },
+      [&](ValueRange at) { return Values{body(at[0])}; });
+}
+
+Values Builder::While(ValueRange start, llvm::function_ref<Value(ValueRange)> goes_on,
+                      llvm::function_ref<Values(ValueRange)> body) {
   const auto in_region = [&](mlir::OpBuilder& region, auto emit) {
     const mlir::OpBuilder::InsertionGuard guard(ops_);
     ops_.restoreInsertionPoint(region.saveInsertionPoint());
     emit();
   };
-  Create<scf::WhileOp>(
-      begin.getType(), begin,
+  auto loop = Create<scf::WhileOp>(
+      start.getTypes(), start,
       [&](mlir::OpBuilder& region, mlir::Location, ValueRange at) {
-        in_region(region, [&] { Create<scf::ConditionOp>(Less(at[0], end), at); });
+        in_region(region, [&] { Create<scf::ConditionOp>(goes_on(at), at); });
       },
       [&](mlir::OpBuilder& region, mlir::Location, ValueRange at) {
-        in_region(region, [&] { Create<scf::YieldOp>(body(at[0])); });
+        in_region(region, [&] { Create<scf::YieldOp>(body(at)); });
       });
+  return loop.getResults();
 }
 
 void Builder::If(Value condition, llvm::function_ref<void()> then) {
@@ -307,12 +315,17 @@ void Builder::IfLater(llvm::function_ref<void()> then, llvm::function_ref<Value(
   branch.getConditionMutable().assign(condition());
 }
 
-// Whether the result is a vector is known only once both sides exist.
 Value Builder::If(Value condition, llvm::function_ref<Value()> then,
                   llvm::function_ref<Value()> otherwise) {
+  return Branch(condition, [&] { return Values{then()}; }, [&] { return Values{otherwise()}; })[0];
+}
+
+// Whether a result is a vector is known only once both sides exist.
+Values Builder::Branch(Value condition, llvm::function_ref<Values()> then,
+                       llvm::function_ref<Values()> otherwise) {
   std::unique_ptr<mlir::Block> sides[] = {std::make_unique<mlir::Block>(),
                                           std::make_unique<mlir::Block>()};
-  Value results[2];
+  Values results[2];
   {
     const mlir::OpBuilder::InsertionGuard guard(ops_);
     for (int side : {0, 1}) {
@@ -321,14 +334,16 @@ Value Builder::If(Value condition, llvm::function_ref<Value()> then,
     }
     for (int side : {0, 1}) {
       ops_.setInsertionPointToEnd(sides[side].get());
-      if (IsVector(results[1 - side])) results[side] = Splat(results[side]);
+      for (auto [own, other] : llvm::zip_equal(results[side], results[1 - side])) {
+        if (IsVector(other)) own = Splat(own);
+      }
       Create<scf::YieldOp>(results[side]);
     }
   }
-  auto branch = Create<scf::IfOp>(mlir::TypeRange(results[0].getType()), condition,
+  auto branch = Create<scf::IfOp>(ValueRange(results[0]).getTypes(), condition,
                                   /*addThenBlock=*/false, /*addElseBlock=*/false);
   for (int side : {0, 1}) branch->getRegion(side).push_back(sides[side].release());
-  return branch.getResult(0);
+  return branch.getResults();
 }
 
 void Builder::Interleave(int count, llvm::function_ref<void(int)> part) {

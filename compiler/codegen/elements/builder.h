@@ -152,11 +152,17 @@ class Builder {
   void For(Number begin, Number end, int64_t step, llvm::function_ref<void(mlir::Value)> body);
   // `body` returns the next position, which must be greater.
   void While(mlir::Value begin, mlir::Value end, llvm::function_ref<mlir::Value(mlir::Value)> body);
+  // Gives the values that `body` has come to once `goes_on` no longer holds of them.
+  Values While(mlir::ValueRange start, llvm::function_ref<mlir::Value(mlir::ValueRange)> goes_on,
+               llvm::function_ref<Values(mlir::ValueRange)> body);
   void If(mlir::Value condition, llvm::function_ref<void()> then);
   // The same for a condition that is known only once `then` has been emitted.
   void IfLater(llvm::function_ref<void()> then, llvm::function_ref<mlir::Value()> condition);
   mlir::Value If(mlir::Value condition, llvm::function_ref<mlir::Value()> then,
                  llvm::function_ref<mlir::Value()> otherwise);
+  // The same for any number of values.
+  Values Branch(mlir::Value condition, llvm::function_ref<Values()> then,
+                llvm::function_ref<Values()> otherwise);
 
   // Emits `count` parts, none of which uses another's values or memory, and mixes their ops one for
   // one. A CPU looks too few instructions ahead to overlap long chains that follow each other.

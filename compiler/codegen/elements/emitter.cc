@@ -1,11 +1,9 @@
 #include "compiler/codegen/elements/emitter.h"
 
-#include <cstddef>
-
 #include "compiler/codegen/elements/arithmetic.h"
 #include "compiler/codegen/elements/element_types.h"
+#include "compiler/codegen/elements/faults.h"
 #include "compiler/codegen/kernel.h"
-#include "ral/kernel_abi.h"
 
 namespace pliant::codegen {
 namespace {
@@ -302,22 +300,8 @@ Value Emitter::Where(Value condition, llvm::function_ref<Value()> then, Value ot
 }
 
 void Emitter::ReportIf(Value bad, mlir::Operation* site, Value value, Value limit) {
-  bad = AmongActive(bad);
-  const auto field = [&](size_t offset) {
-    return b_.Address(fault_, b_.IntType(8), static_cast<int64_t>(offset));
-  };
-  b_.If(b_.AnyLane(bad), [&] {
-    const Value site_field = field(offsetof(PliantFault, site));
-    b_.If(b_.Equal(b_.Load(b_.I64(), site_field), 0), [&] {
-      Value first = b_.Lane(value, b_.lanes() - 1);
-      for (int lane = b_.lanes() - 2; lane >= 0 && IsVector(value); --lane) {
-        first = b_.Select(b_.Lane(bad, lane), b_.Lane(value, lane), first);
-      }
-      b_.Store(b_.Int(llvm::find(fault_sites_, site) - fault_sites_.begin() + 1), site_field);
-      b_.Store(first, field(offsetof(PliantFault, value)));
-      b_.Store(limit, field(offsetof(PliantFault, limit)));
-    });
-  });
+  const int64_t number = llvm::find(fault_sites_, site) - fault_sites_.begin() + 1;
+  ReportFault(b_, fault_, AmongActive(bad), number, value, limit);
 }
 
 }  // namespace pliant::codegen

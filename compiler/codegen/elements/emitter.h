@@ -16,6 +16,8 @@ class Emitter {
   // `buffers` are the fusion's operands and then its results. `fault` points to a PliantFault.
   Emitter(Coordinates& at, ir::FusionOp fusion, mlir::ValueRange buffers, mlir::Value fault);
 
+  mlir::Value fault() const { return fault_; }
+
   // From now on `value` is read from `storage`, and stored there too.
   void Place(mlir::Value value, const Storage& storage);
   const Storage& StorageOf(mlir::Value value) const { return sources_.at(value); }

@@ -276,8 +276,8 @@ Offer UpdatesInPlace(const Kernel& kernel) {
 }
 
 std::vector<Schedule> Schedules() {
-  return {LibraryOps,     Transposes,    Loops,   Reductions,    Scans,
-          LibraryMatmuls, TensorMatmuls, Matmuls, OnlineSoftmax, StitchedRows};
+  return {Programs,       LibraryOps,    Transposes, Loops,         Reductions,  Scans,
+          LibraryMatmuls, TensorMatmuls, Matmuls,    OnlineSoftmax, StitchedRows};
 }
 
 }  // namespace pliant::codegen::gpu

@@ -19,6 +19,9 @@ std::vector<Schedule> Schedules();
 // For an append or a scatter whose result has the memory of its input.
 Offer UpdatesInPlace(const Kernel& kernel);
 
+// For a user's kernel. Its blocks are in shared memory if they fit there.
+Offer Programs(const Kernel& kernel);
+
 // ---- The schedules in which threads need nothing of each other, and the transpose.
 
 // A thread computes one element of each of `values`, which have equally many. `given`, if it is one

@@ -14,7 +14,8 @@ using onnx_schema::ModelProto;
 
 class Surveyor {
  public:
-  explicit Surveyor(ModelSummary summary) : summary_(std::move(summary)) {}
+  Surveyor(ModelSummary summary, const std::set<std::string>& custom)
+      : summary_(std::move(summary)), custom_(custom) {}
 
   absl::StatusOr<ModelSummary> Run(const onnx_schema::GraphProto& graph) {
     PLIANT_RETURN_IF_ERROR(CheckOperands("the model", graph.input_size(), graph.output_size()));
@@ -26,7 +27,8 @@ class Surveyor {
                       uses.count == 1 ? " use, in " : " uses, the first in ", uses.first);
     }
     absl::StrAppend(&message,
-                    "\nExport the model without them; docs/reference/operators.md lists the rest.");
+                    "\nExport the model without them; docs/reference/operators.md lists the rest, "
+                    "and says how to define your own.");
     return absl::UnimplementedError(message);
   }
 
@@ -56,6 +58,7 @@ class Surveyor {
                      int64_t opset, int depth) {
     for (const onnx_schema::NodeProto& node : nodes) {
       PLIANT_RETURN_IF_ERROR(Count(node));
+      if (custom_.contains(RuleName(node))) continue;
       if (const onnx_schema::FunctionProto* function = summary_.functions.CalledBy(node, opset)) {
         PLIANT_RETURN_IF_ERROR(VisitCall(node, *function, opset, depth));
       } else if (const std::optional<std::string> name = UnsupportedName(node, opset)) {
@@ -112,6 +115,7 @@ class Surveyor {
 
   std::vector<const onnx_schema::FunctionProto*> calls_;
   ModelSummary summary_;
+  const std::set<std::string>& custom_;
   std::map<std::string, Uses> unsupported_;
 };
 
@@ -128,7 +132,7 @@ absl::StatusOr<ModelProto> ParseModel(const Source& source) {
   return model;
 }
 
-absl::StatusOr<ModelSummary> Survey(const ModelProto& model) {
+absl::StatusOr<ModelSummary> Survey(const ModelProto& model, const std::set<std::string>& custom) {
   if (!model.has_graph() || model.opset_import().empty()) {
     return absl::InvalidArgumentError(
         "the model lacks its graph or its opset, so it is truncated or damaged; download or export "
@@ -142,7 +146,7 @@ absl::StatusOr<ModelSummary> Survey(const ModelProto& model) {
                      onnx_schema::IR_VERSION, "; export it for those, or update Pliant"));
   }
   PLIANT_ASSIGN_OR_RETURN(FunctionTable functions, FunctionTable::Of(model));
-  return Surveyor({.opset = opset, .functions = std::move(functions)}).Run(model.graph());
+  return Surveyor({.opset = opset, .functions = std::move(functions)}, custom).Run(model.graph());
 }
 
 }  // namespace pliant::onnx

@@ -3,6 +3,8 @@
 #define PLIANT_COMPILER_ONNX_FILE_MODEL_FILE_H_
 
 #include <cstdint>
+#include <set>
+#include <string>
 
 #include "absl/status/statusor.h"
 #include "compiler/onnx/file/functions.h"
@@ -19,9 +21,11 @@ struct ModelSummary {
   FunctionTable functions;
 };
 
-// Succeeds only if the op table has a rule for every node that calls no function, and if the
-// functions expand to a graph of bounded size and depth. The error lists all ops that have none.
-absl::StatusOr<ModelSummary> Survey(const onnx_schema::ModelProto& model);
+// Succeeds only if the op table has a rule for every node that calls no function and is not
+// `custom`, and if the functions expand to a graph of bounded size and depth. The error lists all
+// ops that have none.
+absl::StatusOr<ModelSummary> Survey(const onnx_schema::ModelProto& model,
+                                    const std::set<std::string>& custom);
 
 }  // namespace pliant::onnx
 

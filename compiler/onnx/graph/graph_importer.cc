@@ -42,10 +42,12 @@ bool TakesOneElement(llvm::StringRef op, size_t input) {
 
 }  // namespace
 
-GraphImporter::GraphImporter(Builder& builder, WeightLoader& weights, const ModelSummary& summary)
+GraphImporter::GraphImporter(Builder& builder, WeightLoader& weights, const ModelSummary& summary,
+                             CustomImporter& custom)
     : builder_(builder),
       weights_(weights),
       functions_(summary.functions),
+      custom_(custom),
       frame_{.opset = summary.opset} {
   builder_.AllowSteps(kImportSteps + kImportStepsPerNode * summary.node_count +
                       kImportStepsPerCostlyNode *
@@ -126,6 +128,15 @@ absl::StatusOr<Values> GraphImporter::ImportSubgraph(const Node& node, llvm::Str
   return Import(graph, std::move(names));
 }
 
+Result GraphImporter::ImportAny(const NodeProto& proto, const Node& node) {
+  if (const std::string name = RuleName(proto); custom_.Defines(name)) {
+    tells_lists_from_scalars_ |= llvm::any_of(node.values(), std::mem_fn(&Value::may_be_list));
+    return custom_.Import(name, node);
+  }
+  const onnx_schema::FunctionProto* function = functions_.CalledBy(proto, opset());
+  return function != nullptr ? ImportCall(*function, node) : ImportOp(proto, node);
+}
+
 Result GraphImporter::ImportOp(const NodeProto& proto, const Node& node) {
   const OpRule& rule = *FindRule(RuleName(proto), node.opset());
   PLIANT_RETURN_IF_ERROR(Validate(rule, proto, node));
@@ -199,9 +210,7 @@ absl::Status GraphImporter::ImportNode(const Nodes& nodes, const NodeProto& prot
     inputs.push_back(*std::move(input));
   }
   const Node node(*this, proto, std::move(inputs), ResolveAttributes(proto, frame_.attributes));
-  const onnx_schema::FunctionProto* function = functions_.CalledBy(proto, opset());
-  PLIANT_ASSIGN_OR_RETURN(
-      Outputs outputs, function != nullptr ? ImportCall(*function, node) : ImportOp(proto, node));
+  PLIANT_ASSIGN_OR_RETURN(Outputs outputs, ImportAny(proto, node));
   if (proto.output_size() > std::ssize(outputs.values)) {
     return node.Error("has ", proto.output_size(), " outputs, but gives ", outputs.values.size());
   }

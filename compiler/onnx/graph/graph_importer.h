@@ -12,6 +12,7 @@
 #include "compiler/onnx/emit/builder.h"
 #include "compiler/onnx/file/model_file.h"
 #include "compiler/onnx/file/weights.h"
+#include "compiler/onnx/graph/custom_operators.h"
 
 namespace pliant::onnx {
 
@@ -19,7 +20,8 @@ class GraphImporter {
  public:
   using Names = absl::flat_hash_map<std::string, Value>;
 
-  GraphImporter(Builder& builder, WeightLoader& weights, const ModelSummary& summary);
+  GraphImporter(Builder& builder, WeightLoader& weights, const ModelSummary& summary,
+                CustomImporter& custom);
 
   Builder& builder() const { return builder_; }
   WeightLoader& weights() const { return weights_; }
@@ -55,6 +57,7 @@ class GraphImporter {
   Result ImportCall(const onnx_schema::FunctionProto& function, const Node& call);
   absl::Status ImportInitializers(const onnx_schema::GraphProto& graph);
   absl::Status ImportNode(const Nodes& nodes, const onnx_schema::NodeProto& proto);
+  Result ImportAny(const onnx_schema::NodeProto& proto, const Node& node);
   Result ImportOp(const onnx_schema::NodeProto& proto, const Node& node);
   // Absent if nothing has that name, and null for an input that a call leaves out.
   std::optional<Value> Find(const std::string& name) const;
@@ -62,6 +65,7 @@ class GraphImporter {
   Builder& builder_;
   WeightLoader& weights_;
   const FunctionTable& functions_;
+  CustomImporter& custom_;
   Frame frame_;
   int64_t nodes_imported_ = 0;
   int64_t forks_ = 0;

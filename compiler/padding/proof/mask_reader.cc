@@ -50,7 +50,8 @@ MaskReader::Known MaskReader::Read(const ir::Element& element) {
   if (op == nullptr) return ReadInput(element);
   const std::pair key(element.value.getAsOpaquePointer(), element.index);
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
-  if (depth_ == kMostDepth || reads_left_ == 0) return {ranges_.Of(element.value)};
+  if (depth_ == kMostDepth || reads_left_ == 0 || !mlir::isa<ir::Primitive>(op))
+    return {ranges_.Of(element.value)};
   --reads_left_;
   ++depth_;
   Known result = Compute(op, element.index);

@@ -102,7 +102,7 @@ class Prover : public StepRules {
   }
 
   // Where the packed path puts back +0, the dense path may have -0. The two are equal numbers, and
-  // only a division or a power can tell them apart.
+  // only a division, a power or a custom operator can tell them apart.
   absl::Status RequireUnsignedZeros(mlir::Block& block) const {
     if (proof_.guess.rigor == Rigor::kHopeful) return absl::OkStatus();
     llvm::DenseSet<Value> may_differ;
@@ -112,7 +112,7 @@ class Prover : public StepRules {
       if (!is_source && llvm::none_of(op.getOperands(), differs)) continue;
       auto map = mlir::dyn_cast<ir::MapOp>(op);
       const auto is = [&](MapKind kind) { return map && map.getKind() == kind; };
-      if ((is(MapKind::kDiv) && differs(op.getOperand(1))) ||
+      if (!mlir::isa<ir::Primitive>(op) || (is(MapKind::kDiv) && differs(op.getOperand(1))) ||
           (is(MapKind::kPow) && differs(op.getOperand(0)) &&
            ranges_.Of(op.getOperand(1)).low < 0)) {
         return Refusal(absl::StrCat(ir::OriginOf(&op), " can tell the sign of a zero at padding"));

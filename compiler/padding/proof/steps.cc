@@ -1,5 +1,6 @@
 #include "compiler/padding/proof/steps.h"
 
+#include "ir/kernels/ops.h"
 #include "llvm/ADT/TypeSwitch.h"
 #include "shape_analysis/status.h"
 
@@ -16,6 +17,8 @@ absl::StatusOr<Step> StepRules::Follow(Operation* op) {
       .Case<ir::BroadcastOp, ir::ReshapeOp, ir::TransposeOp, ir::SliceOp, ir::ConcatOp,
             ir::ReduceOp, ir::MatmulOp>([&](auto known) { return StepOf(known); })
       .Case([](ir::WindowOp) { return Refusal("slides a window over the rows"); })
+      .Case(
+          [](ir::pk::LaunchOp) { return Refusal("is a custom operator, which may mix the rows"); })
       .Default([&](Operation*) -> absl::StatusOr<Step> {
         auto other = mlir::dyn_cast<ir::Primitive>(op);
         if (!other || other.AlignedOperands() != 1 || ir::MayFault(op))

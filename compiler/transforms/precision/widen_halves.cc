@@ -50,7 +50,7 @@ class Widener {
       } else if (map ? map.getKind() != MapKind::kSelect : mlir::isa<ir::ArgSortOp>(op)) {
         Read(op, wide_);
         Retype(op->getResult(0));
-      } else if (op->getNumResults() == 1 && IsHalf(op->getResult(0)) && !WritesCache(op)) {
+      } else if (mlir::isa<ir::Primitive>(op) && IsHalf(op->getResult(0)) && !WritesCache(op)) {
         Move(op, wide_);
         // ONNX Runtime computes a Where in f32, so a cast before one does not round.
         if (!map) {

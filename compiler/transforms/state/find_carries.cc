@@ -1,6 +1,7 @@
 // Finds the outputs that extend or replace an input.
 #include "compiler/transforms/rewrite.h"
 #include "compiler/transforms/state/state.h"
+#include "ir/kernels/ops.h"
 #include "ir/shape_facts.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -83,6 +84,8 @@ class Finder {
     } else if (const BlockArgument input = AsFreeInput(exact)) {
       // One branch hands it back, so the other is there to make it.
       if (outer.size() > 1) Add(input, output, Kind::kFills, std::nullopt);
+    } else if (const Value start = ir::pk::StartOf(exact); start && AsFreeInput(start)) {
+      Add(AsFreeInput(start), output, Kind::kReplaces, std::nullopt);
     } else if (!FindExtension(yield, output, outer)) {
       FindReplacement(yield, output);
     }

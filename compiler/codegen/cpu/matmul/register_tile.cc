@@ -78,7 +78,9 @@ class TileFunction {
   void ForEachSum(llvm::function_ref<void(int64_t r, int64_t v, Value address)> action) {
     for (int64_t r = 0; r < shape_.rows; ++r) {
       for (int64_t v = 0; v < shape_.vectors; ++v) {
-        action(r, v, b_.Address(x_.sums, b_.F32(), r * kBandWidth + v * b_.lanes()));
+        action(r, v,
+               b_.Address(x_.sums, b_.F32(),
+                          r * form_.sums_stride.value_or(kBandWidth) + v * b_.lanes()));
       }
     }
   }
@@ -402,6 +404,7 @@ void CallTileFunction(Builder& b, const std::string& stem, const TileForm& form,
   const std::string name =
       absl::StrCat(stem, "_", form.product.Name(), "_panel", form.panel_width,
                    form.unit_lhs_step ? "" : "_stepped",
+                   form.sums_stride ? absl::StrCat("_sums", *form.sums_stride) : "",
                    form.is_decoded ? absl::StrCat("_from", form.weight_bits) : "");
   TileArguments given = arguments;
   const std::vector<Value*> fields = FieldsOf(given);

@@ -5,6 +5,7 @@
 #define PLIANT_COMPILER_CODEGEN_CPU_MATMUL_REGISTER_TILE_H_
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -27,10 +28,12 @@ struct TileForm {
   // Whether the panels are a decoded copy of the weights that are prefetched.
   bool is_decoded = false;
   int64_t weight_bits = 0;  // Of one of those weights
+  std::optional<int64_t>
+      sums_stride;  // The elements from one row of sums to the next, if not kBandWidth
 };
 
 // sums[r][n] = (accumulate ? sums[r][n] : 0) + sum over k < depth of lhs[r][k] * panels[k][n]
-// for r < rows and n < vectors * lanes. Rows of `sums` are kBandWidth elements apart.
+// for r < rows and n < vectors * lanes.
 struct TileArguments {
   mlir::Value rows, vectors, depth;  // The last is a multiple of the form's granule.
   // Word w of row r is at `lhs` + row_offsets[r] + w * lhs_step, in bytes.
