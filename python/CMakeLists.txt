@@ -16,7 +16,8 @@ find_package(nanobind CONFIG REQUIRED)
 
 add_compile_options(-O2)
 nanobind_add_module(pliant_python STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN pliant
-  bindings/arrays.cc bindings/dlpack.cc bindings/loading.cc bindings/module.cc bindings/runner.cc)
+  bindings/arrays.cc bindings/dlpack.cc bindings/launcher.cc bindings/loading.cc bindings/module.cc
+  bindings/runner.cc)
 target_include_directories(pliant_python SYSTEM PRIVATE ${numpy_headers} ${PLIANT_SOURCES_DIR})
 target_link_libraries(pliant_python PRIVATE Pliant::compiler Pliant::runtime)
 # With a RUNPATH, the loader would ignore the interpreter's own RPATH. Under conda it would then load
@@ -49,7 +50,7 @@ endforeach()
 file(MAKE_DIRECTORY ${package})
 set(sources ${CMAKE_CURRENT_SOURCE_DIR}/pliant)
 file(GLOB names CONFIGURE_DEPENDS RELATIVE ${sources} ${sources}/*.py ${sources}/*.pyi)
-foreach(name IN LISTS names ITEMS _torch capi py.typed)
+foreach(name IN LISTS names ITEMS _kernels _torch capi py.typed)
   file(CREATE_LINK ${sources}/${name} ${package}/${name} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)

@@ -76,11 +76,16 @@ bool IsEmpty(const DLTensor& tensor) {
   return std::find(tensor.shape, tensor.shape + tensor.ndim, 0) != tensor.shape + tensor.ndim;
 }
 
-bool IsDense(const DLTensor& tensor) {
+bool IsDense(const DLTensor& tensor, bool any_order) {
   if (tensor.strides == nullptr || IsEmpty(tensor)) return true;
-  uint64_t stride = 1;
-  for (int axis = tensor.ndim; axis-- > 0; stride *= tensor.shape[axis]) {
-    if (tensor.shape[axis] != 1 && tensor.strides[axis] != stride) return false;
+  std::vector<std::pair<int64_t, uint64_t>> axes;  // Each stride and size, the innermost first
+  for (int axis = tensor.ndim; axis-- > 0;)
+    axes.emplace_back(tensor.strides[axis], tensor.shape[axis]);
+  if (any_order) std::ranges::sort(axes);
+  uint64_t inner = 1;
+  for (const auto& [stride, size] : axes) {
+    if (size != 1 && stride != inner) return false;
+    inner *= size;
   }
   return true;
 }
@@ -149,9 +154,9 @@ nb::object ArrayFromDlpack(nb::handle capsule, nb::handle type, nb::handle dtype
   return WrapMemory(layout, StartOf(tensor), std::move(consumed.owner));
 }
 
-DeviceArray DeviceArrayFromDlpack(nb::handle capsule) {
+DeviceArray DeviceArrayFromDlpack(nb::handle capsule, bool any_order) {
   const DLTensor& tensor = TensorOf(capsule);
-  if (!IsDense(tensor)) {
+  if (!IsDense(tensor, any_order)) {
     throw Error(PLIANT_INVALID_ARGUMENT,
                 "it is not contiguous, as a tensor on a device must be; pass a contiguous copy");
   }

@@ -32,8 +32,9 @@ std::string DlpackDTypeName(nanobind::handle capsule, bool on_cuda);
 nanobind::object ArrayFromDlpack(nanobind::handle capsule, nanobind::handle type,
                                  nanobind::handle dtype);
 
-// The same for a tensor on a CUDA device. Throws unless it is dense and row-major.
-DeviceArray DeviceArrayFromDlpack(nanobind::handle capsule);
+// The same for a tensor on a CUDA device. Throws unless it is dense and row-major. With
+// `any_order` its axes may lie in another order, which the result does not show.
+DeviceArray DeviceArrayFromDlpack(nanobind::handle capsule, bool any_order);
 
 // A capsule of version 0, which every consumer takes. It keeps the memory alive.
 nanobind::object DeviceArrayToDlpack(const DeviceArray& array);

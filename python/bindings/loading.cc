@@ -6,13 +6,13 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <map>
 #include <string>
 #include <string_view>
 #include <thread>
 #include <type_traits>
 #include <vector>
 
+#include "compiler/c_api/for_python.h"
 #include "pliant/compiler.hpp"
 #include "pliant/runtime.hpp"
 #include "python/bindings/gil.h"
@@ -127,22 +127,63 @@ Model LoadCompiled(nb::handle path_or_contents, const nb::dict& options) {
   });
 }
 
+// A model may be compiled again on any thread, even while the interpreter shuts down.
+PliantStatus* Define(void* function, const char* question, PliantPrivateReply reply, void* asker) {
+  if (!Py_IsInitialized())
+    return PliantStatusCreate(PLIANT_CANCELLED, "is defined in Python, which has ended");
+  const nb::gil_scoped_acquire acquired;
+  try {
+    const nb::object answer = nb::handle(static_cast<PyObject*>(function))(question);
+    const std::string text = FromBytes(nb::cast<nb::bytes>(answer[1]));
+    if (!nb::cast<bool>(answer[0]))
+      return PliantStatusCreate(PLIANT_INVALID_ARGUMENT, text.c_str());
+    reply(asker, text.c_str());
+    return nullptr;
+  } catch (const nb::python_error& error) {
+    return PliantStatusCreate(PLIANT_INTERNAL, error.what());
+  }
+}
+
+void Release(void* function) {
+  if (!Py_IsInitialized()) return;
+  const nb::gil_scoped_acquire acquired;
+  Py_DECREF(static_cast<PyObject*>(function));
+}
+
+// "operators" has their names, and "define" gives a question whether it is answered, and the text.
+void SetKernelOptions(PliantCompileOptions* compile, const nb::dict& options) {
+  if (options.contains("source_is_ir")) PliantPrivateSetSourceIsIr(compile);
+  if (!options.contains("operators")) return;
+  std::vector<const char*> names;
+  for (const nb::handle name : options["operators"])
+    names.push_back(nb::cast<nb::bytes>(name).c_str());
+  nb::object define = options["define"];
+  Check(PliantPrivateSetOperators(compile, names.data(), names.size(), Define,
+                                  define.release().ptr(), Release));
+}
+
 // `external` has the contents of each file of external data, as `bytes`, for a model in memory.
 nb::tuple LoadOnnx(nb::handle path_or_contents, const nb::dict& options, const nb::dict& external) {
-  std::map<std::string, std::string_view> files;
+  std::vector<PliantExternalFile> files;
   for (const auto [location, value] : external) {
     const auto contents = nb::cast<nb::bytes>(value);
-    files[FromBytes(nb::cast<nb::bytes>(location))] = {contents.c_str(), contents.size()};
+    files.push_back({nb::cast<nb::bytes>(location).c_str(), contents.c_str(), contents.size()});
   }
   const Source source(path_or_contents);
-  const LoadOptions load = ReadLoadOptions(options);
-  CompileOptions compile = ReadCompileOptions(options);
+  const auto load = internal::ToC(ReadLoadOptions(options));
+  CompileOptions read = ReadCompileOptions(options);
   std::vector<std::string> warnings;
-  compile.warning_handler = [&](const char* message) { warnings.emplace_back(message); };
+  read.warning_handler = [&](const char* message) { warnings.emplace_back(message); };
+  const auto compile = internal::ToC(read);
+  SetKernelOptions(compile.get(), options);
   const Model model = LoadWithoutGil([&] {
-    return source.is_path()
-               ? JitLoad(source.path(), compile, load)
-               : JitLoadFromMemoryWithExternalData(source.bytes(), files, compile, load);
+    return Model(source.is_path()
+                     ? internal::Make<PliantModel*>(PliantJitLoad, source.path().c_str(),
+                                                    compile.get(), load.get())
+                     : internal::Make<PliantModel*>(PliantJitLoadFromMemoryWithExternalData,
+                                                    source.bytes().data(), source.bytes().size(),
+                                                    files.data(), files.size(), compile.get(),
+                                                    load.get()));
   });
   nb::list messages;
   for (const std::string& warning : warnings) messages.append(DecodeMessage(warning));

@@ -14,6 +14,7 @@
 #include "python/bindings/arrays.h"
 #include "python/bindings/dlpack.h"
 #include "python/bindings/gil.h"
+#include "python/bindings/launcher.h"
 #include "python/bindings/loading.h"
 #include "python/bindings/runner.h"
 #include "python/bindings/text.h"
@@ -122,12 +123,15 @@ void Bind(nb::module_& module) {
   module.def("dtype_numbers", DTypeNumbers);
   module.def("dlpack_dtype_name", DlpackDTypeName, "capsule"_a, "on_cuda"_a);
   module.def("array_from_dlpack", ArrayFromDlpack, "capsule"_a, "array_type"_a, "dtype"_a);
-  module.def("device_array_from_dlpack", DeviceArrayFromDlpack, "capsule"_a);
+  module.def("device_array_from_dlpack", DeviceArrayFromDlpack, "capsule"_a, "any_order"_a);
   module.def("mark_dlpack_as_bfloat16", MarkDlpackAsBFloat16, "capsule"_a);
 
   nb::class_<DeviceArray>(module, "DeviceArray")
       .def_ro("dims", &DeviceArray::dims)
       .def_ro("writable", &DeviceArray::writable)
+      .def_ro("nbytes", &DeviceArray::bytes)
+      .def("address",
+           [](const DeviceArray& array) { return reinterpret_cast<uintptr_t>(array.data); })
       .def("device",
            [](const DeviceArray& array) {
              return nb::make_tuple(+array.device.device_type, array.device.device_id);
@@ -173,6 +177,7 @@ void Bind(nb::module_& module) {
            "cancellation"_a.none(), "trace"_a.none(), "last_position"_a.none())
       .def("set_tensor", &Runner::SetTensor, "state"_a, "input"_a, "array"_a)
       .def("get_tensor", &Runner::GetTensor, "state"_a, "input"_a);
+  BindLauncher(module);
   BindLoading(module);
 }
 

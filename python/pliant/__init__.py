@@ -7,7 +7,7 @@ Code written for ONNX Runtime can instead `import pliant as ort`, and
 pliant.replace_onnxruntime() moves the libraries that import it.
 """
 
-from pliant import _core, capi
+from pliant import _core, capi, language
 from pliant._controls import Cancellation, ThreadPool, Trace
 from pliant._cuda import DeviceArray, Event
 from pliant._declarations import ModelMetadata
@@ -20,12 +20,17 @@ from pliant._errors import (
     FailedPreconditionError,
     InvalidArgumentError,
     InvalidTypeError,
+    KernelError,
     NotFoundError,
     PermissionDeniedError,
     ResourceExhaustedError,
     UnimplementedError,
 )
 from pliant._io_binding import IOBinding
+from pliant._kernels.definitions import SymbolicTensor
+from pliant._kernels.dims import Dim
+from pliant._kernels.kernel import Kernel, kernel
+from pliant._kernels.operators import operator, require
 from pliant._loading import compile, load
 from pliant._model import Model, Preview, TensorSpec
 from pliant._options import Options
@@ -61,6 +66,7 @@ __all__ = [
     "DataLossError",
     "DeadlineExceededError",
     "DeviceArray",
+    "Dim",
     "Error",
     "Event",
     "ExecutionMode",
@@ -71,6 +77,8 @@ __all__ = [
     "InferenceSession",
     "InvalidArgumentError",
     "InvalidTypeError",
+    "Kernel",
+    "KernelError",
     "Model",
     "ModelMetadata",
     "NodeArg",
@@ -83,6 +91,7 @@ __all__ = [
     "RunOptions",
     "SessionOptions",
     "State",
+    "SymbolicTensor",
     "TensorSpec",
     "ThreadPool",
     "Trace",
@@ -95,9 +104,13 @@ __all__ = [
     "get_available_providers",
     "get_build_info",
     "get_device",
+    "kernel",
+    "language",
     "load",
+    "operator",
     "preload_dlls",
     "replace_onnxruntime",
+    "require",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
     "set_global_thread_pool_sizes",

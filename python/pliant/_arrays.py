@@ -99,6 +99,15 @@ def writable(what: str, tensor: Any) -> Any:  # noqa: ANN401
 
 def export(what: str, tensor: Any, dtype: np.dtype[Any], stream: int | None) -> object:  # noqa: ANN401
     """A DLPack capsule of `dtype`: on CUDA and ready for `stream`, or with None, on the host."""
+    capsule, given = export_any(what, tensor, stream)
+    # The name of the scalar type is that of the dtype, and takes a hundredth of the time to get.
+    if given != dtype.type.__name__ and given != dtype.name:
+        raise _wrong_dtype(what, given, dtype)
+    return capsule
+
+
+def export_any(what: str, tensor: Any, stream: int | None) -> tuple[object, str]:  # noqa: ANN401
+    """The same for any dtype, whose name it also gives."""
     try:
         try:
             if stream is None:
@@ -107,13 +116,9 @@ def export(what: str, tensor: Any, dtype: np.dtype[Any], stream: int | None) -> 
                 capsule = tensor.__dlpack__(stream=stream, max_version=(1, 0))
         except TypeError:  # From before DLPack had versions
             capsule = tensor.__dlpack__() if stream is None else tensor.__dlpack__(stream=stream)
-        given = _core.dlpack_dtype_name(capsule, stream is not None)
+        return capsule, _core.dlpack_dtype_name(capsule, stream is not None)
     except (BufferError, RuntimeError, ValueError) as error:
         raise InvalidArgumentError(f"{what} cannot be read by DLPack: {error}") from error
-    # The name of the scalar type is that of the dtype, and takes a hundredth of the time to get.
-    if given != dtype.type.__name__ and given != dtype.name:
-        raise _wrong_dtype(what, given, dtype)
-    return capsule
 
 
 def _wrong_dtype(what: str, given: str, dtype: np.dtype[Any]) -> InvalidTypeError:

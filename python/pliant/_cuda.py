@@ -13,7 +13,7 @@ from pliant import _arguments, _arrays, _core
 from pliant._errors import Error, InvalidArgumentError
 
 _DLPACK_DEVICE_TYPES = (2, 13)  # kDLCUDA and kDLCUDAManaged
-_DEFAULT_STREAM = 1  # The legacy default stream, to DLPack and to the driver alike
+DEFAULT_STREAM = 1  # The legacy default stream, to DLPack and to the driver alike
 _NO_ORDER = -1  # The stream of a DLPack consumer that orders its work by itself
 
 
@@ -74,7 +74,7 @@ class DeviceArray:
         """Waits for Model.submit's work, unless the consumer's stream is the one that has it."""
         if copy or dl_device not in (None, self._array.device()):
             raise BufferError("a pliant.DeviceArray cannot be copied by DLPack, only shared")
-        if self._event and (stream or _DEFAULT_STREAM) not in (self._event._stream, _NO_ORDER):
+        if self._event and (stream or DEFAULT_STREAM) not in (self._event._stream, _NO_ORDER):
             self._event.wait()
         return self._array.to_dlpack()
 
@@ -91,12 +91,12 @@ class Call:
         self.stream = None if stream is None else stream_handle(stream)
 
     def as_input(self, what: str, value: object, dtype: np.dtype[Any]) -> object:
-        if not _is_on_cuda(value):
+        if not is_on_cuda(value):
             return _arrays.as_input(what, value, dtype)
         return self._import(what, _arrays.exportable(value), dtype)
 
     def as_buffer(self, what: str, value: object, dtype: np.dtype[Any]) -> object:
-        if not _is_on_cuda(value):
+        if not is_on_cuda(value):
             return _arrays.as_buffer(what, value, dtype)
         array = self._import(what, _arrays.writable(what, value), dtype)
         if not array.writable:
@@ -104,16 +104,20 @@ class Call:
         return array
 
     def _import(self, what: str, tensor: object, dtype: np.dtype[Any]) -> _core.DeviceArray:
-        self.stream = self.stream or _DEFAULT_STREAM
-        with _made_current(tensor):
+        self.stream = self.stream or DEFAULT_STREAM
+        with made_current(tensor):
             capsule = _arrays.export(what, tensor, dtype, self.stream)
-        try:
-            return _core.device_array_from_dlpack(capsule)
-        except InvalidArgumentError as error:
-            raise InvalidArgumentError(f"{what} cannot be used: {error}") from None
+        return device_array(what, capsule)
 
 
-def _made_current(tensor: Any) -> contextlib.AbstractContextManager[object]:  # noqa: ANN401
+def device_array(what: str, capsule: object, any_order: bool = False) -> _core.DeviceArray:
+    try:
+        return _core.device_array_from_dlpack(capsule, any_order)
+    except InvalidArgumentError as error:
+        raise InvalidArgumentError(f"{what} cannot be used: {error}") from None
+
+
+def made_current(tensor: Any) -> contextlib.AbstractContextManager[object]:  # noqa: ANN401
     """PyTorch exports a tensor only while the tensor's device is its current one."""
     torch: Any = sys.modules.get("torch")  # If it has not been imported, nothing is its tensor.
     is_torch = isinstance(tensor, getattr(torch, "Tensor", ()))
@@ -123,7 +127,7 @@ def _made_current(tensor: Any) -> contextlib.AbstractContextManager[object]:  # 
     return guard
 
 
-def _is_on_cuda(value: Any) -> bool:  # noqa: ANN401
+def is_on_cuda(value: Any) -> bool:  # noqa: ANN401
     try:
         return value.__dlpack_device__()[0] in _DLPACK_DEVICE_TYPES
     except (AttributeError, BufferError, RuntimeError, ValueError):
@@ -137,4 +141,4 @@ def stream_handle(stream: Any) -> int:  # noqa: ANN401
         handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
     if isinstance(handle, bool) or not isinstance(handle, numbers.Integral):
         raise _arguments.wrong_type("stream", "a CUDA stream, or its handle as an int", stream)
-    return _arguments.count("stream", handle) or _DEFAULT_STREAM
+    return _arguments.count("stream", handle) or DEFAULT_STREAM

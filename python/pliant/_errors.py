@@ -17,6 +17,10 @@ class InvalidTypeError(InvalidArgumentError, TypeError):
     """An argument of the wrong type or dtype, or an unknown option."""
 
 
+class KernelError(InvalidArgumentError):
+    """A kernel's source is not valid. The message has the file, the line and the column."""
+
+
 class NotFoundError(FileNotFoundError, Error):
     """A file or folder does not exist."""
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Protocol, Unpack
 
 from pliant import _arguments, _core, _errors, _nvidia_packages, _options, _protos
+from pliant._kernels import operators
 from pliant._model import Model
 
 Contents = bytes | bytearray | memoryview | mmap.mmap
@@ -80,11 +81,26 @@ def load_compiled(source: Source, options: Mapping[str, object]) -> Model:
 def load_onnx(
     source: Source, options: Mapping[str, object], external: _protos.ExternalData | None = None
 ) -> Model:
-    read = _with_libraries(_options.for_onnx(options))
-    loaded, messages = _core.load_onnx(source, read, external or {})
+    answers = operators.Answers()
+    try:
+        return _as_model(_jit(source, _options.for_onnx(options) | answers.options(), external))
+    except _errors.Error as error:
+        answers.explain(error)
+        raise
+
+
+def load_ir(text: str, options: Mapping[str, object]) -> _core.Model:
+    """For the IR that this package writes. It is trusted, as a compiled model is."""
+    return _jit(memoryview(text.encode()), _options.for_onnx(options) | {"source_is_ir": True})
+
+
+def _jit(
+    source: Source, options: dict[str, object], external: _protos.ExternalData | None = None
+) -> _core.Model:
+    loaded, messages = _core.load_onnx(source, _with_libraries(options), external or {})
     for message in messages:
         _errors.warn(message, _errors.CacheWarning)
-    return _as_model(loaded)
+    return loaded
 
 
 def _with_libraries(options: dict[str, object]) -> dict[str, object]:

@@ -30,6 +30,7 @@ pliant_python_test(python_random_graphs test_random_graphs.py)
 # These need gigabytes of memory, or download models.
 pliant_python_test(python_large_proto test_large_proto.py CONFIGURATIONS all)
 pliant_python_test(python_examples test_examples.py CONFIGURATIONS all)
+add_subdirectory(kernels)
 add_subdirectory(torch)
 add_subdirectory(ray_serve)
 add_subdirectory(libraries)

@@ -50,7 +50,7 @@ def why_unusable(device: torch.device) -> str | None:
 
 
 def _shared(tensor: torch.Tensor) -> _core.DeviceArray:
-    return _core.device_array_from_dlpack(to_dlpack(tensor))
+    return _core.device_array_from_dlpack(to_dlpack(tensor), any_order=False)
 
 
 class CudaExecutable(Executable):

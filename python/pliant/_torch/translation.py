@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves
 from pliant._torch import (
     allow_list,
     cuda_attention,
+    custom_operators,
     nodes,
     operators,  # noqa: F401 (fills the list)
     scalars,
@@ -71,7 +72,9 @@ def _call(node: Node, operand: Callable[[Node], Any]) -> Any:
     if nodes.is_scalar(node):
         return scalars.translate(node, operand)
     is_cuda_attention = node.target in nodes.CUDA_ATTENTION
-    require(is_cuda_attention or node.target in allow_list.ENTRIES, "is not on the allow-list")
+    is_custom = custom_operators.is_defined(node.target)
+    is_known = is_cuda_attention or is_custom or node.target in allow_list.ENTRIES
+    require(is_known, "is not on the allow-list")
     args, kwargs = map_arg((node.args, node.kwargs), operand)
     traced = nodes.value(node)
     arguments = allow_list.by_name(node.target, args, kwargs)
@@ -79,7 +82,8 @@ def _call(node: Node, operand: Callable[[Node], Any]) -> Any:
         results = cuda_attention.translate(node.target, arguments)
     else:
         dtypes = [tensor.dtype for tensor in tree_leaves(traced)]
-        results = allow_list.translate_call(node.target, arguments, dtypes)
+        translate_call = custom_operators.translate if is_custom else allow_list.translate_call
+        results = translate_call(node.target, arguments, dtypes)
     if isinstance(traced, torch.Tensor):
         return results[0]
     for user in filter(nodes.is_item, node.users):

@@ -2,8 +2,8 @@ add_test(NAME torch_env CONFIGURATIONS all COMMAND ${PROJECT_SOURCE_DIR}/scripts
 set_tests_properties(torch_env PROPERTIES LABELS torch FIXTURES_SETUP torch_env)
 
 # pytest's capture of logs would switch on PyTorch's slow tracing of its compiler.
-foreach(topic cuda exported fallback halves imports interpolation lazy_tensors models opinfo
-              semantics weights)
+foreach(topic cuda custom_operators exported fallback halves imports interpolation lazy_tensors
+              models opinfo semantics weights)
   add_test(NAME torch_${topic} CONFIGURATIONS all
     COMMAND ${PROJECT_SOURCE_DIR}/build/torch-env/bin/python -B -m pytest --quiet
             -p no:cacheprovider -p no:logging test_${topic}.py
