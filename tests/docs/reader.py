@@ -22,6 +22,7 @@ Settings may follow the language on the fence's line:
 
 import contextlib
 import io
+import linecache
 import multiprocessing
 import re
 import socket
@@ -40,6 +41,8 @@ _variables = {"__name__": "__main__"}  # Those of the page, in the process that 
 
 
 def _execute(text, place):
+    # A kernel needs its source, as a notebook keeps it.
+    linecache.cache[place] = (len(text), None, text.splitlines(keepends=True), place)
     with contextlib.redirect_stdout(io.StringIO()) as output:
         exec(compile(text, place, "exec"), _variables)
     return output.getvalue()
