@@ -33,6 +33,43 @@ absl::StatusOr<std::unique_ptr<ral::Module>> LoadCode(ral::Device& device, const
   return device.Load({code.architecture(), features, code.object(), functions, cache});
 }
 
+// Where the file's weights are cut into allocations, from 0. Some drivers allow one only a part of
+// the device's memory.
+std::vector<uint64_t> CutsAmong(std::vector<Weight> weights) {
+  constexpr uint64_t kUsualBytes = 256 << 20;
+  std::ranges::sort(weights, {}, &Weight::offset);
+  std::vector<uint64_t> cuts = {0};
+  uint64_t end = 0;
+  for (const auto& [offset, bytes] : weights) {
+    if (bytes == 0) continue;
+    if (end > 0 && offset >= end && offset + bytes - cuts.back() > kUsualBytes)
+      cuts.push_back(offset);
+    end = std::max<uint64_t>(end, offset + bytes);
+  }
+  return cuts;
+}
+
+absl::Status UploadWeights(absl::string_view bytes, const std::vector<Weight>& weights,
+                           Resident& resident) {
+  const std::vector<uint64_t> cuts = CutsAmong(weights);
+  for (size_t i = 0; i < cuts.size(); ++i) {
+    const uint64_t end = i + 1 < cuts.size() ? cuts[i + 1] : bytes.size();
+    auto uploaded = resident.device->Import(bytes.data() + cuts[i], end - cuts[i]);
+    if (!uploaded.ok()) {
+      return {uploaded.status().code(),
+              absl::StrCat("cannot put the weights on the device: ", uploaded.status().message())};
+    }
+    resident.all_weights.push_back(*std::move(uploaded));
+  }
+  for (const Weight& weight : weights) {
+    const uint64_t offset = weight.bytes == 0 ? 0 : weight.offset;
+    const size_t piece = std::ranges::upper_bound(cuts, offset) - cuts.begin() - 1;
+    resident.weights.push_back(std::make_unique<ral::Buffer>(
+        resident.all_weights[piece]->address() + (offset - cuts[piece]), weight.bytes));
+  }
+  return absl::OkStatus();
+}
+
 // Opens a device for `code`, and puts that code and the weights on it.
 absl::StatusOr<Resident> LoadResident(const proto::VerifiedFile& file, const proto::Code& code,
                                       const Plan& plan, const ral::OpenOptions& options,
@@ -53,18 +90,7 @@ absl::StatusOr<Resident> LoadResident(const proto::VerifiedFile& file, const pro
     }
     return resident;
   }
-  auto uploaded = device.Import(file.weights().data(), file.weights().size());
-  if (!uploaded.ok()) {
-    return absl::Status(
-        uploaded.status().code(),
-        absl::StrCat("cannot put the weights on the device: ", uploaded.status().message()));
-  }
-  resident.all_weights = *std::move(uploaded);
-  for (const Weight& weight : plan.weights) {
-    const uint64_t offset = weight.bytes == 0 ? 0 : weight.offset;
-    resident.weights.push_back(
-        std::make_unique<ral::Buffer>(resident.all_weights->address() + offset, weight.bytes));
-  }
+  PLIANT_RETURN_IF_ERROR(UploadWeights(file.weights(), plan.weights, resident));
   return resident;
 }
 

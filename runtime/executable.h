@@ -24,8 +24,9 @@ namespace pliant::runtime {
 struct Resident {
   const ral::Driver* driver = nullptr;
   std::shared_ptr<ral::Device> device;
-  std::unique_ptr<ral::Module> module;                // May be null if the code has no functions
-  std::unique_ptr<ral::Buffer> all_weights;           // Holds `weights` in a device's own memory.
+  std::unique_ptr<ral::Module> module;  // May be null if the code has no functions
+  std::vector<std::unique_ptr<ral::Buffer>>
+      all_weights;                                    // Holds `weights` in a device's own memory.
   std::vector<std::unique_ptr<ral::Buffer>> weights;  // Parallel to the plan's
   std::unique_ptr<ral::Buffer> empty;                 // Gives buffers of no bytes an address.
 };
