@@ -24,7 +24,8 @@ constinit std::atomic<const Row*> newest = nullptr;
 constexpr std::pair<const char*, decltype(&codegen::cpu::CreateBackEnds)> kBuiltIn[] = {
     {"cpu", codegen::cpu::CreateBackEnds},
     {"cuda", codegen::gpu::CreateCudaBackEnd},
-    {"opencl", codegen::gpu::CreateOpenClBackEnd}};
+    {"opencl", codegen::gpu::CreateOpenClBackEnd},
+    {"vulkan", codegen::gpu::CreateVulkanBackEnd}};
 
 }  // namespace
 

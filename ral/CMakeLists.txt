@@ -3,8 +3,10 @@ pliant_library(pliant_ral
           cpu/library.cc cpu/linker.cc cpu/memory.cc cpu/sort.cc cpu/thread_pool.cc cpu/workers.cc
           cuda/blas.cc cuda/context.cc cuda/cuda_device.cc cuda/matmul.cc cuda/ptx_loader.cc
           cuda/queue.cc cuda/segments.cc driver.cc
-          gpu/device_errors.cc gpu/driver_library.cc gpu/gpu_stream.cc
+          gpu/device_choice.cc gpu/device_errors.cc gpu/driver_library.cc gpu/gpu_stream.cc
           opencl/driver.cc opencl/llvm_isolation.cc opencl/opencl_device.cc
+          vulkan/context.cc vulkan/driver.cc vulkan/memory.cc vulkan/shader_abi.cc vulkan/shaders.cc
+          vulkan/stream.cc vulkan/vulkan_device.cc
   DEPS absl::cleanup absl::span absl::statusor absl::strings pliant_llvm Threads::Threads
        ${CMAKE_DL_LIBS}
   PCH base)

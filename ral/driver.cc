@@ -7,6 +7,7 @@
 #include "ral/cuda/cuda_device.h"
 #include "ral/gpu_kernel_abi.h"
 #include "ral/opencl/opencl_device.h"
+#include "ral/vulkan/vulkan_device.h"
 
 namespace pliant::ral {
 namespace {
@@ -36,6 +37,12 @@ constexpr Driver kBuiltIn[] = {
     {.target = "opencl",
      .abi_version = PLIANT_GPU_KERNEL_ABI_VERSION,
      .open = [](const OpenOptions& options) { return opencl::CreateDevice(options.number); },
+     .block_threads = PLIANT_GPU_BLOCK_THREADS,
+     .most_arguments = PLIANT_GPU_BUFFERS_AND_SCALARS,
+     .buffer_alignment = PLIANT_GPU_BUFFER_ALIGNMENT},
+    {.target = "vulkan",
+     .abi_version = PLIANT_GPU_KERNEL_ABI_VERSION,
+     .open = [](const OpenOptions& options) { return vulkan::CreateDevice(options.number); },
      .block_threads = PLIANT_GPU_BLOCK_THREADS,
      .most_arguments = PLIANT_GPU_BUFFERS_AND_SCALARS,
      .buffer_alignment = PLIANT_GPU_BUFFER_ALIGNMENT},

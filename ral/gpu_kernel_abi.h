@@ -15,7 +15,7 @@
 // In PTX the scratch is the launch's dynamic shared memory. Kernels have no other shared memory,
 // and assume that a warp, or sub-group, is PLIANT_GPU_WARP_THREADS consecutive threads. A buffer
 // that is written overlaps no other that the kernel uses. A kernel that meets bad data stays within
-// its buffers.
+// its buffers. ral/vulkan/shader_abi.h says how a shader differs.
 #ifndef PLIANT_RAL_GPU_KERNEL_ABI_H_
 #define PLIANT_RAL_GPU_KERNEL_ABI_H_
 

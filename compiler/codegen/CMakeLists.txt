@@ -18,9 +18,11 @@ pliant_library(pliant_codegen
           elements/storage.cc elements/wide_math.cc
           gpu/back_end.cc gpu/block.cc gpu/narrow_operands.cc gpu/narrow_results.cc
           gpu/schedules.cc
-          gpu/device_code/device_code.cc gpu/device_code/llvm_rewrites.cc
-          gpu/device_code/ptx_writer.cc gpu/device_code/spirv_module.cc
-          gpu/device_code/spirv_writer.cc
+          gpu/device_code/control_structure.cc gpu/device_code/device_code.cc
+          gpu/device_code/kernel_writer.cc gpu/device_code/llvm_rewrites.cc
+          gpu/device_code/opencl_writer.cc gpu/device_code/ptx_writer.cc
+          gpu/device_code/shader_rewrites.cc gpu/device_code/spirv_module.cc
+          gpu/device_code/vulkan_writer.cc
           gpu/schedules/append.cc gpu/schedules/attention.cc gpu/schedules/library_matmul.cc
           gpu/schedules/loop.cc gpu/schedules/matmul.cc gpu/schedules/prefix.cc
           gpu/schedules/programs.cc gpu/schedules/reduce.cc gpu/schedules/scatter.cc

@@ -81,10 +81,11 @@ struct Target {
   // vectors then repay the shuffles and branches that avoid gathers and masks.
   int lanes = 1;
   bool has_vector_registers = false;
-  // The threads that compute a work item together, and how many of them can exchange registers.
-  // Both are 0 where one thread computes an item alone.
+  // The threads that compute a work item together, and how many of them exchange registers: at
+  // most, and on every device. All are 0 where one thread computes an item alone.
   int block_threads = 0;
   int group_threads = 0;
+  int least_group_threads = 0;
   // Whether 32-bit indices are so much faster that each version is built with them first.
   bool prefers_narrow_indices = false;
   // The most buffers and scalars that a function can take, and whether it can call sin and the
@@ -93,6 +94,8 @@ struct Target {
   bool has_c_library = false;
   // If so, no f64 is used for accuracy that the model did not ask for.
   bool has_slow_f64 = false;
+  // If not, a device may round the product in a multiply-add, and divide through a reciprocal.
+  bool rounds_exactly = true;
   // Whether its kernels can read their sizes from memory, as deferred_sizes.h describes. They must
   // all come from VersionBuilder::AddLaunch, and be given one item at a time.
   bool reads_sizes = false;

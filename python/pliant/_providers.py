@@ -22,6 +22,8 @@ def used_by(model: Model) -> list[str]:
         return [CUDA_PROVIDER, CPU_PROVIDER]
     if model.code_level == "spirv":
         return ["OpenCLExecutionProvider", CPU_PROVIDER]
+    if model.code_level.startswith("vulkan"):
+        return ["VulkanExecutionProvider", CPU_PROVIDER]
     return [CPU_PROVIDER]
 
 

@@ -5,8 +5,8 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "ral/gpu/device_choice.h"
 #include "ral/gpu/device_errors.h"
 #include "ral/gpu_kernel_abi.h"
 #include "ral/opencl/llvm_isolation.h"
@@ -16,7 +16,7 @@ namespace pliant::ral::opencl {
 namespace {
 
 #define PLIANT_NAMED(error) {error, #error}
-constexpr std::pair<int, const char*> kErrorNames[] = {
+constexpr gpu::ErrorName kErrorNames[] = {
     PLIANT_NAMED(CL_DEVICE_NOT_FOUND),
     PLIANT_NAMED(CL_DEVICE_NOT_AVAILABLE),
     PLIANT_NAMED(CL_COMPILER_NOT_AVAILABLE),
@@ -47,11 +47,6 @@ constexpr std::pair<int, const char*> kErrorNames[] = {
 };
 #undef PLIANT_NAMED
 
-const char* ErrorName(int error) {
-  const auto* known = std::ranges::find(kErrorNames, error, &std::pair<int, const char*>::first);
-  return known == std::end(kErrorNames) ? "an OpenCL error" : known->second;
-}
-
 absl::Status NoDriver(absl::string_view why) {
   return absl::FailedPreconditionError(
       absl::StrCat("no OpenCL driver: ", why,
@@ -75,6 +70,14 @@ T Number(const Driver& driver, cl_device_id device, int what) {
   return values.empty() ? 0 : values[0];
 }
 
+// Some drivers list only the latest version that they take.
+bool TakesOurSpirv(absl::string_view languages) {
+  const std::vector<absl::string_view> all = absl::StrSplit(languages, ' ');
+  return std::ranges::any_of(all, [](absl::string_view language) {
+    return absl::StartsWith(language, "SPIR-V_") && language >= "SPIR-V_1.3";
+  });
+}
+
 Description Describe(const Driver& driver, cl_platform_id platform, cl_device_id device) {
   const auto text = [&](int what) { return QueryText(driver.clGetDeviceInfo, device, what); };
   const auto has = [&](int what, int bit) {
@@ -86,7 +89,7 @@ Description Describe(const Driver& driver, cl_platform_id platform, cl_device_id
       .name = text(CL_DEVICE_NAME),
       .is_gpu = has(CL_DEVICE_TYPE, CL_DEVICE_TYPE_GPU),
       .available = Number<uint32_t>(driver, device, CL_DEVICE_AVAILABLE) != 0,
-      .takes_spirv = absl::StrContains(text(CL_DEVICE_IL_VERSION), "SPIR-V"),
+      .takes_spirv = TakesOurSpirv(text(CL_DEVICE_IL_VERSION)),
       .has_svm = has(CL_DEVICE_SVM_CAPABILITIES, CL_DEVICE_SVM_COARSE_GRAIN_BUFFER),
       .rounds_divide_and_sqrt =
           has(CL_DEVICE_SINGLE_FP_CONFIG, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT),
@@ -94,7 +97,11 @@ Description Describe(const Driver& driver, cl_platform_id platform, cl_device_id
           Query<size_t>(driver.clGetDeviceInfo, device, CL_DEVICE_SUB_GROUP_SIZES_INTEL),
       .extensions = absl::StrSplit(text(CL_DEVICE_EXTENSIONS), ' ', absl::SkipEmpty()),
       .address_bits = Number<uint32_t>(driver, device, CL_DEVICE_ADDRESS_BITS),
-      .units = Number<uint32_t>(driver, device, CL_DEVICE_MAX_COMPUTE_UNITS),
+      // Intel counts execution units, several of which share a work-group. Others answer 0 here.
+      .units = std::max(
+          Number<uint32_t>(driver, device, CL_DEVICE_MAX_COMPUTE_UNITS) /
+              std::max(Number<uint32_t>(driver, device, CL_DEVICE_NUM_EUS_PER_SUB_SLICE_INTEL), 1U),
+          1U),
       .group_items = Number<int64_t>(driver, device, CL_DEVICE_MAX_WORK_GROUP_SIZE),
       .local_bytes = Number<int64_t>(driver, device, CL_DEVICE_LOCAL_MEM_SIZE),
       .global_bytes = Number<int64_t>(driver, device, CL_DEVICE_GLOBAL_MEM_SIZE),
@@ -102,22 +109,16 @@ Description Describe(const Driver& driver, cl_platform_id platform, cl_device_id
   };
 }
 
-std::vector<std::string> Shortcomings(const Description& device) {
-  std::vector<std::string> all;
-  const auto need = [&](bool met, const auto&... otherwise) {
-    if (!met) all.push_back(absl::StrCat(otherwise...));
-  };
-  need(device.available, "is not available");
-  need(device.takes_spirv, "takes no SPIR-V");
-  need(device.address_bits == 64, "has no 64-bit addresses");
-  need(device.has_svm, "has no shared virtual memory");
-  need(std::ranges::count(device.sub_group_sizes, PLIANT_GPU_WARP_THREADS) > 0,
-       "has no sub-groups of ", PLIANT_GPU_WARP_THREADS);
-  need(device.group_items >= PLIANT_GPU_BLOCK_THREADS, "has no work-groups of ",
-       PLIANT_GPU_BLOCK_THREADS);
-  need(device.local_bytes >= PLIANT_GPU_SCRATCH_BYTES, "has less than ", PLIANT_GPU_SCRATCH_BYTES,
-       " bytes of local memory");
-  return all;
+gpu::Candidate Judge(const Description& device) {
+  gpu::Candidate candidate = {device.name, device.is_gpu};
+  candidate.Need(device.available, "is not available");
+  candidate.Need(device.takes_spirv, "takes no SPIR-V 1.3");
+  candidate.Need(device.address_bits == 64, "has no 64-bit addresses");
+  candidate.Need(device.has_svm, "has no shared virtual memory");
+  candidate.Need(std::ranges::count(device.sub_group_sizes, PLIANT_GPU_WARP_THREADS) > 0,
+                 "has no sub-groups of ", PLIANT_GPU_WARP_THREADS);
+  candidate.NeedBlocks(device.group_items, device.local_bytes);
+  return candidate;
 }
 
 }  // namespace
@@ -126,8 +127,7 @@ absl::Status Check(const char* call, int result) {
   if (result == 0) return absl::OkStatus();
   const bool exhausted = result == CL_MEM_OBJECT_ALLOCATION_FAILURE ||
                          result == CL_OUT_OF_RESOURCES || result == CL_OUT_OF_HOST_MEMORY;
-  return {exhausted ? absl::StatusCode::kResourceExhausted : absl::StatusCode::kInternal,
-          absl::StrCat(call, " failed with ", ErrorName(result), " (", result, ")")};
+  return gpu::CallFailed(call, result, exhausted, kErrorNames);
 }
 
 absl::StatusOr<const Driver*> Driver::Open() {
@@ -158,24 +158,10 @@ absl::StatusOr<std::vector<Description>> DescribeDevices(const Driver& driver) {
 }
 
 absl::StatusOr<Description> ChooseDevice(std::vector<Description> devices, int number) {
-  std::vector<Description> usable;
-  std::string passed_over;
-  for (Description& device : devices) {
-    const std::vector<std::string> shortcomings = Shortcomings(device);
-    if (shortcomings.empty()) {
-      const auto place =
-          device.is_gpu ? std::ranges::partition_point(usable, &Description::is_gpu) : usable.end();
-      usable.insert(place, std::move(device));
-    } else {
-      absl::StrAppend(&passed_over, "; ", device.name, " ", absl::StrJoin(shortcomings, ", "));
-    }
-  }
-  if (usable.empty()) {
-    return absl::FailedPreconditionError(absl::StrCat("no usable OpenCL device", passed_over));
-  }
-  const absl::Status status = gpu::CheckDeviceNumber("usable OpenCL", number, usable.size());
-  if (!status.ok()) return absl::Status(status.code(), absl::StrCat(status.message(), passed_over));
-  return std::move(usable[number]);
+  std::vector<gpu::Candidate> candidates(devices.size());
+  std::ranges::transform(devices, candidates.begin(), Judge);
+  PLIANT_ASSIGN_OR_RETURN(const size_t chosen, gpu::Choose("OpenCL", candidates, number));
+  return std::move(devices[chosen]);
 }
 
 }  // namespace pliant::ral::opencl

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "ral/gpu/device_errors.h"
 #include "ral/gpu/gpu_stream.h"
 #include "ral/opencl/driver.h"
@@ -90,12 +89,7 @@ class OpenClDevice final : public Device {
   // after a command has failed, so the device then counts as lost for good.
   absl::Status AfterWait(const absl::Status& outcome) {
     PLIANT_RETURN_IF_ERROR(driver_.home.Check());
-    const std::scoped_lock lock(mutex_);
-    if (lost_.ok() && !outcome.ok()) {
-      lost_ = absl::InternalError(absl::StrCat(outcome.message(), "; ", description_.name,
-                                               " is lost, so load the model again"));
-    }
-    return lost_;
+    return loss_.After(outcome, description_.name);
   }
 
   // clSVMFree does not wait for the work that uses the memory, which may be on any queue.
@@ -112,7 +106,6 @@ class OpenClDevice final : public Device {
 
  private:
   absl::StatusOr<std::shared_ptr<Queue>> CreateQueue();
-  absl::Status CheckExtensions(absl::Span<const std::string> needed) const;
 
   const Driver& driver_;
   Description description_;
@@ -120,7 +113,7 @@ class OpenClDevice final : public Device {
   std::shared_ptr<Queue> uploads_;
   std::mutex mutex_;
   std::vector<std::weak_ptr<Queue>> queues_;
-  absl::Status lost_;
+  gpu::Loss loss_;
 };
 
 // Coarse-grained shared virtual memory, which unlike a cl_mem has an address.
@@ -287,20 +280,9 @@ absl::StatusOr<std::unique_ptr<Buffer>> OpenClDevice::Import(const void* data, s
   return buffer;
 }
 
-absl::Status OpenClDevice::CheckExtensions(absl::Span<const std::string> needed) const {
-  std::vector<absl::string_view> missing;
-  for (const std::string& name : needed) {
-    if (std::ranges::count(description_.extensions, name) == 0) missing.emplace_back(name);
-  }
-  if (missing.empty()) return absl::OkStatus();
-  return absl::FailedPreconditionError(absl::StrCat("the code needs extensions that ",
-                                                    description_.name,
-                                                    " lacks: ", absl::StrJoin(missing, ", ")));
-}
-
 absl::StatusOr<std::unique_ptr<Module>> OpenClDevice::Load(const Code& code) {
   PLIANT_RETURN_IF_ERROR(gpu::CheckArchitecture(code, "spirv64"));
-  PLIANT_RETURN_IF_ERROR(CheckExtensions(code.features));
+  PLIANT_RETURN_IF_ERROR(gpu::CheckFeatures(code, description_.name, description_.extensions));
   if (code.functions.empty()) return std::make_unique<OpenClModule>(std::vector<Kernel>());
   const std::string words(code.object);  // The driver may rely on their alignment.
   const absl::StatusOr<cl_program> handle =

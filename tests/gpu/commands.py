@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 CASES = ROOT / "tests/cases"
 PLIANT = os.environ.get("PLIANT_COMMAND", ROOT / "build/bin/pliant")
 PTXAS = shutil.which("ptxas") or shutil.which("ptxas", path="/usr/local/cuda/bin")
-TARGETS = ["cuda", "opencl"]
+TARGETS = ["cuda", "opencl", "vulkan"]
 
 
 def cases(sample, *patterns):

@@ -47,6 +47,18 @@ def test_float_models_compute_nothing_on_the_host_and_store_no_scores(case, targ
     assert attention == (set() if case.name.startswith("resnet") else {"online softmax"})
 
 
+@pytest.mark.parametrize("case", cases(SAMPLE, "hard/*", "models/*"))
+def test_every_vulkan_shader_is_valid(case, tmp_path):
+    """The validation layers see only the versions that run."""
+    compiled = tmp_path / "model.pliant"
+    flags = ["--target", "vulkan", "-o", compiled, "--dump-ir", tmp_path]
+    run(PLIANT, "compile", case / "model.onnx", *flags)
+    shaders = list(tmp_path.glob("*.spv"))
+    assert len(shaders) == compiled.read_bytes().count(b"GLSL.std.450")
+    for shader in shaders:
+        run("spirv-val", "--target-env", "vulkan1.2", shader)
+
+
 @pytest.mark.skipif(not PTXAS, reason="ptxas, which comes with the CUDA toolkit, is not installed")
 @pytest.mark.parametrize("case", cases(SAMPLE, "hard/*", "models/*"))
 def test_cuda_kernels_assemble_without_spills(case, tmp_path):

@@ -44,9 +44,10 @@ def converted(case, tmp_path):
     return folder
 
 
+@pytest.mark.parametrize("target", ["cuda", "vulkan"])
 @pytest.mark.parametrize("case", MODELS)
-def test_cuda_results_are_onnx_runtimes(converted):
-    check_case(converted, "cuda")
+def test_results_are_onnx_runtimes(converted, target):
+    check_case(converted, target)
 
 
 def as_brain_floats(tensor):

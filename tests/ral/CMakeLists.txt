@@ -18,18 +18,30 @@ pliant_test_object(test_kernels.ptx test_kernels.c
   --cuda-path=${CMAKE_CURRENT_BINARY_DIR}/no-toolkit)
 pliant_test_object(test_kernels.spv test_kernels.c
   -c -ffreestanding --target=spirv64 -x cl -cl-std=CL2.0 -fintegrated-objemitter)
-add_custom_target(pliant_gpu_test_objects DEPENDS test_kernels.ptx test_kernels.spv)
+find_program(PLIANT_GLSLANG glslangValidator REQUIRED)
+foreach(name affine gather scratch_address reverse_rows count_threads)
+  add_custom_command(
+    OUTPUT ${name}.spv
+    COMMAND ${PLIANT_GLSLANG} --quiet --target-env vulkan1.2 -D${name} -e ${name}
+            --source-entrypoint main ${CMAKE_CURRENT_SOURCE_DIR}/test_kernels.comp -o ${name}.spv
+    DEPENDS test_kernels.comp)
+  list(APPEND shaders ${name}.spv)
+endforeach()
+add_custom_command(OUTPUT test_kernels.shaders COMMAND cat ${shaders} > test_kernels.shaders
+                   DEPENDS ${shaders})
+add_custom_target(pliant_gpu_test_objects
+  DEPENDS test_kernels.ptx test_kernels.spv test_kernels.shaders)
 
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/tests/ral/object_folder.h
      CONTENT "#define PLIANT_TEST_OBJECTS \"${CMAKE_CURRENT_BINARY_DIR}\"\n")
 # Empty files, which stop the search for a library before it finds one that the machine has.
-foreach(library libcuda.so.1 libcublasLt.so.11 libcublasLt.so.12 libOpenCL.so.1)
+foreach(library libcuda.so.1 libcublasLt.so.11 libcublasLt.so.12 libOpenCL.so.1 libvulkan.so.1)
   file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/no-drivers/${library} CONTENT "")
 endforeach()
 
 pliant_test(ral_test
   SOURCES conformance_test.cc cpu_conformance_test.cc cpu_test.cc drivers_test.cc
-          thread_pool_test.cc vendor_api_test.cc
+          thread_pool_test.cc vendor_api_test.cc vulkan_test.cc
   DEPS pliant_ral
   PCH base_test)
 add_dependencies(ral_test pliant_test_objects pliant_gpu_test_objects cublas_standin)
@@ -45,13 +57,15 @@ endif()
 add_test(NAME ral_test.cuda COMMAND ral_test --gtest_filter=Cuda/*)
 add_test(NAME ral_test.opencl CONFIGURATIONS all
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/opencl-env $<TARGET_FILE:ral_test> --gtest_filter=OpenCl/*)
-set_tests_properties(ral_test PROPERTIES ENVIRONMENT GTEST_FILTER=-Cuda/*:OpenCl/*)
+add_test(NAME ral_test.vulkan CONFIGURATIONS all
+  COMMAND ${PROJECT_SOURCE_DIR}/scripts/vulkan-env $<TARGET_FILE:ral_test> --gtest_filter=Vulkan/*)
+set_tests_properties(ral_test PROPERTIES ENVIRONMENT GTEST_FILTER=-Cuda/*:OpenCl/*:Vulkan/*)
 foreach(library cuda_standin cublas_standin)
   set_property(TEST ral_test.cuda APPEND PROPERTY
     ENVIRONMENT_MODIFICATION LD_LIBRARY_PATH=path_list_prepend:$<TARGET_FILE_DIR:${library}>)
 endforeach()
-set_tests_properties(ral_test.opencl PROPERTIES LABELS gpu)
-set_tests_properties(ral_test.cuda ral_test.opencl PROPERTIES
+set_tests_properties(ral_test.opencl ral_test.vulkan PROPERTIES LABELS gpu)
+set_tests_properties(ral_test.cuda ral_test.opencl ral_test.vulkan PROPERTIES
   FAIL_REGULAR_EXPRESSION "SKIPPED;Running 0 tests")
 
 pliant_test(ral_cuda_test

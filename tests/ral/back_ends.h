@@ -20,6 +20,9 @@
 #include "ral/gpu_kernel_abi.h"
 #include "ral/opencl/driver.h"
 #include "ral/opencl/opencl_device.h"
+#include "ral/vulkan/driver.h"
+#include "ral/vulkan/shader_abi.h"
+#include "ral/vulkan/vulkan_device.h"
 #include "tests/ral/test_kernels.h"
 
 namespace pliant::ral {
@@ -96,11 +99,28 @@ inline bool FailNextOpenClKernel() {
   return true;
 }
 
+// The same for Vulkan.
+inline bool FailNextVulkanKernel() {
+  static auto& entry =
+      const_cast<vulkan::Driver*>(vulkan::Driver::Open().value())->vkWaitSemaphores;
+  static void* const kReal = entry.address;
+  entry.address = reinterpret_cast<void*>(+[](VkDevice device, const VkSemaphoreWaitInfo* info,
+                                              uint64_t timeout) {
+    const VkResult result = reinterpret_cast<PFN_vkWaitSemaphores>(kReal)(device, info, timeout);
+    if (timeout == 0) return result;
+    entry.address = kReal;
+    return VK_ERROR_DEVICE_LOST;
+  });
+  return true;
+}
+
 // These use whichever driver the environment leads to.
 inline constexpr BackEnd kCuda = {"driver", [](int number) { return cuda::CreateDevice(number); },
                                   "nvptx64", "ptx", FailNextCudaKernel};
 inline constexpr BackEnd kOpenCl = {"driver", opencl::CreateDevice, "spirv64", "spv",
                                     FailNextOpenClKernel};
+inline constexpr BackEnd kVulkan = {"driver", vulkan::CreateDevice, vulkan::kArchitecture,
+                                    "shaders", FailNextVulkanKernel};
 
 inline void PrintTo(const BackEnd& back_end, std::ostream* out) { *out << back_end.name; }
 inline std::string NameOfBackEnd(const ::testing::TestParamInfo<BackEnd>& info) {

@@ -383,8 +383,10 @@ TEST_P(GpuConformanceTest, TheChildOfAForkGetsErrorsAndLeavesTheParentAlone) {
 INSTANTIATE_TEST_SUITE_P(Cpu, ConformanceTest, ::testing::ValuesIn(kCpus), NameOfBackEnd);
 INSTANTIATE_TEST_SUITE_P(Cuda, ConformanceTest, ::testing::Values(kCuda), NameOfBackEnd);
 INSTANTIATE_TEST_SUITE_P(OpenCl, ConformanceTest, ::testing::Values(kOpenCl), NameOfBackEnd);
+INSTANTIATE_TEST_SUITE_P(Vulkan, ConformanceTest, ::testing::Values(kVulkan), NameOfBackEnd);
 INSTANTIATE_TEST_SUITE_P(Cuda, GpuConformanceTest, ::testing::Values(kCuda), NameOfBackEnd);
 INSTANTIATE_TEST_SUITE_P(OpenCl, GpuConformanceTest, ::testing::Values(kOpenCl), NameOfBackEnd);
+INSTANTIATE_TEST_SUITE_P(Vulkan, GpuConformanceTest, ::testing::Values(kVulkan), NameOfBackEnd);
 
 }  // namespace
 }  // namespace pliant::ral

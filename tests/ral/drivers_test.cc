@@ -60,6 +60,12 @@ TEST(DriversTest, SaysThatThereIsNoOpenClDriver) {
       "FAILED_PRECONDITION: no OpenCL driver: .*libOpenCL.so.1.*; install a loader");
 }
 
+TEST(DriversTest, SaysThatThereIsNoVulkanDriver) {
+  ExpectReport(
+      kNoDrivers, [] { return vulkan::CreateDevice(0).status().ToString(); },
+      "FAILED_PRECONDITION: no Vulkan driver: .*libvulkan.so.1.*; install a loader");
+}
+
 TEST(DriversTest, CudaDoesWithoutCublas) {
   const auto report = [] {
     const std::unique_ptr<Device> device = cuda::CreateDevice(0).value();
@@ -110,9 +116,38 @@ TEST(DriversTest, CountsUsableOpenClDevicesWithGpusFirst) {
   EXPECT_THAT((std::vector{name(0), name(1), name(2)}), ElementsAre("a", "b", "cpu"));
   EXPECT_THAT(opencl::ChooseDevice(devices, 3).status(),
               FailsWith(kInvalidArgument, "has 3, numbered from 0; old takes no SPIR-V"));
-  EXPECT_THAT(opencl::ChooseDevice({devices[1]}, 0).status(),
+  EXPECT_THAT(
+      opencl::ChooseDevice({devices[1]}, 0).status(),
+      FailsWith(kFailedPrecondition,
+                "no usable OpenCL device; old takes no SPIR-V 1.3, has no sub-groups of 32"));
+}
+
+TEST(DriversTest, CountsUsableVulkanDevicesWithDiscreteGpusFirst) {
+  const auto usable = [](const char* name, VkPhysicalDeviceType type) {
+    return vulkan::Description{
+        .name = name,
+        .type = type,
+        .version = VK_API_VERSION_1_2,
+        .feature_names = {"bufferDeviceAddress", "timelineSemaphore", "shaderInt64",
+                          "shaderSignedZeroInfNanPreserveFloat32"},
+        .compute_family = 0,
+        .least_subgroup = 128,
+        .limits = {.maxComputeSharedMemorySize = PLIANT_GPU_SCRATCH_BYTES,
+                   .maxComputeWorkGroupInvocations = PLIANT_GPU_BLOCK_THREADS,
+                   .maxComputeWorkGroupSize = {PLIANT_GPU_BLOCK_THREADS}}};
+  };
+  std::vector devices = {usable("cpu", VK_PHYSICAL_DEVICE_TYPE_CPU),
+                         usable("small", VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU),
+                         usable("large", VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU)};
+  const auto name = [&](int number) { return vulkan::ChooseDevice(devices, number).value().name; };
+  EXPECT_THAT((std::vector{name(0), name(1), name(2)}), ElementsAre("large", "small", "cpu"));
+  devices[0].version = VK_API_VERSION_1_1;
+  std::erase(devices[1].feature_names, "shaderInt64");
+  devices[2].least_subgroup = 1;
+  EXPECT_THAT(vulkan::ChooseDevice(devices, 0).status(),
               FailsWith(kFailedPrecondition,
-                        "no usable OpenCL device; old takes no SPIR-V, has no sub-groups of 32"));
+                        "no usable Vulkan device; cpu has no Vulkan 1.2; small lacks shaderInt64; "
+                        "large has no shuffles among 4 threads"));
 }
 
 TEST(DriversTest, ListsOpenClDriversAsTheLoadersDo) {

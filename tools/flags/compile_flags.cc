@@ -9,7 +9,7 @@ namespace pliant::tools {
 namespace {
 
 constexpr Flag kFlags[] = {
-    {"--target", "TARGET", "The kind of device: cpu (default), cuda or opencl."},
+    {"--target", "TARGET", "The kind of device: cpu (default), cuda, opencl or vulkan."},
     {"--tf32", "", "With --target cuda, let large float32 matmuls round their operands to TF32."},
     {"--cpu", "LEVEL,...",
      "Generate code for each of these: x86-64-v4 (alone, or with +vnni, +bf16 or +amx), x86-64-v3 "

@@ -18,7 +18,7 @@ namespace pliant::tools {
 
 struct InspectedKernel {
   const proto::Kernel* kernel = nullptr;
-  std::string device;  // Where it runs: "cpu", "cuda" or "opencl"
+  std::string device;  // Where it runs: "cpu", or the GPU target
   // The branches and loops around it, outermost first, such as "loop 1 > branch 2, else".
   std::string scope;
   // The version that the previewed call runs, where that is known.

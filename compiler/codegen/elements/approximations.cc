@@ -125,7 +125,7 @@ Value SineOf(Builder& b, Value size, bool quarter_turn) {
   if (quarter_turn) n = b.Sub(n, 0.5);
   Value rest = size;
   for (const double part_of_pi : {0x1.921fb6p+1, -0x1.777a5cp-24, -0x1.ee59dap-49})
-    rest = b.Fma(n, -part_of_pi, rest);
+    rest = b.CancellingFma(n, -part_of_pi, rest);
   return Flipped(b,
                  OddSeries(b, rest, {-0.166666575, 0.00833301087, -0.00019805404, 2.5962693e-06}),
                  b.Apply(Binary::kShl, Bits(b, shifted), 31));

@@ -1,5 +1,6 @@
 #include "compiler/codegen/elements/builder.h"
 
+#include <cmath>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -89,6 +90,7 @@ Value Builder::Apply(Binary op, Number a, Number b) {
     case Binary::kMul:
       return real ? Value(Create<arith::MulFOp>(x, y, kFuse)) : Create<arith::MulIOp>(x, y);
     case Binary::kDiv:
+      if (!rounds_exactly_ && ElementTypeOf(x).isF32()) return RefinedQuotient(x, y);
       return real ? Value(Create<arith::DivFOp>(x, y)) : Create<arith::DivSIOp>(x, y);
     case Binary::kExactAdd:
       return Create<arith::AddFOp>(x, y);
@@ -126,7 +128,10 @@ Value Builder::Apply(Binary op, Number a, Number b) {
 
 Value Builder::Neg(Value x) { return Create<arith::NegFOp>(x); }
 Value Builder::Abs(Value x) { return Create<mlir::math::AbsFOp>(x); }
-Value Builder::Sqrt(Value x) { return Create<mlir::math::SqrtOp>(x); }
+Value Builder::Sqrt(Value x) {
+  const Value root = Create<mlir::math::SqrtOp>(x);
+  return rounds_exactly_ ? root : Select(Less(x, 0), double{NAN}, root);
+}
 Value Builder::Floor(Value x) { return Create<mlir::math::FloorOp>(x); }
 Value Builder::Ceil(Value x) { return Create<mlir::math::CeilOp>(x); }
 Value Builder::Round(Value x) { return Create<mlir::math::RoundEvenOp>(x); }
@@ -148,6 +153,43 @@ Value Builder::Fma(Value a, Number b, Number c) {
   Unify(first, c);
   Unify(first, b);
   return Create<mlir::math::FmaOp>(first.value, b.value, c.value);
+}
+
+// Dekker's product. Halves of 12 bits multiply exactly.
+Value Builder::CancellingFma(Value a, Number b, Value c) {
+  if (rounds_exactly_) return Fma(a, b, c);
+  Number first = a;
+  Unify(first, b);
+  const auto halves = [&](Value x) {
+    const Value high = Bitcast(And(Bitcast(x, IntType(32)), -(1 << 12)), F32());
+    return std::pair(high, Sub(x, high));
+  };
+  const auto [a_high, a_low] = halves(first.value);
+  const auto [b_high, b_low] = halves(b.value);
+  const Value product = Apply(Binary::kExactMul, first.value, b.value);
+  Value lost = Fma(a_high, b_high, Neg(product));
+  for (const auto& [x, y] : {std::pair(a_high, b_low), {a_low, b_high}, {a_low, b_low}})
+    lost = Fma(x, y, lost);
+  return Apply(Binary::kExactAdd, Apply(Binary::kExactAdd, product, c), lost);
+}
+
+// One step of Newton's method. Without it 41 / 41 may be below 1, and an index is its floor.
+Value Builder::RefinedQuotient(Value x, Value y) {
+  const auto times = [&](Value a, Number b) { return Apply(Binary::kExactMul, a, b); };
+  // These scales keep the step, the remainder and the reciprocal from being denormal.
+  const Value is_tiny = And(Less(Abs(x), times(Abs(y), 0x1p-64)), Less(Abs(x), 0x1p60));
+  x = Select(is_tiny, times(x, 0x1p64), x);
+  const Value up = Select(Less(Abs(x), 0x1p-90), Constant(0x1p40, F32()), 1);
+  const Value scale = Select(Less(0x1p100, Abs(y)), 0x1p-32, up);
+  x = times(x, scale);
+  y = times(y, scale);
+  const Value reciprocal =
+      Create<arith::DivFOp>(IsVector(y) ? Splat(Constant(1, F32())) : Constant(1, F32()), y);
+  const Value guess = times(x, reciprocal);
+  const Value step = Create<arith::DivFOp>(CancellingFma(Neg(guess), y, x), y);
+  const Value quotient =
+      Select(Less(Abs(step), Abs(guess)), Apply(Binary::kExactAdd, guess, step), guess);
+  return Select(is_tiny, times(quotient, 0x1p-64), quotient);
 }
 
 Value Builder::Select(Value condition, Number a, Number b) {

@@ -70,6 +70,7 @@ class Builder {
 
   int lanes() const { return lanes_; }
   void set_lanes(int lanes) { lanes_ = lanes; }
+  void set_rounds_exactly(bool fuses) { rounds_exactly_ = fuses; }
   mlir::Type IntType(int bits) { return ops_.getIntegerType(bits); }
   mlir::Type I64() { return IntType(64); }
   mlir::Type F16() { return ops_.getF16Type(); }
@@ -118,6 +119,8 @@ class Builder {
   mlir::Value Ceil(mlir::Value x);
   mlir::Value Round(mlir::Value x);
   mlir::Value Fma(mlir::Value a, Number b, Number c);
+  // The same for f32, where `c` nearly cancels the product, whose lowest bits therefore count.
+  mlir::Value CancellingFma(mlir::Value a, Number b, mlir::Value c);
   mlir::Value Select(mlir::Value condition, Number a, Number b);
   // `is_signed` is about the integer side. A float that does not fit an integer gives poison.
   mlir::Value Convert(mlir::Value x, mlir::Type element, bool is_signed = true);
@@ -193,6 +196,7 @@ class Builder {
   }
 
  private:
+  mlir::Value RefinedQuotient(mlir::Value x, mlir::Value y);
   // Makes both values, of one type.
   void Unify(Number& a, Number& b);
   mlir::Type Shaped(mlir::Type element, mlir::Value like) const;
@@ -201,6 +205,7 @@ class Builder {
   mlir::ModuleOp module_;
   mlir::OpBuilder ops_;
   int lanes_;
+  bool rounds_exactly_ = true;
   bool narrows_to_bf16_ = false;
   bool has_scalef_ = false;
   std::set<std::string> needs_;

@@ -37,7 +37,7 @@ struct FloatPair {
 
   FloatPair operator*(const FloatPair& y) const {
     const Value product = b->Apply(Binary::kExactMul, high, y.high);
-    const Value lost = b->Fma(high, y.high, b->Neg(product));
+    const Value lost = b->CancellingFma(high, y.high, b->Neg(product));
     return OfOrdered(*b, product, b->Fma(high, y.low, b->Fma(low, y.high, lost)));
   }
 

@@ -14,6 +14,7 @@
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "ral/gpu_kernel_abi.h"
+#include "ral/vulkan/shader_abi.h"
 
 namespace pliant::codegen::gpu {
 namespace {
@@ -38,6 +39,7 @@ Target AnyGpu(const char* name, const char* level, const char* architecture) {
           .lanes = 4,
           .block_threads = PLIANT_GPU_BLOCK_THREADS,
           .group_threads = PLIANT_GPU_WARP_THREADS,
+          .least_group_threads = PLIANT_GPU_WARP_THREADS,
           .prefers_narrow_indices = true,
           .most_arguments = PLIANT_GPU_BUFFERS_AND_SCALARS,
           .has_slow_f64 = true,
@@ -90,6 +92,7 @@ class GpuBackEnd : public BackEnd {
 
   void Begin(Builder& b) const override {
     b.I64().getContext()->loadDialect<mlir::gpu::GPUDialect>();
+    b.set_rounds_exactly(target_.rounds_exactly);
     DefinePairedMath(b);
   }
 
@@ -154,7 +157,14 @@ absl::StatusOr<BackEnds> CreateCudaBackEnd(const CompileOptions& options) {
 }
 
 absl::StatusOr<BackEnds> CreateOpenClBackEnd(const CompileOptions& options) {
-  return Only(AnyGpu("opencl", "spirv", "spirv64"), kSpirv, options);
+  return Only(AnyGpu("opencl", "spirv", "spirv64"), kOpenClSpirv, options);
+}
+
+absl::StatusOr<BackEnds> CreateVulkanBackEnd(const CompileOptions& options) {
+  Target target = AnyGpu("vulkan", "vulkan1.2", ral::vulkan::kArchitecture);
+  target.least_group_threads = ral::vulkan::kLeastSubgroup;
+  target.rounds_exactly = false;
+  return Only(std::move(target), kVulkanSpirv, options);
 }
 
 }  // namespace pliant::codegen::gpu

@@ -10,6 +10,7 @@ namespace pliant::codegen::gpu {
 
 absl::StatusOr<BackEnds> CreateCudaBackEnd(const CompileOptions& options);
 absl::StatusOr<BackEnds> CreateOpenClBackEnd(const CompileOptions& options);
+absl::StatusOr<BackEnds> CreateVulkanBackEnd(const CompileOptions& options);
 
 }  // namespace pliant::codegen::gpu
 

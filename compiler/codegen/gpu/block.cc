@@ -39,6 +39,66 @@ Value Exchange(Builder& b, Value x, int distance, int warp) {
   return x.getType() == integer ? result : b.Bitcast(result, x.getType());
 }
 
+// The runs of consecutive threads that can exchange registers. Only the device may know their size.
+class Groups {
+ public:
+  Groups(Block& block, const Reducer& reducer)
+      : block_(block),
+        b_(block.b),
+        dtype_(reducer.dtype),
+        least_(block.target.least_group_threads) {
+    if (least_ == block.warp) return;
+    const Value size = b_.Create<mlir::gpu::SubgroupSizeOp>(/*upper_bound=*/nullptr);
+    size_ = b_.Create<mlir::arith::IndexCastUIOp>(b_.I64(), size);
+  }
+
+  Number size() const { return size_ ? Number(size_) : Number(least_); }
+  Value own() { return b_.Apply(Binary::kDivU, block_.thread, size()); }
+
+  // Takes the step if the thread at that distance is in the same group.
+  Values IfShufflesReach(int distance, ValueRange state,
+                         llvm::function_ref<Values(ValueRange)> step) {
+    if (distance < least_) return step(state);
+    return b_.Branch(
+        b_.Less(distance, size_), [&] { return step(state); }, [&] { return Values(state); });
+  }
+
+  // Shows all threads each group's total. Returns the first among this thread's `width` threads.
+  Value Publish(Value total, int64_t width) {
+    type_ = total.getType();
+    totals_ = block_.ReserveScratch(block_.threads / least_, dtype_);
+    block_.If(b_.Equal(b_.Apply(Binary::kRemU, block_.thread, size()), 0),
+              [&] { b_.Store(total, b_.Address(totals_, type_, own())); });
+    block_.Barrier();
+    if (width < block_.threads) {
+      const Value first = b_.Apply(Binary::kDivU, b_.And(block_.thread, -width), size());
+      totals_ = b_.Address(totals_, type_, first);
+    }
+    return b_.Load(type_, totals_);
+  }
+
+  // Takes a step for each of the later totals among them.
+  Values FoldRest(int64_t width, ValueRange start,
+                  llvm::function_ref<Values(Number group, Value total, ValueRange)> step) {
+    const auto take = [&](Number group, ValueRange state) {
+      return step(group, b_.Load(type_, b_.Address(totals_, type_, group)), state);
+    };
+    if (size_) return b_.For(1, b_.Apply(Binary::kDivU, width, size_), 1, start, take);
+    Values state = start;
+    for (int64_t group = 1; group < width / least_; ++group) state = take(group, state);
+    return state;
+  }
+
+ private:
+  Block& block_;
+  Builder& b_;
+  ir::DType dtype_;
+  int64_t least_;
+  Value size_;  // Null if it is always `least_`
+  mlir::Type type_;
+  Value totals_;
+};
+
 // A body that reads its sizes from memory stands under a condition.
 bool SynchronisesUnderCondition(const Block& block) {
   mlir::Operation* parent = block.thread.getDefiningOp()->getParentOp();
@@ -157,45 +217,46 @@ Value Block::Accumulate(const Reducer& reducer, Expr variable, Value first, Valu
 void Block::Barrier() { b.Create<mlir::gpu::BarrierOp>(); }
 
 Value Block::CombineThreads(const Reducer& reducer, Value x, int64_t width) {
-  for (int64_t distance = std::min(width, warp) / 2; distance > 0; distance /= 2) {
-    x = reducer.Combine(b, x, Exchange(b, x, static_cast<int>(distance), target.group_threads));
+  Groups groups(*this, reducer);
+  for (int distance = static_cast<int>(std::min(width, warp)) / 2; distance > 0; distance /= 2) {
+    x = groups.IfShufflesReach(distance, x, [&](ValueRange own) -> Values {
+      return {reducer.Combine(b, own[0], Exchange(b, own[0], distance, target.group_threads))};
+    })[0];
   }
-  if (width <= warp) return x;
-  const mlir::Type type = x.getType();
-  const Value totals = ReserveScratch(threads / warp, reducer.dtype);
-  If(b.Equal(ThreadWithin(warp), 0),
-     [&] { b.Store(x, b.Address(totals, type, ThreadOver(warp))); });
-  Barrier();
-  x = b.Load(type, totals);
-  for (int64_t other = 1; other < threads / warp; ++other) {
-    x = reducer.Combine(b, x, b.Load(type, b.Address(totals, type, other)));
-  }
-  return x;
+  if (width <= target.least_group_threads) return x;
+  const auto across_groups = [&] {
+    const Value total = groups.Publish(x, width);
+    const auto add = [&](Number /*group*/, Value next, ValueRange before) -> Values {
+      return {reducer.Combine(b, before[0], next)};
+    };
+    const Value result = groups.FoldRest(width, total, add)[0];
+    if (width <= warp) Barrier();
+    return result;
+  };
+  return width > warp ? across_groups() : If(b.Less(groups.size(), width), across_groups, x);
 }
 
 // Each step joins two neighbouring groups, of which the later adds the earlier's total to its own.
 std::pair<Value, Value> Block::ScanThreads(const Reducer& reducer, Value x) {
-  const auto add_if = [&](Value condition, Value earlier) {
-    x = b.Select(condition, reducer.Combine(b, earlier, x), x);
+  // The state is a thread's own prefix, and then the total.
+  const auto join = [&](ValueRange state, Value is_later, Value earlier, Value other) -> Values {
+    return {b.Select(is_later, reducer.Combine(b, earlier, state[0]), state[0]),
+            reducer.Combine(b, state[1], other)};
   };
-  Value total = x;
+  Groups groups(*this, reducer);
+  Values state = {x, x};
   for (int distance = 1; distance < warp; distance *= 2) {
-    const Value other = Exchange(b, total, distance, target.group_threads);
-    add_if(b.Equal(b.And(thread, distance), distance), other);
-    total = reducer.Combine(b, total, other);
+    state = groups.IfShufflesReach(distance, state, [&](ValueRange own) {
+      const Value other = Exchange(b, own[1], distance, target.group_threads);
+      return join(own, b.Equal(b.And(thread, distance), distance), other, other);
+    });
   }
-  const mlir::Type type = x.getType();
-  const Value totals = ReserveScratch(threads / warp, reducer.dtype);
-  If(b.Equal(ThreadWithin(warp), 0),
-     [&] { b.Store(total, b.Address(totals, type, ThreadOver(warp))); });
+  state[1] = groups.Publish(state[1], threads);
+  state = groups.FoldRest(threads, state, [&](Number group, Value next, ValueRange before) {
+    return join(before, b.Equal(groups.own(), group), before[1], next);
+  });
   Barrier();
-  total = b.Load(type, totals);
-  for (int64_t next = 1; next < threads / warp; ++next) {
-    add_if(b.Equal(ThreadOver(warp), next), total);
-    total = reducer.Combine(b, total, b.Load(type, b.Address(totals, type, next)));
-  }
-  Barrier();
-  return {x, total};
+  return {state[0], state[1]};
 }
 
 }  // namespace pliant::codegen::gpu

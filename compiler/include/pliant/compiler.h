@@ -16,7 +16,7 @@ extern "C" {
 typedef struct PliantCompileOptions PliantCompileOptions;
 
 PliantStatus* PliantCompileOptionsCreate(PliantCompileOptions** options);
-// The kind of device: "cpu", the default, "cuda" or "opencl".
+// The kind of device: "cpu", the default, "cuda", "opencl" or "vulkan".
 PliantStatus* PliantCompileOptionsSetTarget(PliantCompileOptions* options, const char* target);
 // Lets cuBLASLt round the operands of float32 matmuls to TF32. Off by default. With a target other
 // than "cuda", compiling then fails.

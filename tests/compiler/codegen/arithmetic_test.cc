@@ -205,6 +205,8 @@ TEST_P(KernelTest, ApproximationsKeepTheirBound) {
       const double actual = outputs[f].FloatAt(i);
       if (std::abs(exact) > FLT_MAX && actual == std::copysign(kInfinity, exact)) continue;
       if (std::isnan(exact) && std::isnan(actual)) continue;
+      const auto is_denormal = [](double y) { return y != 0 && std::abs(y) < FLT_MIN; };
+      if (model.MayFlushDenormals() && (is_denormal(x.FloatAt(i)) || is_denormal(exact))) continue;
       // A denormal result has the precision of the least normal one.
       const double error = std::abs(actual - exact) / std::max<double>(std::abs(exact), FLT_MIN);
       if (error <= worst) continue;

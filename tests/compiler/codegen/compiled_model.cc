@@ -1,5 +1,7 @@
 #include "tests/compiler/codegen/compiled_model.h"
 
+#include <algorithm>
+#include <cfloat>
 #include <cmath>
 #include <cstring>
 #include <random>
@@ -59,6 +61,15 @@ bool FloatsAgree(const Array& actual, const Array& expected, int64_t i, Toleranc
   const uint64_t x = OrdinalAt(actual, i);
   const uint64_t y = OrdinalAt(expected, i);
   return std::max(x, y) - std::min(x, y) <= tolerance.ulps || std::abs(a - b) < tolerance.absolute;
+}
+
+// f16 is computed in f32, where its denormals are ordinary numbers.
+void FlushDenormals(reference::Array& array) {
+  if (!ir::IsFloat(array.dtype())) return;
+  const double least = array.dtype() == ir::DType::kF64 ? DBL_MIN : FLT_MIN;
+  for (int64_t i = 0; i < array.size(); ++i) {
+    if (std::abs(array.FloatAt(i)) < least) array.SetFloat(i, std::copysign(0, array.FloatAt(i)));
+  }
 }
 
 }  // namespace
@@ -175,14 +186,19 @@ absl::StatusOr<Arrays> CompiledModel::Run(const Arrays& inputs, const RunOptions
   return ArraysOf(tensors);
 }
 
-void CompiledModel::ExpectAgrees(const Arrays& inputs, const std::vector<Tolerance>& tolerances) {
-  const absl::StatusOr<Arrays> expected = reference::Run(original_.model(), inputs);
+bool CompiledModel::MayFlushDenormals() const { return program().code(0).target() == "vulkan"; }
+
+void CompiledModel::ExpectAgrees(Arrays inputs, const std::vector<Tolerance>& tolerances) {
+  if (MayFlushDenormals()) std::ranges::for_each(inputs, FlushDenormals);
+  absl::StatusOr<Arrays> expected = reference::Run(original_.model(), inputs);
   ASSERT_TRUE(expected.ok()) << expected.status();
+  if (MayFlushDenormals()) std::ranges::for_each(*expected, FlushDenormals);
   for (uint32_t version = 0; version < MostVersions(); ++version) {
     for (GuardPages guard : Guards()) {
-      const absl::StatusOr<Arrays> actual =
+      absl::StatusOr<Arrays> actual =
           Run(inputs, {.force_version = version}, {.threads = 1, .guard_pages = guard});
       ASSERT_TRUE(actual.ok()) << actual.status();
+      if (MayFlushDenormals()) std::ranges::for_each(*actual, FlushDenormals);
       for (size_t i = 0; i < expected->size(); ++i) {
         EXPECT_EQ(FirstDifference(actual->at(i), (*expected)[i], tolerances[i % tolerances.size()]),
                   "")
@@ -211,7 +227,9 @@ void CompiledModel::ExpectFails(const Arrays& inputs, const std::string& cause) 
 }
 
 std::vector<TestedTarget> GpuTargets() {
-  return {{"cuda", PLIANT_GPU_WARP_THREADS, "cuda"}, {"opencl", PLIANT_GPU_WARP_THREADS, "opencl"}};
+  return {{"cuda", PLIANT_GPU_WARP_THREADS, "cuda"},
+          {"opencl", PLIANT_GPU_WARP_THREADS, "opencl"},
+          {"vulkan", PLIANT_GPU_WARP_THREADS, "vulkan"}};
 }
 
 void KernelTest::SetUp() {

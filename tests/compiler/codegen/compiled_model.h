@@ -55,9 +55,12 @@ class CompiledModel {
   absl::StatusOr<Arrays> Run(const Arrays& inputs, const RunOptions& options = {},
                              const LoadOptions& load = {.threads = 1});
 
+  // Vulkan lets a device do so. ExpectAgrees then takes each denormal as 0.
+  bool MayFlushDenormals() const;
+
   // Runs each version whose guard holds, on a CPU with guard pages on either side. There is one
   // tolerance for all outputs, or one for each.
-  void ExpectAgrees(const Arrays& inputs, const std::vector<Tolerance>& tolerances = {{}});
+  void ExpectAgrees(Arrays inputs, const std::vector<Tolerance>& tolerances = {{}});
   void ExpectAgreesAt(const DimValues& dims, Tolerance tolerance = {});
   // The call fails in each version, with a message that contains `cause`.
   void ExpectFails(const Arrays& inputs, const std::string& cause);
@@ -74,7 +77,7 @@ class CompiledModel {
 };
 
 struct TestedTarget {
-  std::string name;   // A CPU level, "cuda" or "opencl"
+  std::string name;   // A CPU level, or a GPU target
   int64_t lanes = 0;  // Of a vector, or of a warp
   std::string device = "cpu";
 };

@@ -213,6 +213,20 @@ TEST_P(GpuTest, FunctionsOfTheCLibraryAreWithinAnUlp) {
   model.ExpectAgrees({x, y, y, reference::Array(ir::DType::kBool, x.dims())}, {{.ulps = 1}});
 }
 
+// Resize and its like take the floor of a quotient for an index.
+TEST_P(GpuTest, QuotientsOfWholeNumbersAreCorrectlyRounded) {
+  constexpr int64_t kMost = 400;
+  reference::Array x(ir::DType::kF32, {kMost * kMost});
+  reference::Array y = x;
+  for (int64_t i = 0; i < x.size(); ++i) {
+    const int64_t row = i / kMost;
+    x.SetFloat(i, static_cast<double>(row));
+    y.SetFloat(i, static_cast<double>(i % kMost + 1));
+  }
+  CompiledModel model(models::Maps(ir::DType::kF32, {kDiv}), Options());
+  model.ExpectAgrees({x, y, y, reference::Array(ir::DType::kBool, x.dims())});
+}
+
 TEST_P(GpuTest, AKernelThatNeedsTheCLibraryRunsOnTheHost) {
   CompiledModel model(models::Maps(ir::DType::kF64, {kSin}), Options());
   EXPECT_THAT(model.KernelKinds(), ElementsAre("loop"));

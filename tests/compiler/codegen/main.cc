@@ -1,6 +1,6 @@
 // Takes GoogleTest's flags, and one that runs only the kernel tests of a target that needs more
-// than this CPU: --qemu for armv8-a under qemu-user, or --cuda or --opencl for the driver that it
-// finds.
+// than this CPU: --qemu for armv8-a under qemu-user, or --cuda, --opencl or --vulkan for the driver
+// that it finds.
 #include <iostream>
 #include <map>
 #include <string>
@@ -11,13 +11,14 @@
 
 int main(int argc, char** argv) {
   ::testing::InitGoogleMock(&argc, argv);
-  const std::map<std::string, std::string> filters = {{"", "-*/cuda:*/opencl"},
+  const std::map<std::string, std::string> filters = {{"", "-*/cuda:*/opencl:*/vulkan"},
                                                       {"--qemu", "*/armv8_a*"},
                                                       {"--cuda", "*/cuda"},
-                                                      {"--opencl", "*/opencl"}};
+                                                      {"--opencl", "*/opencl"},
+                                                      {"--vulkan", "*/vulkan"}};
   const std::string flag = argc > 1 ? argv[1] : "";
   if (argc > 2 || !filters.contains(flag)) {
-    std::cerr << "usage: codegen_test [--qemu|--cuda|--opencl] [--gtest_FLAG]...\n";
+    std::cerr << "usage: codegen_test [--qemu|--cuda|--opencl|--vulkan] [--gtest_FLAG]...\n";
     return 2;
   }
   if (flag == "--qemu") pliant::aarch64::UseEmulatedDevice();

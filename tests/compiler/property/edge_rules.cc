@@ -79,7 +79,8 @@ Grown ExtremeProduct(GraphBuilder& g, const Value& input) {
   const Value x = Cast(g, *quarters, DType::kF32);
   const Grown weights = AsQuarters(g, Filled(g, x.dtype, {x.dims.back(), {g.Between(1, 17)}}, x));
   if (!weights) return std::nullopt;
-  const double scale = g.Choose({0x1p-145, 0x1p-130, 0x1p100});
+  const double scale =
+      std::max(g.Choose({0x1p-145, 0x1p-130, 0x1p100}), g.has_denormals ? 0 : 0x1p-100);
   Value y = Matmul(g, Scaled(g, "Mul", x, scale), *weights);
   if (g.OneIn(2)) {
     Dims dims = y.dims;

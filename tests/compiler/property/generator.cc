@@ -169,8 +169,8 @@ int64_t RandomSize(Random& random, int shape) {
 
 }  // namespace
 
-Graph RandomGraph(uint64_t seed) {
-  GraphBuilder g(seed);
+Graph RandomGraph(uint64_t seed, bool has_denormals) {
+  GraphBuilder g(seed, has_denormals);
   Graph& graph = g.graph();
   Value x = FirstInput(g);
   const Rules narrow = ByWeight({NarrowMatmulRules()});

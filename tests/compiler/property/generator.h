@@ -9,7 +9,7 @@
 
 namespace pliant::property {
 
-Graph RandomGraph(uint64_t seed);
+Graph RandomGraph(uint64_t seed, bool has_denormals);
 
 // Distinct, and small enough to interpret. A few make the graph's inputs disagree.
 std::vector<Sizes> RandomSizes(const Graph& graph, uint64_t seed);

@@ -30,7 +30,9 @@ onnx_schema::TensorProto ToTensor(const reference::Array& array, const std::stri
 
 class GraphBuilder : public Random {
  public:
-  using Random::Random;
+  GraphBuilder(uint64_t seed, bool has_denormals) : Random(seed), has_denormals(has_denormals) {}
+
+  const bool has_denormals;  // Whether the target keeps them
 
   Graph& graph() { return graph_; }
 

@@ -317,7 +317,7 @@ class Referee {
 }  // namespace
 
 Trial RandomTrial(uint64_t seed, const std::string& target) {
-  Trial trial = {seed, RandomGraph(seed)};
+  Trial trial = {seed, RandomGraph(seed, /*has_denormals=*/target != "vulkan")};
   trial.shapes = RandomSizes(trial.graph, seed);
   trial.ranges = RandomRanges(trial.graph, seed);
   const std::vector<std::string> levels =

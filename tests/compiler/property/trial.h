@@ -16,7 +16,7 @@
 namespace pliant::property {
 
 inline constexpr absl::string_view kFusionNames[] = {"none", "elementwise", "compute", "stitch"};
-inline constexpr absl::string_view kTargetNames[] = {"cpu", "cuda", "opencl"};
+inline constexpr absl::string_view kTargetNames[] = {"cpu", "cuda", "opencl", "vulkan"};
 
 struct Build {
   FusionLevel fusion;

@@ -6,7 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/codegen/gpu/device_code/llvm_rewrites.h"
 #include "compiler/codegen/gpu/device_code/ptx_writer.h"
-#include "compiler/codegen/gpu/device_code/spirv_writer.h"
+#include "compiler/codegen/gpu/device_code/shader_rewrites.h"
+#include "compiler/codegen/gpu/device_code/spirv_writers.h"
 #include "compiler/codegen/llvm_module.h"
 #include "llvm/IR/InstIterator.h"
 #include "llvm/IR/Instructions.h"
@@ -19,6 +20,7 @@
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
 #include "mlir/Transforms/DialectConversion.h"
 #include "ral/gpu_kernel_abi.h"
+#include "ral/vulkan/shader_abi.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::codegen::gpu {
@@ -26,12 +28,13 @@ namespace {
 
 namespace LLVM = mlir::LLVM;
 
-// Both drivers optimise again. Neither list has instcombine, which would widen the 32-bit index
+// Every driver optimises again. No list has instcombine, which would widen the 32-bit index
 // arithmetic, and makes types and intrinsics that SPIR-V lacks.
 constexpr const char* kForPtx =
     "function(nvvm-intr-range,early-cse,simplifycfg,separate-const-offset-from-gep,early-cse,"
     "loop-mssa(loop-rotate,licm),early-cse<memssa>,infer-alignment,adce,simplifycfg)";
-constexpr const char* kForSpirv = "function(unreachableblockelim,early-cse,adce)";
+constexpr const char* kForOpenCl = "function(unreachableblockelim,early-cse,adce)";
+constexpr const char* kForVulkan = "function(unreachableblockelim,early-cse,adce,loop-simplify)";
 
 // Only loads and stores keep their vectors.
 constexpr const char* kFlatten =
@@ -138,6 +141,32 @@ void ExpandWhatSpirvLacks(llvm::Function& kernel) {
   ExpandHalfConversions(kernel);
 }
 
+void ExpandWhatShadersLack(llvm::Function& kernel) {
+  ExpandWhatSpirvLacks(kernel);
+  AdaptToShader(kernel);
+}
+
+template <auto kWrite>
+absl::Status WithoutMachine(llvm::Module& kernels, llvm::TargetMachine& /*machine*/,
+                            proto::Code& code) {
+  return kWrite(kernels, code);
+}
+
+void ShowPtx(const Dump& dump, const std::string& stem, const std::string& object) {
+  dump(stem + ".ptx", object);
+}
+
+void ShowSpirv(const Dump& dump, const std::string& stem, const std::string& object) {
+  dump(stem + ".spv", object);
+}
+
+void ShowShaders(const Dump& dump, const std::string& stem, const std::string& object) {
+  for (const auto& [name, words] : ral::vulkan::SplitShaders(object)) {
+    dump(absl::StrCat(stem, "-", name, ".spv"),
+         std::string(reinterpret_cast<const char*>(words.data()), words.size() * sizeof words[0]));
+  }
+}
+
 }  // namespace
 
 struct Flavour {
@@ -145,18 +174,23 @@ struct Flavour {
   decltype(&AddNvvmPatterns) add_patterns;
   void (*rewrite_kernel)(llvm::Function&);
   const char* llvm_passes;
-  absl::Status (*write)(llvm::Module&, llvm::TargetMachine&, proto::Code&);
-  const char* extension;
+  decltype(&WritePtx) write;
+  decltype(&ShowPtx) show;
 };
 
-const Flavour kPtx = {UnrollShortLoops, AddNvvmPatterns, MakePtxEntry, kForPtx, WritePtx, ".ptx"};
-const Flavour kSpirv = {RequireSubGroupSize,
-                        AddSpirvPatterns,
-                        ExpandWhatSpirvLacks,
-                        kForSpirv,
-                        [](llvm::Module& kernels, llvm::TargetMachine& /*machine*/,
-                           proto::Code& code) { return WriteSpirv(kernels, code); },
-                        ".spv"};
+const Flavour kPtx = {UnrollShortLoops, AddNvvmPatterns, MakePtxEntry, kForPtx, WritePtx, ShowPtx};
+const Flavour kOpenClSpirv = {RequireSubGroupSize,
+                              AddSpirvPatterns,
+                              ExpandWhatSpirvLacks,
+                              kForOpenCl,
+                              WithoutMachine<WriteOpenClSpirv>,
+                              ShowSpirv};
+const Flavour kVulkanSpirv = {RequireSubGroupSize,
+                              AddSpirvPatterns,
+                              ExpandWhatShadersLack,
+                              kForVulkan,
+                              WithoutMachine<WriteVulkanSpirv>,
+                              ShowShaders};
 
 absl::Status CompileToDeviceCode(mlir::ModuleOp module, const Flavour& flavour, const Dump& dump,
                                  proto::Code& code) {
@@ -185,7 +219,7 @@ absl::Status CompileToDeviceCode(mlir::ModuleOp module, const Flavour& flavour, 
     return CompilerBug(absl::StrCat("a GPU kernel is malformed: ", errors));
   }
   PLIANT_RETURN_IF_ERROR(flavour.write(*kernels, *machine, code));
-  Show(dump, stem + flavour.extension, code.object());
+  if (dump) flavour.show(dump, stem, code.object());
   return absl::OkStatus();
 }
 

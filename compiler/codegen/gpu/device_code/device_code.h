@@ -11,9 +11,10 @@ namespace pliant::codegen::gpu {
 // The steps in which one form of device code differs from another.
 struct Flavour;
 extern const Flavour kPtx;
-extern const Flavour kSpirv;
+extern const Flavour kOpenClSpirv;
+extern const Flavour kVulkanSpirv;
 
-// LLVM's numbers, on both targets.
+// LLVM's numbers, on every target.
 inline constexpr unsigned kGlobalMemory = 1;
 inline constexpr unsigned kSharedMemory = 3;
 
@@ -22,8 +23,9 @@ inline constexpr unsigned kSharedMemory = 3;
 inline constexpr const char* kResidentBlocks = "pliant.resident_blocks";
 
 // `module` holds llvm.func ops of what a Builder emits, with gpu.thread_id, gpu.block_id,
-// gpu.barrier and gpu.shuffle. Each that is exported is a kernel, with the parameters that
-// ral/gpu_kernel_abi.h lists for SPIR-V; the others are inlined. Sets the object of `code`.
+// gpu.subgroup_size, gpu.barrier and gpu.shuffle. Each that is exported is a kernel, with the
+// parameters that ral/gpu_kernel_abi.h lists for SPIR-V; the others are inlined. Sets the object of
+// `code`.
 absl::Status CompileToDeviceCode(mlir::ModuleOp module, const Flavour& flavour, const Dump& dump,
                                  proto::Code& code);
 

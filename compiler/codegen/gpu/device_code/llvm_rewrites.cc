@@ -16,18 +16,6 @@ namespace Intrinsic = llvm::Intrinsic;
 using llvm::Instruction;
 using llvm::Value;
 
-// Replaces each instruction for which `rewrite` gives a value. It may split blocks.
-void Rewrite(llvm::Function& function, llvm::function_ref<Value*(Instruction&)> rewrite) {
-  std::vector<Instruction*> instructions;
-  for (Instruction& each : llvm::instructions(function)) instructions.push_back(&each);
-  for (Instruction* instruction : instructions) {
-    Value* replacement = rewrite(*instruction);
-    if (replacement == nullptr) continue;
-    if (!instruction->use_empty()) instruction->replaceAllUsesWith(replacement);
-    instruction->eraseFromParent();
-  }
-}
-
 unsigned LanesOf(const Value* vector) {
   return llvm::cast<llvm::FixedVectorType>(vector->getType())->getNumElements();
 }
@@ -142,6 +130,17 @@ Value* FloatToHalf(llvm::IRBuilder<>& b, Value* x) {
 }
 
 }  // namespace
+
+void Rewrite(llvm::Function& function, llvm::function_ref<Value*(Instruction&)> rewrite) {
+  std::vector<Instruction*> instructions;
+  for (Instruction& each : llvm::instructions(function)) instructions.push_back(&each);
+  for (Instruction* instruction : instructions) {
+    Value* replacement = rewrite(*instruction);
+    if (replacement == nullptr) continue;
+    if (!instruction->use_empty()) instruction->replaceAllUsesWith(replacement);
+    instruction->eraseFromParent();
+  }
+}
 
 void ExpandLaneIntrinsics(llvm::Function& function) {
   Rewrite(function, [](Instruction& instruction) -> Value* {

@@ -7,6 +7,10 @@
 
 namespace pliant::codegen::gpu {
 
+// Replaces each instruction for which `rewrite` gives a value. It may split blocks.
+void Rewrite(llvm::Function& function,
+             llvm::function_ref<llvm::Value*(llvm::Instruction&)> rewrite);
+
 // Spells out masked accesses, gathers, scatters and reductions of masks lane by lane, and drops
 // arithmetic fences. LLVM's passes would pack a mask into an integer of a few bits.
 void ExpandLaneIntrinsics(llvm::Function& function);

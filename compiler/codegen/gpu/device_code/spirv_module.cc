@@ -10,17 +10,20 @@ namespace {
 
 using Id = SpirvModule::Id;
 
-constexpr uint32_t kVersion = 0x00010300;  // The first with shuffles
+constexpr uint32_t kOpenClVersion = 0x00010300;  // The first with shuffles
+constexpr uint32_t kVulkanVersion = 0x00010500;  // That of Vulkan 1.2
 
 }  // namespace
 
-SpirvModule::SpirvModule() : library_(NewId()) {
-  Need(spv::CapabilityKernel);
-  Need(spv::CapabilityAddresses);
-  Words import = Text("OpenCL.std");
+SpirvModule::SpirvModule(Client client) : client_(client), library_(NewId()) {
+  Need(is_shader() ? spv::CapabilityShader : spv::CapabilityKernel);
+  Need(is_shader() ? spv::CapabilityPhysicalStorageBufferAddresses : spv::CapabilityAddresses);
+  Words import = Text(is_shader() ? "GLSL.std.450" : "OpenCL.std");
   import.insert(import.begin(), library_);
   Add(kPreamble, spv::OpExtInstImport, import);
-  Add(kPreamble, spv::OpMemoryModel, {spv::AddressingModelPhysical64, spv::MemoryModelOpenCL});
+  Add(kPreamble, spv::OpMemoryModel,
+      is_shader() ? Words{spv::AddressingModelPhysicalStorageBuffer64, spv::MemoryModelGLSL450}
+                  : Words{spv::AddressingModelPhysical64, spv::MemoryModelOpenCL});
 }
 
 SpirvModule::Words SpirvModule::Text(llvm::StringRef text) {
@@ -32,6 +35,11 @@ SpirvModule::Words SpirvModule::Text(llvm::StringRef text) {
 void SpirvModule::Add(Section section, spv::Op op, const Words& operands) {
   sections_[section].push_back((operands.size() + 1) << spv::WordCountShift | op);
   llvm::append_range(sections_[section], operands);
+}
+
+void SpirvModule::Decorate(Id target, Words decoration) {
+  decoration.insert(decoration.begin(), target);
+  Add(kDecorations, spv::OpDecorate, decoration);
 }
 
 void SpirvModule::Need(spv::Capability capability) {
@@ -71,7 +79,9 @@ Id SpirvModule::TypeOf(llvm::Type* type) {
   if (type->isVoidTy()) return DeclareType(spv::OpTypeVoid, {});
   if (type->isIntegerTy(1)) return DeclareType(spv::OpTypeBool, {});
   if (type->isPointerTy()) {
-    return PointerTo(llvm::Type::getInt8Ty(type->getContext()), type->getPointerAddressSpace());
+    const unsigned space = type->getPointerAddressSpace();
+    if (!is_shader()) return PointerTo(llvm::Type::getInt8Ty(type->getContext()), space);
+    return TypeOf(llvm::Type::getIntNTy(type->getContext(), space == kSharedMemory ? 32 : 64));
   }
   if (auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(type)) {
     if (vector->getNumElements() > 4) Need(spv::CapabilityVector16);
@@ -128,20 +138,21 @@ Id SpirvModule::ConstantOf(const llvm::Constant& constant) {
   return DeclareConstant(spv::OpConstant, type, words);
 }
 
-Id SpirvModule::BuiltIn(spv::BuiltIn which, llvm::Type* coordinates) {
+Id SpirvModule::BuiltIn(spv::BuiltIn which, llvm::Type* type) {
   Id& id = built_ins_[which];
   if (id != 0) return id;
-  const Id type = DeclareType(spv::OpTypePointer, {spv::StorageClassInput, TypeOf(coordinates)});
+  const Id pointer = DeclareType(spv::OpTypePointer, {spv::StorageClassInput, TypeOf(type)});
   id = NewId();
-  Add(kGlobals, spv::OpVariable, {type, id, spv::StorageClassInput});
-  Add(kDecorations, spv::OpDecorate, {id, spv::DecorationBuiltIn, which});
-  Add(kDecorations, spv::OpDecorate, {id, spv::DecorationConstant});
+  Add(kGlobals, spv::OpVariable, {pointer, id, spv::StorageClassInput});
+  Decorate(id, {spv::DecorationBuiltIn, which});
+  if (!is_shader()) Decorate(id, {spv::DecorationConstant});
   return id;
 }
 
 absl::StatusOr<std::string> SpirvModule::Finish() const {
   if (!refused_.empty()) return CompilerBug(absl::StrCat("there is no SPIR-V for ", refused_));
-  Words words = {spv::MagicNumber, kVersion, /*generator*/ 0, next_id_, /*reserved*/ 0};
+  Words words = {spv::MagicNumber, is_shader() ? kVulkanVersion : kOpenClVersion, /*generator*/ 0,
+                 next_id_, /*reserved*/ 0};
   for (const Words& section : sections_) llvm::append_range(words, section);
   return std::string(reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint32_t));
 }

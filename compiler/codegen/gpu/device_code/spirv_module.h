@@ -1,4 +1,4 @@
-// The words of a SPIR-V module for OpenCL: its sections, ids, types and constants.
+// The words of a SPIR-V module: its sections, ids, types and constants.
 #ifndef PLIANT_COMPILER_CODEGEN_GPU_DEVICE_CODE_SPIRV_MODULE_H_
 #define PLIANT_COMPILER_CODEGEN_GPU_DEVICE_CODE_SPIRV_MODULE_H_
 
@@ -22,34 +22,41 @@ class SpirvModule {
   // In the order that a module has them.
   enum Section { kCapabilities, kPreamble, kEntryPoints, kModes, kDecorations, kGlobals, kCode };
 
-  SpirvModule();
+  enum class Client { kOpenCl, kVulkan };
+
+  explicit SpirvModule(Client client);
+
+  bool is_shader() const { return client_ == Client::kVulkan; }
 
   // A literal string's words.
   static Words Text(llvm::StringRef text);
 
   Id NewId() { return next_id_++; }
   void Add(Section section, spv::Op op, const Words& operands);
+  void Decorate(Id target, Words decoration);
   void Need(spv::Capability capability);
   bool Needs(spv::Capability capability) const { return capabilities_.contains(capability); }
   // Makes Finish fail, since there is no translation of `what`. Returns an id to go on with.
   Id Refuse(const llvm::Value& what);
 
-  // Equal types and constants have one id. LLVM's pointers become pointers to bytes.
+  // Equal types and constants have one id. LLVM's pointers become pointers to bytes, or in a shader
+  // integers.
   Id TypeOf(llvm::Type* type);
+  Id DeclareType(spv::Op op, Words operands);
   Id PointerTo(llvm::Type* element, unsigned address_space);
   Id ConstantOf(const llvm::Constant& constant);
-  // The variable that holds a built-in vector of the type `coordinates`.
-  Id BuiltIn(spv::BuiltIn which, llvm::Type* coordinates);
-  // The instruction set OpenCL.std
+  // The variable that holds a built-in value of that type.
+  Id BuiltIn(spv::BuiltIn which, llvm::Type* type);
+  // The instruction set OpenCL.std, or GLSL.std.450
   Id library() const { return library_; }
 
   absl::StatusOr<std::string> Finish() const;
 
  private:
-  Id DeclareType(spv::Op op, Words operands);
   Id DeclareConstant(spv::Op op, Id type, Words operands);
   Id Refuse(const llvm::Type& what);
 
+  Client client_;
   Id next_id_ = 1;
   Id library_;
   std::array<Words, kCode + 1> sections_;

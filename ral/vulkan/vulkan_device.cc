@@ -1,0 +1,76 @@
+#include "ral/vulkan/vulkan_device.h"
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "ral/vulkan/memory.h"
+#include "ral/vulkan/shaders.h"
+#include "ral/vulkan/stream.h"
+#include "shape_analysis/status.h"
+
+namespace pliant::ral::vulkan {
+namespace {
+
+class VulkanDevice final : public Device {
+ public:
+  explicit VulkanDevice(std::unique_ptr<Context> context)
+      : context_(std::move(context)), memory_(*context_) {}
+
+  Properties properties() const override {
+    const Description& device = context_->description();
+    VkDeviceSize bytes = 0;
+    for (const VkMemoryHeap& heap :
+         absl::Span(device.memory.memoryHeaps, device.memory.memoryHeapCount)) {
+      if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) != 0) bytes = std::max(bytes, heap.size);
+    }
+    return {.units = device.units,
+            .scratch_bytes = device.limits.maxComputeSharedMemorySize,
+            .memory_bytes = static_cast<int64_t>(bytes)};
+  }
+
+  absl::StatusOr<std::unique_ptr<Buffer>> Allocate(size_t bytes) override {
+    return memory_.Allocate(bytes, Side::kDevice);
+  }
+
+  absl::StatusOr<std::unique_ptr<Buffer>> AllocatePinned(size_t bytes) override {
+    return memory_.Allocate(bytes, Side::kHost);
+  }
+
+  bool IsPageable(const void* address) const override {
+    return context_->driver().home.IsCurrent() && !memory_.Find(address, Side::kHost);
+  }
+
+  absl::StatusOr<std::unique_ptr<Buffer>> Import(const void* data, size_t bytes) override {
+    PLIANT_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> buffer, Allocate(bytes));
+    PLIANT_ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, CreateStream());
+    PLIANT_RETURN_IF_ERROR(stream->Copy(CopyKind::kHostToDevice, buffer->address(), data, bytes));
+    PLIANT_RETURN_IF_ERROR(stream->Synchronize().status());
+    return buffer;
+  }
+
+  absl::StatusOr<std::unique_ptr<Module>> Load(const Code& code) override {
+    return LoadShaders(*context_, code);
+  }
+
+  absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override {
+    return vulkan::CreateStream(*this, *context_, memory_);
+  }
+
+ private:
+  std::unique_ptr<Context> context_;
+  Memory memory_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Device>> CreateDevice(int number) {
+  PLIANT_ASSIGN_OR_RETURN(const Driver* driver, Driver::Open());
+  PLIANT_ASSIGN_OR_RETURN(std::vector<Description> all, DescribeDevices(*driver));
+  PLIANT_ASSIGN_OR_RETURN(Description chosen, ChooseDevice(std::move(all), number));
+  PLIANT_ASSIGN_OR_RETURN(std::unique_ptr<Context> context,
+                          Context::Open(*driver, std::move(chosen)));
+  return std::make_unique<VulkanDevice>(std::move(context));
+}
+
+}  // namespace pliant::ral::vulkan
