@@ -53,6 +53,8 @@ install(FILES /usr/share/doc/llvm-22-dev/copyright DESTINATION ${licence_dir} RE
         COMPONENT runtime OPTIONAL)
 install(FILES /usr/share/doc/libpcre2-dev/copyright DESTINATION ${licence_dir} RENAME pcre2
         COMPONENT compiler OPTIONAL)
+install(FILES /usr/share/doc/libspirv-cross-c-shared-dev/copyright DESTINATION ${licence_dir}
+        RENAME spirv-cross COMPONENT compiler OPTIONAL)
 install(FILES /usr/share/doc/libcxxopts-dev/copyright DESTINATION ${licence_dir} RENAME cxxopts
         COMPONENT compiler OPTIONAL)
 foreach(name onnx onnxruntime)

@@ -1,5 +1,9 @@
 find_package(cxxopts 3.1 REQUIRED)
 find_library(PLIANT_PCRE2 NAMES libpcre2-8.a pcre2-8 REQUIRED)
+foreach(part msl glsl core)
+  find_library(PLIANT_SPIRV_CROSS_${part} libspirv-cross-${part}.a REQUIRED)
+  list(APPEND spirv_cross ${PLIANT_SPIRV_CROSS_${part}})
+endforeach()
 
 # What the commands are built from, apart from the compiler.
 pliant_library(pliant_tool_parts
@@ -18,7 +22,8 @@ pliant_library(pliant_commands
   SOURCES command_line.cc flags/compile_flags.cc
           commands/bench_command.cc commands/check_command.cc commands/compile_command.cc
           commands/inspect_command.cc commands/model_operand.cc commands/run_command.cc
-  DEPS pliant_jit pliant_tool_parts
+          metal/folder.cc metal/source.cc
+  DEPS pliant_jit pliant_tool_parts ${spirv_cross}
   PCH base)
 set_source_files_properties(command_line.cc PROPERTIES
   COMPILE_DEFINITIONS PLIANT_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,1 @@
+// metal_stdlib, beside this folder, has all that the generated source uses.
