@@ -34,9 +34,11 @@ if(PLIANT_BUILD_PYTHON)
   endforeach()
   # Subgroups of 4 and of 16
   foreach(bits 128 512)
-    set(cases env LP_NATIVE_VECTOR_WIDTH=${bits} ${pytest} test_cases.py -k "vulkan and test_results")
+    set(cases ${pytest} test_cases.py -k "vulkan and test_results")
     pliant_gpu_test(vulkan_${bits}_cases_sample gpu ${cases} -m sample)
     pliant_gpu_test(vulkan_${bits}_cases gpu_rest ${cases} -m "not sample")
+    set_tests_properties(vulkan_${bits}_cases_sample vulkan_${bits}_cases PROPERTIES
+      ENVIRONMENT_MODIFICATION LP_NATIVE_VECTOR_WIDTH=set:${bits})
   endforeach()
   pliant_gpu_test(vulkan_metal gpu ${pytest} test_metal.py)
   set(user_kernels ${pytest} ../python/kernels --places)

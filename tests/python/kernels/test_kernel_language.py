@@ -75,9 +75,10 @@ def test_functions_of_floats(here, dtype, error):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_whole_powers_of_two_are_exact(here, dtype):
+def test_whole_powers_of_two_are_exact(here, place, dtype):
     limits = np.finfo(dtype)
-    exponents = np.linspace(limits.minexp - limits.nmant, limits.maxexp - 1, LANES).round()
+    denormals = 0 if place == "vulkan" else limits.nmant  # Vulkan may take them as 0.
+    exponents = np.linspace(limits.minexp - denormals, limits.maxexp - 1, LANES).round()
     powers = np.exp2(exponents).astype(dtype)
     out = evaluate(here, ["tl.exp2(x)", "tl.log2(y)"], dtype, exponents.astype(dtype), powers)
     assert_array_equal(out, [powers, exponents])
