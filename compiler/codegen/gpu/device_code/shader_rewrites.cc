@@ -5,6 +5,7 @@
 #include "compiler/codegen/gpu/device_code/device_code.h"
 #include "compiler/codegen/gpu/device_code/llvm_rewrites.h"
 #include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/PatternMatch.h"
 
 namespace pliant::codegen::gpu {
 namespace {
@@ -103,12 +104,26 @@ Value* ExpandRemainder(Instruction& instruction) {
   return b.CreateSub(x, b.CreateMul(b.CreateSDiv(x, y), y));
 }
 
+// Mesa 22 folds a product with 0, although the shader asks it to keep infinities and NaNs.
+Value* GuardProductWithZero(Instruction& instruction) {
+  namespace pattern = llvm::PatternMatch;
+  Value* x = nullptr;
+  if (!pattern::match(&instruction, pattern::m_c_FMul(pattern::m_Value(x), pattern::m_AnyZeroFP())))
+    return nullptr;
+  llvm::IRBuilder<> b(&instruction);
+  Value* size = b.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, x);
+  Value* is_finite = b.CreateFCmpOLT(size, llvm::ConstantFP::getInfinity(x->getType()));
+  return b.CreateSelect(is_finite, b.Insert(instruction.clone()),
+                        llvm::ConstantFP::getNaN(x->getType()));
+}
+
 }  // namespace
 
 void AdaptToShader(llvm::Function& kernel) {
   Rewrite(kernel, SplitVector);
   Rewrite(kernel, AccessWords);
   Rewrite(kernel, ExpandRemainder);
+  Rewrite(kernel, GuardProductWithZero);
 }
 
 }  // namespace pliant::codegen::gpu
