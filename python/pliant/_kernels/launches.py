@@ -46,11 +46,12 @@ def _shared_pool(threads: int) -> ThreadPool:
 
 def launcher(kernel: Translation, options: Mapping[str, object] | None) -> _core.Launcher:
     """Compiles it with those options, or with None leaves it to the interpreter."""
-    code: _core.Model | str = model_text(kernel)
+    text = model_text(kernel)
+    code: _core.Model | str = text
     if options is not None:
         complete = {"cache": True, **options}  # A kernel has no weights to keep off the disk.
         if "thread_pool" not in complete:
             complete["thread_pool"] = _shared_pool(complete.pop("threads", 0))
-        code = _loading.load_ir(model_text(kernel), complete)
+        code = _loading.load_ir(text, complete)
     arrays = [(i, array.dtype.numpy) for i, array in (kernel.read | kernel.written).items()]
     return _core.Launcher(code, arrays, len(kernel.written), kernel.scalars)
