@@ -6,8 +6,8 @@ find_program(PLIANT_PROTOC protoc REQUIRED)
 # ---- Sources that scripts/fetch-sources gets. A folder that it has filled is only read.
 
 set(PLIANT_SOURCES_DIR ${PROJECT_BINARY_DIR}/sources CACHE PATH
-    "Holds abseil/, protobuf/, onnx/, onnxruntime/ and dlpack/. They are fetched if they are missing.")
-foreach(name abseil protobuf onnx onnxruntime dlpack)
+    "Holds what scripts/fetch-sources lists. What is missing is fetched.")
+foreach(name abseil protobuf onnx onnxruntime dlpack khronos)
   if(NOT EXISTS ${PLIANT_SOURCES_DIR}/${name})
     execute_process(COMMAND ${CMAKE_COMMAND} -E env PYTHON=${Python_EXECUTABLE}
                             ${PROJECT_SOURCE_DIR}/scripts/fetch-sources ${PLIANT_SOURCES_DIR}

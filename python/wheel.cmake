@@ -20,7 +20,6 @@ pliant_require(zlib1g-dev zlib.h)
 pliant_require(libcxxopts-dev cxxopts.hpp)
 pliant_require(libpcre2-dev pcre2.h)
 pliant_require(opencl-c-headers CL/cl_ext.h)
-pliant_require(libvulkan-dev vulkan/vulkan_core.h)
 pliant_require(libspirv-cross-c-shared-dev spirv_cross/spirv_msl.hpp)
 
 # Shared with the development build, so that they are fetched once and ccache serves both.

@@ -5,11 +5,13 @@ pliant_library(pliant_ral
           cuda/queue.cc cuda/segments.cc driver.cc
           gpu/device_choice.cc gpu/device_errors.cc gpu/driver_library.cc gpu/gpu_stream.cc
           opencl/driver.cc opencl/llvm_isolation.cc opencl/opencl_device.cc
-          vulkan/context.cc vulkan/driver.cc vulkan/memory.cc vulkan/shader_abi.cc vulkan/shaders.cc
-          vulkan/stream.cc vulkan/vulkan_device.cc
+          vulkan/context.cc vulkan/description.cc vulkan/driver.cc vulkan/hazards.cc
+          vulkan/memory.cc vulkan/shader_abi.cc vulkan/shaders.cc vulkan/stream.cc
+          vulkan/vulkan_device.cc
   DEPS absl::cleanup absl::span absl::statusor absl::strings pliant_llvm Threads::Threads
        ${CMAKE_DL_LIBS}
   PCH base)
+target_include_directories(pliant_ral SYSTEM PUBLIC ${PLIANT_SOURCES_DIR}/khronos)
 # On the path of every call. A precompiled header serves only the level that it was built at.
 set_source_files_properties(cpu/cpu_device.cc cpu/library.cc cpu/sort.cc cpu/thread_pool.cc
   cuda/segments.cc

@@ -8,7 +8,8 @@
 
 namespace pliant::ral {
 
-// It passes between the compiler's library and the runtime's, so it uses only standard types.
+// It passes between the compiler's library and the runtime's, so it uses only standard types. Any
+// number of threads may use it.
 class CodeCache {
  public:
   // All that decides what the driver makes.

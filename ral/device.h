@@ -36,6 +36,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -88,7 +89,7 @@ struct Code {
   absl::Span<const std::string> features;  // What the device must have
   absl::string_view object;
   absl::Span<const std::string> functions;
-  const CodeCache* cache = nullptr;  // Optional, and no part of the file
+  std::shared_ptr<const CodeCache> cache;  // Optional, and no part of the file
 };
 
 // Says that nobody wants a result any more. Once it is raised, it stays so.
@@ -100,6 +101,13 @@ struct StopSignal {
   bool Raised() const {
     return Cancelled() || (deadline && std::chrono::steady_clock::now() >= *deadline);
   }
+};
+
+// What a launch may touch. Launches that do not depend on each other may then run at once.
+struct Footprint {
+  absl::Span<const int64_t> bytes;  // Of each buffer. If it is empty, they are not known.
+  size_t inputs = 0;                // So many of the first buffers are only read.
+  bool may_fault = true;
 };
 
 // The arguments of a PliantKernel. The spans need only last until the stream has taken them.
@@ -118,6 +126,7 @@ struct Launch {
   // something for each segment that differs in its first tag or its length, so there should be few.
   // If the driver refuses a launch that was held, the next Synchronize says so.
   bool may_hold = false;
+  Footprint footprint;
 };
 
 // The first launch since the last Synchronize that met bad data.
@@ -210,10 +219,11 @@ class Stream {
 
 // What differs between the devices of one driver.
 struct Properties {
-  // Guards may read these three, through DeviceSymbols in proto/model.proto.
+  // Guards may read these four, through DeviceSymbols in proto/model.proto.
   int64_t units = 0;
   int64_t scratch_bytes = 0;  // The most that a launch may have
   bool has_matmul = false;
+  std::map<std::string, int64_t> abilities;
   // This is the default limit on what one call may need. 0 sets no limit.
   int64_t memory_bytes = 0;
   // Set if a device that shares the host's memory needs an allocation of its own for each of a
@@ -221,6 +231,7 @@ struct Properties {
   bool guarded = false;
   // If the driver could have a library for matmuls but lacks it: why, and what the user can do.
   std::string why_no_matmul;
+  std::string name;  // For people. It may be empty.
 };
 
 // Any number of threads may use a device at once. It must outlive all that it creates.

@@ -36,13 +36,19 @@ constexpr Driver kBuiltIn[] = {
      .default_stream = 1},
     {.target = "opencl",
      .abi_version = PLIANT_GPU_KERNEL_ABI_VERSION,
-     .open = [](const OpenOptions& options) { return opencl::CreateDevice(options.number); },
+     .open =
+         [](const OpenOptions& options) {
+           return opencl::CreateDevice(options.number, options.features);
+         },
      .block_threads = PLIANT_GPU_BLOCK_THREADS,
      .most_arguments = PLIANT_GPU_BUFFERS_AND_SCALARS,
      .buffer_alignment = PLIANT_GPU_BUFFER_ALIGNMENT},
     {.target = "vulkan",
      .abi_version = PLIANT_GPU_KERNEL_ABI_VERSION,
-     .open = [](const OpenOptions& options) { return vulkan::CreateDevice(options.number); },
+     .open =
+         [](const OpenOptions& options) {
+           return vulkan::CreateDevice(options.number, options.features);
+         },
      .block_threads = PLIANT_GPU_BLOCK_THREADS,
      .most_arguments = PLIANT_GPU_BUFFERS_AND_SCALARS,
      .buffer_alignment = PLIANT_GPU_BUFFER_ALIGNMENT},

@@ -25,6 +25,8 @@ struct OpenOptions {
   int number = 0;           // Which of the machine's devices of this kind, from 0
   cpu::DeviceOptions host;  // The threads and guard pages for a device that runs on the host
   absl::Span<const std::string> library_folders;  // Searched after the system's own
+  // Those of the code that it will load. A driver may leave devices without them uncounted.
+  absl::Span<const std::string> features;
 };
 
 struct Driver {

@@ -14,13 +14,16 @@
 namespace pliant::runtime {
 namespace {
 
+using CodeCache = std::shared_ptr<const ral::CodeCache>;
+
 ral::cpu::Guard ToGuard(GuardPages pages) {
   if (pages == GuardPages::kOff) return ral::cpu::Guard::kNone;
   return pages == GuardPages::kAfter ? ral::cpu::Guard::kAfter : ral::cpu::Guard::kBefore;
 }
 
 absl::StatusOr<std::unique_ptr<ral::Module>> LoadCode(ral::Device& device, const proto::Code& code,
-                                                      const ral::CodeCache* cache) {
+                                                      absl::Span<const std::string> features,
+                                                      const CodeCache& cache) {
   // LLVM's linker cannot fail gracefully. Each function costs it some dozens of small allocations,
   // and each of those takes a page in a thread for which malloc could not make an arena.
   constexpr size_t kBytesPerFunction = 128 << 10;
@@ -28,7 +31,6 @@ absl::StatusOr<std::unique_ptr<ral::Module>> LoadCode(ral::Device& device, const
   PLIANT_RETURN_IF_ERROR(proto::RequireRoom(
       kBytesPerFunction * code.functions_size() + kBytesPerObjectByte * code.object().size(),
       "the model's code"));
-  const std::vector<std::string> features(code.features().begin(), code.features().end());
   const std::vector<std::string> functions(code.functions().begin(), code.functions().end());
   return device.Load({code.architecture(), features, code.object(), functions, cache});
 }
@@ -72,14 +74,16 @@ absl::Status UploadWeights(absl::string_view bytes, const std::vector<Weight>& w
 
 // Opens a device for `code`, and puts that code and the weights on it.
 absl::StatusOr<Resident> LoadResident(const proto::VerifiedFile& file, const proto::Code& code,
-                                      const Plan& plan, const ral::OpenOptions& options,
-                                      const ral::CodeCache* cache = nullptr) {
+                                      const Plan& plan, ral::OpenOptions options,
+                                      const CodeCache& cache = nullptr) {
   Resident resident;
+  const std::vector<std::string> features(code.features().begin(), code.features().end());
+  options.features = features;
   PLIANT_ASSIGN_OR_RETURN(resident.driver, DriverFor(code));
   PLIANT_ASSIGN_OR_RETURN(resident.device, resident.driver->open(options));
   ral::Device& device = *resident.device;
   if (resident.driver->shares_host_memory || !code.functions().empty()) {
-    PLIANT_ASSIGN_OR_RETURN(resident.module, LoadCode(device, code, cache));
+    PLIANT_ASSIGN_OR_RETURN(resident.module, LoadCode(device, code, features, cache));
   }
   PLIANT_ASSIGN_OR_RETURN(resident.empty, device.Allocate(0));
   if (resident.driver->shares_host_memory) {
@@ -161,7 +165,7 @@ absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
       executable.main,
       LoadResident(file, code, plan, {options.device, host, options.library_folders},
                    options.code_cache));
-  const ral::Properties properties = executable.main.device->properties();
+  ral::Properties properties = executable.main.device->properties();
   if (executable.has_own_memory())
     executable.store = std::make_shared<DeviceStore>(executable.main.device);
   executable.guarded = properties.guarded && !executable.has_own_memory();
@@ -172,6 +176,8 @@ absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
     plan.constants[plan.device_symbols->units] = properties.units;
     plan.constants[plan.device_symbols->scratch_bytes] = properties.scratch_bytes;
     plan.constants[plan.device_symbols->has_matmul] = properties.has_matmul ? 1 : 0;
+    for (const auto& [name, symbol] : plan.device_symbols->abilities)
+      plan.constants[symbol] = properties.abilities[name];
   }
   if (!properties.why_no_matmul.empty() && CallsMatmulLibrary(plan.steps)) {
     executable.warning =

@@ -83,8 +83,8 @@ struct LoadOptions {
   int device = 0;
   // Where else to look for a library that the device can use, such as cuBLASLt.
   std::vector<std::string> library_folders;
-  // Keeps what a GPU's driver compiles. It need last only until the model is loaded.
-  const ral::CodeCache* code_cache = nullptr;
+  // Keeps what a GPU's driver compiles.
+  std::shared_ptr<const ral::CodeCache> code_cache;
   // With a seed, random operators draw the same numbers in every call.
   std::optional<uint64_t> seed;
   // Without this, a call that breaks one of the model's assumptions fails.

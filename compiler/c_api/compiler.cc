@@ -93,15 +93,20 @@ absl::StatusOr<onnx::FilesInMemory> ByLocation(absl::Span<const PliantExternalFi
   return contents;
 }
 
+// The caller's warning handler is only for the load, so later warnings go to standard error.
+void WarnLater(const std::string& text) { Warn({}, text); }
+
 absl::StatusOr<PliantModel*> Load(const jit::Compiled& compiled,
                                   const std::optional<jit::CacheOptions>& device_code,
                                   const jit::Warn& warn, const PliantLoadOptions* given) {
-  std::optional<jit::DeviceCodeCache> cache;
-  if (device_code) cache.emplace(*device_code, warn);
+  const auto cache =
+      device_code ? std::make_shared<jit::DeviceCodeCache>(*device_code, warn) : nullptr;
   PliantLoadOptions* options = nullptr;
-  PLIANT_RETURN_IF_ERROR(
-      FromC(PliantPrivateAddCodeCache(given, cache ? &*cache : nullptr, &options)));
-  const absl::Cleanup destroy = [&] { PliantLoadOptionsDestroy(options); };
+  PLIANT_RETURN_IF_ERROR(FromC(PliantPrivateAddCodeCache(given, cache, &options)));
+  const absl::Cleanup done = [&] {
+    PliantLoadOptionsDestroy(options);
+    if (cache != nullptr) cache->set_warn(WarnLater);
+  };
   return std::visit([&](const auto& result) { return Load(result, options); }, compiled);
 }
 
@@ -110,15 +115,13 @@ struct LaterVersions {
   std::optional<jit::CacheOptions> device_code;
 };
 
-// The caller's warning handler was only for the load, so warnings go to standard error.
 PliantStatus* Recompile(void* context, const char* assume, const PliantLoadOptions* options,
                         PliantModel** model) {
   return GuardNew(model, [&]() -> absl::StatusOr<PliantModel*> {
     const auto& [recompiler, device_code] = *static_cast<LaterVersions*>(context);
-    const jit::Warn warn = [](const std::string& text) { Warn({}, text); };
-    const absl::StatusOr<jit::Compiled> compiled = recompiler->Compile(assume, warn);
+    const absl::StatusOr<jit::Compiled> compiled = recompiler->Compile(assume, WarnLater);
     if (!compiled.ok()) return WithoutFlags(compiled.status());
-    return Load(*compiled, device_code, warn, options);
+    return Load(*compiled, device_code, WarnLater, options);
   });
 }
 

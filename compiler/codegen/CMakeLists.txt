@@ -21,15 +21,16 @@ pliant_library(pliant_codegen
           gpu/device_code/control_structure.cc gpu/device_code/device_code.cc
           gpu/device_code/kernel_writer.cc gpu/device_code/llvm_rewrites.cc
           gpu/device_code/opencl_writer.cc gpu/device_code/ptx_writer.cc
-          gpu/device_code/shader_rewrites.cc gpu/device_code/spirv_module.cc
-          gpu/device_code/vulkan_writer.cc
+          gpu/device_code/shader_ops.cc gpu/device_code/shader_rewrites.cc
+          gpu/device_code/spirv_module.cc gpu/device_code/vulkan_writer.cc
           gpu/schedules/append.cc gpu/schedules/attention.cc gpu/schedules/library_matmul.cc
           gpu/schedules/loop.cc gpu/schedules/matmul.cc gpu/schedules/prefix.cc
           gpu/schedules/programs.cc gpu/schedules/reduce.cc gpu/schedules/scatter.cc
           gpu/schedules/sort.cc gpu/schedules/stitch.cc gpu/schedules/sum_tile.cc
           gpu/schedules/tile_product.cc
           gpu/tensor_cores/attention.cc gpu/tensor_cores/fragments.cc gpu/tensor_cores/matmul.cc
-          gpu/tensor_cores/product_bound.cc gpu/tensor_cores/shared_tiles.cc
+          gpu/tensor_cores/product_bound.cc gpu/tensor_cores/shader_matmul.cc
+          gpu/tensor_cores/shared_tiles.cc
           programs/block_plan.cc programs/elements.cc programs/forms.cc programs/program.cc
           programs/streams.cc
   DEPS pliant_fusion pliant_padding pliant_proto pliant_ral pliant_transforms

@@ -23,6 +23,7 @@
 #define PLIANT_COMPILER_CODEGEN_BACK_END_H_
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -41,6 +42,7 @@ struct DeviceSymbols {
   shape::Expr units;
   shape::Expr scratch_bytes;
   shape::Expr has_matmul;
+  std::map<std::string, shape::Expr> abilities;  // One for each of the target's
 };
 
 // What a schedule is shown.

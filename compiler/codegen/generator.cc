@@ -50,6 +50,7 @@ Generator::Generator(mlir::MLIRContext& context, std::unique_ptr<BackEnd> back_e
     return ir::ExprsOf(&context).Fresh(shape::SymbolKind::kDim, name);
   };
   device_ = {symbol("device_units"), symbol("device_scratch"), symbol("device_matmul")};
+  for (const std::string& name : target().abilities) device_.abilities[name] = symbol(name.c_str());
 }
 
 // Its general version may be far slower than the others, so these are always there.

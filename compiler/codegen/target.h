@@ -27,12 +27,14 @@ struct Instruction {
     kPairs,      // Two rows by two columns, two words deep
     kTiles,      // 16 rows by 16 columns, 16 words deep, in registers of their own
     kFragments,  // 16 rows by 8 columns, 8 words deep, in the registers of a whole warp
+    kMatrices,   // Cooperative matrices, whose sizes only the device knows
   };
 
   const char* name;
   // Of f32, in the vectors that it works on. 0 means any number.
   int lanes;
-  // The extension that it belongs to, in LLVM's spelling, or "".
+  // The extension that it belongs to, or "". For a CPU that is in LLVM's spelling. For another
+  // device it is among Target::abilities.
   const char* feature;
   ir::DType lhs, rhs, sums;
   // Null for a plain multiplication and addition.
@@ -76,6 +78,8 @@ struct Target {
   uint32_t abi_version = 0;
 
   Memory memory;
+  // What only the device can tell, by the names in its ral::Properties. Guards may read these.
+  std::vector<std::string> abilities;
 
   // How many f32 one thread takes at once, and whether a register really holds them all. Whole
   // vectors then repay the shuffles and branches that avoid gathers and masks.
@@ -96,6 +100,8 @@ struct Target {
   bool has_slow_f64 = false;
   // If not, a device may round the product in a multiply-add, and divide through a reciprocal.
   bool rounds_exactly = true;
+  // If not, a driver may silently end a thread's loops, so each kernel tests for that.
+  bool finishes_loops = true;
   // Whether its kernels can read their sizes from memory, as deferred_sizes.h describes. They must
   // all come from VersionBuilder::AddLaunch, and be given one item at a time.
   bool reads_sizes = false;

@@ -36,7 +36,7 @@ void DeviceCodeCache::Store(const Key& key, std::string_view image) const {
     if (absl::IsUnavailable(lock.status())) return;  // Its holder stores the same.
     stored = lock.ok() ? cache.Store(hashed, {.weights = std::string(image)}) : lock.status();
   }
-  if (stored.ok()) return;
+  if (stored.ok() || has_warned_.exchange(true)) return;
   warn_((*folder)->Reword(
       absl::StrCat("the GPU's machine code is not kept in the cache: ", stored.message())));
 }

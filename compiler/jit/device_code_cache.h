@@ -2,6 +2,7 @@
 #ifndef PLIANT_COMPILER_JIT_DEVICE_CODE_CACHE_H_
 #define PLIANT_COMPILER_JIT_DEVICE_CODE_CACHE_H_
 
+#include <atomic>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -20,12 +21,16 @@ class DeviceCodeCache final : public ral::CodeCache {
   DeviceCodeCache(CacheOptions options, Warn warn)
       : options_(std::move(options)), warn_(std::move(warn)) {}
 
+  // No other thread may be using the cache.
+  void set_warn(Warn warn) { warn_ = std::move(warn); }
+
   std::optional<std::string> Find(const Key& key) const override;
   void Store(const Key& key, std::string_view image) const override;
 
  private:
   CacheOptions options_;
   Warn warn_;
+  mutable std::atomic<bool> has_warned_ = false;  // A driver may store each kernel by itself.
 };
 
 }  // namespace pliant::jit

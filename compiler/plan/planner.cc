@@ -148,6 +148,11 @@ void Planner::AddDeviceSymbols() {
   ids.set_units(exprs_.Add(symbols.units));
   ids.set_scratch_bytes(exprs_.Add(symbols.scratch_bytes));
   ids.set_has_matmul(exprs_.Add(symbols.has_matmul));
+  for (const auto& [name, symbol] : symbols.abilities) {
+    proto::DeviceSymbols::Ability& ability = *ids.add_abilities();
+    ability.set_name(name);
+    ability.set_symbol(exprs_.Add(symbol));
+  }
 }
 
 void Planner::AddArena() {

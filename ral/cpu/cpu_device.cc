@@ -85,7 +85,7 @@ class CpuStream final : public Stream {
   }
 
   absl::Status Copy(CopyKind /*kind*/, void* to, const void* from, size_t bytes) override {
-    if (!fault_ && bytes > 0) std::memmove(to, from, bytes);
+    if (!fault_ && bytes > 0 && to != from) std::memcpy(to, from, bytes);
     return absl::OkStatus();
   }
 

@@ -9,6 +9,12 @@
 
 namespace pliant::ral::gpu {
 
+void Candidate::NeedFeatures(absl::Span<const std::string> needed,
+                             absl::Span<const std::string> offered) {
+  for (const std::string& feature : needed)
+    Need(std::ranges::count(offered, feature) > 0, "lacks ", feature);
+}
+
 void Candidate::NeedBlocks(int64_t threads, int64_t scratch_bytes) {
   Need(threads >= PLIANT_GPU_BLOCK_THREADS, "has no work-groups of ", PLIANT_GPU_BLOCK_THREADS);
   Need(scratch_bytes >= PLIANT_GPU_SCRATCH_BYTES, "has less than ", PLIANT_GPU_SCRATCH_BYTES,

@@ -2,8 +2,10 @@
 #ifndef PLIANT_RAL_GPU_DEVICE_CHOICE_H_
 #define PLIANT_RAL_GPU_DEVICE_CHOICE_H_
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -17,6 +19,7 @@ struct Candidate {
   void Need(bool is_met, const auto&... otherwise) {
     if (!is_met) shortcomings.push_back(absl::StrCat(otherwise...));
   }
+  void NeedFeatures(absl::Span<const std::string> needed, absl::Span<const std::string> offered);
   // Takes the most that one block may have, and needs what ral/gpu_kernel_abi.h promises.
   void NeedBlocks(int64_t threads, int64_t scratch_bytes);
 
@@ -29,6 +32,17 @@ struct Candidate {
 // passed over. `kind` is the driver's name.
 absl::StatusOr<size_t> Choose(absl::string_view kind, absl::Span<const Candidate> candidates,
                               int number);
+
+// The same among a driver's descriptions. `judge` makes a candidate of each.
+template <typename Description>
+absl::StatusOr<Description> Choose(absl::string_view kind, std::vector<Description> devices,
+                                   int number, const auto& judge) {
+  std::vector<Candidate> candidates(devices.size());
+  std::ranges::transform(devices, candidates.begin(), judge);
+  const absl::StatusOr<size_t> chosen = Choose(kind, candidates, number);
+  if (!chosen.ok()) return chosen.status();
+  return std::move(devices[*chosen]);
+}
 
 }  // namespace pliant::ral::gpu
 

@@ -103,7 +103,8 @@ absl::Status GpuStream::LaunchKernel(Function function, const Launch& launch) {
                .scalars = {scalars.data(), count + 2},
                .fault = fault_->address(),
                .tag = launch.tag,
-               .may_hold = launch.may_hold};
+               .may_hold = launch.may_hold,
+               .footprint = launch.footprint};
   may_have_faulted_ = true;
   for (first_item = 0; first_item < launch.work; first_item += grid.blocks) {
     grid.blocks = std::min(launch.work - first_item, limits_.blocks);

@@ -30,8 +30,9 @@ struct Grid {
   absl::Span<void* const> buffers;
   absl::Span<const int64_t> scalars;  // The launch's, then `first_item` and `launch`
   void* fault = nullptr;
-  const void* tag = nullptr;  // These two are the launch's.
+  const void* tag = nullptr;  // These three are the launch's.
   bool may_hold = false;
+  Footprint footprint;
 };
 
 // A back end supplies events, and the four calls of its driver, none of which is given empty work.

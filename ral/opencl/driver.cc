@@ -8,7 +8,6 @@
 #include "absl/strings/str_split.h"
 #include "ral/gpu/device_choice.h"
 #include "ral/gpu/device_errors.h"
-#include "ral/gpu_kernel_abi.h"
 #include "ral/opencl/llvm_isolation.h"
 #include "shape_analysis/status.h"
 
@@ -93,8 +92,6 @@ Description Describe(const Driver& driver, cl_platform_id platform, cl_device_id
       .has_svm = has(CL_DEVICE_SVM_CAPABILITIES, CL_DEVICE_SVM_COARSE_GRAIN_BUFFER),
       .rounds_divide_and_sqrt =
           has(CL_DEVICE_SINGLE_FP_CONFIG, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT),
-      .sub_group_sizes =
-          Query<size_t>(driver.clGetDeviceInfo, device, CL_DEVICE_SUB_GROUP_SIZES_INTEL),
       .extensions = absl::StrSplit(text(CL_DEVICE_EXTENSIONS), ' ', absl::SkipEmpty()),
       .address_bits = Number<uint32_t>(driver, device, CL_DEVICE_ADDRESS_BITS),
       // Intel counts execution units, several of which share a work-group. Others answer 0 here.
@@ -109,14 +106,13 @@ Description Describe(const Driver& driver, cl_platform_id platform, cl_device_id
   };
 }
 
-gpu::Candidate Judge(const Description& device) {
+gpu::Candidate Judge(const Description& device, absl::Span<const std::string> features) {
   gpu::Candidate candidate = {device.name, device.is_gpu};
   candidate.Need(device.available, "is not available");
   candidate.Need(device.takes_spirv, "takes no SPIR-V 1.3");
   candidate.Need(device.address_bits == 64, "has no 64-bit addresses");
   candidate.Need(device.has_svm, "has no shared virtual memory");
-  candidate.Need(std::ranges::count(device.sub_group_sizes, PLIANT_GPU_WARP_THREADS) > 0,
-                 "has no sub-groups of ", PLIANT_GPU_WARP_THREADS);
+  candidate.NeedFeatures(features, device.extensions);
   candidate.NeedBlocks(device.group_items, device.local_bytes);
   return candidate;
 }
@@ -157,11 +153,10 @@ absl::StatusOr<std::vector<Description>> DescribeDevices(const Driver& driver) {
   return descriptions;
 }
 
-absl::StatusOr<Description> ChooseDevice(std::vector<Description> devices, int number) {
-  std::vector<gpu::Candidate> candidates(devices.size());
-  std::ranges::transform(devices, candidates.begin(), Judge);
-  PLIANT_ASSIGN_OR_RETURN(const size_t chosen, gpu::Choose("OpenCL", candidates, number));
-  return std::move(devices[chosen]);
+absl::StatusOr<Description> ChooseDevice(std::vector<Description> devices, int number,
+                                         absl::Span<const std::string> features) {
+  return gpu::Choose("OpenCL", std::move(devices), number,
+                     [&](const Description& device) { return Judge(device, features); });
 }
 
 }  // namespace pliant::ral::opencl

@@ -3,7 +3,7 @@
 #ifndef PLIANT_RAL_OPENCL_DRIVER_H_
 #define PLIANT_RAL_OPENCL_DRIVER_H_
 
-#define CL_TARGET_OPENCL_VERSION 210
+#define CL_TARGET_OPENCL_VERSION 220
 #include <CL/cl_ext.h>
 
 #include <cstdint>
@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/types/span.h"
 #include "ral/gpu/driver_library.h"
 
 namespace pliant::ral::opencl {
@@ -35,10 +36,12 @@ namespace pliant::ral::opencl {
   X(clEnqueueSVMMemcpy) \
   X(clEnqueueSVMMemFill) \
   X(clCreateProgramWithIL) \
+  X(clSetProgramSpecializationConstant) \
   X(clBuildProgram) \
   X(clGetProgramBuildInfo) \
   X(clReleaseProgram) \
   X(clCreateKernel) \
+  X(clGetKernelSubGroupInfo) \
   X(clReleaseKernel) \
   X(clSetKernelArg) \
   X(clSetKernelArgSVMPointer) \
@@ -99,7 +102,6 @@ struct Description {
   bool takes_spirv = false;
   bool has_svm = false;
   bool rounds_divide_and_sqrt = false;
-  std::vector<size_t> sub_group_sizes;  // That a kernel may ask for
   std::vector<std::string> extensions;
   int64_t address_bits = 0;
   int64_t units = 0;
@@ -112,9 +114,10 @@ struct Description {
 // Those of every platform. Fails if there is no platform.
 absl::StatusOr<std::vector<Description>> DescribeDevices(const Driver& driver);
 
-// Counts the devices that can run Pliant's kernels, GPUs first. An error says why each of the
-// others was passed over.
-absl::StatusOr<Description> ChooseDevice(std::vector<Description> devices, int number);
+// Counts the devices that can run Pliant's kernels and have those extensions, GPUs first. An error
+// says why each of the others was passed over.
+absl::StatusOr<Description> ChooseDevice(std::vector<Description> devices, int number,
+                                         absl::Span<const std::string> features = {});
 
 }  // namespace pliant::ral::opencl
 

@@ -1,6 +1,7 @@
 #include "ral/opencl/opencl_device.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <mutex>
 #include <string>
@@ -40,9 +41,10 @@ class Reference {
 };
 
 using Queue = Reference<cl_command_queue>;
+using Program = std::shared_ptr<const Reference<cl_program>>;
 
 struct Kernel {
-  std::shared_ptr<const Reference<cl_program>> program;
+  Program program;
   std::string name;
 };
 
@@ -77,7 +79,8 @@ class OpenClDevice final : public Device {
   Properties properties() const override {
     return {.units = description_.units,
             .scratch_bytes = description_.local_bytes,
-            .memory_bytes = description_.global_bytes};
+            .memory_bytes = description_.global_bytes,
+            .name = description_.name};
   }
 
   absl::StatusOr<std::unique_ptr<Buffer>> Allocate(size_t bytes) override;
@@ -106,6 +109,8 @@ class OpenClDevice final : public Device {
 
  private:
   absl::StatusOr<std::shared_ptr<Queue>> CreateQueue();
+  absl::StatusOr<Program> Build(const Code& code, uint32_t shuffled_threads);
+  uint32_t SubGroupSize(cl_kernel kernel) const;
 
   const Driver& driver_;
   Description description_;
@@ -280,32 +285,60 @@ absl::StatusOr<std::unique_ptr<Buffer>> OpenClDevice::Import(const void* data, s
   return buffer;
 }
 
-absl::StatusOr<std::unique_ptr<Module>> OpenClDevice::Load(const Code& code) {
-  PLIANT_RETURN_IF_ERROR(gpu::CheckArchitecture(code, "spirv64"));
-  PLIANT_RETURN_IF_ERROR(gpu::CheckFeatures(code, description_.name, description_.extensions));
-  if (code.functions.empty()) return std::make_unique<OpenClModule>(std::vector<Kernel>());
+absl::StatusOr<Program> OpenClDevice::Build(const Code& code, uint32_t shuffled_threads) {
   const std::string words(code.object);  // The driver may rely on their alignment.
   const absl::StatusOr<cl_program> handle =
       driver_.Create(driver_.clCreateProgramWithIL, context_.get(), words.data(), words.size());
   if (!handle.ok()) return gpu::CannotLoad(description_.name, handle.status(), "");
-  const auto program =
+  auto program =
       std::make_shared<const Reference<cl_program>>(driver_, driver_.clReleaseProgram, *handle);
+  if (shuffled_threads < PLIANT_GPU_WARP_THREADS) {
+    const int result = driver_.clSetProgramSpecializationConstant(
+        *handle, PLIANT_GPU_SHUFFLED_THREADS_ID, sizeof shuffled_threads, &shuffled_threads);
+    // Code that demands its sub-group size has no such constant.
+    if (result != CL_INVALID_SPEC_ID)
+      PLIANT_RETURN_IF_ERROR(Check(driver_.clSetProgramSpecializationConstant.name, result));
+  }
   const char* options =
       description_.rounds_divide_and_sqrt ? "-cl-fp32-correctly-rounded-divide-sqrt" : "";
   const absl::Status built = driver_.Call(driver_.clBuildProgram, *handle, 1, &description_.device,
                                           options, nullptr, nullptr);
-  if (!built.ok()) {
-    return gpu::CannotLoad(description_.name, built,
-                           QueryText(driver_.clGetProgramBuildInfo, *handle, description_.device,
-                                     CL_PROGRAM_BUILD_LOG));
-  }
+  if (built.ok()) return program;
+  return gpu::CannotLoad(
+      description_.name, built,
+      QueryText(driver_.clGetProgramBuildInfo, *handle, description_.device, CL_PROGRAM_BUILD_LOG));
+}
+
+// 1 if the driver does not tell. No thread then shuffles.
+uint32_t OpenClDevice::SubGroupSize(cl_kernel kernel) const {
+  const size_t threads = PLIANT_GPU_BLOCK_THREADS;
+  size_t size = 0;
+  const int result = driver_.clGetKernelSubGroupInfo(
+      kernel, description_.device, CL_KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE, sizeof threads,
+      &threads, sizeof size, &size, nullptr);
+  return result == 0 && std::has_single_bit(size) ? size : 1;
+}
+
+// A driver chooses each kernel's sub-group size as it builds. If one is narrower than the code was
+// told, it is built again.
+absl::StatusOr<std::unique_ptr<Module>> OpenClDevice::Load(const Code& code) {
+  PLIANT_RETURN_IF_ERROR(gpu::CheckArchitecture(code, "spirv64"));
+  PLIANT_RETURN_IF_ERROR(gpu::CheckFeatures(code, description_.name, description_.extensions));
+  const bool shuffles = std::ranges::count(code.features, "cl_khr_subgroup_shuffle") > 0;
   std::vector<Kernel> kernels;
-  for (const std::string& name : code.functions) {
-    const absl::StatusOr<cl_kernel> kernel =
-        driver_.Create(driver_.clCreateKernel, *handle, name.c_str());
-    if (!kernel.ok()) return gpu::CannotFind(name, kernel.status());
-    driver_.clReleaseKernel(*kernel);
-    kernels.push_back({program, name});
+  for (uint32_t told = 0, least = PLIANT_GPU_WARP_THREADS;
+       told != least && !code.functions.empty();) {
+    told = least;
+    PLIANT_ASSIGN_OR_RETURN(const Program program, Build(code, told));
+    kernels.clear();
+    for (const std::string& name : code.functions) {
+      const absl::StatusOr<cl_kernel> kernel =
+          driver_.Create(driver_.clCreateKernel, program->get(), name.c_str());
+      if (!kernel.ok()) return gpu::CannotFind(name, kernel.status());
+      if (shuffles) least = std::min(least, SubGroupSize(*kernel));
+      driver_.clReleaseKernel(*kernel);
+      kernels.push_back({program, name});
+    }
   }
   return std::make_unique<OpenClModule>(std::move(kernels));
 }
@@ -319,10 +352,11 @@ absl::StatusOr<std::unique_ptr<Stream>> OpenClDevice::CreateStream() {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Device>> CreateDevice(int number) {
+absl::StatusOr<std::unique_ptr<Device>> CreateDevice(int number,
+                                                     absl::Span<const std::string> features) {
   PLIANT_ASSIGN_OR_RETURN(const Driver* driver, Driver::Open());
   PLIANT_ASSIGN_OR_RETURN(std::vector<Description> all, DescribeDevices(*driver));
-  PLIANT_ASSIGN_OR_RETURN(Description chosen, ChooseDevice(std::move(all), number));
+  PLIANT_ASSIGN_OR_RETURN(Description chosen, ChooseDevice(std::move(all), number, features));
   const intptr_t properties[] = {CL_CONTEXT_PLATFORM, reinterpret_cast<intptr_t>(chosen.platform),
                                  0};
   PLIANT_ASSIGN_OR_RETURN(cl_context context, driver->Create(driver->clCreateContext, properties, 1,

@@ -11,7 +11,8 @@
 namespace pliant::ral::opencl {
 
 // `number` counts the usable devices from 0. The error says what is missing.
-absl::StatusOr<std::unique_ptr<Device>> CreateDevice(int number);
+absl::StatusOr<std::unique_ptr<Device>> CreateDevice(int number,
+                                                     absl::Span<const std::string> features = {});
 
 }  // namespace pliant::ral::opencl
 

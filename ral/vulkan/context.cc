@@ -19,10 +19,14 @@ absl::Status Context::Start() {
       .queueFamilyIndex = description_.compute_family.value_or(0),
       .queueCount = 1,
       .pQueuePriorities = &priority};
-  const VkDeviceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
-                                   .pNext = description_.features.Chain(),
-                                   .queueCreateInfoCount = 1,
-                                   .pQueueCreateInfos = &queue};
+  const std::vector<const char*>& extensions = description_.features.extensions;
+  const VkDeviceCreateInfo info = {
+      .sType = VK_STRUCTURE_TYPE_DEVICE_CREATE_INFO,
+      .pNext = description_.features.Chain(),
+      .queueCreateInfoCount = 1,
+      .pQueueCreateInfos = &queue,
+      .enabledExtensionCount = static_cast<uint32_t>(extensions.size()),
+      .ppEnabledExtensionNames = extensions.data()};
   VkDevice handle = nullptr;
   PLIANT_RETURN_IF_ERROR(
       driver_.Call(driver_.vkCreateDevice, description_.device, &info, nullptr, &handle));

@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "ral/gpu/device_errors.h"
-#include "ral/vulkan/driver.h"
+#include "ral/vulkan/description.h"
 
 namespace pliant::ral::vulkan {
 

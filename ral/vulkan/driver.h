@@ -1,14 +1,9 @@
-// Vulkan's loader, and the devices that it offers. Khronos's header gives only the types and the
-// constants, since the library is opened at run time.
+// Vulkan's loader. Khronos's header gives only the types and the constants, since the library is
+// opened at run time.
 #ifndef PLIANT_RAL_VULKAN_DRIVER_H_
 #define PLIANT_RAL_VULKAN_DRIVER_H_
 
 #include <vulkan/vulkan_core.h>
-
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <vector>
 
 #include "absl/status/statusor.h"
 #include "ral/gpu/driver_library.h"
@@ -18,6 +13,7 @@ namespace pliant::ral::vulkan {
 // clang-format off
 #define PLIANT_VULKAN_FUNCTIONS(X) \
   X(vkCreateInstance) \
+  X(vkGetInstanceProcAddr) \
   X(vkEnumeratePhysicalDevices) \
   X(vkEnumerateDeviceExtensionProperties) \
   X(vkGetPhysicalDeviceProperties) \
@@ -44,6 +40,9 @@ namespace pliant::ral::vulkan {
   X(vkDestroyShaderModule) \
   X(vkCreatePipelineLayout) \
   X(vkDestroyPipelineLayout) \
+  X(vkCreatePipelineCache) \
+  X(vkGetPipelineCacheData) \
+  X(vkDestroyPipelineCache) \
   X(vkCreateComputePipelines) \
   X(vkDestroyPipeline) \
   X(vkCreateCommandPool) \
@@ -78,36 +77,8 @@ struct Driver {
   gpu::HomeProcess home;
 };
 
-// What a device offers, or what is asked of it.
-struct Features {
-  // Links the three for a call of the driver's.
-  VkPhysicalDeviceFeatures2* Chain();
-
-  VkPhysicalDeviceFeatures2 of_1_0 = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FEATURES_2};
-  VkPhysicalDeviceVulkan11Features of_1_1 = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_FEATURES};
-  VkPhysicalDeviceVulkan12Features of_1_2 = {VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_2_FEATURES};
-};
-
-struct Description {
-  VkPhysicalDevice device = nullptr;
-  std::string name;
-  VkPhysicalDeviceType type = VK_PHYSICAL_DEVICE_TYPE_OTHER;
-  uint32_t version = 0;
-  // The features that Pliant has a use for, and their names as proto::Code has them.
-  Features features;
-  std::vector<std::string> feature_names;
-  std::optional<uint32_t> compute_family;
-  uint32_t least_subgroup = 0;  // 0 if compute shaders have no shuffles
-  int64_t units = 0;
-  uint64_t largest_allocation = 0;
-  VkPhysicalDeviceLimits limits = {};
-  VkPhysicalDeviceMemoryProperties memory = {};
-};
-
-absl::StatusOr<std::vector<Description>> DescribeDevices(const Driver& driver);
-
-// Counts the devices that can run Pliant's kernels: discrete GPUs, then other GPUs, then the rest.
-absl::StatusOr<Description> ChooseDevice(std::vector<Description> devices, int number);
+// The error of a machine that has no device at all.
+absl::Status NoDriver(absl::string_view why);
 
 }  // namespace pliant::ral::vulkan
 

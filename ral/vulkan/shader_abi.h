@@ -1,7 +1,7 @@
 // How a shader for Vulkan keeps the contract of ral/gpu_kernel_abi.h.
 //
-// The object is a SPIR-V module for each kernel, one after another. A driver would otherwise read
-// them all to compile any one.
+// The object is SPIR-V modules of one kernel each, one after another. A driver would otherwise read
+// them all to compile any one. A kernel may come in several forms, the most demanding first.
 //
 // A shader has no descriptors. Each parameter is 64 bits, and a pointer is a device address. The
 // scratch is no parameter, but the shader's one array in workgroup memory. Subgroups may have any
@@ -11,9 +11,12 @@
 
 #include <cstdint>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "ral/gpu_kernel_abi.h"
 
 namespace pliant::ral::vulkan {
 
@@ -33,10 +36,45 @@ enum SpecId : uint32_t {
   kScratchWords,
   kShuffledThreads,  // Each subgroup has so many at least. It is at most a warp.
   kBlockThreads,
+  // The sizes of a product of cooperative matrices, each of which is 8, 16 or 32. The operands are
+  // f16, and each thread of a subgroup has kMatrixSumsForThread of the f32 sums.
+  kMatrixRows,
+  kMatrixColumns,
+  kMatrixDepth,
+  kSpecIds,
+};
+static_assert(kShuffledThreads == PLIANT_GPU_SHUFFLED_THREADS_ID);
+inline constexpr uint32_t kMatrixSumsForThread = 8;
+inline constexpr uint32_t kUsualMatrixSize = 16;  // The default of those three
+
+// What a device may lack, as bits. A module's capabilities say which it needs.
+enum Option : uint32_t {
+  kBytes = 1,        // Integers of 8 bits, in registers and in memory
+  kShorts = 2,       // Likewise of 16
+  kExactHalves = 4,  // Conversions to and from f16 that round to nearest, and keep denormals
+  kMatrices = 8,
+  kDotProducts = 16,  // Of four bytes
+};
+
+// A kernel that needs one of the last two in every form has a guard on these, which are 1 or 0.
+inline constexpr const char* kMatricesAbility = "device_matrices";
+inline constexpr const char* kDotProductsAbility = "device_dot_products";
+
+struct Form {
+  std::vector<uint32_t> words;
+  uint32_t options = 0;
 };
 
 // The modules of an object, by the name of their entry point. Empty if it is not made of modules.
-std::map<std::string, std::vector<uint32_t>> SplitShaders(std::string_view object);
+std::map<std::string, std::vector<Form>> SplitShaders(std::string_view object);
+
+// The first that needs only `options`, or null.
+const Form* FirstWithin(std::span<const Form> forms, uint32_t options);
+
+// A module must not ask for a mode of arithmetic that the device lacks, so the runtime adds these:
+// floats of the `preserved` widths keep their denormals, and with kExactHalves all round to
+// nearest.
+std::vector<uint32_t> WithFloatModes(const Form& form, std::span<const uint32_t> preserved);
 
 }  // namespace pliant::ral::vulkan
 

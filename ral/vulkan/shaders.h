@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "ral/device.h"
 #include "ral/vulkan/context.h"
+#include "ral/vulkan/shader_abi.h"
 
 namespace pliant::ral::vulkan {
 
@@ -21,18 +22,23 @@ using Pipeline = std::shared_ptr<std::remove_pointer_t<VkPipeline>>;
 // What a Function's handle points to. Any number of threads may use it.
 class Shader {
  public:
-  Shader(const Context& context, std::string name, std::vector<uint32_t> words)
-      : context_(context), name_(std::move(name)), words_(std::move(words)) {}
+  // `form` is null if the device can run none of the kernel's.
+  Shader(const Context& context, std::string name, const Form* form,
+         std::shared_ptr<const CodeCache> cache);
 
   // A pipeline has a fixed scratch. Its size is rounded up, so that a shader has only a few.
   absl::StatusOr<Pipeline> PipelineFor(uint32_t block_threads, uint32_t scratch_bytes);
 
  private:
   absl::StatusOr<Pipeline> Compile(uint32_t block_threads, uint32_t scratch_bytes) const;
+  absl::StatusOr<Pipeline> CompileWith(const VkSpecializationInfo& constants,
+                                       VkPipelineCache cache) const;
 
   const Context& context_;
   std::string name_;
   std::vector<uint32_t> words_;
+  bool has_matrices_ = false;
+  std::shared_ptr<const CodeCache> cache_;  // May be null
   std::mutex mutex_;
   std::map<std::pair<uint32_t, uint32_t>, Pipeline> pipelines_;
 };

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ral/gpu/gpu_stream.h"
+#include "ral/vulkan/hazards.h"
 #include "ral/vulkan/shader_abi.h"
 #include "ral/vulkan/shaders.h"
 #include "shape_analysis/status.h"
@@ -55,8 +56,25 @@ gpu::GridLimits LimitsOf(const VkPhysicalDeviceLimits& limits) {
           limits.maxComputeSharedMemorySize};
 }
 
-// A barrier follows each command. It also holds back what other streams submit later, which is all
-// that waiting for an event takes.
+// Each kernel that may fault counts as writing the record, so that the first to do so is reported.
+std::vector<Access> AccessesOf(const gpu::Grid& grid) {
+  const Footprint& footprint = grid.footprint;
+  if (footprint.bytes.size() != grid.buffers.size()) return {kAnyAccess};
+  std::vector<Access> accesses = {
+      {reinterpret_cast<uintptr_t>(grid.fault), sizeof(PliantGpuFault), footprint.may_fault}};
+  for (size_t i = 0; i < grid.buffers.size(); ++i) {
+    accesses.push_back({reinterpret_cast<uintptr_t>(grid.buffers[i]),
+                        static_cast<uint64_t>(footprint.bytes[i]), i >= footprint.inputs});
+  }
+  return accesses;
+}
+
+Access AccessAt(const Place& place, size_t bytes, bool writes) {
+  return {place.allocation->on_device + place.offset, bytes, writes};
+}
+
+// A barrier comes before each command that depends on an earlier one, and ends each batch. That one
+// also holds back what other streams submit later, which is all that waiting for an event takes.
 class VulkanStream final : public gpu::GpuStream {
  public:
   VulkanStream(const Device& device, Context& context, const Memory& memory)
@@ -99,7 +117,7 @@ class VulkanStream final : public gpu::GpuStream {
       std::memcpy(OnHost(rest), &arguments[direct], (count - direct) * sizeof(uint64_t));
       arguments[direct] = rest.allocation->on_device + rest.offset;
     }
-    return Record([&](Batch& batch) {
+    return Record(AccessesOf(grid), [&](Batch& batch) {
       for (void* buffer : grid.buffers) {
         if (std::optional<Place> place = memory_.Find(buffer, Side::kDevice))
           batch.used.push_back(std::move(place->allocation));
@@ -137,11 +155,12 @@ class VulkanStream final : public gpu::GpuStream {
     PLIANT_RETURN_IF_ERROR(
         Upload({start->allocation, start->offset + head + middle}, pattern, bytes - head - middle));
     if (middle == 0) return absl::OkStatus();
-    return Record([&](Batch& batch) {
-      driver_.vkCmdFillBuffer(batch.commands, start->allocation->buffer.get(), start->offset + head,
-                              middle, word);
-      batch.used.push_back(start->allocation);
-    });
+    return Record({AccessAt({start->allocation, start->offset + head}, middle, true)},
+                  [&](Batch& batch) {
+                    driver_.vkCmdFillBuffer(batch.commands, start->allocation->buffer.get(),
+                                            start->offset + head, middle, word);
+                    batch.used.push_back(start->allocation);
+                  });
   }
 
   absl::Status Wait() override {
@@ -194,7 +213,7 @@ class VulkanStream final : public gpu::GpuStream {
   }
 
   absl::Status RecordCopy(const Place& to, const Place& from, size_t bytes) {
-    return Record([&](Batch& batch) {
+    return Record({AccessAt(to, bytes, true), AccessAt(from, bytes, false)}, [&](Batch& batch) {
       const VkBufferCopy region = {from.offset, to.offset, bytes};
       driver_.vkCmdCopyBuffer(batch.commands, from.allocation->buffer.get(),
                               to.allocation->buffer.get(), 1, &region);
@@ -202,7 +221,14 @@ class VulkanStream final : public gpu::GpuStream {
     });
   }
 
-  absl::Status Record(const auto& command) {
+  absl::Status Record(absl::Span<const Access> accesses, const auto& command) {
+    if (open_.count == 0) PLIANT_RETURN_IF_ERROR(Begin());
+    if (hazards_.NeedsBarrier(accesses)) RecordBarrier();
+    command(open_);
+    return ++open_.count < kCommandsInBatch ? absl::OkStatus() : Submit();
+  }
+
+  void RecordBarrier() {
     constexpr VkPipelineStageFlags kStages =
         VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
     constexpr VkAccessFlags kWrites = VK_ACCESS_SHADER_WRITE_BIT | VK_ACCESS_TRANSFER_WRITE_BIT;
@@ -211,11 +237,8 @@ class VulkanStream final : public gpu::GpuStream {
                                           .dstAccessMask = kWrites | VK_ACCESS_SHADER_READ_BIT |
                                                            VK_ACCESS_TRANSFER_READ_BIT |
                                                            VK_ACCESS_HOST_READ_BIT};
-    if (open_.count == 0) PLIANT_RETURN_IF_ERROR(Begin());
-    command(open_);
     driver_.vkCmdPipelineBarrier(open_.commands, kStages, kStages | VK_PIPELINE_STAGE_HOST_BIT, 0,
                                  1, &kBarrier, 0, nullptr, 0, nullptr);
-    return ++open_.count < kCommandsInBatch ? absl::OkStatus() : Submit();
   }
 
   // Takes the oldest batch again if it is done, or if there are too many.
@@ -255,6 +278,9 @@ class VulkanStream final : public gpu::GpuStream {
 
   absl::Status Submit() {
     if (open_.count == 0) return absl::OkStatus();
+    PLIANT_RETURN_IF_ERROR(driver_.home.Check());
+    RecordBarrier();
+    hazards_.Clear();
     Batch batch = std::exchange(open_, {});
     PLIANT_ASSIGN_OR_RETURN(batch.submission, context_.Submit(batch.commands));
     last_submission_ = batch.submission;
@@ -269,6 +295,7 @@ class VulkanStream final : public gpu::GpuStream {
   std::shared_ptr<const Allocation> staging_;
   size_t staged_bytes_ = 0;
   Batch open_;
+  Hazards hazards_;
   std::deque<Batch> submitted_;  // The oldest first
   uint64_t last_submission_ = 0;
 };

@@ -1,6 +1,7 @@
 #include "ral/vulkan/vulkan_device.h"
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 #include <vector>
 
@@ -26,7 +27,10 @@ class VulkanDevice final : public Device {
     }
     return {.units = device.units,
             .scratch_bytes = device.limits.maxComputeSharedMemorySize,
-            .memory_bytes = static_cast<int64_t>(bytes)};
+            .abilities = {{kMatricesAbility, (device.options & kMatrices) != 0},
+                          {kDotProductsAbility, (device.options & kDotProducts) != 0}},
+            .memory_bytes = static_cast<int64_t>(bytes),
+            .name = device.name};
   }
 
   absl::StatusOr<std::unique_ptr<Buffer>> Allocate(size_t bytes) override {
@@ -43,9 +47,12 @@ class VulkanDevice final : public Device {
 
   absl::StatusOr<std::unique_ptr<Buffer>> Import(const void* data, size_t bytes) override {
     PLIANT_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> buffer, Allocate(bytes));
-    PLIANT_ASSIGN_OR_RETURN(const std::unique_ptr<Stream> stream, CreateStream());
-    PLIANT_RETURN_IF_ERROR(stream->Copy(CopyKind::kHostToDevice, buffer->address(), data, bytes));
-    PLIANT_RETURN_IF_ERROR(stream->Synchronize().status());
+    const std::scoped_lock lock(mutex_);
+    if (uploads_ == nullptr) {
+      PLIANT_ASSIGN_OR_RETURN(uploads_, CreateStream());
+    }
+    PLIANT_RETURN_IF_ERROR(uploads_->Copy(CopyKind::kHostToDevice, buffer->address(), data, bytes));
+    PLIANT_RETURN_IF_ERROR(uploads_->Synchronize().status());
     return buffer;
   }
 
@@ -60,14 +67,17 @@ class VulkanDevice final : public Device {
  private:
   std::unique_ptr<Context> context_;
   Memory memory_;
+  std::mutex mutex_;  // For `uploads_`
+  std::unique_ptr<Stream> uploads_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Device>> CreateDevice(int number) {
+absl::StatusOr<std::unique_ptr<Device>> CreateDevice(int number,
+                                                     absl::Span<const std::string> features) {
   PLIANT_ASSIGN_OR_RETURN(const Driver* driver, Driver::Open());
   PLIANT_ASSIGN_OR_RETURN(std::vector<Description> all, DescribeDevices(*driver));
-  PLIANT_ASSIGN_OR_RETURN(Description chosen, ChooseDevice(std::move(all), number));
+  PLIANT_ASSIGN_OR_RETURN(Description chosen, ChooseDevice(std::move(all), number, features));
   PLIANT_ASSIGN_OR_RETURN(std::unique_ptr<Context> context,
                           Context::Open(*driver, std::move(chosen)));
   return std::make_unique<VulkanDevice>(std::move(context));

@@ -10,8 +10,9 @@
 
 namespace pliant::ral::vulkan {
 
-// `number` counts the usable devices from 0. The error says what is missing.
-absl::StatusOr<std::unique_ptr<Device>> CreateDevice(int number);
+// `number` counts the usable devices that have `features`, from 0. The error says what is missing.
+absl::StatusOr<std::unique_ptr<Device>> CreateDevice(int number,
+                                                     absl::Span<const std::string> features = {});
 
 }  // namespace pliant::ral::vulkan
 

@@ -2,6 +2,8 @@
 #ifndef PLIANT_RUNTIME_C_API_FOR_COMPILER_H_
 #define PLIANT_RUNTIME_C_API_FOR_COMPILER_H_
 
+#include <memory>
+
 #include "pliant/runtime.h"
 #include "ral/code_cache.h"
 
@@ -10,10 +12,10 @@ extern "C" PliantStatus* PliantPrivateLoadCacheEntry(const char* path,
                                                      const PliantLoadOptions* options,
                                                      PliantModel** model);
 
-// A copy of `options`, which may be NULL, for one load that `cache` outlives.
-extern "C" PliantStatus* PliantPrivateAddCodeCache(const PliantLoadOptions* options,
-                                                   const pliant::ral::CodeCache* cache,
-                                                   PliantLoadOptions** result);
+// A copy of `options`, which may be NULL, with a cache that the model may keep.
+extern "C" PliantStatus* PliantPrivateAddCodeCache(
+    const PliantLoadOptions* options, const std::shared_ptr<const pliant::ral::CodeCache>& cache,
+    PliantLoadOptions** result);
 
 // Compiles a model again with `--assume assume`, and loads it. Any thread may call it.
 using PliantPrivateRecompile = PliantStatus* (*)(void* context, const char* assume,

@@ -84,7 +84,7 @@ void PliantLoadOptionsSetSeed(PliantLoadOptions* options, uint64_t seed) {
 }
 
 PliantStatus* PliantPrivateAddCodeCache(const PliantLoadOptions* options,
-                                        const pliant::ral::CodeCache* cache,
+                                        const std::shared_ptr<const pliant::ral::CodeCache>& cache,
                                         PliantLoadOptions** result) {
   return GuardNew(result, [&] {
     LoadOptions added = OrDefaults(options);

@@ -191,9 +191,12 @@ absl::Status Context::RunStep(const Evaluate& step) { return shapes_.Run(step); 
 
 absl::Status Context::RunStep(const Kernel& kernel) {
   buffers_.clear();
+  buffer_bytes_.clear();
+  const bool has_footprint = executable_.has_own_memory();
   for (const BufferId id : kernel.buffers) {
     if (memory_.address(id) == nullptr) return memory_.RequireBytes(id, 0, shapes_);
     buffers_.push_back(memory_.address(id));
+    if (has_footprint) buffer_bytes_.push_back(memory_.bytes(id));
   }
   return RunTimed(kernel, IsInPlace(kernel) ? kernel.in_place : kernel.versions);
 }
@@ -212,6 +215,7 @@ absl::Status Context::RunJoint(const Kernel& kernel, absl::Span<void* const> buf
     shapes_.Compute(joint.evaluate);
   }
   buffers_.assign(buffers.begin(), buffers.end());
+  buffer_bytes_.clear();
   return RunTimed(kernel, kernel.joint->versions);
 }
 
@@ -254,6 +258,10 @@ absl::Status Context::RunVersion(const Kernel& kernel, const std::vector<Version
   if (kernel.on_host) return RunOnHost(kernel, version);
   PLIANT_ASSIGN_OR_RETURN(void* workspace, WorkspaceFor(kernel, *shapes_[version.workspace_bytes]));
   buffers_.push_back(workspace);
+  if (!buffer_bytes_.empty()) {
+    buffer_bytes_.resize(buffers_.size());
+    buffer_bytes_.back() = *shapes_[version.workspace_bytes];
+  }
   for (const Launch& launch : version.launches) {
     const absl::Status status = RunLaunch(kernel, launch, executable_.main, stream());
     // A library may have no algorithm for these sizes, or no room for its workspace.
@@ -270,6 +278,7 @@ absl::Status Context::RunVersion(const Kernel& kernel, const std::vector<Version
 absl::Status Context::RunOnHost(const Kernel& kernel, const Version& version) {
   // Its operands are on their way, and are meaningless if the device has met bad data.
   PLIANT_RETURN_IF_ERROR(Synchronize());
+  buffer_bytes_.clear();
   for (size_t i = 0; i < kernel.buffers.size(); ++i) {
     const PlannedBuffer& buffer = executable_.plan.buffers[kernel.buffers[i]];
     if (buffer.kind != BufferKind::kWeight) continue;
@@ -307,7 +316,8 @@ absl::Status Context::RunLaunch(const Kernel& kernel, const Launch& launch,
       .tag = TagOf(kernel, member_),
       .stop = stop_ ? &*stop_ : nullptr,
       .block_threads = launch.block_threads,
-      .may_hold = true};
+      .may_hold = true,
+      .footprint = {buffer_bytes_, kernel.input_count, !kernel.faults.empty()}};
   PLIANT_RETURN_IF_ERROR(
       launch.library ? CallLibrary(kernel, *launch.library, arguments, stream)
                      : stream.LaunchKernel(resident.module->function(launch.function), arguments));
@@ -370,10 +380,8 @@ absl::Status Context::RunStep(const Copy& step) {
   const int64_t offset = step.to_offset ? *shapes_[*step.to_offset] : 0;
   const int64_t end = shape::CheckedAdd(offset, bytes).value_or(INT64_MAX);
   PLIANT_RETURN_IF_ERROR(memory_.RequireBytes(step.to, end, shapes_));
-  std::byte* const to = memory_.address(step.to) + offset;
-  if (step.kind == ral::CopyKind::kDeviceToDevice && to == memory_.address(step.from))
-    return absl::OkStatus();
-  return stream().Copy(step.kind, to, memory_.address(step.from), bytes);
+  return stream().Copy(step.kind, memory_.address(step.to) + offset, memory_.address(step.from),
+                       bytes);
 }
 
 absl::Status Context::RunStep(const Append& step) {

@@ -131,6 +131,7 @@ class Context {
 
   // Kept only so that a call need not allocate them.
   std::vector<void*> buffers_;
+  std::vector<int64_t> buffer_bytes_;  // Empty, or parallel to `buffers_`
   std::vector<int64_t> scalars_;
 };
 

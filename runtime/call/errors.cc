@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "ral/gpu_kernel_abi.h"
 
 namespace pliant::runtime {
 namespace {
@@ -147,6 +148,12 @@ absl::Status KernelFaulted(const ral::Fault& tagged) {
       std::bit_cast<uintptr_t>(tagged.tag) & ((uintptr_t{1} << kAddressBits) - 1);
   const Kernel& kernel = *std::bit_cast<const Kernel*>(address);
   const PliantFault& fault = tagged.details;
+  if (fault.site == PLIANT_GPU_LOOPS_CUT_SHORT) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the driver ended the loops of ", kernel.subject,
+                     " before they were done, as old versions of Mesa's lavapipe do after 65,535 "
+                     "turns; use a newer driver, or smaller inputs"));
+  }
   if (fault.site < 1 || fault.site > static_cast<int64_t>(kernel.faults.size())) {
     return MalformedPlan(absl::StrCat(kernel.subject, " failed at unknown site ", fault.site));
   }

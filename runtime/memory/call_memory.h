@@ -50,6 +50,7 @@ class CallMemory {
   // Null for an output that is not allocated yet, and for a buffer in the arena whose size makes no
   // sense, as it need not in a branch that is not taken.
   std::byte* address(BufferId id) const { return places_[id].address; }
+  int64_t bytes(BufferId id) const { return places_[id].bytes; }
   // Fails unless the buffer has an address and at least so many bytes.
   absl::Status RequireBytes(BufferId id, int64_t bytes, const ShapeState& shapes) const;
 

@@ -142,6 +142,10 @@ class PlanLoader {
     plan_.device_symbols = {check_.DeviceSymbol(ids.units()),
                             check_.DeviceSymbol(ids.scratch_bytes()),
                             check_.DeviceSymbol(ids.has_matmul())};
+    for (const proto::DeviceSymbols::Ability& ability : ids.abilities()) {
+      plan_.device_symbols->abilities.emplace_back(ability.name(),
+                                                   check_.DeviceSymbol(ability.symbol()));
+    }
   }
 
   void LoadWeight(const proto::Weight& weight) {

@@ -9,6 +9,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -226,6 +227,7 @@ struct DeviceSymbols {
   ExprId units = 0;
   ExprId scratch_bytes = 0;
   ExprId has_matmul = 0;
+  std::vector<std::pair<std::string, ExprId>> abilities;
 };
 
 struct EntropySymbols {

@@ -23,6 +23,20 @@ foreach(target cuda opencl vulkan)
   pliant_gpu_test(${target}_random_graphs gpu_rest ${graphs} --seed 100 --graphs 20)
 endforeach()
 
+# On devices that tests/ral/other_devices.h makes of those drivers
+set(kernels $<TARGET_FILE:codegen_test>)
+pliant_gpu_test(vulkan_plain_kernels gpu_rest ${kernels} --vulkan_plain)
+pliant_gpu_test(vulkan_f16_kernels gpu_rest ${kernels} --vulkan_f16)
+foreach(size 1 8)
+  pliant_gpu_test(opencl_${size}_kernels gpu_rest ${kernels} --opencl_${size}
+                  --gtest_filter=*Reduc*/opencl:*Scan*/opencl:*Softmax*/opencl:*Attention*/opencl)
+endforeach()
+pliant_gpu_test(vulkan_matrices gpu ${kernels} --vulkan --gtest_filter=*TensorCores*/vulkan)
+set_tests_properties(vulkan_matrices PROPERTIES FAIL_REGULAR_EXPRESSION "device_[a-z_]+ = 0")
+
+pliant_program(interpret SOURCES interpret.cc DEPS pliant_compiler pliant_tool_parts PCH mlir)
+set_target_properties(interpret PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+
 if(PLIANT_BUILD_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter)
   set(pytest ${Python_EXECUTABLE} -B -m pytest --quiet -rs -p no:cacheprovider)
@@ -40,6 +54,10 @@ if(PLIANT_BUILD_PYTHON)
     set_tests_properties(vulkan_${bits}_cases_sample vulkan_${bits}_cases PROPERTIES
       ENVIRONMENT_MODIFICATION LP_NATIVE_VECTOR_WIDTH=set:${bits})
   endforeach()
+  pliant_gpu_test(vulkan_old_driver gpu ${pytest} test_old_lavapipe.py)
+  set_tests_properties(vulkan_old_driver PROPERTIES
+    ENVIRONMENT_MODIFICATION LP_NATIVE_VECTOR_WIDTH=set:512)
+  pliant_gpu_test(vulkan_bundle gpu ${pytest} test_bundle.py -k vulkan)
   pliant_gpu_test(vulkan_metal gpu ${pytest} test_metal.py)
   set(user_kernels ${pytest} ../python/kernels --places)
   pliant_gpu_test(cuda_user_kernels gpu ${user_kernels} cuda --seeds 0:15)
@@ -50,5 +68,5 @@ if(PLIANT_BUILD_PYTHON)
   pliant_gpu_test(cuda_halves_sample gpu ${pytest} test_halves.py -k cuda -m sample)
   pliant_gpu_test(cuda_layer gpu ${pytest} test_layer.py)
   pliant_gpu_test(opencl_compatibility gpu ${pytest} ../compatibility -k opencl)
-  pliant_gpu_test(gpu_bundle gpu ${pytest} test_bundle.py)
+  pliant_gpu_test(gpu_bundle gpu ${pytest} test_bundle.py -k "not vulkan")
 endif()

@@ -38,6 +38,16 @@ def check_case(case, target):
     assert done.stdout.startswith("1 passed")
 
 
+def assert_shaders_are_valid(model, folder):
+    """The validation layers see only the versions and the forms that run."""
+    compiled = folder / "model.pliant"
+    run(PLIANT, "compile", model, "--target", "vulkan", "-o", compiled, "--dump-ir", folder)
+    shaders = list(folder.glob("*.spv"))
+    assert len(shaders) == compiled.read_bytes().count(b"GLSL.std.450")
+    for shader in shaders:
+        run("spirv-val", "--target-env", "vulkan1.2", shader)
+
+
 def assert_no_spills(model, folder):
     compiled = folder / "model.pliant"
     run(PLIANT, "compile", model, "--target", "cuda", "-o", compiled, "--dump-ir", folder)

@@ -13,7 +13,7 @@ from commands import run
 
 SHIM = Path(__file__).parent / "metal_shim"
 PUSHED = 16
-DEVICE = {"units": 8, "scratch_bytes": 32768, "has_matmul": 0}
+DEVICE = {"units": 8, "scratch_bytes": 32768}
 POSITIONS = {
     "threadgroup_position_in_grid": "uint3(group)",
     "thread_index_in_threadgroup": "thread",
@@ -66,7 +66,7 @@ class MetalModel:
         self.versions_run = set()
 
     def sizes(self, inputs):
-        symbols = {size: DEVICE[name] for name, size in self.manifest["device"].items()}
+        symbols = {size: DEVICE.get(name, 0) for name, size in self.manifest["device"].items()}
         for port in self.manifest["inputs"]:
             symbols.update(zip(port["dims"], inputs[port["name"]].shape, strict=True))
         values = []

@@ -4,7 +4,16 @@ import json
 
 import pytest
 
-from commands import PLIANT, PTXAS, TARGETS, assert_no_spills, cases, check_case, run
+from commands import (
+    PLIANT,
+    PTXAS,
+    TARGETS,
+    assert_no_spills,
+    assert_shaders_are_valid,
+    cases,
+    check_case,
+    run,
+)
 
 # These have every schedule, control flow and a fault on the device.
 SAMPLE = {
@@ -49,14 +58,7 @@ def test_float_models_compute_nothing_on_the_host_and_store_no_scores(case, targ
 
 @pytest.mark.parametrize("case", cases(SAMPLE, "hard/*", "models/*"))
 def test_every_vulkan_shader_is_valid(case, tmp_path):
-    """The validation layers see only the versions that run."""
-    compiled = tmp_path / "model.pliant"
-    flags = ["--target", "vulkan", "-o", compiled, "--dump-ir", tmp_path]
-    run(PLIANT, "compile", case / "model.onnx", *flags)
-    shaders = list(tmp_path.glob("*.spv"))
-    assert len(shaders) == compiled.read_bytes().count(b"GLSL.std.450")
-    for shader in shaders:
-        run("spirv-val", "--target-env", "vulkan1.2", shader)
+    assert_shaders_are_valid(case / "model.onnx", tmp_path)
 
 
 @pytest.mark.skipif(not PTXAS, reason="ptxas, which comes with the CUDA toolkit, is not installed")

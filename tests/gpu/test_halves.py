@@ -11,7 +11,7 @@ from onnx import numpy_helper
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
 import pliant
-from commands import PLIANT, cases, check_case, run
+from commands import PLIANT, assert_shaders_are_valid, cases, check_case, run
 
 BFLOAT16 = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
 # The second has a cache and a gated product, and the third a position bias.
@@ -48,6 +48,11 @@ def converted(case, tmp_path):
 @pytest.mark.parametrize("case", MODELS)
 def test_results_are_onnx_runtimes(converted, target):
     check_case(converted, target)
+
+
+@pytest.mark.parametrize("case", MODELS)
+def test_every_vulkan_shader_is_valid(converted, tmp_path):
+    assert_shaders_are_valid(converted / "model.onnx", tmp_path)
 
 
 def as_brain_floats(tensor):

@@ -2,11 +2,11 @@
 
 import json
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from onnx.reference import ReferenceEvaluator
 
 from commands import CASES, PLIANT, run
 from metal_host import MetalModel
@@ -44,8 +44,16 @@ def saved(text, folder):
     return folder / "model.onnx"
 
 
+def interpreted(model, inputs, folder):
+    for name, array in inputs.items():
+        np.save(folder / name, array)
+    files = [folder / f"{name}.npy" for name in ["y", *inputs]]
+    run(Path(PLIANT).parents[1] / "tests/bin/interpret", model, *files)
+    return np.load(files[0])
+
+
 @pytest.mark.parametrize("name", MODELS)
-def test_the_source_computes_the_model_under_the_shim(name, tmp_path):
+def test_the_source_matches_the_interpreter_under_the_shim(name, tmp_path):
     text, shapes, version = MODELS[name]
     path = saved(text, tmp_path)
     run(PLIANT, "compile", path, "--emit-metal", tmp_path / "metal")
@@ -53,7 +61,7 @@ def test_the_source_computes_the_model_under_the_shim(name, tmp_path):
     inputs = {
         x: random.standard_normal(shape, "f4") for x, shape in zip("abc", shapes, strict=False)
     }
-    expected = ReferenceEvaluator(str(path)).run(None, inputs)
+    expected = [interpreted(path, inputs, tmp_path)]
     for choice in range(max(len(kernel["versions"]) for kernel in model.manifest["kernels"])):
         np.testing.assert_allclose(model.run(inputs, choice), expected, rtol=1e-5, atol=1e-5)
     assert any(version in name for name in model.versions_run), model.versions_run
@@ -68,6 +76,13 @@ def test_a_whole_model_gives_the_same_files_each_time(tmp_path):
     assert (tmp_path / "model.pliant").exists()
     versions = [x for y in json.loads(first.pop("manifest.json"))["kernels"] for x in y["versions"]]
     assert set(first) == {launch["file"] for x in versions for launch in x["launches"]}
+
+
+def test_versions_that_need_an_extension_of_vulkans_are_left_out(tmp_path):
+    text = "(float16[m, 64] a, float16[64, 64] b) => (float16[m, 64] y) { y = MatMul(a, b) }"
+    run(PLIANT, "compile", saved(text, tmp_path), "--emit-metal", tmp_path / "metal")
+    (kernel,) = json.loads((tmp_path / "metal/manifest.json").read_text())["kernels"]
+    assert {x["name"].split(",")[0] for x in kernel["versions"]} == {"small tiles", "large tiles"}
 
 
 @pytest.mark.parametrize(

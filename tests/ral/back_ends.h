@@ -20,7 +20,7 @@
 #include "ral/gpu_kernel_abi.h"
 #include "ral/opencl/driver.h"
 #include "ral/opencl/opencl_device.h"
-#include "ral/vulkan/driver.h"
+#include "ral/vulkan/description.h"
 #include "ral/vulkan/shader_abi.h"
 #include "ral/vulkan/vulkan_device.h"
 #include "tests/ral/test_kernels.h"
@@ -117,10 +117,12 @@ inline bool FailNextVulkanKernel() {
 // These use whichever driver the environment leads to.
 inline constexpr BackEnd kCuda = {"driver", [](int number) { return cuda::CreateDevice(number); },
                                   "nvptx64", "ptx", FailNextCudaKernel};
-inline constexpr BackEnd kOpenCl = {"driver", opencl::CreateDevice, "spirv64", "spv",
-                                    FailNextOpenClKernel};
-inline constexpr BackEnd kVulkan = {"driver", vulkan::CreateDevice, vulkan::kArchitecture,
-                                    "shaders", FailNextVulkanKernel};
+inline constexpr BackEnd kOpenCl = {"driver",
+                                    [](int number) { return opencl::CreateDevice(number); },
+                                    "spirv64", "spv", FailNextOpenClKernel};
+inline constexpr BackEnd kVulkan = {"driver",
+                                    [](int number) { return vulkan::CreateDevice(number); },
+                                    vulkan::kArchitecture, "shaders", FailNextVulkanKernel};
 
 inline void PrintTo(const BackEnd& back_end, std::ostream* out) { *out << back_end.name; }
 inline std::string NameOfBackEnd(const ::testing::TestParamInfo<BackEnd>& info) {

@@ -66,15 +66,15 @@ class CarelessCache final : public CodeCache {
 };
 
 TEST_F(CudaTest, CompilesAgainOnlyIfTheDriverRefusesTheCachesImage) {
-  const CarelessCache cache;
+  const auto cache = std::make_shared<CarelessCache>();
   const auto compilations = [&] {
     const int64_t before = Count("compilations");
     const std::unique_ptr<Module> module =
-        device_->Load({"nvptx64", {}, kCuda.object(), kCuda.functions(), &cache}).value();
+        device_->Load({"nvptx64", {}, kCuda.object(), kCuda.functions(), cache}).value();
     Session(*device_, *module).ExpectUsable();
     return Count("compilations") - before;
   };
-  EXPECT_THAT(device_->Load({"nvptx64", {}, "text", {"affine"}, &cache}).status(),
+  EXPECT_THAT(device_->Load({"nvptx64", {}, "text", {"affine"}, cache}).status(),
               FailsWith(kInternal, "\nthis is not PTX"));
   EXPECT_EQ(compilations(), 1);
   EXPECT_EQ(compilations(), 0);

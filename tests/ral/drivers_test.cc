@@ -101,7 +101,6 @@ opencl::Description Usable(std::string name, bool is_gpu) {
           .available = true,
           .takes_spirv = true,
           .has_svm = true,
-          .sub_group_sizes = {16, 32},
           .address_bits = 64,
           .group_items = PLIANT_GPU_BLOCK_THREADS,
           .local_bytes = PLIANT_GPU_SCRATCH_BYTES};
@@ -111,7 +110,8 @@ TEST(DriversTest, CountsUsableOpenClDevicesWithGpusFirst) {
   std::vector devices = {Usable("cpu", false), Usable("old", true), Usable("a", true),
                          Usable("b", true)};
   devices[1].takes_spirv = false;
-  devices[1].sub_group_sizes = {64};
+  devices[1].has_svm = false;
+  devices[3].extensions = {"cl_khr_fp64"};
   const auto name = [&](int number) { return opencl::ChooseDevice(devices, number).value().name; };
   EXPECT_THAT((std::vector{name(0), name(1), name(2)}), ElementsAre("a", "b", "cpu"));
   EXPECT_THAT(opencl::ChooseDevice(devices, 3).status(),
@@ -119,7 +119,10 @@ TEST(DriversTest, CountsUsableOpenClDevicesWithGpusFirst) {
   EXPECT_THAT(
       opencl::ChooseDevice({devices[1]}, 0).status(),
       FailsWith(kFailedPrecondition,
-                "no usable OpenCL device; old takes no SPIR-V 1.3, has no sub-groups of 32"));
+                "no usable OpenCL device; old takes no SPIR-V 1.3, has no shared virtual memory"));
+  EXPECT_EQ(opencl::ChooseDevice(devices, 0, {"cl_khr_fp64"}).value().name, "b");
+  EXPECT_THAT(opencl::ChooseDevice({devices[2]}, 0, {"cl_khr_fp64"}).status(),
+              FailsWith(kFailedPrecondition, "a lacks cl_khr_fp64"));
 }
 
 TEST(DriversTest, CountsUsableVulkanDevicesWithDiscreteGpusFirst) {
@@ -141,6 +144,8 @@ TEST(DriversTest, CountsUsableVulkanDevicesWithDiscreteGpusFirst) {
                          usable("large", VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU)};
   const auto name = [&](int number) { return vulkan::ChooseDevice(devices, number).value().name; };
   EXPECT_THAT((std::vector{name(0), name(1), name(2)}), ElementsAre("large", "small", "cpu"));
+  devices[1].feature_names.emplace_back("shaderFloat64");
+  EXPECT_EQ(vulkan::ChooseDevice(devices, 0, {"shaderFloat64"}).value().name, "small");
   devices[0].version = VK_API_VERSION_1_1;
   std::erase(devices[1].feature_names, "shaderInt64");
   devices[2].least_subgroup = 1;
@@ -148,6 +153,36 @@ TEST(DriversTest, CountsUsableVulkanDevicesWithDiscreteGpusFirst) {
               FailsWith(kFailedPrecondition,
                         "no usable Vulkan device; cpu has no Vulkan 1.2; small lacks shaderInt64; "
                         "large has no shuffles among 4 threads"));
+}
+
+TEST(DriversTest, ChoosesCooperativeMatricesThatSuitSomeSubgroup) {
+  const auto halves = [](uint32_t m, uint32_t n, uint32_t k,
+                         VkComponentTypeKHR sums = VK_COMPONENT_TYPE_FLOAT32_KHR) {
+    return VkCooperativeMatrixPropertiesKHR{.MSize = m,
+                                            .NSize = n,
+                                            .KSize = k,
+                                            .AType = VK_COMPONENT_TYPE_FLOAT16_KHR,
+                                            .BType = VK_COMPONENT_TYPE_FLOAT16_KHR,
+                                            .CType = sums,
+                                            .ResultType = sums,
+                                            .scope = VK_SCOPE_SUBGROUP_KHR};
+  };
+  const std::vector offered = {halves(16, 16, 32, VK_COMPONENT_TYPE_FLOAT16_KHR), halves(16, 16, 8),
+                               halves(16, 16, 16), halves(8, 16, 16)};
+  const auto chosen = [&](uint32_t least, uint32_t most,
+                          VkShaderStageFlags stages) -> std::vector<uint32_t> {
+    const auto shape = vulkan::ChooseMatrixShape(offered, {.minSubgroupSize = least,
+                                                           .maxSubgroupSize = most,
+                                                           .maxComputeWorkgroupSubgroups = 32,
+                                                           .requiredSubgroupSizeStages = stages});
+    if (!shape) return {};
+    return {shape->rows, shape->columns, shape->depth, shape->subgroup_to_require};
+  };
+  EXPECT_THAT(chosen(32, 32, 0), ElementsAre(16, 16, 16, 0));
+  EXPECT_THAT(chosen(32, 64, VK_SHADER_STAGE_COMPUTE_BIT), ElementsAre(16, 16, 16, 32));
+  EXPECT_THAT(chosen(8, 16, VK_SHADER_STAGE_COMPUTE_BIT), ElementsAre(8, 16, 16, 16));
+  EXPECT_THAT(chosen(32, 64, 0), ElementsAre());
+  EXPECT_THAT(chosen(64, 64, 0), ElementsAre());
 }
 
 TEST(DriversTest, ListsOpenClDriversAsTheLoadersDo) {

@@ -1,9 +1,12 @@
 // What the conformance suite does not reach in the Vulkan back end.
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
+#include <map>
 
 #include "ral/vulkan/memory.h"
 #include "tests/ral/back_ends.h"
+#include "tests/ral/other_devices.h"
 
 namespace pliant::ral {
 namespace {
@@ -40,6 +43,72 @@ TEST_P(VulkanTest, RefusesAnAddressThatItDoesNotKnow) {
   EXPECT_THAT(stream().Copy(CopyKind::kDeviceToDevice, session_->Allocate(8), &on_host, 8),
               FailsWith(absl::StatusCode::kInvalidArgument, "not the device's"));
   session_->ExpectUsable();
+}
+
+// The validation layers cannot follow an address, so they would miss a barrier that is left out.
+TEST_P(VulkanTest, HasBarriersOnlyBetweenLaunchesThatDependOnEachOther) {
+  static int barriers = 0;
+  Amend(vulkan::Driver::Open().value()->vkCmdPipelineBarrier,
+        [](auto... /*arguments*/) { ++barriers; });
+  auto* const memory = static_cast<int64_t*>(session_->Upload(Iota(8)));
+  const auto barriers_before = [&](int from, int to, bool may_fault = false,
+                                   absl::Span<const int64_t> bytes = {16, 16}) {
+    barriers = 0;
+    session_->Run(kAffine, {.buffers = {memory + from, memory + to},
+                            .scalars = {2, 0},
+                            .work = 2,
+                            .footprint = {bytes, /*inputs=*/1, may_fault}});
+    return barriers;
+  };
+  EXPECT_EQ(barriers_before(0, 2), 0);
+  EXPECT_EQ(barriers_before(0, 4), 0);  // Both only read.
+  EXPECT_EQ(barriers_before(2, 6), 1);  // It reads what was written,
+  EXPECT_EQ(barriers_before(4, 2), 1);  // writes what was read,
+  EXPECT_EQ(barriers_before(0, 2), 1);  // or writes it again.
+  EXPECT_EQ(barriers_before(6, 4, /*may_fault=*/true), 1);
+  EXPECT_EQ(barriers_before(0, 2, /*may_fault=*/true), 1);
+  EXPECT_EQ(barriers_before(0, 6, false, /*bytes=*/{}), 1);
+  EXPECT_EQ(session_->Download(memory, 8), Ints({0, 1, 0, 2, 0, 8, 0, 2}));
+}
+
+TEST_P(VulkanTest, GivesTheDriverWhatItCompiledInAnEarlierLoad) {
+  struct MapCache final : CodeCache {
+    std::optional<std::string> Find(const Key& key) const override {
+      const auto found = images.find(std::string(key.maker).append(key.source));
+      return found == images.end() ? std::nullopt : std::optional(found->second);
+    }
+    void Store(const Key& key, std::string_view image) const override {
+      EXPECT_TRUE(images.emplace(std::string(key.maker).append(key.source), image).second);
+    }
+    mutable std::map<std::string, std::string> images;
+  };
+  static size_t given = 0;
+  Amend(vulkan::Driver::Open().value()->vkCreatePipelineCache,
+        [](VkDevice, const VkPipelineCacheCreateInfo* info, auto...) {
+          given = info->initialDataSize;
+        });
+  const auto cache = std::make_shared<MapCache>();
+  for (const bool is_first : {true, false}) {
+    const auto module =
+        device_->Load({vulkan::kArchitecture, {}, kVulkan.object(), kVulkan.functions(), cache})
+            .value();
+    Session(*device_, *module).ExpectUsable();
+    ASSERT_EQ(cache->images.size(), 1);
+    EXPECT_EQ(given, is_first ? 0 : cache->images.begin()->second.size());
+  }
+  EXPECT_GT(given, 0);
+}
+
+// lavapipe has none of the modes for denormals.
+TEST_P(VulkanTest, AShaderStaysValidWithTheModesOfAnotherDevice) {
+  if (secure_getenv("VK_INSTANCE_LAYERS") == nullptr) GTEST_SKIP() << "it needs scripts/vulkan-env";
+  const vulkan::Form form = vulkan::SplitShaders(kVulkan.object()).at("affine")[0];
+  const std::vector<uint32_t> words = vulkan::WithFloatModes(form, {{16, 32}});
+  EXPECT_EQ(words.size(), form.words.size() + 2 + 4 + 4);
+  // NOLINTNEXTLINE(bugprone-command-processor): the command is fixed.
+  FILE* validator = popen("spirv-val --target-env vulkan1.2 -", "w");
+  EXPECT_EQ(std::fwrite(words.data(), sizeof words[0], words.size(), validator), words.size());
+  EXPECT_EQ(pclose(validator), 0);
 }
 
 TEST(ShaderAbiTest, SplitsOnlyWholeModules) {

@@ -50,8 +50,8 @@ absl::StatusOr<proto::VerifiedFile> FileOf(const jit::Compiled& compiled) {
 absl::StatusOr<std::unique_ptr<Model>> LoadCompiled(
     const proto::VerifiedFile& file, const std::optional<jit::CacheOptions>& device_code,
     LoadOptions options) {
-  std::optional<jit::DeviceCodeCache> cache;
-  if (device_code) options.code_cache = &cache.emplace(*device_code, ShowWarning);
+  if (device_code)
+    options.code_cache = std::make_shared<jit::DeviceCodeCache>(*device_code, ShowWarning);
   return Model::LoadVerified(file, options);
 }
 

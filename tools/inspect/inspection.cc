@@ -14,7 +14,8 @@ using Steps = google::protobuf::RepeatedPtrField<proto::Step>;
 // Lists the kernels and the transfers of a plan.
 class StepWalker {
  public:
-  explicit StepWalker(Inspection& inspection) : inspection_(inspection) {}
+  StepWalker(const proto::Program& program, Inspection& inspection)
+      : program_(program), inspection_(inspection) {}
 
   // Returns the number of launches.
   int64_t Walk(const Steps& steps, const std::string& scope) {
@@ -27,7 +28,7 @@ class StepWalker {
   int64_t Visit(const proto::Step& step, const std::string& scope) {
     if (step.has_kernel()) {
       const bool on_host = !step.kernel().host_reason().empty();
-      const std::string& device = inspection_.file->program().code(on_host ? 1 : 0).target();
+      const std::string& device = program_.code(on_host ? 1 : 0).target();
       inspection_.kernels.push_back({&step.kernel(), device, scope});
       return 1;
     }
@@ -52,17 +53,24 @@ class StepWalker {
     return absl::StrCat(scope, scope.empty() ? "" : " > ", kind, " ", ++regions_);
   }
 
+  const proto::Program& program_;
   Inspection& inspection_;
   int regions_ = 0;
 };
 
 }  // namespace
 
+std::vector<InspectedKernel> ListKernels(const proto::Program& program) {
+  Inspection inspection;
+  StepWalker(program, inspection).Walk(program.steps(), "");
+  return std::move(inspection.kernels);
+}
+
 absl::StatusOr<Inspection> Inspect(const proto::VerifiedFile& file,
                                    const std::map<std::string, int64_t>& dims, int threads) {
   Inspection inspection = {.file = &file, .dims = dims};
   PLIANT_ASSIGN_OR_RETURN(inspection.signature, ReadSignature(file));
-  inspection.launches = StepWalker(inspection).Walk(file.program().steps(), "");
+  inspection.launches = StepWalker(file.program(), inspection).Walk(file.program().steps(), "");
   inspection.dims.merge(FixedDims(file.program()));
 
   absl::StatusOr<CallPreview> call = PreviewCall(file, inspection.dims, threads);

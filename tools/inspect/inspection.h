@@ -39,6 +39,9 @@ struct Inspection {
   std::optional<CallPreview> call;  // At `dims`
 };
 
+// In the plan's order. They point into `program`.
+std::vector<InspectedKernel> ListKernels(const proto::Program& program);
+
 // Previews a call if `dims` are given, or if the model needs none. A fixed dim may be left out.
 absl::StatusOr<Inspection> Inspect(const proto::VerifiedFile& file,
                                    const std::map<std::string, int64_t>& dims, int threads);

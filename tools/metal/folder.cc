@@ -14,6 +14,7 @@
 #include "ral/gpu_kernel_abi.h"
 #include "ral/vulkan/shader_abi.h"
 #include "shape_analysis/status.h"
+#include "tools/inspect/inspection.h"
 #include "tools/metal/source.h"
 #include "tools/text/escape.h"
 
@@ -30,28 +31,47 @@ json::Array Described(const Items& items, Describe describe) {
   return array;
 }
 
-void AddKernels(const google::protobuf::RepeatedPtrField<proto::Step>& steps,
-                std::vector<const proto::Kernel*>& kernels) {
-  for (const proto::Step& step : steps) {
-    if (step.has_kernel()) kernels.push_back(&step.kernel());
-    AddKernels(step.branch().then_steps(), kernels);
-    AddKernels(step.branch().else_steps(), kernels);
-    AddKernels(step.loop().steps(), kernels);
+// The form of each function that Metal can take, by name. One that has none is left out.
+using Shaders = std::map<std::string, std::vector<uint32_t>>;
+
+Shaders ShadersOf(const proto::Program& program) {
+  Shaders shaders;
+  for (const auto& [name, forms] : ral::vulkan::SplitShaders(program.code(0).object())) {
+    if (const auto* form =
+            ral::vulkan::FirstWithin(forms, ral::vulkan::kBytes | ral::vulkan::kShorts))
+      shaders[name] = form->words;
   }
+  return shaders;
 }
 
-std::string FileOf(const proto::Program& program, const proto::Launch& launch) {
-  return program.code(0).functions(static_cast<int>(launch.function())) + ".metal";
+const std::string& FunctionOf(const proto::Program& program, const proto::Launch& launch) {
+  return program.code(0).functions(static_cast<int>(launch.function()));
+}
+
+// Copies of the program's kernels, without the versions that need one of Vulkan's extensions.
+std::vector<proto::Kernel> KernelsFor(const proto::Program& program, const Shaders& shaders) {
+  const auto has_source = [&](const proto::Launch& launch) {
+    return shaders.contains(FunctionOf(program, launch));
+  };
+  std::vector<proto::Kernel> kernels;
+  for (const InspectedKernel& entry : ListKernels(program)) {
+    proto::Kernel& kernel = kernels.emplace_back(*entry.kernel);
+    kernel.clear_versions();
+    for (const proto::Version& version : entry.kernel->versions()) {
+      if (version.code() == 0 && std::ranges::all_of(version.launches(), has_source))
+        *kernel.add_versions() = version;
+    }
+  }
+  return kernels;
 }
 
 json::Object DescribeVersion(const proto::Program& program, const proto::Version& version) {
   const auto describe = [&](const proto::Launch& launch) {
-    return json::Object{
-        {"file", FileOf(program, launch)},
-        {"function", program.code(0).functions(static_cast<int>(launch.function()))},
-        {"scalars", json::Array(launch.scalars())},
-        {"threadgroups", launch.work()},
-        {"threads", launch.block_threads()}};
+    return json::Object{{"file", FunctionOf(program, launch) + ".metal"},
+                        {"function", FunctionOf(program, launch)},
+                        {"scalars", json::Array(launch.scalars())},
+                        {"threadgroups", launch.work()},
+                        {"threads", launch.block_threads()}};
   };
   return json::Object{{"name", version.name()},
                       {"guard", version.guard()},
@@ -92,8 +112,7 @@ json::Object DescribeBuffer(const proto::Program& program, const proto::Buffer& 
   return described;
 }
 
-std::string Manifest(const proto::Program& program,
-                     const std::vector<const proto::Kernel*>& kernels) {
+std::string Manifest(const proto::Program& program, const std::vector<proto::Kernel>& kernels) {
   const auto port = [](const auto& tensor) {
     return json::Object{{"name", ValidUtf8(tensor.name())},
                         {"dtype", proto::DType_Name(tensor.dtype())},
@@ -101,11 +120,13 @@ std::string Manifest(const proto::Program& program,
                         {"buffer", tensor.buffer()}};
   };
   const auto buffer = [&](const auto& one) { return DescribeBuffer(program, one); };
-  const auto kernel = [&](const auto* one) { return DescribeKernel(program, *one); };
+  const auto kernel = [&](const auto& one) { return DescribeKernel(program, one); };
   const proto::DeviceSymbols& device = program.device_symbols();
-  json::Object manifest{{"device", json::Object{{"units", device.units()},
-                                                {"scratch_bytes", device.scratch_bytes()},
-                                                {"has_matmul", device.has_matmul()}}},
+  json::Object symbols{{"units", device.units()},
+                       {"scratch_bytes", device.scratch_bytes()},
+                       {"has_matmul", device.has_matmul()}};
+  for (const auto& ability : device.abilities()) symbols[ability.name()] = ability.symbol();
+  json::Object manifest{{"device", std::move(symbols)},
                         {"inputs", Described(program.inputs(), port)},
                         {"outputs", Described(program.outputs(), port)},
                         {"buffers", Described(program.buffers(), buffer)},
@@ -118,28 +139,25 @@ std::string Manifest(const proto::Program& program,
 }
 
 absl::StatusOr<Files> Sources(const proto::Program& program,
-                              const std::vector<const proto::Kernel*>& kernels) {
+                              const std::vector<proto::Kernel>& kernels, Shaders shaders) {
   struct Use {
     const proto::Kernel* kernel;
     int64_t scratch_bytes;
   };
   std::map<uint32_t, Use> uses;
-  for (const proto::Kernel* kernel : kernels) {
-    if (!kernel->host_reason().empty()) continue;
-    for (const proto::Version& version : kernel->versions()) {
+  for (const proto::Kernel& kernel : kernels) {
+    for (const proto::Version& version : kernel.versions()) {
       for (const proto::Launch& launch : version.launches()) {
         // Each device has the usual scratch, and a guard keeps a launch within the device's.
         const proto::Expr& size = program.exprs(static_cast<int>(launch.scratch_bytes()));
         const int64_t bytes =
             size.op() == proto::Expr::CONSTANT ? size.constant() : PLIANT_GPU_SCRATCH_BYTES;
-        Use& use = uses.try_emplace(launch.function(), Use{kernel, bytes}).first->second;
+        Use& use = uses.try_emplace(launch.function(), Use{&kernel, bytes}).first->second;
         use.scratch_bytes = std::max(use.scratch_bytes, bytes);
       }
     }
   }
   Files files;
-  if (uses.empty()) return files;
-  auto shaders = ral::vulkan::SplitShaders(program.code(0).object());
   for (const auto& [function, use] : uses) {
     const std::string& name = program.code(0).functions(static_cast<int>(function));
     absl::StatusOr<std::string> source = MetalSource(std::move(shaders[name]), use.scratch_bytes);
@@ -156,9 +174,9 @@ absl::StatusOr<Files> Sources(const proto::Program& program,
 }  // namespace
 
 absl::Status WriteMetalFolder(const proto::Program& program, const std::string& folder) {
-  std::vector<const proto::Kernel*> kernels;
-  AddKernels(program.steps(), kernels);
-  PLIANT_ASSIGN_OR_RETURN(const Files sources, Sources(program, kernels));
+  Shaders shaders = ShadersOf(program);
+  const std::vector<proto::Kernel> kernels = KernelsFor(program, shaders);
+  PLIANT_ASSIGN_OR_RETURN(const Files sources, Sources(program, kernels, std::move(shaders)));
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) return absl::ErrnoToStatus(error.value(), absl::StrCat("cannot make '", folder, "'"));

@@ -9,10 +9,11 @@
 #include "compiler/codegen/gpu/narrow_operands.h"
 #include "compiler/codegen/gpu/narrow_results.h"
 #include "compiler/codegen/gpu/schedules.h"
-#include "compiler/codegen/gpu/tensor_cores/fragments.h"
+#include "compiler/codegen/gpu/tensor_cores/schedules.h"
 #include "compiler/transforms/passes.h"
 #include "mlir/Dialect/GPU/IR/GPUDialect.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
 #include "ral/gpu_kernel_abi.h"
 #include "ral/vulkan/shader_abi.h"
 
@@ -68,6 +69,22 @@ void PublishFault(Builder& b, Value own, Value launch, Value shared) {
   });
 }
 
+// Old lavapipe counts the turns of all a thread's loops. Past its limit, each loop takes only one.
+// `first_item` is not negative, which no compiler can know.
+void CheckLoopsStillTurn(Builder& b, Value first_item, Value fault) {
+  const Value wanted = b.Add(b.Apply(Binary::kShrU, first_item, 63), 2);
+  const Value turns =
+      b.For(0, wanted, 1, b.Int(0),
+            [&](Value /*turn*/, ValueRange so_far) -> Values { return {b.Add(so_far[0], 1)}; })[0];
+  b.If(b.Less(turns, 2), [&] { b.Store(b.Int(PLIANT_GPU_LOOPS_CUT_SHORT), fault); });
+}
+
+bool HasLoops(mlir::Operation* body) {
+  return body
+      ->walk([](mlir::LoopLikeOpInterface /*loop*/) { return mlir::WalkResult::interrupt(); })
+      .wasInterrupted();
+}
+
 class GpuBackEnd : public BackEnd {
  public:
   GpuBackEnd(Target target, const Flavour& flavour, bool allow_tf32)
@@ -116,6 +133,7 @@ class GpuBackEnd : public BackEnd {
       const Value item = b.Add(/*first_item*/ rest[0], BlockNumber(b));
       arguments.append({scalars, item, b.Add(item, 1), /*scratch=*/rest[3], fault});
       b.Call(entry.body_name, arguments);
+      if (!target_.finishes_loops && HasLoops(entry.body)) CheckLoopsStillTurn(b, rest[0], fault);
       PublishFault(b, fault, /*launch=*/rest[1], rest[2]);
       return Value();
     };
@@ -157,13 +175,19 @@ absl::StatusOr<BackEnds> CreateCudaBackEnd(const CompileOptions& options) {
 }
 
 absl::StatusOr<BackEnds> CreateOpenClBackEnd(const CompileOptions& options) {
-  return Only(AnyGpu("opencl", "spirv", "spirv64"), kOpenClSpirv, options);
+  Target target = AnyGpu("opencl", "spirv", "spirv64");
+  target.least_group_threads = 1;
+  return Only(std::move(target), kOpenClSpirv, options);
 }
 
 absl::StatusOr<BackEnds> CreateVulkanBackEnd(const CompileOptions& options) {
   Target target = AnyGpu("vulkan", "vulkan1.2", ral::vulkan::kArchitecture);
   target.least_group_threads = ral::vulkan::kLeastSubgroup;
   target.rounds_exactly = false;
+  target.finishes_loops = false;
+  target.abilities = {ral::vulkan::kMatricesAbility, ral::vulkan::kDotProductsAbility};
+  const std::vector<Instruction> fastest = ShaderInstructions();
+  target.instructions.insert(target.instructions.begin(), fastest.begin(), fastest.end());
   return Only(std::move(target), kVulkanSpirv, options);
 }
 

@@ -190,6 +190,27 @@ Offer TensorMatmuls(const Kernel& kernel) {
           by("tensor cores, small tiles", kSmallTiling, {})};
 }
 
+Offer ShaderMatmuls(const Kernel& kernel) {
+  if (!kernel.Is(FusionKind::kMatmul)) return {};
+  ir::MatmulOp matmul = kernel.proof.sections.front().matmul;
+  const Instruction* instruction = FindFastInstruction(kernel.target, matmul);
+  if (instruction == nullptr || !kernel.device.abilities.contains(instruction->feature)) return {};
+  const auto by = [&](const char* size, int64_t bands, Expr preference) {
+    const auto build = [=, &kernel](VersionBuilder& v) {
+      for (const fusion::Section& section : kernel.proof.sections) {
+        FindFastInstruction(kernel.target, section.matmul) == instruction
+            ? AddShaderMatmul(v, section, bands)
+            : AddMatmul(v, section, kManyRows);
+      }
+    };
+    return Variant{std::string(instruction->name) + size, build,
+                   shape::NotEqual(kernel.device.abilities.at(instruction->feature), 0),
+                   preference};
+  };
+  return {by(", large tiles", 2, KeepsUnitsBusy(kernel, {2 * kBandSide, kBandSide}, 1)),
+          by(", medium tiles", 1, Less(kFewRows, ir::DimsOf(matmul).drop_back().back()))};
+}
+
 Offer Matmuls(const Kernel& kernel) {
   if (!kernel.Is(FusionKind::kMatmul)) return {};
   const auto tiled = [&](int64_t rows) {
@@ -276,8 +297,8 @@ Offer UpdatesInPlace(const Kernel& kernel) {
 }
 
 std::vector<Schedule> Schedules() {
-  return {Programs,       LibraryOps,    Transposes, Loops,         Reductions,  Scans,
-          LibraryMatmuls, TensorMatmuls, Matmuls,    OnlineSoftmax, StitchedRows};
+  return {Programs,       LibraryOps,    Transposes,    Loops,   Reductions,    Scans,
+          LibraryMatmuls, TensorMatmuls, ShaderMatmuls, Matmuls, OnlineSoftmax, StitchedRows};
 }
 
 }  // namespace pliant::codegen::gpu

@@ -1,13 +1,15 @@
 // Matmuls and attention whose operands are 16-bit, rounded or integers. CUDA has tensor cores for
-// them, and the other GPU targets must give the same results without.
+// them, Vulkan may have counterparts, and OpenCL must give the same results without.
 #include <cmath>
 #include <functional>
+#include <iostream>
 #include <random>
 #include <string>
 
 #include "absl/strings/substitute.h"
 #include "gmock/gmock.h"
 #include "llvm/ADT/StringExtras.h"
+#include "ral/driver.h"
 #include "tests/compiler/codegen/compiled_model.h"
 #include "tests/compiler/codegen/models.h"
 
@@ -131,6 +133,25 @@ TEST_P(TensorCoresTest, MoreRowsGetLargerTilesAndThenTheLibrary) {
   EXPECT_EQ(model.VersionThatRuns({{"m", 1}}), "tensor cores, small tiles");
   EXPECT_EQ(model.VersionThatRuns({{"m", 200}}), "tensor cores, medium tiles");
   EXPECT_EQ(model.VersionThatRuns({{"m", 2048}}), "cuBLASLt");
+}
+
+TEST_P(TensorCoresTest, VulkanTakesTheInstructionsThatTheDeviceReports) {
+  if (GetParam().device != "vulkan") GTEST_SKIP() << "only Vulkan has these versions";
+  ral::Properties device = ral::FindDriver("vulkan")->open({}).value()->properties();
+  const auto expected = [&](const char* ability, const std::string& name) {
+    std::cout << ability << " = " << device.abilities[ability] << '\n';
+    return device.abilities[ability] != 0 ? name + ", large tiles" : "large tiles";
+  };
+  CompiledModel halves(HalfLinear(DType::kF16, 40, 1024), Options());
+  EXPECT_EQ(halves.VersionThatRuns({{"m", 1}}), "small tiles");
+  EXPECT_EQ(halves.VersionThatRuns({{"m", 200}}),
+            expected("device_matrices", "cooperative matrices"));
+  CompiledModel bytes(R"(pl.model(%x "x": u8[m, 8], %w "w": i8[8, 1024]) -> ["y"] {
+    %y = pl.matmul %x, %w : (u8[m, 8], i8[8, 1024]) -> i32[m, 1024]
+    pl.yield %y : i32[m, 1024]
+  })",
+                      Options());
+  EXPECT_EQ(bytes.VersionThatRuns({{"m", 200}}), expected("device_dot_products", "dot products"));
 }
 
 TEST_P(TensorCoresTest, OperandsMayLieEitherWay) {

@@ -136,13 +136,13 @@ void DescribeMemory(llvm::Function& kernel) {
   }
 }
 
-void ExpandWhatSpirvLacks(llvm::Function& kernel) {
+void ExpandWhatOpenClLacks(llvm::Function& kernel) {
   WidenBooleans(kernel);
   ExpandHalfConversions(kernel);
 }
 
 void ExpandWhatShadersLack(llvm::Function& kernel) {
-  ExpandWhatSpirvLacks(kernel);
+  WidenBooleans(kernel);
   AdaptToShader(kernel);
 }
 
@@ -161,9 +161,12 @@ void ShowSpirv(const Dump& dump, const std::string& stem, const std::string& obj
 }
 
 void ShowShaders(const Dump& dump, const std::string& stem, const std::string& object) {
-  for (const auto& [name, words] : ral::vulkan::SplitShaders(object)) {
-    dump(absl::StrCat(stem, "-", name, ".spv"),
-         std::string(reinterpret_cast<const char*>(words.data()), words.size() * sizeof words[0]));
+  for (const auto& [name, forms] : ral::vulkan::SplitShaders(object)) {
+    for (const auto& [words, options] : forms) {
+      dump(
+          absl::StrCat(stem, "-", name, "-", options, ".spv"),
+          std::string(reinterpret_cast<const char*>(words.data()), words.size() * sizeof words[0]));
+    }
   }
 }
 
@@ -181,7 +184,7 @@ struct Flavour {
 const Flavour kPtx = {UnrollShortLoops, AddNvvmPatterns, MakePtxEntry, kForPtx, WritePtx, ShowPtx};
 const Flavour kOpenClSpirv = {RequireSubGroupSize,
                               AddSpirvPatterns,
-                              ExpandWhatSpirvLacks,
+                              ExpandWhatOpenClLacks,
                               kForOpenCl,
                               WithoutMachine<WriteOpenClSpirv>,
                               ShowSpirv};

@@ -3,10 +3,10 @@
 #include <optional>
 #include <utility>
 
-#include "compiler/codegen/gpu/device_code/device_code.h"
 #include "llvm/ADT/PostOrderIterator.h"
 #include "llvm/ADT/SetVector.h"
 #include "llvm/IR/CFG.h"
+#include "llvm/IR/InlineAsm.h"
 #include "llvm/IR/InstIterator.h"
 #include "ral/gpu_kernel_abi.h"
 #include "spirv/unified1/GLSL.std.450.h"
@@ -105,11 +105,9 @@ std::optional<uint32_t> Find(llvm::ArrayRef<Pair> table, unsigned key) {
   return found == table.end() ? std::nullopt : std::optional(found->second);
 }
 
-// A shader has none for shared memory.
-Words Alignment(const SpirvModule& module, const llvm::Value* pointer, llvm::Align alignment) {
-  if (module.is_shader() && pointer->getType()->getPointerAddressSpace() == kSharedMemory)
-    return {};
-  return {spv::MemoryAccessAlignedMask, static_cast<uint32_t>(alignment.value())};
+llvm::StringRef CalleeOf(const llvm::CallInst& call) {
+  const auto* assembly = llvm::dyn_cast<llvm::InlineAsm>(call.getCalledOperand());
+  return assembly != nullptr ? assembly->getAsmString() : call.getCalledOperand()->getName();
 }
 
 }  // namespace
@@ -132,6 +130,12 @@ void KernelWriter::Write() {
 }
 
 void KernelWriter::visitInstruction(Instruction& instruction) {
+  // In words, a narrow integer has the type of an i32.
+  if (llvm::isa<llvm::TruncInst, llvm::ZExtInst>(instruction) &&
+      module_.TypeOf(instruction.getType()) ==
+          module_.TypeOf(instruction.getOperand(0)->getType())) {
+    return DefineBy(spv::OpCopyObject, instruction);
+  }
   const bool is_boolean = instruction.getType()->isIntegerTy(1);
   DefineBy(Find(is_boolean ? llvm::ArrayRef(kBooleanOps) : kPlainOps, instruction.getOpcode()),
            instruction);
@@ -160,14 +164,14 @@ void KernelWriter::visitBranchInst(llvm::BranchInst& branch) {
 
 void KernelWriter::visitLoadInst(llvm::LoadInst& load) {
   Words operands = {Typed(load.getPointerOperand(), load.getType())};
-  llvm::append_range(operands, Alignment(module_, load.getPointerOperand(), load.getAlign()));
+  llvm::append_range(operands, MemoryOperands(load.getPointerOperand(), load.getAlign(), false));
   Define(load, spv::OpLoad, operands);
 }
 
 void KernelWriter::visitStoreInst(llvm::StoreInst& store) {
   const llvm::Value* value = store.getValueOperand();
   Words operands = {Typed(store.getPointerOperand(), value->getType()), IdOf(value)};
-  llvm::append_range(operands, Alignment(module_, store.getPointerOperand(), store.getAlign()));
+  llvm::append_range(operands, MemoryOperands(store.getPointerOperand(), store.getAlign(), true));
   Emit(spv::OpStore, operands);
 }
 
@@ -180,15 +184,18 @@ void KernelWriter::visitAtomicRMWInst(llvm::AtomicRMWInst& atomic) {
 }
 
 void KernelWriter::visitCallInst(llvm::CallInst& call) {
-  const llvm::StringRef name = call.getCalledOperand()->getName();
+  const llvm::StringRef name = CalleeOf(call);
   const bool is_shader = module_.is_shader();
   if (const std::optional<uint32_t> function =
           Find(is_shader ? kShaderFunctions : kOpenClFunctions, call.getIntrinsicID())) {
     Words arguments = IdsOf(call.args());
     arguments.insert(arguments.begin(), {module_.library(), *function});
     Define(call, spv::OpExtInst, arguments);
-  } else if (name == kBlockNumber || name == kThreadNumber || name == kShuffledThreads) {
+  } else if (name == kBlockNumber || name == kThreadNumber) {
     DefinePosition(call, name);
+  } else if (name == kShuffledThreads) {
+    Define(call, spv::OpCopyObject,
+           {module_.SpecConstant(PLIANT_GPU_SHUFFLED_THREADS_ID, PLIANT_GPU_WARP_THREADS)});
   } else if (name == kBarrier) {
     const uint32_t orders =
         spv::MemorySemanticsWorkgroupMemoryMask |
@@ -202,14 +209,19 @@ void KernelWriter::visitCallInst(llvm::CallInst& call) {
     Define(call, spv::OpGroupNonUniformShuffleXor,
            {Word(spv::ScopeSubgroup), IdOf(call.getArgOperand(0)), IdOf(call.getArgOperand(1))});
   } else {
-    module_.Refuse(call);
+    DefineOwnOp(call, name);
   }
+}
+
+Words KernelWriter::MemoryOperands(const llvm::Value* /*pointer*/, llvm::Align alignment,
+                                   bool /*stores*/) {
+  return {spv::MemoryAccessAlignedMask, static_cast<uint32_t>(alignment.value())};
 }
 
 bool KernelWriter::Calls(const char* function) const {
   return llvm::any_of(llvm::instructions(kernel_), [&](const Instruction& instruction) {
     const auto* call = llvm::dyn_cast<llvm::CallInst>(&instruction);
-    return call != nullptr && call->getCalledOperand()->getName() == function;
+    return call != nullptr && CalleeOf(*call) == function;
   });
 }
 

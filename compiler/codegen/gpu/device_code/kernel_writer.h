@@ -44,12 +44,16 @@ class KernelWriter : public llvm::InstVisitor<KernelWriter> {
   virtual void BeforeBranch(const llvm::BranchInst& /*branch*/) {}
   // `pointer`, as one to `element`.
   virtual Id Typed(const llvm::Value* pointer, llvm::Type* element) = 0;
-  // Of kBlockNumber, kThreadNumber or kShuffledThreads.
+  // The operands that follow those of a load or a store.
+  virtual Words MemoryOperands(const llvm::Value* pointer, llvm::Align alignment, bool stores);
+  // Of kBlockNumber or kThreadNumber.
   virtual void DefinePosition(const llvm::CallInst& call, llvm::StringRef function) = 0;
+  virtual void DefineOwnOp(llvm::CallInst& call, llvm::StringRef /*name*/) { module_.Refuse(call); }
   virtual void SetModes() = 0;
 
   bool Calls(const char* function) const;
   Id IdOf(const llvm::Value* value);
+  Words IdsOf(llvm::User::op_range values);
   Id Word(uint32_t number) { return IdOf(llvm::ConstantInt::get(word_, number)); }
   void Emit(spv::Op op, const Words& operands) { module_.Add(SpirvModule::kCode, op, operands); }
   Id Compute(Id type, spv::Op op, Words operands);
@@ -63,7 +67,6 @@ class KernelWriter : public llvm::InstVisitor<KernelWriter> {
   std::set<Id> variables_;  // The global ones that the kernel uses
 
  private:
-  Words IdsOf(llvm::User::op_range values);
   void DefineBy(std::optional<uint32_t> op, llvm::Instruction& instruction);
 
   llvm::DenseMap<const llvm::Value*, Id> ids_;

@@ -1,6 +1,5 @@
 #include "compiler/codegen/gpu/device_code/kernel_writer.h"
 #include "compiler/codegen/gpu/device_code/spirv_writers.h"
-#include "ral/gpu_kernel_abi.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::codegen::gpu {
@@ -40,8 +39,6 @@ class OpenClWriter final : public KernelWriter {
   }
 
   void DefinePosition(const llvm::CallInst& call, llvm::StringRef function) override {
-    if (function == kShuffledThreads)
-      return Define(call, spv::OpCopyObject, {Word(PLIANT_GPU_WARP_THREADS)});
     const Id coordinates = LoadBuiltIn(
         function == kBlockNumber ? spv::BuiltInWorkgroupId : spv::BuiltInLocalInvocationId,
         llvm::FixedVectorType::get(call.getType(), 3));
@@ -51,9 +48,6 @@ class OpenClWriter final : public KernelWriter {
   void SetModes() override {
     // Where a product may fuse with a sum is not for the driver to choose.
     SetMode(spv::ExecutionModeContractionOff);
-    if (!Calls(kShuffle)) return;
-    module_.Need(spv::CapabilitySubgroupDispatch);
-    SetMode(spv::ExecutionModeSubgroupSize, {PLIANT_GPU_WARP_THREADS});
   }
 };
 
@@ -66,10 +60,8 @@ absl::Status WriteOpenClSpirv(llvm::Module& kernels, proto::Code& code) {
   }
   PLIANT_ASSIGN_OR_RETURN(*code.mutable_object(), module.Finish());
   if (module.Needs(spv::CapabilityFloat64)) code.add_features("cl_khr_fp64");
-  if (module.Needs(spv::CapabilityGroupNonUniformShuffle)) {
-    code.add_features("cl_intel_required_subgroup_size");
+  if (module.Needs(spv::CapabilityGroupNonUniformShuffle))
     code.add_features("cl_khr_subgroup_shuffle");
-  }
   return absl::OkStatus();
 }
 

@@ -4,6 +4,7 @@
 #include "compiler/codegen/gpu/device_code/device_code.h"
 #include "compiler/codegen/llvm_module.h"
 #include "llvm/IR/Constants.h"
+#include "ral/vulkan/shader_abi.h"
 
 namespace pliant::codegen::gpu {
 namespace {
@@ -21,9 +22,6 @@ SpirvModule::SpirvModule(Client client) : client_(client), library_(NewId()) {
   Words import = Text(is_shader() ? "GLSL.std.450" : "OpenCL.std");
   import.insert(import.begin(), library_);
   Add(kPreamble, spv::OpExtInstImport, import);
-  Add(kPreamble, spv::OpMemoryModel,
-      is_shader() ? Words{spv::AddressingModelPhysicalStorageBuffer64, spv::MemoryModelGLSL450}
-                  : Words{spv::AddressingModelPhysical64, spv::MemoryModelOpenCL});
 }
 
 SpirvModule::Words SpirvModule::Text(llvm::StringRef text) {
@@ -44,6 +42,11 @@ void SpirvModule::Decorate(Id target, Words decoration) {
 
 void SpirvModule::Need(spv::Capability capability) {
   if (capabilities_.insert(capability).second) Add(kCapabilities, spv::OpCapability, {capability});
+}
+
+void SpirvModule::Need(spv::Capability capability, llvm::StringRef extension) {
+  if (!Needs(capability)) Add(kExtensions, spv::OpExtension, Text(extension));
+  Need(capability);
 }
 
 Id SpirvModule::Refuse(const llvm::Value& what) {
@@ -93,14 +96,45 @@ Id SpirvModule::TypeOf(llvm::Type* type) {
     for (llvm::Type* part : type->subtypes()) parts.push_back(TypeOf(part));
     return DeclareType(spv::OpTypeFunction, parts);
   }
-  const uint32_t bits = type->getScalarSizeInBits();
+  if (const auto* matrix = llvm::dyn_cast<llvm::TargetExtType>(type)) return MatrixTypeOf(*matrix);
+  uint32_t bits = type->getScalarSizeInBits();
   if (type->isDoubleTy()) Need(spv::CapabilityFloat64);
-  if (type->isFloatTy() || type->isDoubleTy()) return DeclareType(spv::OpTypeFloat, {bits});
+  if (type->isHalfTy()) Need(spv::CapabilityFloat16);
+  if (type->isHalfTy() || type->isFloatTy() || type->isDoubleTy())
+    return DeclareType(spv::OpTypeFloat, {bits});
   if (!type->isIntegerTy() || !llvm::is_contained({8U, 16U, 32U, 64U}, bits)) return Refuse(*type);
+  if (client_ == Client::kVulkanInWords) bits = std::max(bits, 32U);
   if (bits == 8) Need(spv::CapabilityInt8);
   if (bits == 16) Need(spv::CapabilityInt16);
   if (bits == 64) Need(spv::CapabilityInt64);
   return DeclareType(spv::OpTypeInt, {bits, /*is signed*/ 0});
+}
+
+Id SpirvModule::MatrixTypeOf(const llvm::TargetExtType& type) {
+  namespace shader = ral::vulkan;
+  Need(spv::CapabilityCooperativeMatrixKHR, "SPV_KHR_cooperative_matrix");
+  const auto word = [&](uint32_t number) {
+    return ConstantOf(*llvm::ConstantInt::get(llvm::Type::getInt32Ty(type.getContext()), number));
+  };
+  const uint32_t use = type.getIntParameter(0);
+  const uint32_t rows =
+      use == spv::CooperativeMatrixUseMatrixBKHR ? shader::kMatrixDepth : shader::kMatrixRows;
+  const uint32_t columns =
+      use == spv::CooperativeMatrixUseMatrixAKHR ? shader::kMatrixDepth : shader::kMatrixColumns;
+  return DeclareType(spv::OpTypeCooperativeMatrixKHR,
+                     {TypeOf(type.getTypeParameter(0)), word(spv::ScopeSubgroup),
+                      SpecConstant(rows, shader::kUsualMatrixSize),
+                      SpecConstant(columns, shader::kUsualMatrixSize), word(use)});
+}
+
+Id SpirvModule::SpecConstant(uint32_t number, uint32_t otherwise) {
+  Id& id = spec_constants_[number];
+  if (id != 0) return id;
+  const Id type = DeclareType(spv::OpTypeInt, {32, /*is signed*/ 0});
+  id = NewId();
+  Add(kGlobals, spv::OpSpecConstant, {type, id, otherwise});
+  Decorate(id, {spv::DecorationSpecId, number});
+  return id;
 }
 
 Id SpirvModule::PointerTo(llvm::Type* element, unsigned address_space) {
@@ -114,7 +148,10 @@ Id SpirvModule::PointerTo(llvm::Type* element, unsigned address_space) {
 
 Id SpirvModule::ConstantOf(const llvm::Constant& constant) {
   const Id type = TypeOf(constant.getType());
-  if (llvm::isa<llvm::UndefValue>(constant)) return DeclareConstant(spv::OpUndef, type, {});
+  // In words, the upper bits of a narrow integer must be 0 whatever the others are.
+  if (llvm::isa<llvm::UndefValue>(constant))
+    return DeclareConstant(client_ == Client::kVulkanInWords ? spv::OpConstantNull : spv::OpUndef,
+                           type, {});
   if (const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(constant.getType())) {
     Words lanes;
     for (unsigned lane = 0; lane < vector->getNumElements(); ++lane) {
@@ -149,8 +186,13 @@ Id SpirvModule::BuiltIn(spv::BuiltIn which, llvm::Type* type) {
   return id;
 }
 
-absl::StatusOr<std::string> SpirvModule::Finish() const {
+absl::StatusOr<std::string> SpirvModule::Finish() {
   if (!refused_.empty()) return CompilerBug(absl::StrCat("there is no SPIR-V for ", refused_));
+  const spv::MemoryModel of_shader =
+      Needs(spv::CapabilityVulkanMemoryModel) ? spv::MemoryModelVulkan : spv::MemoryModelGLSL450;
+  Add(kPreamble, spv::OpMemoryModel,
+      is_shader() ? Words{spv::AddressingModelPhysicalStorageBuffer64, of_shader}
+                  : Words{spv::AddressingModelPhysical64, spv::MemoryModelOpenCL});
   Words words = {spv::MagicNumber, is_shader() ? kVulkanVersion : kOpenClVersion, /*generator*/ 0,
                  next_id_, /*reserved*/ 0};
   for (const Words& section : sections_) llvm::append_range(words, section);

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "llvm/IR/Constant.h"
+#include "llvm/IR/DerivedTypes.h"
 #include "spirv/unified1/spirv.hpp"
 
 namespace pliant::codegen::gpu {
@@ -20,13 +21,23 @@ class SpirvModule {
   using Id = uint32_t;
   using Words = std::vector<uint32_t>;
   // In the order that a module has them.
-  enum Section { kCapabilities, kPreamble, kEntryPoints, kModes, kDecorations, kGlobals, kCode };
+  enum Section {
+    kCapabilities,
+    kExtensions,
+    kPreamble,
+    kEntryPoints,
+    kModes,
+    kDecorations,
+    kGlobals,
+    kCode
+  };
 
-  enum class Client { kOpenCl, kVulkan };
+  // The last has integers of 8 and 16 bits in words, as WidenNarrowIntegers leaves them.
+  enum class Client { kOpenCl, kVulkan, kVulkanInWords };
 
   explicit SpirvModule(Client client);
 
-  bool is_shader() const { return client_ == Client::kVulkan; }
+  bool is_shader() const { return client_ != Client::kOpenCl; }
 
   // A literal string's words.
   static Words Text(llvm::StringRef text);
@@ -35,6 +46,7 @@ class SpirvModule {
   void Add(Section section, spv::Op op, const Words& operands);
   void Decorate(Id target, Words decoration);
   void Need(spv::Capability capability);
+  void Need(spv::Capability capability, llvm::StringRef extension);
   bool Needs(spv::Capability capability) const { return capabilities_.contains(capability); }
   // Makes Finish fail, since there is no translation of `what`. Returns an id to go on with.
   Id Refuse(const llvm::Value& what);
@@ -45,16 +57,20 @@ class SpirvModule {
   Id DeclareType(spv::Op op, Words operands);
   Id PointerTo(llvm::Type* element, unsigned address_space);
   Id ConstantOf(const llvm::Constant& constant);
+  // A specialisation constant of 32 bits.
+  Id SpecConstant(uint32_t number, uint32_t otherwise);
   // The variable that holds a built-in value of that type.
   Id BuiltIn(spv::BuiltIn which, llvm::Type* type);
   // The instruction set OpenCL.std, or GLSL.std.450
   Id library() const { return library_; }
 
-  absl::StatusOr<std::string> Finish() const;
+  // Call it once, last.
+  absl::StatusOr<std::string> Finish();
 
  private:
   Id DeclareConstant(spv::Op op, Id type, Words operands);
   Id Refuse(const llvm::Type& what);
+  Id MatrixTypeOf(const llvm::TargetExtType& type);
 
   Client client_;
   Id next_id_ = 1;
@@ -63,6 +79,7 @@ class SpirvModule {
   std::set<spv::Capability> capabilities_;
   std::map<std::pair<spv::Op, Words>, Id> declared_;
   std::map<spv::BuiltIn, Id> built_ins_;
+  std::map<uint32_t, Id> spec_constants_;
   std::string refused_;
 };
 

@@ -1,14 +1,17 @@
 // A pointer to global memory is its address, as an i64. One to shared memory is its offset, as an
 // i32, in the shader's one array of words.
 #include <map>
-#include <set>
+#include <optional>
 #include <utility>
 
 #include "compiler/codegen/gpu/device_code/control_structure.h"
 #include "compiler/codegen/gpu/device_code/device_code.h"
 #include "compiler/codegen/gpu/device_code/kernel_writer.h"
+#include "compiler/codegen/gpu/device_code/shader_ops.h"
+#include "compiler/codegen/gpu/device_code/shader_rewrites.h"
 #include "compiler/codegen/gpu/device_code/spirv_writers.h"
 #include "llvm/Analysis/ValueTracking.h"
+#include "llvm/IR/InstIterator.h"
 #include "ral/gpu_kernel_abi.h"
 #include "ral/vulkan/shader_abi.h"
 #include "shape_analysis/status.h"
@@ -18,23 +21,15 @@ namespace {
 
 namespace shader = ral::vulkan;
 
-constexpr std::pair<spv::Capability, const char*> kFeatures[] = {
-    {spv::CapabilityFloat64, "shaderFloat64"},
-    {spv::CapabilityFloat64, "shaderSignedZeroInfNanPreserveFloat64"},
-    {spv::CapabilityInt8, "shaderInt8"},
-    {spv::CapabilityInt16, "shaderInt16"},
-    {spv::CapabilityStorageBuffer8BitAccess, "storageBuffer8BitAccess"},
-    {spv::CapabilityStorageBuffer16BitAccess, "storageBuffer16BitAccess"},
-};
-
 class ShaderWriter final : public KernelWriter {
  public:
-  ShaderWriter(SpirvModule& module, llvm::Function& kernel)
+  ShaderWriter(SpirvModule& module, llvm::Function& kernel, const Constructs& structure)
       : KernelWriter(module, kernel),
-        structure_(Structure(kernel)),
+        structure_(structure),
         long_(llvm::Type::getInt64Ty(kernel.getContext())),
-        has_barriers_(Calls(kBarrier)),
-        has_shuffles_(Calls(kShuffle)) {}
+        has_matrices_(Calls(shader_op::kMultiplyAdd)),
+        shares_buffers_(Calls(kBarrier) && !has_matrices_),
+        has_subgroups_(Calls(kShuffle) || has_matrices_) {}
 
   void visitGetElementPtrInst(llvm::GetElementPtrInst& address) override {
     if (address.getNumIndices() != 1) return visitInstruction(address);
@@ -86,25 +81,59 @@ class ShaderWriter final : public KernelWriter {
     // A barrier shows one thread's writes to another only in memory that is coherent.
     const auto* buffer = llvm::dyn_cast<llvm::Argument>(llvm::getUnderlyingObject(pointer, 0));
     const bool is_read_only = buffer != nullptr && buffer->onlyReadsMemory();
-    return At(IdOf(pointer), element, has_barriers_ && !is_read_only);
+    return At(IdOf(pointer), element, shares_buffers_ && !is_read_only);
+  }
+
+  // Cooperative matrices need Vulkan's own memory model, in which each access says who must see it.
+  Words MemoryOperands(const llvm::Value* pointer, llvm::Align alignment, bool stores) override {
+    if (pointer->getType()->getPointerAddressSpace() != kSharedMemory)
+      return KernelWriter::MemoryOperands(pointer, alignment, stores);
+    if (!has_matrices_) return {};
+    return {
+        spv::MemoryAccessNonPrivatePointerMask | (stores ? spv::MemoryAccessMakePointerAvailableMask
+                                                         : spv::MemoryAccessMakePointerVisibleMask),
+        Word(spv::ScopeWorkgroup)};
+  }
+
+  void DefineOwnOp(llvm::CallInst& call, llvm::StringRef name) override {
+    Words operands = IdsOf(call.args());
+    if (name == shader_op::kSplat) return Define(call, spv::OpCompositeConstruct, operands);
+    if (name == shader_op::kMultiplyAdd)
+      return Define(call, spv::OpCooperativeMatrixMulAddKHR, operands);
+    if (name == shader_op::kDot) {
+      module_.Need(spv::CapabilityDotProduct, "SPV_KHR_integer_dot_product");
+      module_.Need(spv::CapabilityDotProductInput4x8BitPacked);
+      operands.push_back(spv::PackedVectorFormatPackedVectorFormat4x8Bit);
+      return Define(call, spv::OpSUDot, operands);
+    }
+    if (const bool stores = name == shader_op::kStore; stores || name == shader_op::kLoad) {
+      operands[0] = Typed(call.getArgOperand(0), word_);
+      llvm::append_range(operands, MemoryOperands(call.getArgOperand(0), {}, stores));
+      return stores ? Emit(spv::OpCooperativeMatrixStoreKHR, operands)
+                    : Define(call, spv::OpCooperativeMatrixLoadKHR, operands);
+    }
+    for (const auto& [size, number] : {std::pair(shader_op::kMatrixRows, shader::kMatrixRows),
+                                       std::pair(shader_op::kMatrixColumns, shader::kMatrixColumns),
+                                       std::pair(shader_op::kMatrixDepth, shader::kMatrixDepth)}) {
+      if (name == size)
+        return Define(call, spv::OpCopyObject,
+                      {module_.SpecConstant(number, shader::kUsualMatrixSize)});
+    }
+    module_.Refuse(call);
   }
 
   void DefinePosition(const llvm::CallInst& call, llvm::StringRef function) override {
     const Id word = module_.TypeOf(word_);
-    if (function == kShuffledThreads) {
-      if (shuffled_threads_ == 0)
-        shuffled_threads_ = SpecConstant(shader::kShuffledThreads, shader::kLeastSubgroup);
-      return Define(call, spv::OpCopyObject, {shuffled_threads_});
-    }
     Id position = 0;
     if (function == kBlockNumber) {
       const Id all = LoadBuiltIn(spv::BuiltInWorkgroupId, llvm::FixedVectorType::get(word_, 3));
       position = Compute(word, spv::OpCompositeExtract, {all, 0});
-    } else if (!has_shuffles_) {
+    } else if (!has_subgroups_) {
       position = LoadBuiltIn(spv::BuiltInLocalInvocationIndex, word_);
     } else {
       // Vulkan does not say which invocations make up a subgroup, nor that SubgroupSize is their
       // number. Counting by subgroups puts consecutive threads in one.
+      module_.Need(spv::CapabilityGroupNonUniform);
       const Id groups = LoadBuiltIn(spv::BuiltInNumSubgroups, word_);
       const Id size = Compute(word, spv::OpUDiv, {Word(PLIANT_GPU_BLOCK_THREADS), groups});
       const Id first =
@@ -120,6 +149,11 @@ class ShaderWriter final : public KernelWriter {
     SetMode(spv::ExecutionModeSignedZeroInfNanPreserve, {32});
     if (module_.Needs(spv::CapabilityFloat64))
       SetMode(spv::ExecutionModeSignedZeroInfNanPreserve, {64});
+    if (module_.Needs(spv::CapabilityFloat16))
+      SetMode(spv::ExecutionModeSignedZeroInfNanPreserve, {16});
+    if (!has_matrices_) return;
+    module_.Need(spv::CapabilityVulkanMemoryModel);
+    module_.Need(spv::CapabilityVulkanMemoryModelDeviceScope);
   }
 
  private:
@@ -175,17 +209,9 @@ class ShaderWriter final : public KernelWriter {
   Id Scratch() {
     if (scratch_ != 0) return scratch_;
     const Id words =
-        SpecConstant(shader::kScratchWords, PLIANT_GPU_SCRATCH_BYTES / sizeof(uint32_t));
+        module_.SpecConstant(shader::kScratchWords, PLIANT_GPU_SCRATCH_BYTES / sizeof(uint32_t));
     const Id array = module_.DeclareType(spv::OpTypeArray, {module_.TypeOf(word_), words});
     return scratch_ = Variable(spv::StorageClassWorkgroup, array);
-  }
-
-  Id SpecConstant(shader::SpecId number, uint32_t otherwise) {
-    const Id type = module_.TypeOf(word_);
-    const Id id = module_.NewId();
-    module_.Add(SpirvModule::kGlobals, spv::OpSpecConstant, {type, id, otherwise});
-    module_.Decorate(id, {spv::DecorationSpecId, number});
-    return id;
   }
 
   Id PointerIn(spv::StorageClass storage, Id type) {
@@ -200,30 +226,59 @@ class ShaderWriter final : public KernelWriter {
     return id;
   }
 
-  const Constructs structure_;
+  const Constructs& structure_;
   llvm::IntegerType* long_;
-  const bool has_barriers_;
-  const bool has_shuffles_;
+  const bool has_matrices_;
+  const bool shares_buffers_;  // The threads of a matmul share only the scratch.
+  const bool has_subgroups_;
   std::map<std::pair<Id, bool>, Id> blocks_;
   Id scratch_ = 0;
-  Id shuffled_threads_ = 0;
 };
+
+bool UsesHalves(const llvm::Function& kernel) {
+  return llvm::any_of(llvm::instructions(kernel), [](const llvm::Instruction& instruction) {
+    return instruction.getType()->isHalfTy();
+  });
+}
+
+// Each form is a rewrite of the one before, with the same blocks. Returns whether they use f64.
+absl::StatusOr<bool> WriteForms(llvm::Function& kernel, std::string& object) {
+  using enum SpirvModule::Client;
+  const Constructs structure = Structure(kernel);
+  std::optional<SpirvModule> module;
+  const auto write = [&](SpirvModule::Client client) -> absl::Status {
+    module.emplace(client);
+    if (UsesHalves(kernel)) module->Need(spv::CapabilityRoundingModeRTE);
+    ShaderWriter(*module, kernel, structure).Write();
+    PLIANT_ASSIGN_OR_RETURN(const std::string words, module->Finish());
+    object += words;
+    return absl::OkStatus();
+  };
+  if (UsesHalves(kernel)) {
+    PLIANT_RETURN_IF_ERROR(write(kVulkan));
+    AvoidHalves(kernel);
+  }
+  PLIANT_RETURN_IF_ERROR(write(kVulkan));
+  if (module->Needs(spv::CapabilityInt8) || module->Needs(spv::CapabilityInt16)) {
+    WidenNarrowIntegers(kernel);
+    PLIANT_RETURN_IF_ERROR(write(kVulkanInWords));
+  }
+  return module->Needs(spv::CapabilityFloat64);
+}
 
 }  // namespace
 
 absl::Status WriteVulkanSpirv(llvm::Module& kernels, proto::Code& code) {
-  std::set<std::string> features;
+  bool has_doubles = false;
   for (llvm::Function& kernel : kernels) {
     if (kernel.isDeclaration()) continue;
-    SpirvModule module(SpirvModule::Client::kVulkan);
-    ShaderWriter(module, kernel).Write();
-    PLIANT_ASSIGN_OR_RETURN(const std::string words, module.Finish());
-    code.mutable_object()->append(words);
-    for (const auto& [capability, feature] : kFeatures) {
-      if (module.Needs(capability)) features.insert(feature);
-    }
+    PLIANT_ASSIGN_OR_RETURN(const bool uses_doubles, WriteForms(kernel, *code.mutable_object()));
+    has_doubles |= uses_doubles;
   }
-  for (const std::string& feature : features) code.add_features(feature);
+  if (has_doubles) {
+    code.add_features("shaderFloat64");
+    code.add_features("shaderSignedZeroInfNanPreserveFloat64");
+  }
   return absl::OkStatus();
 }
 

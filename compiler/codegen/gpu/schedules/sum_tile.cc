@@ -17,7 +17,7 @@ constexpr int64_t kSumBytes = 4;
 
 }  // namespace
 
-int64_t SumTile::bytes() const { return parts * rows * (columns + kPadding) * kSumBytes; }
+int64_t SumTile::stride() const { return (columns + kPadding) * kSumBytes; }
 
 Value SumTile::At(Builder& b, Value memory, Number part, Value row, Value column) const {
   const Value line = b.Add(b.Mul(part, rows), row);

@@ -15,7 +15,10 @@ namespace pliant::codegen::gpu {
 struct SumTile {
   int64_t rows, columns, parts;
 
-  int64_t bytes() const;
+  int64_t bytes() const { return parts * rows * stride(); }
+  int64_t stride() const;  // In bytes, from one row to the next
+  mlir::Value At(Builder& b, mlir::Value memory, Number part, mlir::Value row,
+                 mlir::Value column) const;
   // `sums` is a vector of two or four neighbours in a row, and `column` is a multiple of that.
   void Put(Builder& b, mlir::Value memory, Number part, mlir::Value row, mlir::Value column,
            mlir::Value sums) const;
@@ -23,10 +26,6 @@ struct SumTile {
   // `tile` is the matrix, and the number of the tile along its rows and its columns.
   void Finish(Block& block, mlir::Value memory, const fusion::Section& section,
               const ir::Index& tile) const;
-
- private:
-  mlir::Value At(Builder& b, mlir::Value memory, Number part, mlir::Value row,
-                 mlir::Value column) const;
 };
 
 }  // namespace pliant::codegen::gpu

@@ -35,15 +35,20 @@ std::vector<Instruction> TensorInstructions() {
           {"mma u8", 0, "", kU8, kI8, kI32, "llvm.nvvm.mma.m16n8k32.row.col.u8.s8", kShape}};
 }
 
-const Instruction* FindTensorInstruction(const Target& target, ir::MatmulOp matmul) {
+const Instruction* FindFastInstruction(const Target& target, ir::MatmulOp matmul) {
   const transforms::Rounding rounding = transforms::RoundingOf(matmul);
   const bool is_float = ir::DTypeOf(matmul) == kF32;
   if (is_float && rounding == transforms::Rounding::kNone) return nullptr;
   const ir::DType lhs = is_float ? transforms::StorageOf(rounding) : ir::DTypeOf(matmul.getLhs());
   const auto found = llvm::find_if(target.instructions, [=](const Instruction& row) {
-    return row.shape == Instruction::Shape::kFragments && row.lhs == lhs;
+    return row.intrinsic != nullptr && row.lhs == lhs;
   });
   return found == target.instructions.end() ? nullptr : &*found;
+}
+
+const Instruction* FindTensorInstruction(const Target& target, ir::MatmulOp matmul) {
+  const Instruction* found = FindFastInstruction(target, matmul);
+  return found != nullptr && found->shape == Instruction::Shape::kFragments ? found : nullptr;
 }
 
 Values LoadFragments(Builder& b, const Instruction& instruction, Value row, bool transposed) {

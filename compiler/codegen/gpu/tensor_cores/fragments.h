@@ -24,7 +24,10 @@ inline constexpr int64_t kSumsForThread = 8;
 // Those of sm_80 and later, as rows for Target::instructions. The one for f32 rounds to tf32.
 std::vector<Instruction> TensorInstructions();
 
-// Null if the target has none for the matmul's types and rounding.
+// The fastest that the target has for the matmul's types and rounding. Null if that is a plain
+// multiplication and addition.
+const Instruction* FindFastInstruction(const Target& target, ir::MatmulOp matmul);
+// The same, but null unless it works on fragments.
 const Instruction* FindTensorInstruction(const Target& target, ir::MatmulOp matmul);
 
 // ldmatrix: four blocks of 8 rows by 16 bytes. Thread 8 * i + r gives the address of row r of block

@@ -1,4 +1,5 @@
-// The launches that multiply on tensor cores. Each matmul in them has a FindTensorInstruction.
+// The launches that multiply on tensor cores, or with a shader's counterparts. Each matmul in them
+// has a FindFastInstruction.
 #ifndef PLIANT_COMPILER_CODEGEN_GPU_TENSOR_CORES_SCHEDULES_H_
 #define PLIANT_COMPILER_CODEGEN_GPU_TENSOR_CORES_SCHEDULES_H_
 
@@ -23,6 +24,13 @@ inline constexpr Tiling kMediumTiling = {64, 64, 32, 3, 2, 2, 3};
 inline constexpr Tiling kSmallTiling = {16, 16, 128, 3, 1, 1, 3};
 
 void AddTensorMatmul(VersionBuilder& version, const fusion::Section& section, const Tiling& tiling);
+
+// Those that a device for Vulkan may have, as rows for Target::instructions.
+std::vector<Instruction> ShaderInstructions();
+
+// With one of those. A block's tile is `bands` squares of kBandSide, one above another.
+inline constexpr int64_t kBandSide = 64;
+void AddShaderMatmul(VersionBuilder& version, const fusion::Section& section, int64_t bands);
 
 // The rest is attention with an online softmax, in which both matmuls have the same 16-bit
 // instruction. The version's guard makes the queries at most `head_size` long.

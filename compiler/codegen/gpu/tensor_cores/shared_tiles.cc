@@ -63,7 +63,8 @@ void OperandTile::Fetch(Value place, Value first_line, Value first_step) {
     block_.BindRun(inner().variable, along, lanes);
 
     const Value to = b.Offset(place, b.Add(b.Mul(row, stride()), b.Mul(run, lanes * size)));
-    const bool is_chunk = lanes * size == kChunkBytes && ir::DTypeOf(element_.value) == dtype_;
+    const bool is_chunk = instruction_.shape == Instruction::Shape::kFragments &&
+                          lanes * size == kChunkBytes && ir::DTypeOf(element_.value) == dtype_;
     if (const Value from = is_chunk ? block_.emitter.AlignedVector(element_) : Value()) {
       // A copy of no bytes reads nothing, and writes zeros.
       const Value bytes = b.Select(exists, b.Constant(kChunkBytes, b.IntType(32)), 0);
@@ -74,6 +75,12 @@ void OperandTile::Fetch(Value place, Value first_line, Value first_step) {
     const Value x = block_.If(exists, read, b.Constant(0, MemoryType(b, dtype_)));
     b.Store(lanes == 1 ? x : b.Splat(x), to, {}, lanes * size);
   });
+}
+
+Value OperandTile::At(Value place, Value line, Value step) const {
+  Builder& b = block_.b;
+  if (transposed_) std::swap(line, step);
+  return b.Offset(place, b.Add(b.Mul(line, stride()), b.Mul(step, ir::ByteSize(dtype_))));
 }
 
 Values OperandTile::Fragments(Value place, Number line, Number step) const {

@@ -19,9 +19,16 @@ class OperandTile {
 
   int64_t bytes() const { return outer().size * stride(); }
 
-  // The whole block starts to fill `place`, with zeros past the operand's ends. What lies in memory
-  // as the instruction takes it is copied with cp.async. The rest is computed in registers.
+  // The whole block starts to fill `place`, with zeros past the operand's ends. For fragments, what
+  // lies in memory as the instruction takes it is copied with cp.async. The rest passes through
+  // registers.
   void Fetch(mlir::Value place, mlir::Value first_line, mlir::Value first_step);
+
+  // Whether neighbouring lines are neighbours in the tile, which only 16-bit ones can be.
+  bool is_transposed() const { return transposed_; }
+  // The bytes from one line to the next, or if it is transposed from one step to the next.
+  int64_t stride() const;
+  mlir::Value At(mlir::Value place, mlir::Value line, mlir::Value step) const;
 
   // The fragments of kFragmentLines lines, in the order that MultiplySquare takes.
   Values Fragments(mlir::Value place, Number line, Number step) const;
@@ -34,7 +41,6 @@ class OperandTile {
 
   const Axis& inner() const { return transposed_ ? lines_ : steps_; }
   const Axis& outer() const { return transposed_ ? steps_ : lines_; }
-  int64_t stride() const;
 
   Block& block_;
   const Instruction& instruction_;
