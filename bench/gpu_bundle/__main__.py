@@ -1,6 +1,6 @@
-"""Checks Pliant's results on this machine's NVIDIA GPU, and times its f16 models against PyTorch.
+"""Checks Pliant's results on this machine's GPU, through CUDA and Vulkan, and times f16 models.
 
-CUDA_VISIBLE_DEVICES chooses the GPU. The models are generated into TMPDIR, and take about 10 GB.
+CUDA_VISIBLE_DEVICES chooses CUDA's GPU. The models are generated into TMPDIR, and take about 10 GB.
 The exit status is 1 if a check fails, or if the time runs out before Pliant's own part is done.
 """
 
@@ -38,7 +38,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--jobs", type=int, default=default_jobs(), help="programs at once, except when timing")
     add("--cases", default="*", metavar="PATTERN", help="check only these, such as 'hard/nan*'")
     add("--models", nargs="+", metavar="NAME", help="time only these, such as BERT-base")
-    add("--skip", nargs="+", default=[], choices=["cases", "sanitizer", "peer"])
+    add("--skip", nargs="+", default=[], choices=["cases", "sanitizer", "peer", *plan.TARGETS])
     add("--tiny", action="store_true", help="rehearse with tiny models")
     add("--peer-device", default="cuda", choices=["cuda", "cpu"], help="cpu is for rehearsing")
     return parser

@@ -12,6 +12,8 @@ TOLERANCE = 0.02
 # The forms of the peer, in the order in which they are tried.
 PEERS = {"eager": "eager", "compile": "torch.compile", "graph": "CUDA graph"}
 
+TARGETS = {"cuda": "CUDA", "vulkan": "Vulkan"}
+
 PACKED = "packed.pliant"  # A model that is compiled with --skip-padding
 
 # For compute-sanitizer. These have every schedule, control flow and a fault on the device.
@@ -64,9 +66,16 @@ class Cell:
         """An encoder has an output row for each token, so padding is skipped only on request."""
         return PACKED if self.kind == Kind.MIXED else "model.pliant"
 
+    def file_for(self, target: str) -> str:
+        return f"{target}-{self.file}"
+
     @property
     def has_peer(self) -> bool:
         return self.kind != Kind.STREAM
+
+    @property
+    def compares_targets(self) -> bool:
+        return self.kind in (Kind.DENSE, Kind.TOKEN)
 
     def __str__(self) -> str:
         return f"{self.model}, {self.work}"

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from .plan import PEERS, Kind
+from .plan import PEERS, TARGETS, Kind
 from .results import Outcome, Results, Status
 from .targets import speed_up, targets
 
@@ -27,7 +27,13 @@ def setup(results: Results) -> str:
         figures = results.device.figures
         lines.append(f"Bandwidth of a copy: {figures['bytes_per_second'] / 1e9:.0f} GB/s")
         lines.append(f"cuBLASLt: {'found' if figures['has_cublas'] else 'not found'}")
-    for name, group in [("Cases", results.cases), ("compute-sanitizer", results.sanitizer)]:
+    if results.vulkan.passed:
+        lines.append(f"Vulkan's device: {results.vulkan.figures['name']}")
+    for name, group in [
+        ("Cases", results.cases),
+        ("Cases on Vulkan", results.vulkan_cases),
+        ("compute-sanitizer", results.sanitizer),
+    ]:
         statuses = [outcome.status for outcome in group.values()]
         count = f"{statuses.count(Status.PASSED)} of {len(statuses)} passed"
         lines.append(f"{name}: {'not run' if set(statuses) <= {Status.MISSING} else count}")
@@ -45,6 +51,15 @@ def times(results: Results) -> str:
             repeated = milliseconds(own, "repeated_seconds")
             rows.append([f"{cell.model}, the same repeated", repeated, *"-" * (len(PEERS) + 1)])
     return table(["Milliseconds for a call", "Pliant", *PEERS.values(), "Speed-up"], rows)
+
+
+def times_from_host(results: Results) -> list[str]:
+    rows = [
+        [str(cell), *map(milliseconds, by_target.values())]
+        for cell, by_target in results.from_host.items()
+    ]
+    heading = ["Milliseconds, with the tensors on the host", *TARGETS.values()]
+    return [table(heading, rows)] if results.vulkan.passed else []
 
 
 def shortfalls(results: Results, title: str, *statuses: Status) -> list[str]:
@@ -72,6 +87,7 @@ def markdown(results: Results) -> str:
         "## Summary",
         setup(results),
         times(results),
+        *times_from_host(results),
         table(["Work", "Target", "Measured", "Verdict"], rows),
     ]
     return "\n\n".join(paragraphs) + "\n"

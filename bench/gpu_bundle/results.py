@@ -4,7 +4,7 @@ import enum
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from .plan import PEERS, Cell
+from .plan import PEERS, TARGETS, Cell
 
 
 class Status(enum.StrEnum):
@@ -38,6 +38,10 @@ class Results:
         self.sanitizer: dict[str, Outcome] = {}
         self.pliant = dict.fromkeys(cells, LATE)
         self.peers = {cell: dict.fromkeys(PEERS, LATE) for cell in cells if cell.has_peer}
+        self.vulkan = LATE  # Its device
+        self.vulkan_cases = dict.fromkeys(cases, LATE)
+        # By target, with the tensors on the host, since Vulkan takes no memory from a caller
+        self.from_host = {c: dict.fromkeys(TARGETS, LATE) for c in cells if c.compares_targets}
 
     def outcomes(self) -> dict[str, Outcome]:
         """All of them, by what each is of."""
@@ -45,6 +49,13 @@ class Results:
             "the GPU's bandwidth": self.device,
             **self.cases,
             **self.sanitizer,
+            "Vulkan's device": self.vulkan,
+            **{f"{name} on Vulkan": outcome for name, outcome in self.vulkan_cases.items()},
+            **{
+                f"{cell} on {TARGETS[target]}, from the host": outcome
+                for cell, by_target in self.from_host.items()
+                for target, outcome in by_target.items()
+            },
             **{f"{cell} in Pliant": outcome for cell, outcome in self.pliant.items()},
             **{
                 f"{cell} in PyTorch ({PEERS[form]})": outcome
@@ -56,6 +67,7 @@ class Results:
     def is_success(self) -> bool:
         """Nothing failed, and Pliant finished its own part. Targets and the peer do not count."""
         own = [self.device, *self.cases.values(), *self.pliant.values()]
+        own += [self.vulkan, *self.vulkan_cases.values()]
         failed = any(outcome.status == Status.FAILED for outcome in self.outcomes().values())
         return not failed and LATE not in own
 
@@ -65,6 +77,8 @@ class Results:
             "setup": self.setup,
             "device": asdict(self.device),
             "cases": {name: asdict(outcome) for name, outcome in self.cases.items()},
+            "vulkan": asdict(self.vulkan),
+            "vulkan_cases": {name: asdict(outcome) for name, outcome in self.vulkan_cases.items()},
             "sanitizer": {name: asdict(outcome) for name, outcome in self.sanitizer.items()},
             "cells": [
                 {
@@ -73,6 +87,7 @@ class Results:
                     "work": cell.work,
                     "pliant": asdict(outcome),
                     "peers": {form: asdict(o) for form, o in self.peers.get(cell, {}).items()},
+                    "from_host": {t: asdict(o) for t, o in self.from_host.get(cell, {}).items()},
                 }
                 for cell, outcome in self.pliant.items()
             ],

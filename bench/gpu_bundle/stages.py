@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 import json
+import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -11,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from . import peer, report
-from .plan import PACKED, PEERS, SANITIZED_CASES, TOLERANCE, Cell, Kind
+from .plan import PACKED, PEERS, SANITIZED_CASES, TARGETS, TOLERANCE, Cell, Kind
 from .processes import Command, Processes
 from .results import LATE, LEFT_OUT, Outcome, Results, Status
 
@@ -20,6 +21,8 @@ CHECKING_ENDS = 0.45
 TIMING_ENDS = 0.8
 MOST_FOR_ONE_PROGRAM = 0.1
 MOST_FOR_SANITIZER = 0.1
+
+NO_GPU = Outcome(Status.MISSING, "the GPU could not be used in that way")
 
 
 class Stages:
@@ -40,21 +43,24 @@ class Stages:
         self._runner = scratch / "runner"
         self._cells = [cell for cell in results.pliant if cell.model in options.models]
         self._models: dict[str, Outcome] = {}  # Whether each could be made
+        self._targets: list[str] = []  # Those that have a device
 
     def run(self) -> None:
         for cell in self._results.pliant.keys() - self._cells:
             self._abandon(cell, LEFT_OUT)
         self._describe_machine()
-        if not self._results.device.passed:
-            cause = Outcome(Status.MISSING, "the GPU could not be used")
-            self._results.cases = dict.fromkeys(self._results.cases, cause)
-            for cell in self._cells:
-                self._abandon(cell, cause)
-            return
         self._check_cases_and_make_models()
-        self._time_pliant()
-        self._sanitize()
-        self._time_peer()
+        has_cuda = self._results.device.passed
+        if has_cuda:
+            self._time_pliant()
+        else:
+            self._results.pliant.update(dict.fromkeys(self._cells, NO_GPU))
+            for cell in self._results.peers.keys() & self._cells:
+                self._results.peers[cell] = dict.fromkeys(PEERS, NO_GPU)
+        self._time_from_host()
+        if has_cuda:
+            self._sanitize()
+            self._time_peer()
 
     def _describe_machine(self) -> None:
         commands: dict[str, Command] = {"Pliant": [self._runner, "--version"]}
@@ -63,22 +69,42 @@ class Stages:
         for name, command in commands.items():
             outcome = self._run(command)
             self._results.setup[name] = " ".join(outcome.figures.get("text", "unknown").split())
-        size = "1M" if self._options.tiny else "1G"
-        self._results.device = self._run([self._runner, "device", "--bytes", size])
+        probe: Command = [self._runner, "device", "--bytes", "1M" if self._options.tiny else "1G"]
+        devices = {
+            target: LEFT_OUT
+            if target in self._options.skip
+            else self._run([*probe, "--target", target])
+            for target in TARGETS
+        }
+        self._targets = [target for target, outcome in devices.items() if outcome.passed]
+        for target, outcome in devices.items():
+            # One kind of device is enough.
+            if self._targets and re.search(r"\bno (usable )?\w+ (driver|device)", outcome.detail):
+                devices[target] = replace(outcome, status=Status.MISSING)
+        self._results.device, self._results.vulkan = devices.values()
         self._note("the GPU", self._results.device)
+        self._note("Vulkan's device", self._results.vulkan)
 
     def _check_cases_and_make_models(self) -> None:
-        cases = self._results.cases
+        self._models = {cell.model: NO_GPU for cell in self._cells}
         # The models start first, because they take longest.
-        tasks = {cell.model: partial(self._make_model, cell.model) for cell in self._cells}
-        if "cases" in self._options.skip:
-            cases.update(dict.fromkeys(cases, LEFT_OUT))
-        else:
+        tasks = {name: partial(self._make_model, name) for name in self._models if self._targets}
+        places = {name: (self._models, name) for name in tasks}
+        for target, cases in zip(
+            TARGETS, [self._results.cases, self._results.vulkan_cases], strict=True
+        ):
+            if "cases" in self._options.skip or target not in self._targets:
+                cases.update(dict.fromkeys(cases, LEFT_OUT if target in self._targets else NO_GPU))
+                continue
             # Each has a process, since after a bad access the driver refuses all work.
-            tasks |= {name: partial(self._run, self._check(name), CHECKING_ENDS) for name in cases}
+            for case in cases:
+                name = f"{case} on {TARGETS[target]}"
+                tasks[name] = partial(self._run, self._check(case, target), CHECKING_ENDS)
+                places[name] = cases, case
         for name, outcome in self._in_parallel(tasks):
-            (cases if name in cases else self._models)[name] = outcome
-            if name not in cases or not outcome.passed:
+            group, key = places[name]
+            group[key] = outcome
+            if group is self._models or not outcome.passed:
                 self._note(name, outcome)
         for cell in self._cells:
             if not (made := self._models[cell.model]).passed:
@@ -93,10 +119,17 @@ class Stages:
             for cell in cells
             for name, lengths in cell.calls.items()
         ]
+        files = {
+            cell.file_for(target): [
+                f"--target={target}",
+                *(["--skip-padding"] * (cell.file == PACKED)),
+            ]
+            for cell in cells
+            for target in self._targets
+            if target == "cuda" or cell.compares_targets
+        }
         commands: list[Command] = [["export", model, folder]]
-        for file in sorted({cell.file for cell in cells}):
-            flags = ["--target=cuda", *(["--skip-padding"] if file == PACKED else [])]
-            commands.append(["compile", folder / "model.onnx", *flags, "-o", folder / file])
+        commands += [["compile", folder / "model.onnx", *files[x], "-o", folder / x] for x in files]
         commands.append(["record", model, folder, *calls])
         deadline = self._processes.deadline(CHECKING_ENDS)
         for command in commands:
@@ -111,6 +144,14 @@ class Stages:
                 outcome.figures["bytes"] = self._bytes_of_next_token(cell)
             self._results.pliant[cell] = outcome
             self._note(f"{cell} in Pliant", outcome)
+
+    def _time_from_host(self) -> None:
+        for cell in filter(lambda cell: cell.compares_targets, self._cells):
+            times = self._results.from_host[cell] = dict.fromkeys(TARGETS, NO_GPU)
+            for target in self._targets if "vulkan" in self._targets else []:
+                command = [*self._time(cell, self._options.seconds, target), "--host"]
+                times[target] = self._run(command, TIMING_ENDS)
+                self._note(f"{cell} on {TARGETS[target]}, from the host", times[target])
 
     def _bytes_of_next_token(self, cell: Cell) -> int:
         """One reading of each matrix and of the cache, in f16."""
@@ -169,12 +210,16 @@ class Stages:
                 peers[cell][form] = outcome
                 self._note(f"{cell} in PyTorch ({PEERS[form]})", outcome)
 
-    def _check(self, case: str) -> Command:
-        return [self._runner, "check", self._cases / case, "--target=cuda"]
+    def _check(self, case: str, target: str = "cuda") -> Command:
+        return [self._runner, "check", self._cases / case, f"--target={target}"]
 
-    def _time(self, cell: Cell, seconds: float) -> Command:
+    def _time(self, cell: Cell, seconds: float, target: str = "cuda") -> Command:
         command = "stream" if cell.kind == Kind.STREAM else "time"
-        flags = [f"--file={cell.file}", f"--seconds={seconds}", f"--tolerance={TOLERANCE}"]
+        flags = [
+            f"--file={cell.file_for(target)}",
+            f"--seconds={seconds}",
+            f"--tolerance={TOLERANCE}",
+        ]
         return [self._runner, command, self._scratch / cell.model, *cell.calls, *flags]
 
     def _run(self, command: Command, stage_ends: float = 1) -> Outcome:
@@ -191,6 +236,8 @@ class Stages:
 
     def _abandon(self, cell: Cell, cause: Outcome) -> None:
         self._results.pliant[cell] = cause
+        if cell.compares_targets:
+            self._results.from_host[cell] = dict.fromkeys(TARGETS, cause)
         if cell.has_peer:
             for_peer = cause
             if cause.status == Status.FAILED:

@@ -61,6 +61,22 @@ def share_of_bandwidth(results: Results, cell: Cell) -> Target:
     return Target(str(cell), goal, value, f"{value:.1%}", judge(results, value >= 0.7))
 
 
+def vulkan_beside_cuda(results: Results) -> Target:
+    work, goal = "Vulkan beside CUDA, geometric mean", "at least 0.5x"
+    ratios = [
+        times["cuda"].figures["seconds"] / times["vulkan"].figures["seconds"]
+        for times in results.from_host.values()
+        if all(outcome.passed for outcome in times.values())
+    ]
+    if not ratios:
+        return unmeasured(work, goal)
+    value = statistics.geometric_mean(ratios)
+    verdict = judge(results, value >= 0.5)
+    if len(ratios) < len(results.from_host):
+        verdict = f"not judged: only {len(ratios)} of {len(results.from_host)} cells"
+    return Target(work, goal, value, f"{value:.2f}x", verdict)
+
+
 def unmeasured(work: str, goal: str) -> Target:
     return Target(work, goal, None, "-", "not measured")
 
@@ -81,4 +97,5 @@ def targets(results: Results) -> list[Target]:
         *(cost_of_new_shapes(results, cell) for cell in cells[Kind.STREAM]),
         *(against_peer(results, str(cell), [cell], 1.2) for cell in cells[Kind.TOKEN]),
         *(share_of_bandwidth(results, cell) for cell in cells[Kind.TOKEN]),
+        vulkan_beside_cuda(results),
     ]

@@ -1,5 +1,6 @@
-// Checks and times recorded calls, with their inputs and their result in the GPU's memory. A time
-// is from the start of a call until it returns with its work done, by the host's clock.
+// Checks and times recorded calls, with their inputs and their result in the GPU's memory, or
+// with --host in the host's. A time is from the start of a call until it returns with its work
+// done, by the host's clock.
 #include <algorithm>
 #include <filesystem>
 #include <map>
@@ -14,6 +15,7 @@
 #include "bench/gpu_bundle/recorded_call.h"
 #include "llvm/Support/FormatVariadic.h"
 #include "llvm/Support/JSON.h"
+#include "ral/cpu/workers.h"
 #include "ral/driver.h"
 #include "shape_analysis/status.h"
 #include "tools/bench/measure.h"
@@ -28,15 +30,22 @@ constexpr tools::Flag kFileFlag = {"--file", "NAME", "The compiled model (defaul
 constexpr tools::Flag kToleranceFlag = {
     "--tolerance", "ERROR", "The greatest relative RMS error of a token's row (default 0.02)."};
 
+constexpr tools::Flag kHostFlag = {"--host", "",
+                                   "Keep the tensors on the host, as any target can."};
+constexpr tools::Flag kTargetFlag = {"--target", "NAME", "The kind of device (default cuda)."};
+
 void Print(llvm::json::Object figures, std::ostream& out) {
   out << llvm::formatv("{0}", llvm::json::Value(std::move(figures))).str() << '\n';
 }
 
-// The first CUDA device, as a caller with memory of its own has it.
+// The first device of a kind, as a caller with memory of its own has it.
 struct Gpu {
-  static absl::StatusOr<Gpu> Open() {
+  static absl::StatusOr<Gpu> Open(const std::string& target) {
+    const ral::Driver* driver = ral::FindDriver(target);
+    if (driver == nullptr) return tools::UsageError("there is no such target");
     Gpu gpu;
-    PLIANT_ASSIGN_OR_RETURN(gpu.device, ral::FindDriver("cuda")->open({}));
+    PLIANT_ASSIGN_OR_RETURN(gpu.device,
+                            driver->open({.host = {std::make_shared<ral::cpu::Workers>(1)}}));
     PLIANT_ASSIGN_OR_RETURN(gpu.stream, gpu.device->CreateStream());
     return gpu;
   }
@@ -56,7 +65,8 @@ struct Subject {
     subject.seconds = seconds.value_or(1);
     subject.tolerance = tolerance.value_or(0.02);
     subject.folder = arguments.operands()[0];
-    PLIANT_ASSIGN_OR_RETURN(subject.gpu, Gpu::Open());
+    subject.on_device = !arguments.Has(kHostFlag.name);
+    PLIANT_ASSIGN_OR_RETURN(subject.gpu, Gpu::Open(subject.on_device ? "cuda" : "cpu"));
     const std::string file = arguments.Text(kFileFlag.name).value_or("model.pliant");
     PLIANT_ASSIGN_OR_RETURN(subject.model, Model::Load(subject.folder / file));
     return subject;
@@ -65,7 +75,8 @@ struct Subject {
   fs::path folder;
   double seconds = 0;
   double tolerance = 0;
-  Gpu gpu;
+  bool on_device = true;
+  Gpu gpu;  // Holds the tensors.
   std::unique_ptr<Model> model;
 };
 
@@ -133,11 +144,11 @@ class DeviceCall {
       view = given->tensor.view();
       PLIANT_ASSIGN_OR_RETURN(memory_.emplace_back(), device.Import(view.data, view.bytes));
       view.data = memory_.back()->address();
-      view.on_device = true;
+      view.on_device = subject_.on_device;
     }
     PLIANT_ASSIGN_OR_RETURN(memory_.emplace_back(), device.Allocate(recorded_.expected.bytes()));
     buffers_.resize(signature.outputs.size());
-    buffers_.back() = {memory_.back()->address(), recorded_.expected.bytes(), /*on_device=*/true};
+    buffers_.back() = {memory_.back()->address(), recorded_.expected.bytes(), subject_.on_device};
     return Poison();
   }
 
@@ -237,7 +248,8 @@ absl::Status Device(const tools::Arguments& arguments, std::ostream& out) {
   constexpr int kCopies = 8;  // In one trial, so that waiting is a small part of it
   PLIANT_ASSIGN_OR_RETURN(const auto given, arguments.Bytes("--bytes"));
   const int64_t bytes = given.value_or(int64_t{1} << 30);
-  PLIANT_ASSIGN_OR_RETURN(const Gpu gpu, Gpu::Open());
+  PLIANT_ASSIGN_OR_RETURN(const Gpu gpu,
+                          Gpu::Open(arguments.Text(kTargetFlag.name).value_or("cuda")));
   PLIANT_ASSIGN_OR_RETURN(const auto from, gpu.device->Allocate(bytes));
   PLIANT_ASSIGN_OR_RETURN(const auto to, gpu.device->Allocate(bytes));
   PLIANT_RETURN_IF_ERROR(gpu.stream->Fill(from->address(), 0x5A, bytes));
@@ -252,6 +264,7 @@ absl::Status Device(const tools::Arguments& arguments, std::ostream& out) {
     best = std::max(best, 2.0 * kCopies * bytes / stopwatch.seconds());
   }
   Print(llvm::json::Object{{"bytes_per_second", best},
+                           {"name", gpu.device->properties().name},
                            {"has_cublas", gpu.device->properties().has_matmul}},
         out);
   return absl::OkStatus();
@@ -262,21 +275,21 @@ absl::Status Device(const tools::Arguments& arguments, std::ostream& out) {
 tools::Command DeviceCommand() {
   return {.name = "device",
           .usage = "[FLAG]...",
-          .flags = {{"--bytes", "BYTES", "The size of each copy (default 1G)."}},
+          .flags = {{"--bytes", "BYTES", "The size of each copy (default 1G)."}, kTargetFlag},
           .run = Device};
 }
 
 tools::Command TimeCommand() {
   return {.name = "time",
           .usage = "FOLDER CALL [FLAG]...",
-          .flags = {kFileFlag, kSecondsFlag, kToleranceFlag},
+          .flags = {kFileFlag, kHostFlag, kSecondsFlag, kToleranceFlag},
           .run = Time};
 }
 
 tools::Command StreamCommand() {
   return {.name = "stream",
           .usage = "FOLDER LARGEST CALL... [FLAG]...",
-          .flags = {kFileFlag, kSecondsFlag, kToleranceFlag},
+          .flags = {kFileFlag, kHostFlag, kSecondsFlag, kToleranceFlag},
           .run = Stream};
 }
 

@@ -61,6 +61,7 @@ class Machine:
             "TMPDIR": folder / "tmp",
             "LD_LIBRARY_PATH": STANDIN,
             "CUDA_STANDIN": "multiprocessors=2",
+            "VK_DRIVER_FILES": folder / "none.json",
         }
 
     def start(self, bundle, *flags):
@@ -208,6 +209,21 @@ def test_without_a_gpu_it_says_so(bundle, machine):
     assert set(statuses(data["cases"])) == {"missing"}
 
 
+@pytest.mark.parametrize("has_cuda", [True, False])
+def test_vulkan_is_checked_and_timed_beside_the_other_target_or_alone(bundle, machine, has_cuda):
+    machine.environment |= {x: os.environ[x] for x in os.environ if x.startswith(("VK_", "MESA_"))}
+    machine.environment["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]
+    machine.environment["CUDA_STANDIN"] += f",devices={int(has_cuda)}"
+    text, data = machine.run(machine.copy(bundle), *ONE_CASE, "--skip", "sanitizer")
+    assert statuses(data["vulkan_cases"]) == ["passed"]
+    assert "Vulkan's device: llvmpipe" in text
+    for kind in ["dense", "token"]:
+        times = by_kind(data)[kind]["from_host"]
+        assert statuses(times) == ["passed" if has_cuda else "missing", "passed"]
+        assert times["vulkan"]["figures"]["row_error"] < 0.005
+    assert (data["targets"][-1]["value"] is not None) == has_cuda
+
+
 def test_the_full_plan_is_judged_only_on_complete_figures(modules):
     plan, results, targets = modules("plan", "results", "targets")
     cells = plan.full_plan()
@@ -224,6 +240,8 @@ def test_the_full_plan_is_judged_only_on_complete_figures(modules):
     for forms in known.peers.values():
         forms.update(eager=passed(seconds=3), compile=passed(seconds=1.5), graph=passed(seconds=2))
     known.peers[cells[-1]]["graph"] = passed(seconds=0.9)
+    for times in known.from_host.values():
+        times.update(cuda=passed(seconds=2), vulkan=passed(seconds=5))
     assert [(target.shown, target.verdict) for target in targets.targets(known)] == [
         ("1.44x", "met"),
         ("0.90x", "missed"),
@@ -231,6 +249,7 @@ def test_the_full_plan_is_judged_only_on_complete_figures(modules):
         *[("+3.1%", "met")] * 2,
         ("1.50x", "met"),
         ("60.0%", "missed"),
+        ("0.40x", "missed"),
     ]
     known.peers[cells[-1]]["graph"] = results.LATE
     assert targets.targets(known)[0].verdict == "not judged: a form of the peer is missing"
@@ -246,4 +265,4 @@ def test_real_pytorch_gives_the_same_results_on_the_cpu(bundle, machine):
     for kind in ["dense", "mixed", "token"]:
         assert statuses(by_kind(data)[kind]["peers"]) == ["passed", "passed", "missing"], text
     assert "a CUDA graph needs a GPU" in text
-    assert all(target["value"] is not None for target in data["targets"])
+    assert all(target["value"] is not None for target in data["targets"][:-1])
