@@ -49,6 +49,20 @@ function(pliant_shared_library name)
     PLIANT_SELF_CONTAINED ON)
 endfunction()
 
+# Generates STEM.h.inc and STEM.cc.inc from SOURCE with mlir-tblgen's -gen-KIND-decls and -defs.
+# Further arguments go to mlir-tblgen.
+function(pliant_tablegen source stem kind)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  set(stem ${PROJECT_BINARY_DIR}/generated/${folder}/${stem})
+  set(tblgen mlir-tblgen -I ${PROJECT_SOURCE_DIR} -I ${LLVM_INCLUDE_DIRS} --write-if-changed
+             ${CMAKE_CURRENT_SOURCE_DIR}/${source})
+  add_custom_command(OUTPUT ${stem}.h.inc ${stem}.cc.inc
+    COMMAND ${tblgen} -gen-${kind}-decls ${ARGN} -o ${stem}.h.inc
+    COMMAND ${tblgen} -gen-${kind}-defs ${ARGN} -o ${stem}.cc.inc
+    DEPENDS ${PROJECT_SOURCE_DIR}/ir/dialect.td ${PROJECT_SOURCE_DIR}/ir/interfaces.td ${source})
+  set(generated_files ${generated_files} ${stem}.h.inc PARENT_SCOPE)
+endfunction()
+
 function(pliant_program target)
   add_executable(${target})
   pliant_configure(${target} ${ARGN})

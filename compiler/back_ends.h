@@ -16,12 +16,15 @@ using BackEndFactory = std::function<absl::StatusOr<codegen::BackEnds>(const Com
 // Adds a back end, or replaces the one of that name. Thread-safe, as are the others.
 void RegisterBackEnd(const std::string& name, BackEndFactory factory);
 
-// The error lists the known names.
-absl::StatusOr<BackEndFactory> FindBackEnd(absl::string_view name);
+// `target` is as in CompileOptions. The error lists the known names.
+absl::StatusOr<BackEndFactory> FindBackEnd(absl::string_view target);
 
 // Those of `options.target`. If its device has memory of its own, the CPU's follow, for the kernels
 // that it leaves to the host.
 absl::StatusOr<codegen::BackEnds> CreateBackEnds(const CompileOptions& options);
+
+// Makes the back ends' own dialects and passes known, for pliant-opt.
+void RegisterBackEndIr(mlir::DialectRegistry& registry);
 
 }  // namespace pliant
 

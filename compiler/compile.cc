@@ -58,9 +58,11 @@ absl::StatusOr<proto::Artifact> CompileHere(onnx::Source& source, const CompileO
 }  // namespace
 
 absl::Status CheckOptions(const CompileOptions& options) {
-  if (!options.allow_tf32) return absl::OkStatus();
+  if (!options.allow_tf32 && options.library == "none" && SettingsOf(options).empty())
+    return absl::OkStatus();
   PLIANT_ASSIGN_OR_RETURN(const codegen::BackEnds back_ends, CreateBackEnds(options));
-  if (back_ends.front()->target().library.contains(proto::LibraryCall::kMatmul))
+  if (!options.allow_tf32 ||
+      back_ends.front()->target().library.contains(proto::LibraryCall::kMatmul))
     return absl::OkStatus();
   return absl::InvalidArgumentError("--tf32 is only for --target cuda");
 }

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/string_view.h"
 #include "compiler/onnx/source.h"
 #include "proto/file.h"
@@ -45,8 +46,12 @@ struct CustomOperators {
 };
 
 struct CompileOptions {
-  // The name of a back end, as compiler/back_ends.h lists them.
+  // The name of a back end, as compiler/back_ends.h lists them. Its settings may follow, as in
+  // "scratchpad:a=16K,b=16K".
   std::string target = "cpu";
+  // A library of kernels that gets a version of those that it can run, such as "xnnpack"; or
+  // "none".
+  std::string library = "none";
   // For CUDA: lets cuBLASLt round the operands of an f32 matmul to TF32.
   bool allow_tf32 = false;
   // Such as "x86-64-v3". Empty means the best level that this machine runs. With a GPU, these are
@@ -81,6 +86,13 @@ struct CompileOptions {
   // If set, is called on the compiling thread as each stage begins, such as with "import".
   std::function<void(absl::string_view stage)> progress;
 };
+
+// What follows the name in `options.target`, divided at its commas.
+inline std::vector<std::string> SettingsOf(const CompileOptions& options) {
+  const size_t colon = options.target.find(':');
+  if (colon == std::string::npos) return {};
+  return absl::StrSplit(options.target.substr(colon + 1), ',', absl::SkipWhitespace());
+}
 
 // Refuses options that contradict each other.
 absl::Status CheckOptions(const CompileOptions& options);

@@ -31,6 +31,12 @@ absl::Status SetTarget(CompileOptions& options, absl::string_view target) {
   return absl::OkStatus();
 }
 
+absl::Status SetLibrary(CompileOptions& options, absl::string_view library) {
+  PLIANT_RETURN_IF_ERROR(CheckOptions({.library = std::string(library)}));
+  options.library = std::string(library);
+  return absl::OkStatus();
+}
+
 absl::Status SetPrecision(CompileOptions& options, absl::string_view precision) {
   PLIANT_ASSIGN_OR_RETURN(const size_t choice,
                           Choose("--precision", precision, {"model", "bf16", "int8"}));
@@ -90,6 +96,7 @@ absl::Status WithoutFlags(const absl::Status& status) {
                            {"--assume ", "the option assume "},
                            {"--target takes", "the option target takes"},
                            {"--target ", "the target "},
+                           {"--library ", "the option library "},
                            {"--tf32", "the option allow_tf32"},
                            {"--precision ", "the option precision "},
                            {"--fusion ", "the option fusion "},

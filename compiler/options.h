@@ -12,6 +12,7 @@ namespace pliant {
 // A failure leaves `options` as it was.
 
 absl::Status SetTarget(CompileOptions& options, absl::string_view target);
+absl::Status SetLibrary(CompileOptions& options, absl::string_view library);
 absl::Status SetPrecision(CompileOptions& options, absl::string_view precision);
 absl::Status SetFusion(CompileOptions& options, absl::string_view level);
 absl::Status SetSkipPadding(CompileOptions& options, absl::string_view when);

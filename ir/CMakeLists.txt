@@ -1,16 +1,3 @@
-# Generates STEM.h.inc and STEM.cc.inc from SOURCE with mlir-tblgen's -gen-KIND-decls and -defs.
-# Further arguments go to mlir-tblgen.
-function(pliant_tablegen source stem kind)
-  set(stem ${PROJECT_BINARY_DIR}/generated/ir/${stem})
-  set(tblgen mlir-tblgen -I ${PROJECT_SOURCE_DIR} -I ${LLVM_INCLUDE_DIRS} --write-if-changed
-             ${CMAKE_CURRENT_SOURCE_DIR}/${source})
-  add_custom_command(OUTPUT ${stem}.h.inc ${stem}.cc.inc
-    COMMAND ${tblgen} -gen-${kind}-decls ${ARGN} -o ${stem}.h.inc
-    COMMAND ${tblgen} -gen-${kind}-defs ${ARGN} -o ${stem}.cc.inc
-    DEPENDS dialect.td interfaces.td ${source})
-  set(generated_files ${generated_files} ${stem}.h.inc PARENT_SCOPE)
-endfunction()
-
 pliant_tablegen(dialect.td dialect dialect)
 pliant_tablegen(dialect.td enums enum)
 pliant_tablegen(dialect.td types typedef)

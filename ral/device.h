@@ -44,6 +44,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/string_view.h"
 #include "absl/types/span.h"
+#include "ral/activity.h"
 #include "ral/code_cache.h"
 #include "ral/kernel_abi.h"
 #include "ral/library_call.h"
@@ -208,6 +209,9 @@ class Stream {
   // meets. Null if the stream cannot do that, and then it has done nothing.
   virtual absl::StatusOr<std::unique_ptr<Checkpoint>> RecordCheckpoint() { return nullptr; }
 
+  // For a simulated device: what the stream's kernels did since this was last called.
+  virtual std::optional<Activity> TakeActivity() { return std::nullopt; }
+
   // Submits to a stream of the caller's, such as a CUstream, or with none to its own again. Later
   // work follows earlier work all the same. The caller's stream must last until this is called
   // again, or until Synchronize has waited for the work that went to it.
@@ -229,9 +233,9 @@ struct Properties {
   // Set if a device that shares the host's memory needs an allocation of its own for each of a
   // kernel's buffers, as it does when it puts guard pages beside them.
   bool guarded = false;
-  // If the driver could have a library for matmuls but lacks it: why, and what the user can do.
-  std::string why_no_matmul;
-  std::string name;  // For people. It may be empty.
+  bool is_simulated = false;
+  bool is_software = false;  // It has a GPU's driver, but computes on the host's cores.
+  std::string name;          // For people. It may be empty.
 };
 
 // Any number of threads may use a device at once. It must outlive all that it creates.
@@ -240,6 +244,10 @@ class Device {
   virtual ~Device() = default;
 
   virtual Properties properties() const { return {}; }
+  // Fails if such calls need a library that this machine lacks, and says what the user can do.
+  virtual absl::Status CheckLibraryFor(const LibraryCall& /*call*/) const {
+    return absl::OkStatus();
+  }
   // Fails unless a kernel may use `bytes` at `address`, which the caller says is on this device.
   virtual absl::Status CheckOwns(const void* /*address*/, size_t /*bytes*/) const {
     return absl::UnimplementedError("this kind of device takes no memory from the caller");

@@ -7,6 +7,8 @@
 #include "ral/cuda/cuda_device.h"
 #include "ral/gpu_kernel_abi.h"
 #include "ral/opencl/opencl_device.h"
+#include "ral/scratchpad/instructions.h"
+#include "ral/scratchpad/scratchpad_device.h"
 #include "ral/vulkan/vulkan_device.h"
 
 namespace pliant::ral {
@@ -20,7 +22,7 @@ constexpr Driver kBuiltIn[] = {
      },
      .shares_host_memory = true,
      .check_supports = cpu::CheckHostSupports,
-     .has_library_call = IsOneOf<ArgSort, TruePositions, Scatter, Append>},
+     .has_library_call = IsOneOf<ArgSort, TruePositions, Scatter, Append, Layer>},
     {.target = "cuda",
      .abi_version = PLIANT_GPU_KERNEL_ABI_VERSION,
      .open =
@@ -52,6 +54,12 @@ constexpr Driver kBuiltIn[] = {
      .block_threads = PLIANT_GPU_BLOCK_THREADS,
      .most_arguments = PLIANT_GPU_BUFFERS_AND_SCALARS,
      .buffer_alignment = PLIANT_GPU_BUFFER_ALIGNMENT},
+    {.target = "scratchpad",
+     .abi_version = scratchpad::kAbiVersion,
+     .open =
+         [](const OpenOptions& options) {
+           return scratchpad::CreateDevice(options.number, options.features);
+         }},
 };
 
 // The rows that were added, newest first. The list has no lock, which a fork could leave held.

@@ -87,7 +87,31 @@ struct Matmul {
   bool narrow_result = false;
 };
 
-using LibraryCall = std::variant<ArgSort, TruePositions, Scatter, Append, Matmul>;
+// A convolution of f32 images, [images, height, width, channels], without padding. It adds a bias,
+// and clamps the sums. A matmul by weights is one whose images have one pixel each. The weights are
+// a matrix in the layout PANELS_16, whose rows are [height's taps, width's taps, channels]. They
+// and the bias must stay the same for as long as the device lasts. There is one item.
+struct Layer {
+  struct Axis {
+    int64_t Windows() const { return (size - (taps - 1) * dilation - 1) / stride + 1; }
+
+    int64_t size = 1;
+    int64_t taps = 1, stride = 1, dilation = 1;
+  };
+
+  Matmul::Place input, weights;
+  std::optional<Matmul::Place> bias;
+  Matmul::Place result;  // It is dense, with `columns` for each window.
+  int weights_dtype = 0;
+  int64_t images = 0;
+  Axis height, width;
+  int64_t channels = 0;
+  int64_t pixel_stride = 0;  // In elements
+  int64_t columns = 0;
+  float least = 0, most = 0;
+};
+
+using LibraryCall = std::variant<ArgSort, TruePositions, Scatter, Append, Matmul, Layer>;
 
 template <typename... Calls>
 bool IsOneOf([[maybe_unused]] const LibraryCall& call) {

@@ -8,6 +8,7 @@
 #include "proto/file.h"
 #include "ral/cpu/workers.h"
 #include "runtime/plan/code_choice.h"
+#include "runtime/plan/library_call.h"
 #include "runtime/plan/loader.h"
 #include "shape_analysis/status.h"
 
@@ -98,24 +99,27 @@ absl::StatusOr<Resident> LoadResident(const proto::VerifiedFile& file, const pro
   return resident;
 }
 
-bool CallsMatmulLibrary(const Version& version) {
-  return std::ranges::any_of(version.launches, [](const Launch& launch) {
-    return launch.library != nullptr && launch.library->has_matmul();
-  });
-}
-
-bool CallsMatmulLibrary(const std::vector<Step>& steps) {
-  return std::ranges::any_of(steps, [](const Step& step) {
-    if (const auto* kernel = std::get_if<Kernel>(&step.action)) {
-      return std::ranges::any_of(
-          kernel->versions, [](const Version& version) { return CallsMatmulLibrary(version); });
-    }
+// Fails if some version calls a library that the device lacks.
+absl::Status CheckLibraries(const std::vector<Step>& steps, const ral::Device& device) {
+  absl::Status status;
+  for (const Step& step : steps) {
     if (const auto* branch = std::get_if<Branch>(&step.action)) {
-      return CallsMatmulLibrary(branch->then_steps) || CallsMatmulLibrary(branch->else_steps);
+      status.Update(CheckLibraries(branch->then_steps, device));
+      status.Update(CheckLibraries(branch->else_steps, device));
     }
-    const auto* loop = std::get_if<Loop>(&step.action);
-    return loop != nullptr && CallsMatmulLibrary(loop->steps);
-  });
+    if (const auto* loop = std::get_if<Loop>(&step.action))
+      status.Update(CheckLibraries(loop->steps, device));
+    const auto* kernel = std::get_if<Kernel>(&step.action);
+    if (kernel == nullptr || kernel->on_host) continue;
+    for (const Version& version : kernel->versions) {
+      for (const Launch& launch : version.launches) {
+        if (launch.library != nullptr && status.ok())
+          status =
+              device.CheckLibraryFor(Resolve(*launch.library, [](ExprId /*id*/) { return 0; }));
+      }
+    }
+  }
+  return status;
 }
 
 absl::Status CheckOptions(const proto::Program& program, const LoadOptions& options) {
@@ -179,10 +183,9 @@ absl::StatusOr<Executable> LoadExecutable(const proto::VerifiedFile& file,
     for (const auto& [name, symbol] : plan.device_symbols->abilities)
       plan.constants[symbol] = properties.abilities[name];
   }
-  if (!properties.why_no_matmul.empty() && CallsMatmulLibrary(plan.steps)) {
-    executable.warning =
-        absl::StrCat("large matmuls may be slower, because ", properties.why_no_matmul);
-  }
+  executable.is_simulated = properties.is_simulated;
+  if (const absl::Status found = CheckLibraries(plan.steps, *executable.main.device); !found.ok())
+    executable.warning = absl::StrCat("large matmuls may be slower, because ", found.message());
   if (plan.device_symbols && host_code > 0) {
     PLIANT_ASSIGN_OR_RETURN(executable.host,
                             LoadResident(file, program.code(host_code), plan, {.host = host}));

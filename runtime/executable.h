@@ -40,6 +40,7 @@ struct Executable {
   std::string warning;
   int threads = 1;
   int64_t memory_limit = 0;
+  bool is_simulated = false;
   bool guarded = false;       // Whether every buffer on `main` needs an allocation of its own
   bool host_guarded = false;  // Likewise for `host`
 

@@ -147,6 +147,7 @@ const runtime::Plan& Model::plan() const { return loaded_->executable.plan; }
 const Signature& Model::signature() const { return loaded_->executable.plan.signature; }
 int Model::threads() const { return loaded_->executable.threads; }
 int64_t Model::memory_limit() const { return loaded_->executable.memory_limit; }
+bool Model::is_simulated() const { return loaded_->executable.is_simulated; }
 const std::string& Model::code_level() const { return loaded_->executable.code_level; }
 const std::string& Model::warning() const { return loaded_->executable.warning; }
 

@@ -37,6 +37,7 @@ namespace proto {
 class VerifiedFile;
 }  // namespace proto
 namespace ral {
+struct Activity;
 class CodeCache;
 namespace cpu {
 class Workers;
@@ -129,6 +130,8 @@ struct KernelProfile {
   int64_t flops = 0;
   int64_t bytes = 0;  // Read and written
   std::chrono::steady_clock::time_point start;
+  // Set if it ran on a simulated device. `seconds` is then the time of the simulator.
+  std::shared_ptr<const ral::Activity> simulated;
 };
 
 // Memory of the caller's for one output, which is written to its start. Null asks for none.
@@ -200,6 +203,8 @@ class Model {
   int64_t memory_limit() const;
   // The level of the code that was loaded, such as "x86-64-v4".
   const std::string& code_level() const;
+  // Whether its device exists only as a simulator.
+  bool is_simulated() const;
   // What makes the model slower here than it need be, and the remedy. It is usually empty.
   const std::string& warning() const;
 

@@ -7,7 +7,7 @@ endforeach()
 
 # What the commands are built from, apart from the compiler.
 pliant_library(pliant_tool_parts
-  SOURCES bench/bench_inputs.cc bench/measure.cc
+  SOURCES bench/bench_inputs.cc bench/measure.cc bench/simulation.cc
           check/case_folder.cc check/pattern.cc
           flags/call_flags.cc flags/dim_flag.cc flags/flags.cc
           inspect/inspection.cc inspect/inspection_dot.cc inspect/inspection_json.cc

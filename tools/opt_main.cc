@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "compiler/back_ends.h"
 #include "compiler/codegen/elements/builder.h"
 #include "compiler/kernels/front_end.h"
 #include "compiler/pipeline.h"
@@ -13,6 +14,7 @@ int main(int argc, char** argv) {
   mlir::DialectRegistry registry;
   pliant::kernels::RegisterDialects(registry);
   pliant::codegen::RegisterKernelDialects(registry);
+  pliant::RegisterBackEndIr(registry);
 
   // All the models of a file share one table of expressions, which is not thread-safe.
   char single_threaded[] = "--mlir-disable-threading";

@@ -177,6 +177,11 @@ PliantStatus* PliantCompileOptionsAddDim(PliantCompileOptions* options, const ch
                      [&] { return pliant::AddDim(options->compile, {name, min, max}); });
 }
 
+PliantStatus* PliantCompileOptionsSetLibrary(PliantCompileOptions* options, const char* library) {
+  return GuardSetter(options, {"library", library},
+                     [&] { return pliant::SetLibrary(options->compile, library); });
+}
+
 PliantStatus* PliantCompileOptionsSetPrecision(PliantCompileOptions* options,
                                                const char* precision) {
   return GuardSetter(options, {"precision", precision},

@@ -1,6 +1,12 @@
+pliant_tablegen(scratchpad/ops.td scratchpad/dialect dialect -dialect=sp)
+pliant_tablegen(scratchpad/ops.td scratchpad/enums enum)
+pliant_tablegen(scratchpad/ops.td scratchpad/types typedef -typedefs-dialect=sp)
+pliant_tablegen(scratchpad/ops.td scratchpad/ops op)
+add_custom_target(pliant_codegen_generated DEPENDS ${generated_files})
+
 pliant_library(pliant_codegen
-  SOURCES attention.cc deferred_sizes.cc generator.cc kernel.cc library_calls.cc llvm_module.cc
-          version_builder.cc versions.cc
+  SOURCES attention.cc deferred_sizes.cc generator.cc kernel.cc library_calls.cc
+          library_operands.cc llvm_module.cc version_builder.cc versions.cc
           cpu/back_end.cc cpu/levels.cc cpu/object_code.cc cpu/programs.cc cpu/schedules.cc
           cpu/attention/hidden_keys.cc cpu/attention/online_softmax.cc cpu/attention/schedule.cc
           cpu/attention/single_queries.cc
@@ -33,5 +39,12 @@ pliant_library(pliant_codegen
           gpu/tensor_cores/shared_tiles.cc
           programs/block_plan.cc programs/elements.cc programs/forms.cc programs/program.cc
           programs/streams.cc
+          scratchpad/back_end.cc scratchpad/loops.cc scratchpad/ops.cc scratchpad/product.cc
+          scratchpad/schedules.cc scratchpad/stitch.cc scratchpad/tiles.cc
+          scratchpad/lowering/addresses.cc scratchpad/lowering/flatten.cc
+          scratchpad/lowering/spelling.cc scratchpad/lowering/tile_builder.cc
+          scratchpad/lowering/vectorize.cc scratchpad/lowering/waits.cc
+          xnnpack/schedule.cc
   DEPS pliant_fusion pliant_padding pliant_proto pliant_ral pliant_transforms
   PCH mlir)
+add_dependencies(pliant_codegen pliant_codegen_generated)

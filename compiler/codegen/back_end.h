@@ -82,6 +82,10 @@ struct Variant {
   // A variant that serves every shape is built again for the shapes that its code wished for, such
   // as those with no broadcast. This asks for the same although it has a guard.
   bool is_usual = false;
+  // It stands in for the variant before it, and is left out if that has been built.
+  bool is_substitute = false;
+  // It calls a library that may decline at run time, so other versions must serve the same shapes.
+  bool may_decline = false;
 };
 
 // Variants in the order in which a call tries them. None means that the kernel is not for this
@@ -116,13 +120,18 @@ class BackEnd {
   // them, each call copies the caches.
   virtual std::vector<Schedule> InPlaceSchedules() { return {}; }
 
-  // These two are for schedules that emit MLIR through VersionBuilder::AddLaunch. The first defines
-  // what kernels may call. The second defines the function that the driver launches.
+  // These three are for schedules that emit MLIR through VersionBuilder::AddLaunch. The first
+  // defines what kernels may call. The second may refuse a body, whose version then fails. The
+  // third defines the function that the driver launches.
   virtual void Begin(Builder& /*b*/) const {}
+  virtual absl::Status Check(const EntryPoint& /*entry*/) const { return absl::OkStatus(); }
   virtual void Export(Builder& /*b*/, const EntryPoint& /*entry*/) const {}
 
   // Sets the object of `code`, which already has the target's fields and the functions of `module`.
   virtual absl::Status Finish(KernelModule& module, const Dump& dump, proto::Code& code) = 0;
+
+  // If set, it is asked before the back end's own schedules. It offers calls of a library.
+  Schedule library;
 };
 
 using BackEnds = std::vector<std::unique_ptr<BackEnd>>;

@@ -45,6 +45,7 @@ Generator::Generator(mlir::MLIRContext& context, std::unique_ptr<BackEnd> back_e
       specialize_(specialize),
       dump_(std::move(dump)),
       module_(context, *back_end_) {
+  if (back_end_->library) schedules_.insert(schedules_.begin(), back_end_->library);
   if (target().memory.is_the_hosts) return;
   const auto symbol = [&](const char* name) {
     return ir::ExprsOf(&context).Fresh(shape::SymbolKind::kDim, name);
@@ -89,10 +90,11 @@ absl::StatusOr<std::vector<Version>> Generator::Generate(mlir::Operation* op,
     return versions;
   };
   if (deferred != nullptr) return build();
-  std::vector<bool> packed;
-  for (mlir::Value operand : fusion.getInputs()) packed.push_back(IsPacked(operand));
+  std::vector<bool> flags;
+  for (mlir::Value operand : fusion.getInputs())
+    flags.insert(flags.end(), {IsPacked(operand), back_end_->library && IsWeight(operand)});
   const size_t body = fusions_.Insert(fusion.getBodyRegion()).first;
-  const auto [entry, is_new] = generated_.try_emplace({body, fusion.getKind(), packed, &facts});
+  const auto [entry, is_new] = generated_.try_emplace({body, fusion.getKind(), flags, &facts});
   if (is_new) entry->second = build();
   return entry->second;
 }

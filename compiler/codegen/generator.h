@@ -50,7 +50,8 @@ class Generator {
   DeviceSymbols device_;
   int64_t steps_ = 0;
   absl::Status status_;
-  // Equal fusions get the same versions. The flags say which of their operands are packed.
+  // Equal fusions get the same versions. The flags say which of their operands are packed, and
+  // if there is a library, which are weights.
   RegionSet fusions_;
   std::map<std::tuple<size_t, ir::FusionKind, std::vector<bool>, const shape::ConstraintGraph*>,
            absl::StatusOr<std::vector<Version>>>

@@ -16,6 +16,10 @@
 
 namespace pliant::codegen {
 
+inline bool IsWeight(mlir::Value operand) {
+  return operand.getDefiningOp<ir::ConstantOp>() != nullptr;
+}
+
 inline bool IsPacked(mlir::Value operand) {
   auto constant = operand.getDefiningOp<ir::ConstantOp>();
   return constant && constant.getPacked();

@@ -77,6 +77,7 @@ struct Target {
   std::string features;  // Separated by commas
   uint32_t abi_version = 0;
 
+  bool has_settings = false;  // Whether its factory reads those of CompileOptions::target
   Memory memory;
   // What only the device can tell, by the names in its ral::Properties. Guards may read these.
   std::vector<std::string> abilities;

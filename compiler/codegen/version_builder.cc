@@ -75,6 +75,7 @@ void VersionBuilder::AddLaunch(llvm::function_ref<Work(Body&)> schedule) {
   b.set_lanes(target().lanes);
   entry.scalars = std::ssize(launches_.back().scalars);
   CheckTargetRuns(entry);
+  if (status_.ok()) Fail(module_.back_end.Check(entry));
   if (!status_.ok()) return b.Erase(entry.body_name);
 
   const auto [number, is_new] = module_.bodies.Insert(entry.body->getRegion(0));

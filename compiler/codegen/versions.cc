@@ -48,8 +48,10 @@ class VersionList {
     for (const Schedule& schedule : schedules) {
       Offer offer = schedule(kernel_);
       failure_.Update(offer.refusal);
+      size_t count = versions_.size();  // Before the latest variant that is no substitute
       for (Variant& variant : offer.variants) {
-        if (Add(std::move(variant))) return std::move(versions_);
+        if (!variant.is_substitute) count = versions_.size();
+        if (versions_.size() == count && Add(std::move(variant))) return std::move(versions_);
       }
     }
     return failure_.ok() ? absl::UnimplementedError("the target has no schedule for it") : failure_;
@@ -66,11 +68,11 @@ class VersionList {
 
   // Returns whether the list now serves every shape and device.
   bool Add(Variant variant) {
-    if (!specialize_ && (variant.guard || variant.preference)) return false;
+    if (!specialize_ && (variant.guard || variant.preference) && !variant.may_decline) return false;
     variant.guard = AllOf(variant.guard, facts_);
     variant.preference = AllOf(variant.preference, facts_);
     if (variant.guard.Is(0) || variant.preference.Is(0)) return false;
-    const bool is_general = variant.guard.Is(1) && variant.preference.Is(1);
+    const bool is_general = variant.guard.Is(1) && variant.preference.Is(1) && !variant.may_decline;
 
     const bool narrow = specialize_ && kernel_.target.prefers_narrow_indices;
     std::optional<Built> built = Build(variant, narrow);

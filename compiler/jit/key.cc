@@ -53,9 +53,9 @@ std::string HashCompiler() {
 
 absl::StatusOr<std::string> HashOptions(const CompileOptions& options) {
   // Names every field, so that a new one cannot be forgotten. The last three only look on.
-  const auto& [target, allow_tf32, cpu_levels, dims, precision, fusion, skip_padding, versions,
-               ignore_dim_names, freeze_initializers, join_calls, assume, recompiles, operators,
-               source_is_ir, dump_ir, explain, progress] = options;
+  const auto& [target, library, allow_tf32, cpu_levels, dims, precision, fusion, skip_padding,
+               versions, ignore_dim_names, freeze_initializers, join_calls, assume, recompiles,
+               operators, source_is_ir, dump_ir, explain, progress] = options;
   std::set<std::string> levels;
   for (const std::string& level : cpu_levels.empty() ? std::vector<std::string>(1) : cpu_levels) {
     PLIANT_ASSIGN_OR_RETURN(const codegen::cpu::Level* found, codegen::cpu::FindLevel(level));
@@ -65,7 +65,7 @@ absl::StatusOr<std::string> HashOptions(const CompileOptions& options) {
   for (const auto& [name, min, max] : dims) ranges.emplace(name, min, max);
 
   Hash hash;
-  hash.Add(target, allow_tf32, static_cast<int>(precision), static_cast<int>(fusion),
+  hash.Add(target, library, allow_tf32, static_cast<int>(precision), static_cast<int>(fusion),
            static_cast<int>(skip_padding), versions, ignore_dim_names, freeze_initializers,
            join_calls, assume, recompiles, source_is_ir, levels.size(), operators.names.size(),
            operators.answers.size());

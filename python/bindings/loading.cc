@@ -95,6 +95,7 @@ CompileOptions ReadCompileOptions(const nb::dict& options) {
   CompileOptions compile;
   Read(options, "target", compile.target);
   Read(options, "allow_tf32", compile.allow_tf32);
+  Read(options, "library", compile.library);
   Read(options, "precision", compile.precision);
   Read(options, "fusion", compile.fusion);
   Read(options, "skip_padding", compile.skip_padding);

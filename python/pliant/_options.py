@@ -81,6 +81,7 @@ class Options(_LoadOptions, total=False):
     allow_tf32: Annotated[bool | None, _arguments.flag]
     cpu: Annotated[str | Sequence[str] | None, _cpu_levels]
     dims: Annotated[Mapping[str, int | tuple[int, int]] | None, _dims]
+    library: Annotated[str | None, _arguments.text]
     precision: Annotated[str | None, _arguments.text]
     fusion: Annotated[str | None, _arguments.text]
     skip_padding: Annotated[bool | str | None, _when]

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <mutex>
 #include <utility>
 
@@ -10,6 +11,8 @@
 #include "ral/cpu/library.h"
 #include "ral/cpu/linker.h"
 #include "ral/cpu/workers.h"
+#include "ral/xnnpack/api.h"
+#include "ral/xnnpack/layers.h"
 #include "shape_analysis/status.h"
 
 namespace pliant::ral::cpu {
@@ -73,13 +76,19 @@ int64_t ItemsFor(int64_t cycles, const Launch& launch) {
 
 class CpuStream final : public Stream {
  public:
-  CpuStream(Workers* workers, Guard guard) : workers_(workers), guard_(guard) {}
+  CpuStream(Workers* workers, Guard guard, xnnpack::Layers& layers)
+      : workers_(workers), guard_(guard), layers_(layers) {}
 
   absl::Status LaunchKernel(Function function, const Launch& launch) override {
     return Run(reinterpret_cast<PliantKernel>(function.handle), launch.scalars.data(), launch);
   }
 
   absl::Status CallLibrary(const LibraryCall& call, const Launch& launch) override {
+    if (const auto* layer = std::get_if<Layer>(&call)) {
+      if (fault_) return absl::OkStatus();
+      return layers_.Run(*layer, launch, workers_ == nullptr ? 1 : workers_->threads(),
+                         std::bind_front(&CpuStream::Run, this));
+    }
     const absl::StatusOr<PliantKernel> kernel = FindLibraryKernel(call, launch);
     return kernel.ok() ? Run(*kernel, AsScalars(call), launch) : kernel.status();
   }
@@ -138,6 +147,7 @@ class CpuStream final : public Stream {
 
   Workers* workers_;
   Guard guard_;
+  xnnpack::Layers& layers_;
   Scratch scratch_;
   std::optional<Fault> fault_;
 };
@@ -149,6 +159,10 @@ class CpuDevice final : public Device {
 
   Properties properties() const override {
     return {.memory_bytes = MemoryBytes(), .guarded = guard_ != Guard::kNone};
+  }
+
+  absl::Status CheckLibraryFor(const LibraryCall& call) const override {
+    return IsOneOf<Layer>(call) ? xnnpack::Api::Open().status() : absl::OkStatus();
   }
 
   absl::StatusOr<std::unique_ptr<Buffer>> Allocate(size_t bytes) override {
@@ -168,12 +182,13 @@ class CpuDevice final : public Device {
   }
 
   absl::StatusOr<std::unique_ptr<Stream>> CreateStream() override {
-    return std::make_unique<CpuStream>(workers_.get(), guard_);
+    return std::make_unique<CpuStream>(workers_.get(), guard_, layers_);
   }
 
  private:
   std::shared_ptr<Workers> workers_;
   Guard guard_;
+  xnnpack::Layers layers_;
 };
 
 }  // namespace

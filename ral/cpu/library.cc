@@ -164,7 +164,7 @@ absl::StatusOr<PliantKernel> Find(const ArgSort& call, const Launch& launch) {
       "and 8 bytes of scratch for each key");
 }
 
-absl::StatusOr<PliantKernel> Find(const Matmul& /*call*/, const Launch& /*launch*/) {
+absl::StatusOr<PliantKernel> Find(const auto& /*call*/, const Launch& /*launch*/) {
   return absl::UnimplementedError("this device does not have that library function");
 }
 

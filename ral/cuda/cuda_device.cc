@@ -105,12 +105,16 @@ class CudaDevice final : public Device {
   }
 
   Properties properties() const override {
-    const absl::Status library = blas().status();
-    return {.units = units_,
-            .scratch_bytes = limits_.scratch_bytes,
-            .has_matmul = library.ok(),
-            .memory_bytes = static_cast<int64_t>(memory_bytes_),
-            .why_no_matmul = std::string(library.message())};
+    return {
+        .units = units_,
+        .scratch_bytes = limits_.scratch_bytes,
+        .has_matmul = blas().ok(),
+        .memory_bytes = static_cast<int64_t>(memory_bytes_),
+    };
+  }
+
+  absl::Status CheckLibraryFor(const LibraryCall& /*call*/) const override {
+    return blas().status();
   }
 
   absl::Status CheckOwns(const void* address, size_t bytes) const override;

@@ -88,7 +88,9 @@ Description Describe(const Driver& driver, cl_platform_id platform, cl_device_id
       .name = text(CL_DEVICE_NAME),
       .is_gpu = has(CL_DEVICE_TYPE, CL_DEVICE_TYPE_GPU),
       .available = Number<uint32_t>(driver, device, CL_DEVICE_AVAILABLE) != 0,
-      .takes_spirv = TakesOurSpirv(text(CL_DEVICE_IL_VERSION)),
+      // Specialisation constants came with 2.2.
+      .takes_spirv =
+          TakesOurSpirv(text(CL_DEVICE_IL_VERSION)) && text(CL_DEVICE_VERSION) >= "OpenCL 2.2",
       .has_svm = has(CL_DEVICE_SVM_CAPABILITIES, CL_DEVICE_SVM_COARSE_GRAIN_BUFFER),
       .rounds_divide_and_sqrt =
           has(CL_DEVICE_SINGLE_FP_CONFIG, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT),
@@ -109,7 +111,7 @@ Description Describe(const Driver& driver, cl_platform_id platform, cl_device_id
 gpu::Candidate Judge(const Description& device, absl::Span<const std::string> features) {
   gpu::Candidate candidate = {device.name, device.is_gpu};
   candidate.Need(device.available, "is not available");
-  candidate.Need(device.takes_spirv, "takes no SPIR-V 1.3");
+  candidate.Need(device.takes_spirv, "takes no SPIR-V 1.3 through OpenCL 2.2 or later");
   candidate.Need(device.address_bits == 64, "has no 64-bit addresses");
   candidate.Need(device.has_svm, "has no shared virtual memory");
   candidate.NeedFeatures(features, device.extensions);

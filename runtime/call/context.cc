@@ -221,21 +221,24 @@ absl::Status Context::RunJoint(const Kernel& kernel, absl::Span<void* const> buf
 
 absl::Status Context::RunTimed(const Kernel& kernel, const std::vector<Version>& versions) {
   const RunOptions& options = call_->options;
-  const Version& version = shapes_.PickVersion(versions, options.force_version);
+  const Version* version = &shapes_.PickVersion(versions, options.force_version);
   if (!options.profile && options.trace == nullptr) return RunVersion(kernel, versions, version);
 
   PLIANT_RETURN_IF_ERROR(Synchronize());
+  stream().TakeActivity();
   const auto start = std::chrono::steady_clock::now();
   PLIANT_RETURN_IF_ERROR(RunVersion(kernel, versions, version));
   PLIANT_RETURN_IF_ERROR(Synchronize());
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-  const KernelProfile profile = {kernel.name,
-                                 kernel.kind,
-                                 version.name,
-                                 elapsed.count(),
-                                 shapes_[kernel.flops].value_or(0),
-                                 shapes_[kernel.bytes].value_or(0),
-                                 start};
+  KernelProfile profile = {kernel.name,
+                           kernel.kind,
+                           version->name,
+                           elapsed.count(),
+                           shapes_[kernel.flops].value_or(0),
+                           shapes_[kernel.bytes].value_or(0),
+                           start};
+  if (std::optional<ral::Activity> activity = stream().TakeActivity(); activity && !kernel.on_host)
+    profile.simulated = std::make_shared<const ral::Activity>(*std::move(activity));
   if (options.profile) options.profile(profile);
   if (options.trace != nullptr) options.trace->AddKernel(profile);
   return absl::OkStatus();
@@ -250,7 +253,8 @@ absl::StatusOr<void*> Context::WorkspaceFor(const Kernel& kernel, int64_t bytes)
 }
 
 absl::Status Context::RunVersion(const Kernel& kernel, const std::vector<Version>& versions,
-                                 const Version& version) {
+                                 const Version*& chosen) {
+  const Version& version = *chosen;
   buffers_.resize(kernel.buffers.size());
   if (!shapes_.IsSize(version.workspace_bytes)) {
     return shapes_.NotASize(version.workspace_bytes, kernel.subject);
@@ -268,7 +272,8 @@ absl::Status Context::RunVersion(const Kernel& kernel, const std::vector<Version
     const bool declined =
         launch.library && (absl::IsUnimplemented(status) || absl::IsResourceExhausted(status));
     if (declined && &version != &versions.back()) {
-      return RunVersion(kernel, versions, shapes_.VersionAfter(versions, version));
+      chosen = &shapes_.VersionAfter(versions, version);
+      return RunVersion(kernel, versions, chosen);
     }
     PLIANT_RETURN_IF_ERROR(status);
   }

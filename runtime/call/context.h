@@ -97,8 +97,9 @@ class Context {
 
   // These run on `buffers_`. The first also tells the profile and the trace.
   absl::Status RunTimed(const Kernel& kernel, const std::vector<Version>& versions);
+  // If a library declines its call, `chosen` becomes the version that runs instead.
   absl::Status RunVersion(const Kernel& kernel, const std::vector<Version>& versions,
-                          const Version& version);
+                          const Version*& chosen);
   bool IsInPlace(const Kernel& kernel) const;
   absl::StatusOr<void*> WorkspaceFor(const Kernel& kernel, int64_t bytes);
   absl::Status RunOnHost(const Kernel& kernel, const Version& version);

@@ -2,16 +2,21 @@
 
 #include <unistd.h>
 
+#include <set>
+
 #include "absl/strings/str_cat.h"
 #include "llvm/Support/Format.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/raw_ostream.h"
 #include "proto/atomic_write.h"
+#include "ral/activity.h"
 #include "ral/cpu/fork_safety.h"
 #include "runtime/call/input_binding.h"
 
 namespace pliant {
 namespace {
+
+constexpr int64_t kSimulatedProcess = 0;  // No real one has this number.
 
 llvm::json::Value ToValue(int64_t number) { return number; }
 llvm::json::Value ToValue(const std::string& text) { return llvm::json::fixUTF8(text); }
@@ -39,6 +44,24 @@ void Trace::AddKernel(const KernelProfile& kernel) {
        {{"version", std::string(kernel.version)},
         {"flops", kernel.flops},
         {"bytes", kernel.bytes}}});
+  if (kernel.simulated != nullptr) AddSimulated(kernel);
+}
+
+void Trace::AddSimulated(const KernelProfile& kernel) {
+  const int64_t origin = simulated_cycles_.fetch_add(kernel.simulated->cycles);
+  int64_t number = 0;
+  for (const ral::Activity::Unit& unit : kernel.simulated->units) {
+    ++number;
+    for (const auto& [start, cycles, busy] : unit.timeline) {
+      Add({std::string(kernel.name),
+           "simulated",
+           std::chrono::steady_clock::time_point(std::chrono::nanoseconds(origin + start)),
+           static_cast<double>(cycles) * 1e-9,
+           {{"cycles", cycles}, {"busy_cycles", busy}},
+           number,
+           unit.name});
+    }
+  }
 }
 
 void Trace::AddCall(std::chrono::steady_clock::time_point start, const Signature& signature,
@@ -56,7 +79,7 @@ void Trace::AddCall(std::chrono::steady_clock::time_point start, const Signature
 }
 
 void Trace::Add(Event event) {
-  event.thread = gettid();
+  if (event.unit == nullptr) event.thread = gettid();
   auto shared = std::make_shared<const Event>(std::move(event));
   const std::scoped_lock lock(mutex_);
   events_.push_back(std::move(shared));
@@ -81,7 +104,7 @@ std::string Trace::ToJson() const {
     json.attribute("ph", "X");
     WriteMicroseconds(json, "ts", event.start.time_since_epoch());
     WriteMicroseconds(json, "dur", std::chrono::duration<double>(event.seconds));
-    json.attribute("pid", process);
+    json.attribute("pid", event.unit == nullptr ? process : kSimulatedProcess);
     json.attribute("tid", event.thread);
     json.attributeObject("args", [&] {
       for (const auto& [key, value] : event.arguments) {
@@ -89,9 +112,22 @@ std::string Trace::ToJson() const {
       }
     });
   };
+  const auto name = [&](const char* what, int64_t thread, const char* text) {
+    json.value(llvm::json::Object{{"name", what},
+                                  {"ph", "M"},
+                                  {"pid", kSimulatedProcess},
+                                  {"tid", thread},
+                                  {"args", llvm::json::Object{{"name", text}}}});
+  };
   json.object([&] {
     json.attributeArray("traceEvents", [&] {
-      for (const auto& event : events) json.object([&] { write(*event); });
+      std::set<int64_t> units;
+      for (const auto& event : events) {
+        json.object([&] { write(*event); });
+        if (event->unit != nullptr && units.insert(event->thread).second)
+          name("thread_name", event->thread, event->unit);
+      }
+      if (!units.empty()) name("process_name", 0, "simulated device, with a cycle as 1 ns");
     });
     json.attributeObject("otherData", [&] { json.attribute("dropped_events", dropped); });
   });
@@ -107,6 +143,7 @@ void Trace::Clear() {
   const std::scoped_lock lock(mutex_);
   old.swap(events_);
   dropped_ = 0;
+  simulated_cycles_ = 0;
 }
 
 }  // namespace pliant

@@ -1,5 +1,7 @@
 #include "runtime/plan/library_call.h"
 
+#include <algorithm>
+
 #include "proto/model.pb.h"
 
 namespace pliant::runtime {
@@ -8,9 +10,35 @@ namespace {
 static_assert(static_cast<int>(ral::Scatter::Combine::kMax) == proto::ScatterCall::Combine_MAX);
 static_assert(static_cast<int>(ral::Matmul::Rounding::kBf16) == proto::MatmulCall::Rounding_MAX);
 
-ral::Matmul ResolveMatmul(const proto::MatmulCall& call, absl::FunctionRef<int64_t(ExprId)> value) {
+using Values = absl::FunctionRef<int64_t(ExprId)>;
+
+ral::Matmul::Place ResolvePlace(const proto::MatmulCall::Place& source, Values value) {
+  return {source.buffer(), value(source.offset())};
+}
+
+ral::Layer ResolveLayer(const proto::LayerCall& call, Values value) {
+  const auto axis = [&](const proto::LayerCall::Axis& source) {
+    return ral::Layer::Axis{value(source.size()), source.taps(), source.stride(),
+                            source.dilation()};
+  };
+  return {.input = ResolvePlace(call.input(), value),
+          .weights = ResolvePlace(call.weights(), value),
+          .bias = call.has_bias() ? std::optional(ResolvePlace(call.bias(), value)) : std::nullopt,
+          .result = ResolvePlace(call.result(), value),
+          .weights_dtype = call.weights_dtype(),
+          .images = value(call.images()),
+          .height = axis(call.height()),
+          .width = axis(call.width()),
+          .channels = call.channels(),
+          .pixel_stride = call.pixel_stride(),
+          .columns = call.columns(),
+          .least = call.least(),
+          .most = call.most()};
+}
+
+ral::Matmul ResolveMatmul(const proto::MatmulCall& call, Values value) {
   const auto place = [&](const proto::MatmulCall::Place& source) {
-    return ral::Matmul::Place{source.buffer(), value(source.offset())};
+    return ResolvePlace(source, value);
   };
   const auto matrix = [&](const proto::MatmulCall::Matrix& source) {
     return ral::Matmul::Matrix{place(source.place()), value(source.leading()),
@@ -38,15 +66,18 @@ absl::string_view FlawOf(const proto::LibraryCall& call, const Kernel& kernel) {
     return "a library call combines or rounds in an unknown way";
   }
   const size_t buffers = kernel.buffers.size();
-  if (!call.has_matmul()) {
+  if (!call.has_matmul() && !call.has_layer()) {
     const size_t needed = call.has_scatter() || call.has_append() ? 4 : 2;
     return buffers < needed ? "a library function has the wrong number of arguments" : "";
   }
+  const proto::LayerCall& layer = call.layer();
+  const uint32_t result = (call.has_layer() ? layer.result() : matmul.result()).buffer();
   // The launch has one more buffer than the kernel, which is the workspace.
-  const bool may_use = matmul.lhs().place().buffer() <= buffers &&
-                       matmul.rhs().place().buffer() <= buffers &&
-                       matmul.bias().buffer() <= buffers && matmul.result().buffer() <= buffers &&
-                       matmul.result().buffer() >= kernel.input_count;
+  const bool may_use =
+      result >= kernel.input_count &&
+      std::max({matmul.lhs().place().buffer(), matmul.rhs().place().buffer(),
+                matmul.bias().buffer(), layer.input().buffer(), layer.weights().buffer(),
+                layer.bias().buffer(), result}) <= buffers;
   return may_use ? "" : "a library matmul names a buffer that it may not use";
 }
 
@@ -73,6 +104,7 @@ ral::LibraryCall Resolve(const proto::LibraryCall& call, absl::FunctionRef<int64
                        value(append.result_rows()), value(append.held()),
                        value(append.length())};
   }
+  if (call.has_layer()) return ResolveLayer(call.layer(), value);
   return ResolveMatmul(call.matmul(), value);
 }
 

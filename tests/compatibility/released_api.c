@@ -183,6 +183,7 @@ PliantStatus* PliantJitLoadFromMemoryWithExternalData(const void*, size_t,
                                                       const PliantCompileOptions*,
                                                       const PliantLoadOptions*, PliantModel**);
 PliantStatus* PliantCompileOptionsSetPrecision(PliantCompileOptions*, const char*);
+PliantStatus* PliantCompileOptionsSetLibrary(PliantCompileOptions*, const char*);
 VALUE(PLIANT_UINT4, 21);
 VALUE(PLIANT_INT4, 22);
 void PliantLoadOptionsSetSeed(PliantLoadOptions*, uint64_t);

@@ -12,8 +12,8 @@ endfunction()
 
 foreach(topic arrays assumptions attention bindings calls cuda_calls cuda_graphs cuda_halves
               cuda_loading cuda_pinned cuda_sessions cuda_states cuda_submit cuda_tensors
-              decoder_operators files hosts join_calls loading operators package padding padding_premise position_bias precision
-              processes quantised random replacement sequences session session_options state_memory
+              decoder_operators files hosts join_calls library loading operators package padding padding_premise position_bias precision
+              processes quantised random replacement scratchpad sequences session session_options state_memory
               states values weight_sizes)
   pliant_python_test(python_${topic} test_${topic}.py)
 endforeach()

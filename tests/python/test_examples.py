@@ -11,6 +11,7 @@ import pytest
 from tokenizers import Tokenizer
 
 import graphs
+import pliant
 
 EMBED = graphs.ROOT / "examples" / "sentence_embedding" / "embed.py"
 GENERATE = graphs.ROOT / "examples" / "text_generation" / "generate.py"
@@ -110,6 +111,28 @@ def test_chat_keeps_turns_that_end_and_turns_that_are_cut_short(smollm2):
     flags = [f"--system={SYSTEM}", f"--tokens={count}"]
     output = output_of(CHAT, smollm2.folder, *flags, lines=questions)
     assert output == "".join(f"{answer}\n" for answer in smollm2.answers(questions, count))
+
+
+def test_xnnpack_gives_the_same_greedy_tokens(smollm2):
+    decoder = runpy.run_path(str(GENERATE.with_name("decoder.py")))
+    own = decoder["Decoder"](smollm2.folder)
+
+    def continuations():
+        texts = (decoder["Text"](own.model.state(), own.encode(text)) for text in QUESTIONS)
+        return ["".join(own.stream(text, 48)) for text in texts]
+
+    expected = continuations()
+    own.model = pliant.compile(smollm2.folder / "model.onnx", library="xnnpack")
+    assert continuations() == expected
+    trace, ids = pliant.Trace(), np.array([own.encode(QUESTIONS[1])])
+    feed = {
+        "input_ids": ids,
+        "attention_mask": ids * 0 + 1,
+        "position_ids": np.indices(ids.shape)[1],
+    }
+    own.model.run(feed, state=own.model.state(), trace=trace)
+    events = json.loads(trace.to_json())["traceEvents"]
+    assert {e["args"]["version"] for e in events if e["cat"] == "matmul"} == {"xnnpack"}
 
 
 def test_batching_answers_each_question_as_if_it_were_alone(smollm2):

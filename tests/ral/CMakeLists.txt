@@ -32,6 +32,8 @@ add_custom_command(OUTPUT test_kernels.shaders COMMAND cat ${shaders} > test_ker
 add_custom_target(pliant_gpu_test_objects
   DEPENDS test_kernels.ptx test_kernels.spv test_kernels.shaders)
 
+configure_file(test_kernels.sp test_kernels.sp COPYONLY)
+
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/tests/ral/object_folder.h
      CONTENT "#define PLIANT_TEST_OBJECTS \"${CMAKE_CURRENT_BINARY_DIR}\"\n")
 # Empty files, which stop the search for a library before it finds one that the machine has.
@@ -41,7 +43,7 @@ endforeach()
 
 pliant_test(ral_test
   SOURCES conformance_test.cc cpu_conformance_test.cc cpu_test.cc drivers_test.cc
-          thread_pool_test.cc vendor_api_test.cc vulkan_test.cc
+          scratchpad_test.cc thread_pool_test.cc vendor_api_test.cc vulkan_test.cc
   DEPS pliant_ral
   PCH base_test)
 add_dependencies(ral_test pliant_test_objects pliant_gpu_test_objects cublas_standin)

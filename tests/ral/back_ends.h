@@ -20,6 +20,8 @@
 #include "ral/gpu_kernel_abi.h"
 #include "ral/opencl/driver.h"
 #include "ral/opencl/opencl_device.h"
+#include "ral/scratchpad/instructions.h"
+#include "ral/scratchpad/scratchpad_device.h"
 #include "ral/vulkan/description.h"
 #include "ral/vulkan/shader_abi.h"
 #include "ral/vulkan/vulkan_device.h"
@@ -123,6 +125,10 @@ inline constexpr BackEnd kOpenCl = {"driver",
 inline constexpr BackEnd kVulkan = {"driver",
                                     [](int number) { return vulkan::CreateDevice(number); },
                                     vulkan::kArchitecture, "shaders", FailNextVulkanKernel};
+
+inline constexpr BackEnd kScratchpad = {
+    "simulator", [](int number) { return scratchpad::CreateDevice(number, {}); },
+    scratchpad::kArchitecture, "sp"};
 
 inline void PrintTo(const BackEnd& back_end, std::ostream* out) { *out << back_end.name; }
 inline std::string NameOfBackEnd(const ::testing::TestParamInfo<BackEnd>& info) {

@@ -266,8 +266,8 @@ TEST_P(ConformanceTest, AStreamOutlivesModules) {
 TEST_P(ConformanceTest, RefusesImpossibleLaunches) {
   EXPECT_FALSE(session_->Try(kAffine, {.work = -1}).ok());
   EXPECT_FALSE(session_->Try(kAffine, {.work = 1, .scratch_bytes = int64_t{1} << 60}).ok());
-  for (const LibraryCall& call :
-       std::vector<LibraryCall>{ArgSort(), TruePositions(), Scatter(), Append(), Matmul()}) {
+  for (const LibraryCall& call : std::vector<LibraryCall>{ArgSort(), TruePositions(), Scatter(),
+                                                          Append(), Matmul(), Layer()}) {
     EXPECT_FALSE(stream().CallLibrary(call, {.work = 1}).ok());
   }
   session_->ExpectUsable();
@@ -384,6 +384,8 @@ INSTANTIATE_TEST_SUITE_P(Cpu, ConformanceTest, ::testing::ValuesIn(kCpus), NameO
 INSTANTIATE_TEST_SUITE_P(Cuda, ConformanceTest, ::testing::Values(kCuda), NameOfBackEnd);
 INSTANTIATE_TEST_SUITE_P(OpenCl, ConformanceTest, ::testing::Values(kOpenCl), NameOfBackEnd);
 INSTANTIATE_TEST_SUITE_P(Vulkan, ConformanceTest, ::testing::Values(kVulkan), NameOfBackEnd);
+INSTANTIATE_TEST_SUITE_P(Scratchpad, ConformanceTest, ::testing::Values(kScratchpad),
+                         NameOfBackEnd);
 INSTANTIATE_TEST_SUITE_P(Cuda, GpuConformanceTest, ::testing::Values(kCuda), NameOfBackEnd);
 INSTANTIATE_TEST_SUITE_P(OpenCl, GpuConformanceTest, ::testing::Values(kOpenCl), NameOfBackEnd);
 INSTANTIATE_TEST_SUITE_P(Vulkan, GpuConformanceTest, ::testing::Values(kVulkan), NameOfBackEnd);

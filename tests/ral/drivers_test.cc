@@ -82,8 +82,8 @@ TEST(DriversTest, CudaLooksForCublasInTheFoldersThatItIsGiven) {
   const auto report = [] {
     const std::string folders[] = {kNoDrivers, "/no/such/folder",
                                    std::string(kStandin) + "/cublas"};
-    const Properties properties = cuda::CreateDevice(0, folders).value()->properties();
-    return properties.has_matmul ? "offered" : properties.why_no_matmul;
+    const absl::Status found = cuda::CreateDevice(0, folders).value()->CheckLibraryFor(Matmul());
+    return found.ok() ? "offered" : found.ToString();
   };
   ExpectReport(std::string(kStandin) + ":" + kNoDrivers, report, "^offered$");
 }
@@ -116,10 +116,10 @@ TEST(DriversTest, CountsUsableOpenClDevicesWithGpusFirst) {
   EXPECT_THAT((std::vector{name(0), name(1), name(2)}), ElementsAre("a", "b", "cpu"));
   EXPECT_THAT(opencl::ChooseDevice(devices, 3).status(),
               FailsWith(kInvalidArgument, "has 3, numbered from 0; old takes no SPIR-V"));
-  EXPECT_THAT(
-      opencl::ChooseDevice({devices[1]}, 0).status(),
-      FailsWith(kFailedPrecondition,
-                "no usable OpenCL device; old takes no SPIR-V 1.3, has no shared virtual memory"));
+  EXPECT_THAT(opencl::ChooseDevice({devices[1]}, 0).status(),
+              FailsWith(kFailedPrecondition,
+                        "no usable OpenCL device; old takes no SPIR-V 1.3 through OpenCL 2.2 or "
+                        "later, has no shared virtual memory"));
   EXPECT_EQ(opencl::ChooseDevice(devices, 0, {"cl_khr_fp64"}).value().name, "b");
   EXPECT_THAT(opencl::ChooseDevice({devices[2]}, 0, {"cl_khr_fp64"}).status(),
               FailsWith(kFailedPrecondition, "a lacks cl_khr_fp64"));

@@ -32,7 +32,7 @@ inline std::vector<std::string> TestKernelNames() {
   return names;
 }
 
-// `extension` is "o" for the CPU, "ptx", "spv" or "shaders".
+// `extension` is "o" for the CPU, "ptx", "spv", "shaders" or "sp".
 inline std::string ReadTestObject(const std::string& stem = "test_kernels",
                                   const std::string& extension = "o") {
   std::ifstream file(PLIANT_TEST_OBJECTS "/" + stem + "." + extension, std::ios::binary);

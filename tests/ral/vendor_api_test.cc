@@ -1,9 +1,14 @@
-// Compares Pliant's own declarations of the CUDA interfaces with NVIDIA's headers.
+// Compares Pliant's own declarations of the interfaces of CUDA and XNNPACK with their headers.
 #include <cstddef>
 #include <type_traits>
 
 #include "gtest/gtest.h"
 #include "ral/cuda/cuda_api.h"
+#include "ral/xnnpack/api.h"
+
+#if __has_include(<xnnpack.h>)
+#include <xnnpack.h>
+#endif
 
 #if __has_include(<cuda.h>) && __has_include(<cublasLt.h>)
 #include <cuda.h>
@@ -87,4 +92,19 @@ TEST(VendorApiTest, Cuda) {
 
 }  // namespace
 }  // namespace cuda
+
+namespace xnnpack {
+namespace {
+
+TEST(VendorApiTest, Xnnpack) {
+#ifdef XNN_EXTRA_BYTES
+  PLIANT_XNNPACK_FUNCTIONS(PLIANT_EXPECT_FUNCTION)
+  EXPECT_EQ(kExtraBytes, XNN_EXTRA_BYTES);
+#else
+  GTEST_SKIP() << "needs libxnnpack-dev and libpthreadpool-dev when it is built";
+#endif
+}
+
+}  // namespace
+}  // namespace xnnpack
 }  // namespace pliant::ral

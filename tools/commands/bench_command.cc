@@ -5,10 +5,12 @@
 #include "absl/strings/str_join.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/raw_os_ostream.h"
+#include "runtime/call/trace.h"
 #include "runtime/model.h"
 #include "shape_analysis/status.h"
 #include "tools/bench/bench_inputs.h"
 #include "tools/bench/measure.h"
+#include "tools/bench/simulation.h"
 #include "tools/commands/command.h"
 #include "tools/commands/model_operand.h"
 #include "tools/flags/call_flags.h"
@@ -27,6 +29,7 @@ struct Result {
   Latency latency;
   std::optional<std::vector<double>> samples;
   std::optional<std::vector<KernelCost>> kernels;
+  std::optional<Simulation> simulation;
 };
 
 struct Report {
@@ -50,9 +53,14 @@ KernelCost Total(absl::Span<const KernelCost> kernels) {
   return total;
 }
 
-void PrintProfile(const Shape& shape, std::vector<KernelCost> kernels, std::ostream& out) {
-  out << "\nKernels" << (shape.empty() ? "" : " at ")
+void PrintHeading(const char* what, const Shape& shape, std::ostream& out) {
+  out << '\n'
+      << what << (shape.empty() ? "" : " at ")
       << Printable(absl::StrJoin(shape, ", ", absl::PairFormatter(" = "))) << ":\n";
+}
+
+void PrintProfile(const Shape& shape, std::vector<KernelCost> kernels, std::ostream& out) {
+  PrintHeading("Kernels", shape, out);
   kernels.push_back(Total(kernels));
   Table table("lllrrrrr");
   table.AddRow({"kernel", "kind", "version", "launches", "time us", "share", "GFLOP/s", "GB/s"});
@@ -69,6 +77,8 @@ void PrintProfile(const Shape& shape, std::vector<KernelCost> kernels, std::ostr
 void PrintText(const Model& model, absl::Span<const Result> results, std::ostream& out) {
   out << Printable(model.code_level()) << ", " << model.threads()
       << (model.threads() == 1 ? " thread\n" : " threads\n");
+  if (model.is_simulated())
+    out << "The times are the simulator's own, and say nothing of a chip.\n";
   std::vector<std::string> heading;
   for (const auto& [name, size] : results.front().shape) heading.push_back(name);
   heading.insert(heading.end(), {"median ms", "min ms", "p99 ms", "runs"});
@@ -86,6 +96,9 @@ void PrintText(const Model& model, absl::Span<const Result> results, std::ostrea
   table.Print(out);
   for (const Result& result : results) {
     if (result.kernels) PrintProfile(result.shape, *result.kernels, out);
+    if (!result.simulation) continue;
+    PrintHeading("Simulated cycles and busy units", result.shape, out);
+    result.simulation->Print(result.kernels.has_value(), out);
   }
 }
 
@@ -119,6 +132,9 @@ void WriteResult(const Result& result, llvm::json::OStream& json) {
     });
   }
   if (result.kernels) json.attributeArray("kernels", [&] { WriteKernels(*result.kernels, json); });
+  if (result.simulation)
+    json.attributeObject("simulated",
+                         [&] { result.simulation->Write(result.kernels.has_value(), json); });
 }
 
 void PrintJson(const Model& model, const Report& report, std::ostream& out) {
@@ -179,13 +195,19 @@ bool LeavesNothingToGenerate(const Signature& signature, absl::Span<const NamedT
 
 absl::StatusOr<Result> Measure(const Model& model, const Shape& shape,
                                absl::Span<const NamedInput> inputs, const MeasureOptions& options,
-                               const Arguments& arguments) {
+                               const Arguments& arguments, Trace* trace) {
   PLIANT_ASSIGN_OR_RETURN(std::vector<double> samples, TimeCalls(model, inputs, options));
   Result result = {.shape = shape};
   if (arguments.Has("--samples")) result.samples = samples;
   result.latency = Summarize(std::move(samples));
   if (arguments.Has("--profile")) {
     PLIANT_ASSIGN_OR_RETURN(result.kernels, MeasureKernels(model, inputs, options));
+  }
+  if (model.is_simulated() || trace != nullptr) {
+    Simulation simulation;
+    const auto add = [&](const KernelProfile& kernel) { simulation.Add(kernel); };
+    PLIANT_RETURN_IF_ERROR(model.Run(inputs, {.profile = add, .trace = trace}).status());
+    if (model.is_simulated()) result.simulation = std::move(simulation);
   }
   return result;
 }
@@ -214,15 +236,19 @@ absl::Status Benchmark(const Arguments& arguments, std::ostream& out) {
     report.first_call_seconds = calling.seconds();
     PLIANT_RETURN_IF_ERROR(outputs.status());
   }
+  const std::optional<std::string> trace_file = arguments.Text("--trace");
+  Trace trace;
   for (const Shape& shape : shapes) {
     std::vector<NamedTensor> made;
     if (!all_given) {
       PLIANT_ASSIGN_OR_RETURN(made, MakeInputs(*model, shape, given));
     }
-    PLIANT_ASSIGN_OR_RETURN(Result result, Measure(*model, shape, ViewsOf(all_given ? given : made),
-                                                   options, arguments));
+    PLIANT_ASSIGN_OR_RETURN(
+        Result result, Measure(*model, shape, ViewsOf(all_given ? given : made), options, arguments,
+                               trace_file ? &trace : nullptr));
     report.results.push_back(std::move(result));
   }
+  if (trace_file) PLIANT_RETURN_IF_ERROR(trace.Save(*trace_file));
   if (arguments.Has("--json")) {
     PrintJson(*model, report, out);
   } else {
@@ -255,6 +281,7 @@ Command BenchCommand() {
                 {"--runs", "N", "Time this many calls at each shape instead."},
                 {"--warm-up", "N", "Make this many calls first. The default is a fifth as many."},
                 {"--profile", "", "Also time each kernel, in further calls."},
+                {"--trace", "FILE", "Write a Chrome trace of one further call at each shape."},
                 {"--json", "", "Print JSON, which also has the load time and the peak memory."},
                 {"--samples", "", "With --json, list the time of each call."},
                 kNoCacheFlag,

@@ -9,7 +9,11 @@ namespace pliant::tools {
 namespace {
 
 constexpr Flag kFlags[] = {
-    {"--target", "TARGET", "The kind of device: cpu (default), cuda, opencl or vulkan."},
+    {"--target", "TARGET",
+     "The kind of device: cpu (default), cuda, opencl, vulkan or scratchpad. The last is "
+     "simulated, and may have settings, as in scratchpad:unified=2M,array=64."},
+    {"--library", "NAME",
+     "With xnnpack, a CPU's matmuls by weights and convolutions call XNNPACK, if it is installed."},
     {"--tf32", "", "With --target cuda, let large float32 matmuls round their operands to TF32."},
     {"--cpu", "LEVEL,...",
      "Generate code for each of these: x86-64-v4 (alone, or with +vnni, +bf16 or +amx), x86-64-v3 "
@@ -105,6 +109,7 @@ absl::StatusOr<CompileRequest> ReadCompileFlags(const Arguments& arguments, DimS
   options.freeze_initializers = arguments.Has("--freeze-initializers");
   options.join_calls = arguments.Has("--join-calls");
   options.dump_ir = arguments.Text("--dump-ir").value_or("");
+  options.library = arguments.Text("--library").value_or(options.library);
   options.allow_tf32 = arguments.Has("--tf32");
   PLIANT_RETURN_IF_ERROR(
       AsUsageError(SetTarget(options, arguments.Text("--target").value_or("cpu"))));

@@ -4,12 +4,12 @@
 #include <cmath>
 #include <cxxopts.hpp>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/cord.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "ral/byte_size.h"
 
 namespace pliant::tools {
 namespace {
@@ -133,21 +133,10 @@ absl::StatusOr<std::optional<double>> Arguments::PositiveNumber(absl::string_vie
   return WrongValue(flag, "a positive number", *text);
 }
 
-std::optional<int64_t> ParseBytes(absl::string_view text) {
-  const char last = text.empty() ? '0' : absl::ascii_toupper(text.back());
-  const size_t unit = absl::string_view("KMGT").find(last);
-  const int shift = unit == absl::string_view::npos ? 0 : 10 * (unit + 1);
-  int64_t count = 0;
-  const bool is_valid =
-      absl::SimpleAtoi(text.substr(0, text.size() - (shift > 0 ? 1 : 0)), &count) && count > 0 &&
-      count <= INT64_MAX >> shift;
-  return is_valid ? std::optional(count << shift) : std::nullopt;
-}
-
 absl::StatusOr<std::optional<int64_t>> Arguments::Bytes(absl::string_view flag) const {
   const std::optional<std::string> text = Text(flag);
   if (!text) return std::nullopt;
-  if (const std::optional<int64_t> bytes = ParseBytes(*text)) return bytes;
+  if (const std::optional<int64_t> bytes = ral::ParseBytes(*text)) return bytes;
   return WrongValue(flag, "a positive whole number, which K, M, G or T may follow", *text);
 }
 

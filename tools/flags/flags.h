@@ -18,8 +18,6 @@ namespace pliant::tools {
 // A mistake in the command line itself, which ends the program with status 2 rather than 1.
 absl::Status UsageError(absl::string_view message);
 
-// Absent unless `text` is a positive number, which K, M, G or T may follow.
-std::optional<int64_t> ParseBytes(absl::string_view text);
 bool IsUsageError(const absl::Status& status);
 
 struct Flag {

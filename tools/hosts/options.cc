@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "ral/byte_size.h"
 #include "tools/flags/flags.h"
 
 namespace pliant::hosts {
@@ -29,7 +30,7 @@ const char* Read(const std::string& text, T& field) {
 
 // Each option of this type is a number of bytes.
 const char* Read(const std::string& text, int64_t& field) {
-  field = tools::ParseBytes(text).value_or(0);
+  field = ral::ParseBytes(text).value_or(0);
   return field > 0 || text == "0" ? nullptr : "bytes, as in 4096 or 512M";
 }
 
@@ -86,6 +87,7 @@ constexpr Option kForCompiling[] = {
     {"cpu", Compiling<&CompileOptions::cpu_levels>},
     {"dims", Compiling<&CompileOptions::dims>},
     {"precision", Compiling<&CompileOptions::precision>},
+    {"library", Compiling<&CompileOptions::library>},
     {"allow_tf32", Compiling<&CompileOptions::allow_tf32>},
     {"skip_padding", SkipPadding},
     {"fusion", Compiling<&CompileOptions::fusion>},

@@ -186,6 +186,12 @@ class Builder {
                    llvm::function_ref<void(mlir::ValueRange)> body);
   mlir::Value CallIntrinsic(const std::string& name, mlir::ValueRange arguments,
                             mlir::Type result = {});
+  // Emits `body` at the end of `block`, which is in an op that only one target has.
+  void Within(mlir::Block& block, llvm::function_ref<void()> body) {
+    const mlir::OpBuilder::InsertionGuard guard(ops_);
+    ops_.setInsertionPointToEnd(&block);
+    body();
+  }
   // Emits `body` at the start of the current function.
   mlir::Value AtEntry(llvm::function_ref<mlir::Value()> body);
 

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "compiler/codegen/gpu/schedules/library_matmul.h"
+#include "compiler/codegen/library_operands.h"
 #include "compiler/padding/ranges/lengths.h"
 #include "compiler/transforms/passes.h"
 #include "compiler/transforms/precision/operand_rounding.h"

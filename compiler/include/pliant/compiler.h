@@ -16,7 +16,8 @@ extern "C" {
 typedef struct PliantCompileOptions PliantCompileOptions;
 
 PliantStatus* PliantCompileOptionsCreate(PliantCompileOptions** options);
-// The kind of device: "cpu", the default, "cuda", "opencl" or "vulkan".
+// The kind of device: "cpu", the default, "cuda", "opencl", "vulkan", or the simulated
+// "scratchpad", whose settings may follow a colon.
 PliantStatus* PliantCompileOptionsSetTarget(PliantCompileOptions* options, const char* target);
 // Lets cuBLASLt round the operands of float32 matmuls to TF32. Off by default. With a target other
 // than "cuda", compiling then fails.
@@ -32,6 +33,9 @@ PliantStatus* PliantCompileOptionsAddDim(PliantCompileOptions* options, const ch
 // faster. "model", the default, never goes below the model's own precision. A GPU ignores it.
 PliantStatus* PliantCompileOptionsSetPrecision(PliantCompileOptions* options,
                                                const char* precision);
+// "xnnpack" has a CPU's matmuls by weights and convolutions call that library. The default is
+// "none".
+PliantStatus* PliantCompileOptionsSetLibrary(PliantCompileOptions* options, const char* library);
 // The last fusion stage: "none", "elementwise", "compute" or "stitch", the default.
 PliantStatus* PliantCompileOptionsSetFusion(PliantCompileOptions* options, const char* level);
 // When the positions that a batch's mask marks as padding are left out. "auto", the default, is

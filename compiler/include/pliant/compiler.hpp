@@ -43,6 +43,7 @@ struct CompileOptions {
   std::string assume = {};
   bool recompile = true;
   bool join_calls = false;
+  std::string library = {};
 };
 
 namespace internal {
@@ -57,6 +58,7 @@ inline Owned<PliantCompileOptions, PliantCompileOptionsDestroy> ToC(const Compil
   };
   set_text(PliantCompileOptionsSetTarget, options.target);
   set_text(PliantCompileOptionsSetPrecision, options.precision);
+  set_text(PliantCompileOptionsSetLibrary, options.library);
   set_text(PliantCompileOptionsSetFusion, options.fusion);
   set_text(PliantCompileOptionsSetSkipPadding, options.skip_padding);
   set_text(PliantCompileOptionsSetAssume, options.assume);

@@ -33,6 +33,8 @@ absl::Status CheckRuns(const Level& target) {
 
 std::vector<TestedTarget> TestedTargets() {
   std::vector<TestedTarget> targets = GpuTargets();
+  targets.push_back({"scratchpad", 128, "scratchpad"});
+  targets.push_back({"scratchpad_tiny", 16, "scratchpad:unified=128K,a=4K,b=2K,c=4K"});
   for (const Level& target : codegen::cpu::Levels()) {
     if (target.extends == nullptr) targets.push_back({target.level, target.lanes});
   }
@@ -233,15 +235,25 @@ std::vector<TestedTarget> GpuTargets() {
 }
 
 void KernelTest::SetUp() {
-  if (OnGpu()) return;
+  if (OnAccelerator()) return;
   const Level& level = *codegen::cpu::FindLevel(GetParam().name).value();
   const absl::Status runs = CheckRuns(level);
   if (!runs.ok() && !NeedsStandIns(level)) GTEST_SKIP() << runs.message();
 }
 
 CompileOptions KernelTest::Options() {
-  if (OnGpu()) return {.target = GetParam().device};
+  if (OnAccelerator()) return {.target = GetParam().device};
   return {.cpu_levels = {GetParam().name}};
+}
+
+void KernelTest::ExpectVersion(const CompiledModel& model, const std::string& on_cpu,
+                               const std::string& on_gpu, const std::string& on_scratchpad) {
+  if (GetParam().device.starts_with("scratchpad")) {
+    EXPECT_THAT(model.VersionNames(),
+                ::testing::Contains(::testing::StartsWith(on_scratchpad + ", tiles of ")));
+  } else {
+    EXPECT_THAT(model.VersionNames(), ::testing::Contains(OnAccelerator() ? on_gpu : on_cpu));
+  }
 }
 
 std::vector<int64_t> KernelTest::Sizes(int64_t prime) {

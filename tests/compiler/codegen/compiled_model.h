@@ -77,7 +77,7 @@ class CompiledModel {
 };
 
 struct TestedTarget {
-  std::string name;   // A CPU level, or a GPU target
+  std::string name;   // A CPU level, or another target
   int64_t lanes = 0;  // Of a vector, or of a warp
   std::string device = "cpu";
 };
@@ -86,14 +86,17 @@ std::vector<TestedTarget> GpuTargets();
 
 inline void PrintTo(const TestedTarget& target, std::ostream* out) { *out << target.name; }
 
-// Runs once for each GPU target and each CPU level, and skips the levels whose code the back end
+// Runs once for each accelerator and each CPU level, and skips the levels whose code the back end
 // cannot run, even with the stand-ins of stand_ins.h.
 class KernelTest : public ::testing::TestWithParam<TestedTarget> {
  protected:
   void SetUp() override;
 
-  static bool OnGpu() { return GetParam().device != "cpu"; }
+  static bool OnAccelerator() { return GetParam().device != "cpu"; }
   static CompileOptions Options();
+  // The only kernel has the version of that name. On the scratchpad, its tiles' size follows.
+  static void ExpectVersion(const CompiledModel& model, const std::string& on_cpu,
+                            const std::string& on_gpu, const std::string& on_scratchpad);
   // 0, 1, the vector width with its neighbours, and `prime`.
   static std::vector<int64_t> Sizes(int64_t prime);
 };

@@ -1,5 +1,6 @@
 // Takes GoogleTest's flags, and one that runs only the kernel tests of a target that needs more
-// than this CPU: --qemu for armv8-a under qemu-user, or one for the GPU driver that it finds.
+// than this CPU: --qemu for armv8-a under qemu-user, --scratchpad for that simulator, or one for
+// the GPU driver that it finds.
 #include <iostream>
 #include <map>
 #include <string>
@@ -16,7 +17,8 @@ int main(int argc, char** argv) {
     void (*prepare)() = [] {};
   };
   const std::map<std::string, Choice> choices = {
-      {"", {"-*/cuda:*/opencl:*/vulkan"}},
+      {"", {"-*/cuda:*/opencl:*/vulkan:*/scratchpad*"}},
+      {"--scratchpad", {"*/scratchpad*"}},
       {"--qemu", {"*/armv8_a*", pliant::aarch64::UseEmulatedDevice}},
       {"--cuda", {"*/cuda"}},
       {"--opencl", {"*/opencl"}},

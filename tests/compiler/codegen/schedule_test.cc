@@ -72,7 +72,7 @@ TEST_P(KernelTest, GatherNamesTheFirstBadIndex) {
       Arrays inputs = model.RandomInputs({{"rows", 3}, {"n", n}, {"c", 5}});
       inputs[1].SetInteger(at, -3);
       model.ExpectAgrees(inputs);
-      if (!OnGpu()) inputs[1].SetInteger(n - 1, 77);  // A GPU may name any of them.
+      if (!OnAccelerator()) inputs[1].SetInteger(n - 1, 77);  // A GPU may name any of them.
       for (int64_t bad : {3, -4, INT32_MAX, INT32_MIN}) {
         inputs[1].SetInteger(at, bad);
         model.ExpectFails(
@@ -87,7 +87,7 @@ TEST_P(KernelTest, GatherNamesTheFirstBadIndex) {
 TEST_P(KernelTest, Transpose) {
   for (const char* dtype : {"f32", "i64", "f16", "bool"}) {
     CompiledModel model(models::Transpose(dtype), Options());
-    EXPECT_THAT(model.VersionNames(), Contains("transpose"));
+    ExpectVersion(model, "transpose", "transpose", "loop");
     for (int64_t a : Sizes(101)) {
       for (int64_t b : Sizes(67)) model.ExpectAgreesAt({{"a", a}, {"b", b}});
     }
@@ -95,13 +95,13 @@ TEST_P(KernelTest, Transpose) {
 }
 
 TEST_P(KernelTest, RowAndColumnReductions) {
-  const char* rows = OnGpu() ? "block per row" : "rows";
   for (auto [kind, dtype] : {std::pair("sum", "f32"), std::pair("max", "f64"),
                              std::pair("min", "i8"), std::pair("product", "u64")}) {
     for (int axis : {0, 1}) {
       SCOPED_TRACE(absl::Substitute("$0 along $1", kind, axis));
       CompiledModel model(models::Reduce(kind, dtype, axis), Options());
-      EXPECT_THAT(model.VersionNames(), Contains(axis == 0 ? "columns" : rows));
+      axis == 0 ? ExpectVersion(model, "columns", "columns", "reduce")
+                : ExpectVersion(model, "rows", "block per row", "reduce");
       for (int64_t r : Sizes(67)) {
         for (int64_t c : Sizes(131)) model.ExpectAgreesAt({{"r", r}, {"c", c}}, kReordered);
       }
@@ -161,7 +161,7 @@ TEST_P(KernelTest, Scans) {
 TEST_P(KernelTest, MatmulByPackedWeights) {
   for (auto [depth, columns] : {std::pair(1, 3), std::pair(19, 128), std::pair(521, 67)}) {
     CompiledModel model(models::Linear(depth, columns), Options());
-    EXPECT_EQ(model.program().weights(0).layout() == proto::Weight::PANELS_16, !OnGpu());
+    EXPECT_EQ(model.program().weights(0).layout() == proto::Weight::PANELS_16, !OnAccelerator());
     for (int64_t m : {0, 1, 2, 3, 4, 5, 6, 7, 13, 18, 19, 192, 193, 389}) {
       model.ExpectAgreesAt({{"m", m}}, kReordered);
     }
@@ -199,7 +199,7 @@ TEST_P(KernelTest, MatmulOfTwoInputs) {
 }
 
 TEST_P(KernelTest, OneRowReadsTheRightOperandInPlace) {
-  if (OnGpu()) GTEST_SKIP() << "a GPU has no schedule for one row";
+  if (OnAccelerator()) GTEST_SKIP() << "only a CPU has a schedule for one row";
   for (const char* text : {kBatchedMatmul, kMatmulThroughViews}) {
     // A known width decides how many vectors go together.
     for (const char* width : {"n", "1", "32", "80", "96"}) {
@@ -253,8 +253,8 @@ TEST_P(KernelTest, MatmulsOfDifferentWidthsInOneKernel) {
 
 TEST_P(KernelTest, SoftmaxStitchedAndUnstitched) {
   CompiledModel model(models::Softmax(), Options());
-  EXPECT_THAT(model.VersionNames(), Contains(OnGpu() ? "launch per step" : "few long rows"));
-  EXPECT_THAT(model.VersionNames(), Contains(OnGpu() ? "block per row" : "rows"));
+  ExpectVersion(model, "few long rows", "launch per step", "launch per step");
+  ExpectVersion(model, "rows", "block per row", "rows");
   for (int64_t r : {0, 1, 3}) {
     for (int64_t c : Sizes(10007)) model.ExpectAgreesAt({{"r", r}, {"c", c}}, {.ulps = 32});
   }

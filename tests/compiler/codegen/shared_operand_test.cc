@@ -35,7 +35,7 @@ TEST_P(KernelTest, GatherReadsThePackedWeight) {
       SCOPED_TRACE(absl::Substitute("$0 x $1, transposed: $2", rows, width, transposed));
       CompiledModel model(Tied(rows, width, transposed), Options());
       ASSERT_EQ(model.program().weights_size(), 1);
-      EXPECT_EQ(model.program().weights(0).layout() == proto::Weight::PANELS_16, !OnGpu());
+      EXPECT_EQ(model.program().weights(0).layout() == proto::Weight::PANELS_16, !OnAccelerator());
       model.ExpectAgreesAt({{"n", 0}});
 
       // Every valid index, negative ones included.

@@ -75,7 +75,7 @@ TEST_P(KernelTest, WindowsOfAnImageWithAnEpilogue) {
   for (const char* stride : {"1", "2"}) {
     CompiledModel model(absl::StrReplaceAll(kImage, {{"$S", stride}}), Options());
     EXPECT_THAT(model.KernelKinds(), ::testing::ElementsAre("stitch"));
-    if (!OnGpu())
+    if (!OnAccelerator())
       EXPECT_THAT(model.VersionAt({{"h", 9}, {"w", 40}}), ::testing::HasSubstr("tiles of windows"));
     for (int64_t h : {0, 1, 6, 7, 9, 58}) {
       for (int64_t w : Sizes(67)) model.ExpectAgreesAt({{"h", h}, {"w", w}}, kReordered);

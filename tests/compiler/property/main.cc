@@ -20,7 +20,7 @@ constexpr tools::Flag kFlags[] = {
     {"--graphs", "N", "How many graphs to try"},
     {"--jobs", "N", "How many graphs to try at once"},
     {"--fusion", "LEVEL", "Compile at this level only"},
-    {"--target", "NAME", "cpu, which is the default, cuda, opencl or vulkan"},
+    {"--target", "NAME", "cpu, which is the default, cuda, opencl, scratchpad or vulkan"},
     {"--save", "DIR", "Write each shrunk failure there, as SEED.onnx"},
     {"--export", "DIR", "Compile nothing, and write each graph and its results to DIR/SEED"},
 };

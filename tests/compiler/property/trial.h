@@ -16,7 +16,8 @@
 namespace pliant::property {
 
 inline constexpr absl::string_view kFusionNames[] = {"none", "elementwise", "compute", "stitch"};
-inline constexpr absl::string_view kTargetNames[] = {"cpu", "cuda", "opencl", "vulkan"};
+inline constexpr absl::string_view kTargetNames[] = {"cpu", "cuda", "opencl", "scratchpad",
+                                                     "vulkan"};
 
 struct Build {
   FusionLevel fusion;

@@ -2,7 +2,6 @@
 
 #include "compiler/codegen/gpu/schedules.h"
 #include "compiler/transforms/precision/operand_rounding.h"
-#include "shape_analysis/substitute.h"
 
 namespace pliant::codegen::gpu {
 namespace {
@@ -10,38 +9,6 @@ namespace {
 using shape::Expr;
 
 static_assert(static_cast<int>(transforms::Rounding::kBF16) == proto::MatmulCall::TO_BF16);
-
-bool IsCopy(mlir::Operation* op) {
-  auto map = mlir::dyn_cast_or_null<ir::MapOp>(op);
-  return map && map.getKind() == ir::MapKind::kCast &&
-         ir::DTypeOf(map.getInputs()[0]) == ir::DTypeOf(map);
-}
-
-// An element of a fusion's operand whose offset is linear in some variables.
-struct Strided {
-  int64_t buffer = 0;
-  Expr offset;  // In bytes, where all the variables are 0
-  shape::Dims strides;
-};
-
-std::optional<Strided> AsStrided(const ir::Element& viewed, llvm::ArrayRef<Expr> variables,
-                                 const ir::Indexing& indexing) {
-  const ir::Element element = indexing.ThroughViews(viewed);
-  const auto argument = mlir::dyn_cast<mlir::BlockArgument>(element.value);
-  if (!argument) return std::nullopt;
-  Strided strided = {argument.getArgNumber(), indexing.Flatten(element)};
-  for (Expr variable : variables) {
-    const std::optional<Expr> stride =
-        variable.constant() ? indexing.Constant(0) : shape::StrideAlong(strided.offset, variable);
-    if (!stride || llvm::any_of(variables, [&](Expr other) { return stride->Uses(other); })) {
-      return std::nullopt;
-    }
-    strided.strides.push_back(*stride);
-    strided.offset = strided.offset - *stride * variable;
-  }
-  strided.offset = strided.offset * ir::ByteSize(ir::DTypeOf(argument));
-  return strided;
-}
 
 // Describes `operand` in `found`, and adds to `guard` what the library needs of its strides.
 // `variables` run along its batch, rows and columns.
@@ -61,23 +28,8 @@ bool FindMatrix(Value operand, const ir::Index& batch, const ir::Index& variable
         shape::LessEqual(length, leading), shape::LessEqual(leading, INT32_MAX)}) {
     guard = shape::And(guard, condition);
   }
-  found = {{matrix->buffer, matrix->offset}, leading, strides[0], by_columns};
+  found = {matrix->place, leading, strides[0], by_columns};
   return true;
-}
-
-// Follows `value` through the reshapes and copies that are its only use.
-Value LastCopyOf(Value value) {
-  while (value.hasOneUse()) {
-    mlir::Operation* user = *value.user_begin();
-    if (!mlir::isa<ir::ReshapeOp>(user) && !IsCopy(user)) break;
-    value = user->getResult(0);
-  }
-  return value;
-}
-
-bool IsResult(Value value) {
-  const Value last = LastCopyOf(value);
-  return last.hasOneUse() && mlir::isa<ir::YieldOp>(*last.user_begin());
 }
 
 // The result that is `sums` rounded to the 16-bit type of the operands, or null.
@@ -97,9 +49,8 @@ void TakeEpilogue(const ir::Index& index, const ir::Index& variables, const ir::
     if (const Value narrow = NarrowResult(matmul, matmul)) call.product = narrow;
     return;
   }
-  ir::Element term =
-      indexing.ThroughViews({add.getInputs()[add.getInputs()[0] == LastCopyOf(matmul) ? 1 : 0],
-                             fusion::EpilogueIndex(matmul, add, index, indexing)});
+  ir::Element term = indexing.ThroughViews(
+      {OtherOperand(add, matmul), fusion::EpilogueIndex(matmul, add, index, indexing)});
   Value product = add;
   if (ir::MapOp widening = ir::MapOfKind(term.value, ir::MapKind::kCast)) {
     term.value = widening.getInputs().front();
@@ -110,24 +61,20 @@ void TakeEpilogue(const ir::Index& index, const ir::Index& variables, const ir::
   if (!bias || !bias->strides[0].Is(0) || !bias->strides[1].Is(0) || !bias->strides[2].Is(1))
     return;
   call.product = product;
-  call.bias = {bias->buffer, bias->offset};
+  call.bias = bias->place;
 }
 
-void WriteCall(const LibraryMatmul& matmul, const LibraryMatmul::Place& result, ExprIds id,
+void WriteCall(const LibraryMatmul& matmul, const Place& result, ExprIds id,
                proto::MatmulCall& call) {
-  const auto write = [&](const LibraryMatmul::Place& from, proto::MatmulCall::Place* to) {
-    to->set_buffer(from.buffer);
-    to->set_offset(id(from.offset));
-  };
   for (const auto& [from, to] :
        {std::pair(matmul.lhs, call.mutable_lhs()), std::pair(matmul.rhs, call.mutable_rhs())}) {
-    write(from.place, to->mutable_place());
+    from.place.Write(id, *to->mutable_place());
     to->set_leading(id(from.leading));
     to->set_batch_stride(id(from.batch_stride));
     to->set_column_major(from.column_major);
   }
-  if (matmul.bias) write(*matmul.bias, call.mutable_bias());
-  write(result, call.mutable_result());
+  if (matmul.bias) matmul.bias->Write(id, *call.mutable_bias());
+  result.Write(id, *call.mutable_result());
   call.set_batch(id(matmul.sizes[0]));
   call.set_m(id(matmul.sizes[1]));
   call.set_n(id(matmul.sizes[2]));
@@ -139,12 +86,6 @@ void WriteCall(const LibraryMatmul& matmul, const LibraryMatmul::Place& result, 
 }
 
 }  // namespace
-
-ir::MapOp OnlyUser(Value value, ir::MapKind kind) {
-  const Value last = LastCopyOf(value);
-  auto map = last.hasOneUse() ? mlir::dyn_cast<ir::MapOp>(*last.user_begin()) : nullptr;
-  return map && map.getKind() == kind ? map : nullptr;
-}
 
 bool LibraryMatmul::IsWhole() const { return IsResult(product); }
 
@@ -182,22 +123,14 @@ std::optional<LibraryMatmul> FindLibraryMatmul(const fusion::Section& section,
 
 void AddLibraryMatmul(VersionBuilder& version, const LibraryMatmul& matmul) {
   shape::ExprContext& context = version.facts().context();
-  ir::FusionOp fusion = version.fusion();
-  const Value last = LastCopyOf(matmul.product);
-  const bool is_result = matmul.IsWhole();
-  const int64_t workspace = version.BufferCount() - 1;
-  const int64_t buffer =
-      is_result ? workspace - fusion.getNumResults() + last.use_begin()->getOperandNumber()
-                : workspace;
-  const LibraryMatmul::Place result = {
-      buffer, is_result ? context.Constant(0) : version.KeepInWorkspace(matmul.product)};
+  const Place result = PlaceOfResult(version, matmul.product);
   version.launches().push_back({.work = shape::Min(matmul.sizes[1], 1),
                                 .item_cost = context.Constant(1),
                                 .scratch_bytes = context.Constant(0),
                                 .library = [=](proto::LibraryCall& call, ExprIds id) {
                                   WriteCall(matmul, result, id, *call.mutable_matmul());
                                 }});
-  if (!is_result) AddLoop(version, matmul.section.values, matmul.product);
+  if (!matmul.IsWhole()) AddLoop(version, matmul.section.values, matmul.product);
 }
 
 }  // namespace pliant::codegen::gpu

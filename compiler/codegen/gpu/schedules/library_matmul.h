@@ -6,16 +6,13 @@
 #include <optional>
 
 #include "compiler/codegen/gpu/block.h"
+#include "compiler/codegen/library_operands.h"
 #include "fusion/epilogue.h"
 
 namespace pliant::codegen::gpu {
 
 struct LibraryMatmul {
-  // These two are as in proto::MatmulCall.
-  struct Place {
-    int64_t buffer = 0;
-    shape::Expr offset;
-  };
+  // As in proto::MatmulCall.
   struct Matrix {
     Place place;
     shape::Expr leading, batch_stride;
@@ -37,9 +34,6 @@ struct LibraryMatmul {
   // nothing reads what the library makes of them.
   bool CanRunAtLimits(const DeferredSizes& deferred) const;
 };
-
-// The map of this kind that is the only use of `value`, through reshapes and copies; or null.
-ir::MapOp OnlyUser(mlir::Value value, ir::MapKind kind);
 
 // Absent unless both operands are strided matrices in memory, of one float type.
 std::optional<LibraryMatmul> FindLibraryMatmul(const fusion::Section& section,
