@@ -9,7 +9,7 @@ pliant_library(pliant_ral
           scratchpad/instructions.cc scratchpad/ordering.cc scratchpad/program.cc
           scratchpad/scratchpad_device.cc scratchpad/units.cc
           vulkan/context.cc vulkan/description.cc vulkan/driver.cc vulkan/hazards.cc
-          vulkan/memory.cc vulkan/shader_abi.cc vulkan/shaders.cc vulkan/stream.cc
+          vulkan/memory.cc vulkan/shader_abi.cc vulkan/shaders.cc vulkan/slabs.cc vulkan/stream.cc
           vulkan/vulkan_device.cc xnnpack/api.cc xnnpack/layers.cc
   DEPS absl::cleanup absl::span absl::statusor absl::strings pliant_llvm Threads::Threads
        ${CMAKE_DL_LIBS}

@@ -70,6 +70,8 @@ def main() -> int:
     options = parser.parse_args()
     if not all(0 < number < math.inf for number in (options.budget, options.seconds, options.jobs)):
         parser.error("--budget, --seconds and --jobs must be positive")
+    if set(plan.TARGETS) <= set(options.skip):
+        parser.error("--skip leaves no kind of device to check")
     cells = plan.tiny_plan() if options.tiny else plan.full_plan()
     models = sorted({cell.model for cell in cells})
     options.models = options.models or models

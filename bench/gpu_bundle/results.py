@@ -68,6 +68,7 @@ class Results:
         """Nothing failed, and Pliant finished its own part. Targets and the peer do not count."""
         own = [self.device, *self.cases.values(), *self.pliant.values()]
         own += [self.vulkan, *self.vulkan_cases.values()]
+        own += [outcome for times in self.from_host.values() for outcome in times.values()]
         failed = any(outcome.status == Status.FAILED for outcome in self.outcomes().values())
         return not failed and LATE not in own
 

@@ -76,6 +76,10 @@ class Stages:
             else self._run([*probe, "--target", target])
             for target in TARGETS
         }
+        for target, outcome in devices.items():
+            if outcome.figures.get("is_software") and not self._options.tiny:
+                cause = f"no usable {TARGETS[target]} device: {outcome.figures['name']} is no GPU"
+                devices[target] = Outcome(Status.FAILED, cause)
         self._targets = [target for target, outcome in devices.items() if outcome.passed]
         for target, outcome in devices.items():
             # One kind of device is enough.

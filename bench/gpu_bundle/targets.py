@@ -74,6 +74,8 @@ def vulkan_beside_cuda(results: Results) -> Target:
     verdict = judge(results, value >= 0.5)
     if len(ratios) < len(results.from_host):
         verdict = f"not judged: only {len(ratios)} of {len(results.from_host)} cells"
+    elif results.device.figures["name"] != results.vulkan.figures["name"]:
+        verdict = "not judged: the two devices differ"
     return Target(work, goal, value, f"{value:.2f}x", verdict)
 
 

@@ -265,6 +265,7 @@ absl::Status Device(const tools::Arguments& arguments, std::ostream& out) {
   }
   Print(llvm::json::Object{{"bytes_per_second", best},
                            {"name", gpu.device->properties().name},
+                           {"is_software", gpu.device->properties().is_software},
                            {"has_cublas", gpu.device->properties().has_matmul}},
         out);
   return absl::OkStatus();

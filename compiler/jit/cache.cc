@@ -212,10 +212,10 @@ bool Cache::Trim(const Key& key) const {
       } else if (name->kind == Name::kDraft) {
         Remove(path);
       }
-    } else if (name->key == key.text()) {
+    } else if (std::error_code ignored;
+               name->key == key.text() || fs::last_write_time(path, ignored) >= spares_since_) {
       room -= std::min(BytesIn(path), room + 1);
     } else {
-      std::error_code ignored;
       candidates.push_back({fs::last_write_time(path, ignored), path, BytesIn(path)});
       evictable += candidates.back().bytes;
     }

@@ -10,6 +10,7 @@
 #define PLIANT_COMPILER_JIT_CACHE_H_
 
 #include <cstdint>
+#include <filesystem>
 #include <memory>
 #include <string>
 #include <utility>
@@ -24,8 +25,10 @@ namespace pliant::jit {
 
 class Cache {
  public:
-  Cache(std::shared_ptr<const TrustedFolder> folder, int64_t limit)
-      : folder_(std::move(folder)), limit_(limit) {}
+  // `spares_since` is as in CacheOptions.
+  Cache(std::shared_ptr<const TrustedFolder> folder, int64_t limit,
+        std::filesystem::file_time_type spares_since = CacheOptions().spares_since)
+      : folder_(std::move(folder)), limit_(limit), spares_since_(spares_since) {}
 
   // Needs no lock, and no right to write. A NotFoundError if there is no entry, and another error
   // for one that is damaged or not to be trusted.
@@ -45,6 +48,7 @@ class Cache {
 
   std::shared_ptr<const TrustedFolder> folder_;
   int64_t limit_;
+  std::filesystem::file_time_type spares_since_;
 };
 
 }  // namespace pliant::jit

@@ -28,7 +28,7 @@ std::optional<std::string> DeviceCodeCache::Find(const Key& key) const {
 void DeviceCodeCache::Store(const Key& key, std::string_view image) const {
   const auto folder = OpenCacheFolder(options_.folder);
   if (!folder.ok()) return;  // Looking for the model has warned of that.
-  const Cache cache(*folder, options_.limit);
+  const Cache cache(*folder, options_.limit, options_.spares_since);
   const jit::Key hashed = Hashed(key);
   absl::Status stored;
   {

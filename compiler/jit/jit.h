@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -26,6 +27,8 @@ struct CacheOptions {
   int64_t limit = kDefaultCacheLimit;
   // How long to wait for someone else who compiles the same model, and may have been stopped.
   std::chrono::milliseconds patience = std::chrono::minutes(5);
+  // No entry is evicted that has been used since then.
+  std::filesystem::file_time_type spares_since = std::filesystem::file_time_type::max();
 };
 
 // A model from the cache, whose checksums have all been verified.

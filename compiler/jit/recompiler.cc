@@ -42,10 +42,12 @@ std::string Anchored(const std::string& path) {
   return error || path.starts_with('~') ? path : absolute.string();
 }
 
+// A driver's code must not evict the model that it is for, which has been used since `start`.
 FirstVersion First(Compiled compiled, const CompileOptions& options, CacheOptions cache,
-                   bool is_stored) {
+                   bool is_stored, std::filesystem::file_time_type start) {
   if (!UsesCache(cache, options, is_stored)) return {std::move(compiled)};
   cache.folder = Anchored(cache.folder);
+  cache.spares_since = start;
   return {std::move(compiled), std::move(cache)};
 }
 
@@ -53,6 +55,7 @@ FirstVersion First(Compiled compiled, const CompileOptions& options, CacheOption
 
 absl::StatusOr<FirstVersion> CompileFile(const std::string& path, const CompileOptions& options,
                                          const CacheOptions& cache, const Warn& warn) {
+  const auto start = std::chrono::file_clock::now();
   std::string fingerprint;
   bool is_stored = false;
   const auto read = [&] {
@@ -63,7 +66,7 @@ absl::StatusOr<FirstVersion> CompileFile(const std::string& path, const CompileO
   PLIANT_ASSIGN_OR_RETURN(
       Compiled compiled,
       FindOrCompile(read, options, cache, warn, options.recompiles ? &fingerprint : nullptr));
-  FirstVersion first = First(std::move(compiled), options, cache, is_stored);
+  FirstVersion first = First(std::move(compiled), options, cache, is_stored, start);
   if (!options.recompiles || !AssumesAnything(first.compiled)) return first;
   const auto open = [path = Anchored(path)]() -> absl::StatusOr<onnx::Source> {
     absl::StatusOr<onnx::Source> source = onnx::Source::Read(path);
@@ -79,10 +82,11 @@ absl::StatusOr<FirstVersion> CompileBytes(absl::string_view bytes,
                                           const onnx::FilesInMemory& external,
                                           const CompileOptions& options, const CacheOptions& cache,
                                           const Warn& warn) {
+  const auto start = std::chrono::file_clock::now();
   PLIANT_ASSIGN_OR_RETURN(
       Compiled compiled,
       FindOrCompile([&] { return onnx::Source::InMemory(bytes, external); }, options, cache, warn));
-  FirstVersion first = First(std::move(compiled), options, cache, /*is_stored=*/false);
+  FirstVersion first = First(std::move(compiled), options, cache, /*is_stored=*/false, start);
   if (!options.recompiles || !AssumesAnything(first.compiled)) return first;
   PLIANT_ASSIGN_OR_RETURN(
       OpenSource open,

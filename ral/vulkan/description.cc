@@ -88,16 +88,15 @@ void DescribeFeatures(const Driver& driver, const Extensions& extensions, Descri
 }
 
 // Some devices have one setting for several widths.
-std::vector<uint32_t> PreservedWidths(const VkPhysicalDeviceVulkan12Properties& floats) {
-  const auto independence = floats.denormBehaviorIndependence;
-  const bool all = floats.shaderDenormPreserveFloat16 && floats.shaderDenormPreserveFloat32 &&
-                   floats.shaderDenormPreserveFloat64;
+std::vector<uint32_t> WidthsWith(VkShaderFloatControlsIndependence independence, bool halves,
+                                 bool singles, bool doubles) {
+  const bool all = halves && singles && doubles;
   const bool each_alone = independence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;
   const bool singles_alone = independence != VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_NONE;
   std::vector<uint32_t> widths;
-  if (all || (each_alone && floats.shaderDenormPreserveFloat16)) widths.push_back(16);
-  if (all || (singles_alone && floats.shaderDenormPreserveFloat32)) widths.push_back(32);
-  if (all || (each_alone && floats.shaderDenormPreserveFloat64)) widths.push_back(64);
+  if (all || (each_alone && halves)) widths.push_back(16);
+  if (all || (singles_alone && singles)) widths.push_back(32);
+  if (all || (each_alone && doubles)) widths.push_back(64);
   return widths;
 }
 
@@ -109,14 +108,18 @@ void DescribeOptions(const Driver& driver, const DeviceProperties& properties,
     device.feature_names.emplace_back("shaderSignedZeroInfNanPreserveFloat32");
   if (floats.shaderSignedZeroInfNanPreserveFloat64)
     device.feature_names.emplace_back("shaderSignedZeroInfNanPreserveFloat64");
-  device.preserved_widths = PreservedWidths(floats);
+  device.float_modes = {
+      WidthsWith(floats.denormBehaviorIndependence, floats.shaderDenormPreserveFloat16,
+                 floats.shaderDenormPreserveFloat32, floats.shaderDenormPreserveFloat64),
+      WidthsWith(floats.roundingModeIndependence, floats.shaderRoundingModeRTEFloat16,
+                 floats.shaderRoundingModeRTEFloat32, floats.shaderRoundingModeRTEFloat64)};
   if (has.of_1_2.shaderInt8 && has.of_1_2.storageBuffer8BitAccess) device.options |= kBytes;
   if (has.of_1_0.features.shaderInt16 && has.of_1_1.storageBuffer16BitAccess)
     device.options |= kShorts;
   if (has.dots.shaderIntegerDotProduct) device.options |= kDotProducts;
   if (!has.of_1_2.shaderFloat16 || !floats.shaderSignedZeroInfNanPreserveFloat16) return;
-  if (std::ranges::count(device.preserved_widths, 16) > 0 && floats.shaderRoundingModeRTEFloat16 &&
-      floats.shaderRoundingModeRTEFloat32 && floats.shaderRoundingModeRTEFloat64) {
+  if (std::ranges::count(device.float_modes.preserved, 16) > 0 &&
+      std::ranges::count(device.float_modes.rounded, 16) > 0) {
     device.options |= kExactHalves;
   }
   if (!has.matrices.cooperativeMatrix || !has.of_1_2.vulkanMemoryModel ||

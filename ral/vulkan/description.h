@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/types/span.h"
 #include "ral/vulkan/driver.h"
+#include "ral/vulkan/shader_abi.h"
 
 namespace pliant::ral::vulkan {
 
@@ -44,9 +45,9 @@ struct Description {
   // The features that Pliant has a use for, and their names as proto::Code has them.
   Features features;
   std::vector<std::string> feature_names;
-  uint32_t options = 0;                    // Of shader_abi.h
-  MatrixShape matrix;                      // With kMatrices
-  std::vector<uint32_t> preserved_widths;  // Of the floats whose denormals it can keep
+  uint32_t options = 0;  // Of shader_abi.h
+  MatrixShape matrix;    // With kMatrices
+  FloatModes float_modes;
   std::optional<uint32_t> compute_family;
   uint32_t least_subgroup = 0;  // 0 if compute shaders have no shuffles
   int64_t units = 0;

@@ -69,26 +69,18 @@ absl::StatusOr<std::shared_ptr<const Allocation>> Memory::Reserve(size_t bytes, 
                           context_.Create(driver.vkDestroyBuffer, driver.vkCreateBuffer, &buffer));
   VkMemoryRequirements needs;
   driver.vkGetBufferMemoryRequirements(context_.device(), made->buffer.get(), &needs);
-  const VkMemoryAllocateFlagsInfo flags = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
-                                           .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
   const VkPhysicalDeviceMemoryProperties& kinds = context_.description().memory;
   const uint32_t type = TypeFor(kinds, needs.memoryTypeBits, side);
   const VkDeviceSize heap = kinds.memoryHeaps[kinds.memoryTypes[type].heapIndex].size;
   if (needs.size > heap) return absl::ResourceExhaustedError(absl::StrCat("its heap has ", heap));
-  const VkMemoryAllocateInfo memory = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, needs.size,
-                                       type};
-  PLIANT_ASSIGN_OR_RETURN(made->memory,
-                          context_.Create(driver.vkFreeMemory, driver.vkAllocateMemory, &memory));
+  PLIANT_ASSIGN_OR_RETURN(const Slabs::Part part, slabs_.Take(needs, type, side == Side::kHost));
+  made->memory = part.owner;
+  made->on_host = part.on_host;
   PLIANT_RETURN_IF_ERROR(driver.Call(driver.vkBindBufferMemory, context_.device(),
-                                     made->buffer.get(), made->memory.get(), 0));
+                                     made->buffer.get(), part.memory, part.offset));
   const VkBufferDeviceAddressInfo address = {.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
                                              .buffer = made->buffer.get()};
   made->on_device = driver.vkGetBufferDeviceAddress(context_.device(), &address);
-  if (side == Side::kDevice) return made;
-  void* mapped = nullptr;
-  PLIANT_RETURN_IF_ERROR(driver.Call(driver.vkMapMemory, context_.device(), made->memory.get(), 0,
-                                     VK_WHOLE_SIZE, 0, &mapped));
-  made->on_host = static_cast<std::byte*>(mapped);
   return made;
 }
 

@@ -12,14 +12,15 @@
 #include "absl/status/statusor.h"
 #include "ral/device.h"
 #include "ral/vulkan/context.h"
+#include "ral/vulkan/slabs.h"
 
 namespace pliant::ral::vulkan {
 
 enum class Side { kDevice, kHost };
 
-// One buffer over all of one allocation. Work that uses it shares it until that is done.
+// One buffer, and the memory behind it. Work that uses it shares it until that is done.
 struct Allocation {
-  Owned<VkDeviceMemory> memory;
+  std::shared_ptr<const void> memory;
   Owned<VkBuffer> buffer;
   size_t bytes = 0;
   VkDeviceAddress on_device = 0;
@@ -34,7 +35,7 @@ struct Place {
 // Any number of threads may use it.
 class Memory {
  public:
-  explicit Memory(const Context& context) : context_(context) {}
+  explicit Memory(const Context& context) : context_(context), slabs_(context) {}
 
   // The host's kind is mapped, and coherent with the device.
   absl::StatusOr<std::shared_ptr<const Allocation>> Reserve(size_t bytes, Side side) const;
@@ -46,6 +47,7 @@ class Memory {
   class Listed;
 
   const Context& context_;
+  mutable Slabs slabs_;
   mutable std::mutex mutex_;
   // For each side, by their start there
   std::map<uintptr_t, std::shared_ptr<const Allocation>> known_[2];

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "spirv/unified1/spirv.hpp"
 
@@ -40,19 +41,23 @@ std::map<std::string, std::vector<Form>> SplitShaders(std::string_view object) {
   for (size_t start = 0, at = 0; start < words.size(); start = at) {
     if (words[start] != spv::MagicNumber || words.size() - start < kHeaderWords) return {};
     std::string name;
-    uint32_t options = 0;
+    Form form;
     for (at += kHeaderWords; at < words.size() && words[at] != spv::MagicNumber;) {
       const size_t length = words[at] >> spv::WordCountShift;
       const uint32_t op = words[at] & spv::OpCodeMask;
       if (length == 0 || length > words.size() - at) return {};
-      if (op == spv::OpCapability) options |= OptionOf(words[at + length - 1]);
+      if (op == spv::OpCapability) {
+        form.options |= OptionOf(words[at + length - 1]);
+        form.has_subgroups |= words[at + length - 1] == spv::CapabilityGroupNonUniform;
+      }
       if (op == spv::OpEntryPoint && length > kWordsBeforeName) {
         const auto* text = reinterpret_cast<const char*>(&words[at + kWordsBeforeName]);
         name.assign(text, strnlen(text, (length - kWordsBeforeName) * sizeof(uint32_t)));
       }
       at += length;
     }
-    shaders[name].push_back({{words.data() + start, words.data() + at}, options});
+    form.words.assign(words.data() + start, words.data() + at);
+    shaders[name].push_back(std::move(form));
   }
   return shaders;
 }
@@ -63,10 +68,10 @@ const Form* FirstWithin(std::span<const Form> forms, uint32_t options) {
   return found == forms.end() ? nullptr : &*found;
 }
 
-std::vector<uint32_t> WithFloatModes(const Form& form, std::span<const uint32_t> preserved) {
+std::vector<uint32_t> WithFloatModes(const Form& form, const FloatModes& modes) {
   const std::vector<uint32_t>& old = form.words;
   std::vector<uint32_t> words(old.data(), old.data() + kHeaderWords);
-  if (!preserved.empty())
+  if (!modes.preserved.empty())
     words.insert(words.end(),
                  {2 << spv::WordCountShift | spv::OpCapability, spv::CapabilityDenormPreserve});
   for (size_t at = kHeaderWords, length = 0; at < old.size(); at += length) {
@@ -77,9 +82,9 @@ std::vector<uint32_t> WithFloatModes(const Form& form, std::span<const uint32_t>
       words.insert(words.end(),
                    {4 << spv::WordCountShift | spv::OpExecutionMode, old[at + 2], mode, width});
     };
-    for (const uint32_t width : preserved) add(spv::ExecutionModeDenormPreserve, width);
+    for (const uint32_t width : modes.preserved) add(spv::ExecutionModeDenormPreserve, width);
     if ((form.options & kExactHalves) == 0) continue;
-    for (const uint32_t width : {16, 32, 64}) add(spv::ExecutionModeRoundingModeRTE, width);
+    for (const uint32_t width : modes.rounded) add(spv::ExecutionModeRoundingModeRTE, width);
   }
   return words;
 }

@@ -63,6 +63,7 @@ inline constexpr const char* kDotProductsAbility = "device_dot_products";
 struct Form {
   std::vector<uint32_t> words;
   uint32_t options = 0;
+  bool has_subgroups = false;  // It needs each of them full.
 };
 
 // The modules of an object, by the name of their entry point. Empty if it is not made of modules.
@@ -71,10 +72,14 @@ std::map<std::string, std::vector<Form>> SplitShaders(std::string_view object);
 // The first that needs only `options`, or null.
 const Form* FirstWithin(std::span<const Form> forms, uint32_t options);
 
-// A module must not ask for a mode of arithmetic that the device lacks, so the runtime adds these:
-// floats of the `preserved` widths keep their denormals, and with kExactHalves all round to
-// nearest.
-std::vector<uint32_t> WithFloatModes(const Form& form, std::span<const uint32_t> preserved);
+// The widths of the floats that a device can give each mode of arithmetic.
+struct FloatModes {
+  std::vector<uint32_t> preserved;  // They keep their denormals.
+  std::vector<uint32_t> rounded;    // To nearest, which only a form with kExactHalves asks for
+};
+
+// A module must not ask for a mode that the device lacks, so the runtime adds them.
+std::vector<uint32_t> WithFloatModes(const Form& form, const FloatModes& modes);
 
 }  // namespace pliant::ral::vulkan
 

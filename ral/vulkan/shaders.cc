@@ -12,6 +12,7 @@ namespace pliant::ral::vulkan {
 namespace {
 
 constexpr uint32_t kLeastScratchBytes = 4096;
+constexpr uint32_t kWidestSubgroup = 128;
 constexpr uint32_t kWordBytes = sizeof(uint32_t);
 
 class Shaders final : public Module {
@@ -30,7 +31,8 @@ Shader::Shader(const Context& context, std::string name, const Form* form,
                std::shared_ptr<const CodeCache> cache)
     : context_(context), name_(std::move(name)), cache_(std::move(cache)) {
   if (form == nullptr) return;
-  words_ = WithFloatModes(*form, context.description().preserved_widths);
+  words_ = WithFloatModes(*form, context.description().float_modes);
+  has_subgroups_ = form->has_subgroups;
   has_matrices_ = (form->options & kMatrices) != 0;
 }
 
@@ -61,7 +63,10 @@ absl::StatusOr<Pipeline> Shader::Compile(uint32_t block_threads, uint32_t scratc
   std::array<VkSpecializationMapEntry, kSpecIds> entries;
   for (uint32_t id = 0; id < kSpecIds; ++id) entries[id] = {id, id * kWordBytes, kWordBytes};
   const VkSpecializationInfo constants = {kSpecIds, entries.data(), sizeof values, values.data()};
-  if (cache_ == nullptr) return CompileWith(constants, nullptr);
+  const bool fills_subgroups =
+      has_matrices_ || (has_subgroups_ && device.features.sizes.computeFullSubgroups &&
+                        block_threads % kWidestSubgroup == 0);
+  if (cache_ == nullptr) return CompileWith(constants, fills_subgroups, nullptr);
 
   const std::string maker = absl::StrCat(device.compiler, " with ", absl::StrJoin(values, ","));
   const CodeCache::Key key = {
@@ -73,7 +78,7 @@ absl::StatusOr<Pipeline> Shader::Compile(uint32_t block_threads, uint32_t scratc
   PLIANT_ASSIGN_OR_RETURN(
       const Owned<VkPipelineCache> cache,
       context_.Create(driver.vkDestroyPipelineCache, driver.vkCreatePipelineCache, &start));
-  PLIANT_ASSIGN_OR_RETURN(Pipeline pipeline, CompileWith(constants, cache.get()));
+  PLIANT_ASSIGN_OR_RETURN(Pipeline pipeline, CompileWith(constants, fills_subgroups, cache.get()));
   size_t bytes = 0;
   const auto read = [&](char* to) {
     return driver.vkGetPipelineCacheData(context_.device(), cache.get(), &bytes, to) == VK_SUCCESS;
@@ -86,7 +91,7 @@ absl::StatusOr<Pipeline> Shader::Compile(uint32_t block_threads, uint32_t scratc
 }
 
 absl::StatusOr<Pipeline> Shader::CompileWith(const VkSpecializationInfo& constants,
-                                             VkPipelineCache cache) const {
+                                             bool fills_subgroups, VkPipelineCache cache) const {
   const Driver& driver = context_.driver();
   const VkShaderModuleCreateInfo source = {.sType = VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
                                            .codeSize = words_.size() * kWordBytes,
@@ -105,10 +110,9 @@ absl::StatusOr<Pipeline> Shader::CompileWith(const VkSpecializationInfo& constan
                 .pName = name_.c_str(),
                 .pSpecializationInfo = &constants},
       .layout = context_.layout()};
-  if (has_matrices_) {
+  if (fills_subgroups)
     info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
-    if (subgroup.requiredSubgroupSize != 0) info.stage.pNext = &subgroup;
-  }
+  if (has_matrices_ && subgroup.requiredSubgroupSize != 0) info.stage.pNext = &subgroup;
   PLIANT_ASSIGN_OR_RETURN(
       Owned<VkPipeline> pipeline,
       context_.Create(driver.vkDestroyPipeline, driver.vkCreateComputePipelines, cache, 1, &info));

@@ -31,13 +31,14 @@ class Shader {
 
  private:
   absl::StatusOr<Pipeline> Compile(uint32_t block_threads, uint32_t scratch_bytes) const;
-  absl::StatusOr<Pipeline> CompileWith(const VkSpecializationInfo& constants,
+  absl::StatusOr<Pipeline> CompileWith(const VkSpecializationInfo& constants, bool fills_subgroups,
                                        VkPipelineCache cache) const;
 
   const Context& context_;
   std::string name_;
   std::vector<uint32_t> words_;
   bool has_matrices_ = false;
+  bool has_subgroups_ = false;
   std::shared_ptr<const CodeCache> cache_;  // May be null
   std::mutex mutex_;
   std::map<std::pair<uint32_t, uint32_t>, Pipeline> pipelines_;

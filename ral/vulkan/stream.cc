@@ -60,8 +60,9 @@ gpu::GridLimits LimitsOf(const VkPhysicalDeviceLimits& limits) {
 std::vector<Access> AccessesOf(const gpu::Grid& grid) {
   const Footprint& footprint = grid.footprint;
   if (footprint.bytes.size() != grid.buffers.size()) return {kAnyAccess};
-  std::vector<Access> accesses = {
-      {reinterpret_cast<uintptr_t>(grid.fault), sizeof(PliantGpuFault), footprint.may_fault}};
+  std::vector<Access> accesses;
+  if (footprint.may_fault)
+    accesses.push_back({reinterpret_cast<uintptr_t>(grid.fault), sizeof(PliantGpuFault), true});
   for (size_t i = 0; i < grid.buffers.size(); ++i) {
     accesses.push_back({reinterpret_cast<uintptr_t>(grid.buffers[i]),
                         static_cast<uint64_t>(footprint.bytes[i]), i >= footprint.inputs});

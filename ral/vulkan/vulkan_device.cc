@@ -30,6 +30,7 @@ class VulkanDevice final : public Device {
             .abilities = {{kMatricesAbility, (device.options & kMatrices) != 0},
                           {kDotProductsAbility, (device.options & kDotProducts) != 0}},
             .memory_bytes = static_cast<int64_t>(bytes),
+            .is_software = device.type == VK_PHYSICAL_DEVICE_TYPE_CPU,
             .name = device.name};
   }
 

@@ -224,6 +224,18 @@ def test_vulkan_is_checked_and_timed_beside_the_other_target_or_alone(bundle, ma
     assert (data["targets"][-1]["value"] is not None) == has_cuda
 
 
+def test_vulkan_on_the_cpu_counts_only_in_a_rehearsal(bundle, machine):
+    machine.environment |= {x: os.environ[x] for x in os.environ if x.startswith(("VK_", "MESA_"))}
+    machine.environment["LD_LIBRARY_PATH"] = os.environ["LD_LIBRARY_PATH"]
+    command = [machine.copy(bundle) / "run", "--skip", "cuda"]
+    process = subprocess.Popen(
+        command, env=machine.environment, cwd=machine.folder, stdout=subprocess.PIPE, text=True
+    )
+    text, data = machine.finish(process, status=1)
+    assert "is no GPU" in text
+    assert set(statuses(data["vulkan_cases"])) == {"missing"}
+
+
 def test_the_full_plan_is_judged_only_on_complete_figures(modules):
     plan, results, targets = modules("plan", "results", "targets")
     cells = plan.full_plan()
@@ -235,7 +247,7 @@ def test_the_full_plan_is_judged_only_on_complete_figures(modules):
         return results.Outcome(results.Status.PASSED, figures=figures)
 
     known = results.Results(cells, [], is_rehearsal=False)
-    known.device = passed(bytes_per_second=100)
+    known.device = known.vulkan = passed(bytes_per_second=100, name="A100")
     known.pliant = dict.fromkeys(cells, passed(seconds=1, repeated_seconds=0.97, bytes=60))
     for forms in known.peers.values():
         forms.update(eager=passed(seconds=3), compile=passed(seconds=1.5), graph=passed(seconds=2))
@@ -251,6 +263,8 @@ def test_the_full_plan_is_judged_only_on_complete_figures(modules):
         ("60.0%", "missed"),
         ("0.40x", "missed"),
     ]
+    known.vulkan = passed(name="another")
+    assert targets.targets(known)[-1].verdict == "not judged: the two devices differ"
     known.peers[cells[-1]]["graph"] = results.LATE
     assert targets.targets(known)[0].verdict == "not judged: a form of the peer is missing"
     known.pliant[cells[-1]] = results.LATE

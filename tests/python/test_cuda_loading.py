@@ -136,3 +136,12 @@ def test_a_cache_with_no_room_only_warns(negation, tmp_path):
     with pytest.warns(pliant.CacheWarning) as warnings:
         assert compilations(negation, tmp_path / "cache", cache_limit=1) == 1
     assert "the GPU's machine code is not kept" in str(warnings[-1].message)
+
+
+def test_machine_code_never_evicts_its_own_model(negation, tmp_path):
+    compilations(negation, tmp_path / "first")
+    sizes = [path.stat().st_size for path in (tmp_path / "first").glob("*/*.pliant")]
+    with pytest.warns(pliant.CacheWarning, match="the GPU's machine code is not kept"):
+        compilations(negation, tmp_path / "cache", cache_limit=sum(sizes) - 1)
+    (entry,) = (tmp_path / "cache").glob("*/*.pliant")
+    assert b"nvptx64" in entry.read_bytes()

@@ -38,6 +38,27 @@ TEST_P(VulkanTest, RunsMoreWorkThanItKeepsInFlight) {
   EXPECT_EQ(session_->Download(buffers[0], 2), Iota(2, kTurns));
 }
 
+TEST_P(VulkanTest, SmallBuffersShareAllocationsUpToTheDevicesLimit) {
+  const vulkan::Driver& driver = *vulkan::Driver::Open().value();
+  vulkan::Description description = vulkan::DescribeDevices(driver).value()[0];
+  description.limits.maxMemoryAllocationCount = 2;
+  const auto context = vulkan::Context::Open(driver, description).value();
+  vulkan::Memory memory(*context);
+  std::vector<std::unique_ptr<Buffer>> buffers(128);
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    buffers[i] = memory.Allocate(100, vulkan::Side::kHost).value();
+    std::memset(buffers[i]->address(), static_cast<int>(i), 100);
+  }
+  for (size_t i = 0; i < buffers.size(); ++i)
+    EXPECT_EQ(std::ranges::count(std::span(buffers[i]->address(), 100), std::byte(i)), 100);
+  EXPECT_THAT(memory.Allocate(100, vulkan::Side::kHost).status(),
+              FailsWith(absl::StatusCode::kResourceExhausted, "allows only 2 allocations"));
+  buffers.pop_back();
+  EXPECT_TRUE(memory.Allocate(100, vulkan::Side::kHost).ok());
+  buffers.clear();
+  EXPECT_TRUE(memory.Allocate(2 << 20, vulkan::Side::kHost).ok());
+}
+
 TEST_P(VulkanTest, RefusesAnAddressThatItDoesNotKnow) {
   int64_t on_host = 0;
   EXPECT_THAT(stream().Copy(CopyKind::kDeviceToDevice, session_->Allocate(8), &on_host, 8),
@@ -65,8 +86,8 @@ TEST_P(VulkanTest, HasBarriersOnlyBetweenLaunchesThatDependOnEachOther) {
   EXPECT_EQ(barriers_before(2, 6), 1);  // It reads what was written,
   EXPECT_EQ(barriers_before(4, 2), 1);  // writes what was read,
   EXPECT_EQ(barriers_before(0, 2), 1);  // or writes it again.
-  EXPECT_EQ(barriers_before(6, 4, /*may_fault=*/true), 1);
-  EXPECT_EQ(barriers_before(0, 2, /*may_fault=*/true), 1);
+  EXPECT_EQ(barriers_before(6, 4, /*may_fault=*/true), 0);
+  EXPECT_EQ(barriers_before(0, 2, /*may_fault=*/true), 1);  // Both may write the fault.
   EXPECT_EQ(barriers_before(0, 6, false, /*bytes=*/{}), 1);
   EXPECT_EQ(session_->Download(memory, 8), Ints({0, 1, 0, 2, 0, 8, 0, 2}));
 }
@@ -103,7 +124,7 @@ TEST_P(VulkanTest, GivesTheDriverWhatItCompiledInAnEarlierLoad) {
 TEST_P(VulkanTest, AShaderStaysValidWithTheModesOfAnotherDevice) {
   if (secure_getenv("VK_INSTANCE_LAYERS") == nullptr) GTEST_SKIP() << "it needs scripts/vulkan-env";
   const vulkan::Form form = vulkan::SplitShaders(kVulkan.object()).at("affine")[0];
-  const std::vector<uint32_t> words = vulkan::WithFloatModes(form, {{16, 32}});
+  const std::vector<uint32_t> words = vulkan::WithFloatModes(form, {.preserved = {16, 32}});
   EXPECT_EQ(words.size(), form.words.size() + 2 + 4 + 4);
   // NOLINTNEXTLINE(bugprone-command-processor): the command is fixed.
   FILE* validator = popen("spirv-val --target-env vulkan1.2 -", "w");

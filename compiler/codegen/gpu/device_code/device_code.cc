@@ -162,7 +162,7 @@ void ShowSpirv(const Dump& dump, const std::string& stem, const std::string& obj
 
 void ShowShaders(const Dump& dump, const std::string& stem, const std::string& object) {
   for (const auto& [name, forms] : ral::vulkan::SplitShaders(object)) {
-    for (const auto& [words, options] : forms) {
+    for (const auto& [words, options, has_subgroups] : forms) {
       dump(
           absl::StrCat(stem, "-", name, "-", options, ".spv"),
           std::string(reinterpret_cast<const char*>(words.data()), words.size() * sizeof words[0]));
