@@ -62,18 +62,23 @@ TEST(ThreadPoolTest, HandsOutFewRangesThatTileTheItems) {
 TEST(ThreadPoolTest, GuestsComeAndGo) {
   ThreadPool pool(3, ThreadPool::Staff::kGuests);
   EXPECT_EQ(pool.members(), 1);
-  for (int round = 0; round < 50; ++round) {
+  for (int round = 0; round < 100; ++round) {
     std::atomic<bool> dismissed = false;
     std::vector<std::jthread> guests(4);  // There is room for two.
     for (std::jthread& guest : guests) guest = std::jthread([&] { pool.Help(dismissed); });
-    std::vector<int> counts(100);
-    RunOn(pool, 100, 1, [&](int, int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) ++counts[i];
-    });
-    EXPECT_EQ(std::ranges::count(counts, 1), 100);
-    while (pool.members() < 3) std::this_thread::yield();
-    std::latch all_started(3);
-    RunOn(pool, 3, 1, [&](int, int64_t, int64_t) { all_started.arrive_and_wait(); });
+    // Items that wait for each other must be a thread's first job. One that is still finishing
+    // an earlier job may take another's item before its own.
+    if (round % 2 == 0) {
+      std::vector<int> counts(100);
+      RunOn(pool, 100, 1, [&](int, int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) ++counts[i];
+      });
+      EXPECT_EQ(std::ranges::count(counts, 1), 100);
+    } else {
+      while (pool.members() < 3) std::this_thread::yield();
+      std::latch all_started(3);
+      RunOn(pool, 3, 1, [&](int, int64_t, int64_t) { all_started.arrive_and_wait(); });
+    }
     pool.Dismiss(dismissed);
   }
 }
@@ -81,8 +86,8 @@ TEST(ThreadPoolTest, GuestsComeAndGo) {
 // A lost wake-up makes this hang: no item can end until every thread has one.
 TEST(ThreadPoolTest, WakesSleepingWorkersAndASleepingCaller) {
   constexpr std::chrono::milliseconds kLongerThanSpinning(2);
-  ThreadPool pool(4);
   for (int round = 0; round < 10; ++round) {
+    ThreadPool pool(4);
     std::this_thread::sleep_for(kLongerThanSpinning);
     std::latch all_started(4);
     std::vector<int> items_of_thread(4);
