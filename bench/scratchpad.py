@@ -36,6 +36,7 @@ def measure(program: Path, target: str, source: Path, shape: str, folder: Path) 
 def main() -> None:
     parser = Parser(__doc__)
     parser.add_argument("--target", default="scratchpad", help="with any settings after a colon")
+    parser.add_path("--folder", pretrained.DEFAULT_FOLDER, "holds resnet/model.onnx")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -45,6 +46,7 @@ def main() -> None:
             ("BERT-base", bert_base, "8x128"),
             ("BERT-base", bert_base, "1x128"),
             ("MiniLM-L6", pretrained.minilm(), "8x128"),
+            ("ResNet-50", pretrained.exported_path(options.folder, "resnet"), "1x224x224"),
         ]
         rows = [
             [title, shape, *measure(options.pliant, options.target, source, shape, folder)]

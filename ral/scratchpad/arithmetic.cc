@@ -42,7 +42,7 @@ Lanes Each(Function /*function*/) {
 
 Lanes WithType(Type type, const auto& find) {
   switch (type) {
-    case Type::kU8:
+    case Type::kU8:  // NOLINT(bugprone-branch-clone): the types differ.
       return find(uint8_t());
     case Type::kI8:
       return find(int8_t());

@@ -15,17 +15,15 @@
 //   iota.i64 rows, columns, to, first, row_step, column_step
 //   fold_OP.TYPE rows, columns, to, x       Combines each row of x into its first element of `to`.
 //   report.i64 rows, columns, mask, x, n    Sets field n of the launch's fault, if it is not set,
-//   to
-//                                           the first element that the mask has.
+//                                           to the first element that the mask has.
 //   dma.TYPE rows, columns, to, from [, mask [, offsets [, offsets]]]
 //                                           The i64 offsets move each element's address in device
 //                                           memory. An element that is masked off loads as 0.
 //   gather.TYPE, scatter.TYPE               The same within the chip, on the vector unit. The
-//   offsets
-//                                           are for `from` and for `to`.
+//                                           offsets are for `from` and for `to`.
 //   matmul.TYPE rows, columns, c, a, b, depth, adds
-//                                           c = a x b, plus c if `adds`. TYPE is f32, or i32 for u8
-//                                           x i8.
+//                                           c = a x b, plus c if `adds`. TYPE is f32, or i32 for
+//                                           u8 x i8.
 //   signal.QUEUE event                      The event follows that queue's work so far.
 //   wait.QUEUE.OTHER event                  QUEUE's later work follows OTHER's latest such signal.
 //   jump LABEL;  jump_unless x, LABEL

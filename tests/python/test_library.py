@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -61,6 +62,10 @@ def test_matmuls_by_weights(body, threads):
         ("", (1, 1)),
         ("<strides = [2, 2]>", (1, 1)),
         ("<pads = [1, 1, 1, 1]>", (3, 3)),
+        ("<pads = [0, 3, 0, 3]>", (1, 7)),
+        ("", (1, 3)),
+        ("<pads = [1, 0, 1, 0]>", (3, 1)),
+        ("<strides = [2, 1]>", (3, 1)),
         ("<pads = [0, 2, 1, 0], strides = [2, 3], dilations = [2, 1]>", (2, 3)),
     ],
 )
@@ -75,6 +80,15 @@ def test_convolutions(attributes, taps):
     ours = load(model, threads=2)
     for batch, height, width in [(1, 5, 7), (3, 12, 4), (1, 5, 7)]:
         assert versions_that_ran(ours, model, floats(batch, 8, height, width)) == ["xnnpack"] * 2
+
+
+def test_a_convolution_of_one_axis():
+    model = parse(
+        "(float[n, 8, t] x) => (float[n, 20, u] y)"
+        " { y = Conv <pads = [2, 1], strides = [2]> (x, w) }",
+        w=floats(20, 8, 5),
+    )
+    assert versions_that_ran(load(model), model, floats(2, 8, 31)) == ["xnnpack"]
 
 
 def test_a_result_may_also_be_used_further():
@@ -129,6 +143,14 @@ def errors_of_command(folder, *flags, **environment):
 @pytest.mark.parametrize("side", ["before", "after"])
 def test_it_reads_nothing_outside_its_input(side, tmp_path):
     assert not errors_of_command(tmp_path, f"--guard-pages={side}")
+
+
+def test_inspect_names_the_version(tmp_path):
+    load(LINEAR).save(tmp_path / "model.pliant")
+    command = [sys.executable, "-m", "pliant", "inspect", tmp_path / "model.pliant"]
+    assert re.search(
+        r"xnnpack +unless the library declines", subprocess.check_output(command, text=True)
+    )
 
 
 def test_without_the_library_a_file_warns_and_runs_the_generated_version(tmp_path):

@@ -70,10 +70,23 @@ def test_bench_and_the_trace_show_the_simulated_units(tmp_path):
     assert sum(span["args"]["busy_cycles"] for span in spans) == 1024**3 // 128**2
 
 
+@pytest.mark.parametrize(
+    "settings",
+    ["array=192,a=4M,b=4M,c=4M,unified=256M,memory_dma=8K,array_dma=16K", "unified=1536K"],
+)
+def test_the_tiles_fill_the_array_of_another_chip(settings, tmp_path):
+    onnx.save(PRODUCT, tmp_path / "model.onnx")
+    flags = [f"--target=scratchpad:{settings}", *(f"--dim={x}=768" for x in "mkn"), "--runs=1"]
+    report = json.loads(command("bench", tmp_path / "model.onnx", *flags, "--json"))
+    figures = report["results"][0]["simulated"]
+    assert figures["share_of_peak"] == pytest.approx(figures["busy"]["array"])
+
+
 def test_a_file_keeps_the_description_of_its_chip(tmp_path):
     pliant.compile(PRODUCT.SerializeToString(), target="scratchpad:memory=1M").save(
         tmp_path / "m.pliant"
     )
+    assert "memory=1048576" in command("inspect", tmp_path / "m.pliant")
     model = pliant.load(tmp_path / "m.pliant")
     with pytest.raises(pliant.Error, match=r"memory|allocate"):
         model.run({"x": np.ones((600, 600), "f"), "y": np.ones((600, 600), "f")})

@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <bit>
 #include <cmath>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
@@ -34,6 +36,9 @@ void PrintFile(const proto::VerifiedFile& file, std::ostream& out) {
     table.AddRow(
         {"code", absl::StrCat(code.target(), " ", code.level(), ", ", code.functions_size(),
                               " functions in ", SizeText(code.object().size()))});
+    // A description of the device, which is not just a list of what it must have
+    if (code.features_size() > 0 && absl::StrContains(code.features(0), '='))
+      table.AddRow({"settings", absl::StrJoin(code.features(), ",")});
   }
   table.Print(out, "  ");
 }
@@ -73,7 +78,10 @@ void PrintKernel(const Inspection& inspection, const InspectedKernel& entry, std
     const bool picked =
         entry.picked == version.name() &&
         (inspection.call->code_level == level || inspection.call->host_code_level == level);
-    const std::string guard = Condition("if", version.guard_text());
+    std::string guard = Condition("if", version.guard_text());
+    if (std::ranges::any_of(version.launches(),
+                            [](const proto::Launch& launch) { return launch.call().has_layer(); }))
+      absl::StrAppend(&guard, guard.empty() ? "" : ", ", "unless the library declines");
     table.AddRow({"version", version.name(), program.code_size() > 1 ? level : "",
                   picked ? "[picked]" : "", guard.empty() ? "always valid" : guard,
                   Condition("preferred if", version.preference_text())});

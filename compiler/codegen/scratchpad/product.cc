@@ -11,7 +11,6 @@ namespace {
 
 using shape::Expr;
 
-constexpr int64_t kSumBytes = 4;
 constexpr int64_t kMostPanelSlots = 256;
 // So many tiles of the right operand are loaded ahead, which covers the loads of an epilogue.
 constexpr int64_t kRightSlots = 4;

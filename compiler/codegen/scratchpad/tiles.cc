@@ -13,9 +13,10 @@ namespace {
 
 using shape::Expr;
 
-constexpr int64_t kSumBytes = 4;
 // An element of a usual kernel takes up to so much of the unified buffer, for all its values.
 constexpr int64_t kBytesForElement = 192;
+// The same for a matmul's tile, with its operands' slots.
+constexpr int64_t kBytesForSum = 64;
 // A longer instruction would only make the first tile wait longer.
 constexpr int64_t kMostElements = 32768;
 
@@ -31,9 +32,11 @@ TileSizes::TileSizes(const ral::scratchpad::Chip& chip, int64_t divisor)
   const auto half = [](int64_t bytes) {
     return bytes / 2 / ral::scratchpad::kBlockBytes * ral::scratchpad::kBlockBytes / kSumBytes;
   };
-  const int64_t most = std::min({half(chip.a), half(chip.c), elements});
-  while (side * side > std::min(most, half(chip.b))) side /= 2;
-  rows = most / side;
+  const int64_t most =
+      std::min({half(chip.a), half(chip.c), chip.unified / kBytesForSum / divisor});
+  while (side * side > std::min(most, half(chip.b))) --side;
+  // With twice as many rows as the array has, each square of B has time to be fed.
+  rows = std::min(most, std::max(kMostElements, 2 * side * chip.array)) / side;
 }
 
 void Tiles::Each(Number rows, Number columns, Most most,

@@ -11,6 +11,8 @@
 
 namespace pliant::codegen::scratchpad {
 
+inline constexpr int64_t kSumBytes = 4;
+
 // The most that a tile holds. A tile at the end of a tensor is smaller, so one kernel serves all
 // shapes.
 struct TileSizes {

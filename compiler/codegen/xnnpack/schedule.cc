@@ -54,12 +54,20 @@ bool FindWindows(Value lhs, const ir::Indexing& indexing, Layer& layer) {
   }
   if (windows.empty() || windows.size() > 2) return false;
   const llvm::ArrayRef<Expr> image = ir::DimsOf(windows.back().getInput());
-  layer.images = image.front();
+  const size_t first_axis = windows.back().getAxis();
+  if (first_axis + 1 == image.size()) return false;
+  layer.images = indexing.Product(image.take_front(first_axis));
   layer.channels = layer.pixel_stride = image.back().constant().value_or(0);
   const Expr one = indexing.Constant(1);
   shape::Dims extents = {layer.images, one, one,
                          one,          one, image.back()};  // Images, windows, taps and channels
-  for (auto [i, window] : llvm::enumerate(windows)) {
+  // A lone window goes down the image, and whatever lies between it and the channels is the width.
+  if (windows.size() == 1) {
+    extents[2] = layer.width.size = indexing.Product(image.drop_front(first_axis + 1).drop_back());
+    layer.guard = shape::LessEqual(layer.width.size, INT32_MAX);
+  }
+  for (auto [number, window] : llvm::enumerate(windows)) {
+    const size_t i = number + 2 - windows.size();
     const llvm::ArrayRef<Expr> dims = ir::DimsOf(window).drop_front(window.getAxis());
     Layer::Axis& axis = i == 0 ? layer.width : layer.height;
     axis = {ir::DimsOf(window.getInput())[window.getAxis()], dims[1].constant().value_or(0),

@@ -12,7 +12,6 @@
 namespace pliant {
 namespace {
 
-using ::testing::Contains;
 using ::testing::ElementsAre;
 
 TEST_P(KernelTest, LoopWithPossibleBroadcasts) {

@@ -151,7 +151,7 @@ TileBuilder::Access TileBuilder::AccessAt(Spread address, Operand mask) {
 }
 
 Operand TileBuilder::Load(Spread address, mlir::Type type, Operand mask) {
-  Access from = AccessAt(std::move(address), mask);
+  Access from = AccessAt(address, mask);
   const bool is_on_device = SpaceOf(from.view) == Space::kDevice;
   if (!is_on_device && from.extras.empty()) return from.view;
   const Operand result = NewTile(type, from.view.axes);
@@ -176,7 +176,7 @@ bool TileBuilder::TryRedirect(Operand value, const Access& to) {
 }
 
 void TileBuilder::Store(Operand value, mlir::Type type, Spread address, Operand mask) {
-  Access to = AccessAt(std::move(address), mask);
+  Access to = AccessAt(address, mask);
   const std::string name = TypeName(type);
   const bool is_on_device = SpaceOf(to.view) == Space::kDevice;
   if (!is_on_device && TryRedirect(value, to)) return;
@@ -196,7 +196,7 @@ void TileBuilder::Store(Operand value, mlir::Type type, Spread address, Operand 
 }
 
 void TileBuilder::Fold(const std::string& mnemonic, Operand value, Spread address) {
-  Issue<VectorOp>("fold_" + mnemonic, all_axes(), {AccessAt(std::move(address), {}).view, value});
+  Issue<VectorOp>("fold_" + mnemonic, all_axes(), {AccessAt(address, {}).view, value});
 }
 
 void TileBuilder::Report(Operand mask, Operand value, int64_t field) {
