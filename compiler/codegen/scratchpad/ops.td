@@ -70,7 +70,7 @@ def ViewOp : Scratchpad_Op<"view", [Pure]> {
   let arguments = (ins Memory:$memory, I64:$offset, I64:$rowStride, I64:$columnStride);
   let results = (outs Tile:$result);
   let builders = [OpBuilder<(ins "mlir::Value":$memory, "mlir::Value":$offset,
-                                 "mlir::Value":$rowStride, "mlir::Value":$columnStride)>];
+                                 "mlir::Value":$row_stride, "mlir::Value":$column_stride)>];
   let assemblyFormat = [{
     $memory `[` $offset `,` $rowStride `,` $columnStride `]` attr-dict `:` qualified(type($result))
   }];
